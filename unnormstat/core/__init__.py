@@ -1,0 +1,1 @@
+"""The protocols, the parameter map, the solver, the jit decorators and the errors."""

@@ -1,0 +1,91 @@
+"""A disk cache for compiled kernels that notices every edit and survives damage.
+
+Numba's own cache misses edits to the files that a kernel calls into, and concurrent jobs can
+cross the entries of its index. Here each entry is one checksummed file, named by a hash of all
+the sources behind it.
+"""
+
+import hashlib
+import os
+import pickle
+import re
+import sys
+import uuid
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.caching import FunctionCache
+from numba.core.serialize import dumps
+
+_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(rb"^from (unnormstat[\w.]*) import", re.MULTILINE)
+_CHECKSUM_BYTES = 32
+
+
+@cache
+def _source(module: str) -> bytes:
+    path = _ROOT.joinpath(*module.split(".")).with_suffix(".py")
+    return path.read_bytes() if path.is_file() else b""
+
+
+def _sources_behind(modules: set[str]) -> bytes:
+    """The text of these modules and of every module of ours that they import."""
+    found: set[str] = set()
+    while modules:
+        found |= modules
+        imported = {name.decode() for m in modules for name in _IMPORT.findall(_source(m))}
+        modules = imported - found
+    return b"".join(_source(module) for module in sorted(found))
+
+
+@cache
+def _announce_compiling() -> None:
+    print("unnormstat: compiling kernels; later runs will reuse them.", file=sys.stderr)
+
+
+class KernelCache(FunctionCache):
+    """Stands in for numba's cache on one function."""
+
+    def _entry(self, signature: Any, codegen: Any) -> Path:
+        arguments = getattr(signature, "args", signature)
+        # A generic kernel also runs code from the module that defines its system.
+        classes = [a.instance_class for a in arguments if hasattr(a, "instance_class")]
+        modules = {self._py_func.__module__, *(cls.__module__ for cls in classes)}
+        setting = (arguments, codegen.magic_tuple(), numba.__version__, numba.config.BOUNDSCHECK)
+        digest = hashlib.sha256(repr(setting).encode() + _sources_behind(modules)).hexdigest()
+        return Path(self._cache_path) / f"{self._impl.filename_base}.{digest[:20]}.nbc"
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        target_context.refresh()
+        try:
+            stored = self._entry(sig, target_context.codegen()).read_bytes()
+            checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
+            if hashlib.sha256(payload).digest() == checksum:
+                return self._impl.rebuild(target_context, pickle.loads(payload))
+        except Exception:
+            pass
+        _announce_compiling()
+        return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        if not self._impl.check_cachable(data):
+            return
+        entry, payload = self._entry(sig, data.codegen), dumps(self._impl.reduce(data))
+        draft = entry.with_suffix(f".{uuid.uuid4().hex}.tmp")
+        try:
+            entry.parent.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(hashlib.sha256(payload).digest() + payload)
+            draft.replace(entry)
+        except OSError:
+            pass  # a full or read-only disk costs only a recompilation
+
+
+def attach_cache(dispatcher: Any) -> None:
+    """Cache one of our own functions, unless that is switched off or nowhere is writable."""
+    ours = dispatcher.py_func.__module__.startswith("unnormstat.")
+    if ours and os.environ.get("UNNORMSTAT_NO_CACHE", "") in ("", "0"):
+        with suppress(RuntimeError):  # numba found no writable folder
+            dispatcher._cache = KernelCache(dispatcher.py_func)

@@ -1,0 +1,163 @@
+"""What an estimator may know about a model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, TypeAlias
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.objectives import Likelihood, Normalizer, SumOverObservations
+from unnormstat.core.rows import Rows
+
+#: Independent observations, each in the form that its family chooses.
+States: TypeAlias = Sequence[Array] | Array
+
+
+class Chain(ABC):
+    """A Markov chain at fixed parameters. Only one thread uses it at a time."""
+
+    @abstractmethod
+    def run(self, out: Array, thin: int) -> None:
+        """For each row of ``out``, make ``thin`` sweeps and write the summary there."""
+
+    @abstractmethod
+    def state(self) -> Array:
+        """A copy of the current observation."""
+
+
+@dataclass(frozen=True)
+class Exact:
+    """A way to compute without sampling, at roughly ``cost`` operations an evaluation."""
+
+    log_partition: Normalizer
+    cost: float
+    #: The sum, over the incomplete observations, of log Σ exp(η·T) over their completions.
+    completions: Normalizer | None = None
+
+
+class Unsupported(ValueError):
+    """The model cannot do what a method needs. The message says why."""
+
+
+class Family(ABC):
+    """An exponential family log p(x) = η·T(x) − log Z(η), with its observed data.
+
+    Kernels describe a state by a *summary*: T itself, or anything from which ``rows`` finds T.
+    """
+
+    #: The observations. Unobserved sites hold some plausible value.
+    data: States
+    #: For each incomplete observation, by position, its unobserved sites.
+    hidden: dict[int, Array]
+    #: Marks the statistics that make sites depend on each other.
+    dependent: Array
+    #: The number of elementary updates in a sweep.
+    sweep_size: int
+
+    samplers: ClassVar[tuple[str, ...]] = ("gibbs", "metropolis")
+    #: What to try when the model is degenerate.
+    remedy: ClassVar[str] = "Remove or replace those terms."
+
+    @abstractmethod
+    def summarize(self, states: States) -> Array:
+        """One summary for each state."""
+
+    @abstractmethod
+    def chain(
+        self,
+        eta: Array,
+        state: Array,
+        stream: Array,
+        *,
+        sampler: str = "auto",
+        sites: Array | None = None,
+        guarded: bool = False,
+    ) -> Chain:
+        """A chain started at ``state`` that moves ``sites``, or all of them.
+
+        A ``guarded`` chain may raise ``RunawayError`` once it is nothing like the data.
+        """
+
+    @abstractmethod
+    def with_data(self, data: States, hidden: dict[int, Array]) -> "Family":
+        """The same family with other observations."""
+
+    def observed_total(self) -> Array:
+        """T summed over the data, leaving out whatever involves an unobserved site."""
+        return self.rows(self.observed).total()
+
+    def rows(self, summaries: Array) -> Rows:
+        return Rows(summaries)
+
+    def states_from(self, summaries: Array) -> States | None:
+        """The states themselves, if their summaries reveal them."""
+        return None
+
+    def pseudo_likelihood(
+        self, states: States, hidden: dict[int, Array] | None = None
+    ) -> SumOverObservations:
+        """The product of each observed site's probability given the rest."""
+        raise Unsupported("this model has no pseudo-likelihood")
+
+    def pilot_objective(self) -> SumOverObservations:
+        """An objective, free of Z, whose maximum is a fair first guess."""
+        return self.pseudo_likelihood(self.data, self.hidden)
+
+    def restarted_chains(
+        self, eta: Array, states: States, sweeps: float, count: int, stream: Array
+    ) -> tuple[Array, Array]:
+        """Run ``count`` short reversible chains from each state.
+
+        Returns their summaries halfway and at the end, ordered by state.
+        """
+        raise Unsupported("this model has no reversible sampler")
+
+    def exact(self) -> Exact:
+        raise Unsupported("this model has no exact likelihood")
+
+    def independent_log_partition(self, eta: Array, observation: int | None = None) -> float:
+        """log Z where every dependent statistic's η is zero.
+
+        For an incomplete ``observation``, the sum runs over its completions only.
+        """
+        raise Unsupported("this model has no reference with a known normalising constant")
+
+    def extremes(self) -> Array:
+        """-1 or +1 for each statistic known to be as low or as high as it can be, else 0."""
+        return np.zeros(len(self.dependent))
+
+    def check_estimable(self, penalized: bool) -> None:  # noqa: B027
+        """Raise ``NoEstimateError`` for causes that the model can name better than a solver."""
+
+    @cached_property
+    def observed(self) -> Array:
+        """The summaries of the data."""
+        return self.summarize(self.data)
+
+    @cached_property
+    def complete_total(self) -> Array:
+        """T summed over the fully observed observations."""
+        is_complete = np.ones(len(self.data))
+        is_complete[list(self.hidden)] = 0.0
+        return self.rows(self.observed).total(is_complete)
+
+    def exact_likelihood(self) -> Likelihood:
+        exact = self.exact()
+        parts = [(float(len(self.data)), exact.log_partition)]
+        if self.hidden:
+            assert exact.completions is not None
+            parts.append((-1.0, exact.completions))
+        return Likelihood(self.complete_total, parts)
+
+    def is_independent(self) -> bool:
+        """Whether sites are independent, so that the pseudo-likelihood is the likelihood."""
+        return False
+
+    def is_cheap_exactly(self, budget: float) -> bool:
+        try:
+            return self.exact().cost <= budget
+        except Unsupported:
+            return False

@@ -1,0 +1,63 @@
+"""Linear algebra on information matrices, indifferent to the units of the parameters."""
+
+import numpy as np
+from scipy.linalg import lapack
+
+from unnormstat.core.arrays import Array
+
+# A column with less than this share of its variance left is a combination of earlier ones.
+_COLLINEAR = 1e-12
+
+
+class Singular(Exception):
+    """An information matrix has no curvature along ``direction``.
+
+    ``involved`` marks the parameters that play a real part in it.
+    """
+
+    def __init__(self, direction: Array, involved: Array) -> None:
+        self.direction, self.involved = direction, involved
+
+
+class Cholesky:
+    """The factor of a positive definite matrix. Raises ``Singular`` for any other."""
+
+    def __init__(self, matrix: Array) -> None:
+        diagonal = np.diag(matrix)
+        if not (diagonal > 0).all():
+            flat = np.arange(len(matrix)) == np.argmin(diagonal > 0)
+            raise Singular(flat.astype(float), flat)
+        self.scale = np.sqrt(diagonal)
+        correlation = matrix / self.scale / self.scale[:, None]
+        self.factor, failed_at = lapack.dpotrf(correlation, lower=True)
+        sound = len(matrix) if failed_at == 0 else failed_at - 1
+        weak = np.flatnonzero(~(np.diag(self.factor)[:sound] ** 2 > _COLLINEAR))
+        if weak.size or failed_at:
+            k = weak[0] if weak.size else sound
+            relation = np.zeros(len(matrix))
+            relation[:k], relation[k] = -np.linalg.solve(correlation[:k, :k], correlation[:k, k]), 1
+            raise Singular(relation / self.scale * self.scale[k], np.abs(relation) > 1e-6)
+
+    def solve(self, vector: Array) -> Array:
+        return lapack.dpotrs(self.factor, vector / self.scale, lower=True)[0] / self.scale
+
+    def inverse(self) -> Array:
+        lower = lapack.dpotri(self.factor, lower=True)[0]
+        return (lower + np.tril(lower, -1).T) / self.scale / self.scale[:, None]
+
+
+def damped_cholesky(matrix: Array) -> Cholesky:
+    """Factor the matrix, with as little added to its diagonal as makes it positive definite."""
+    size = np.abs(np.diag(matrix))
+    for damping in (0.0, *np.logspace(-10, 4, 15)):
+        try:
+            return Cholesky(matrix + np.diag(damping * size + 1e-300) if damping else matrix)
+        except Singular as singular:
+            last = singular
+    raise last
+
+
+def covariance_of(rows: Array) -> Array:
+    """The sample covariance of the rows, always a matrix."""
+    centred = rows - rows.mean(axis=0)
+    return centred.T @ centred / (len(rows) - 1)

@@ -1,0 +1,79 @@
+"""What goes into an estimator, and what comes out."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.family import Family
+from unnormstat.core.objectives import Objective
+from unnormstat.core.parameters import Parameters
+from unnormstat.core.random import Streams
+from unnormstat.core.runner import Runner
+from unnormstat.core.solver import Target, maximize
+
+
+@dataclass
+class Problem:
+    """A family and its data, with the settings of one fit."""
+
+    family: Family
+    parameters: Parameters
+    streams: Streams
+    runner: Runner
+    #: The user's starting value of θ, if any.
+    start: Array | None = None
+    mc_tol: float = 0.03
+    cov_type: str = "auto"
+    ridge: float = 0.0
+    #: The iterates so far: all parameters, and what else is known about each.
+    history: list[tuple[Array, dict[str, Any]]] = field(default_factory=list)
+
+    @property
+    def n_obs(self) -> int:
+        return len(self.family.data)
+
+    @property
+    def penalty(self) -> Array:
+        return self.ridge * self.parameters.penalized[self.parameters.free]
+
+    def target(self, objective: Objective) -> Target:
+        return Target(objective, self.parameters, self.penalty)
+
+    def maximize(
+        self, objective: Objective, theta: Array, stage: str | None = None, *, rough: bool = False
+    ) -> Array:
+        """Maximise from ``theta``. If a ``stage`` is named, the steps go into the history."""
+
+        def on_step(current: Array) -> None:
+            if stage:
+                self.record(stage, current)
+            self.runner.check()
+
+        return maximize(self.target(objective), theta, on_step, rough)
+
+    def record(self, stage: str, theta: Array, done: float = 0.0, **details: Any) -> None:
+        self.history.append((self.parameters.full(theta), {"stage": stage, **details}))
+        self.runner.report(stage, done)
+
+
+@dataclass
+class Estimate:
+    """The free parameters and their uncertainty."""
+
+    theta: Array
+    #: Includes the Monte Carlo variance. None when there are no valid errors.
+    covariance: Array | None
+    cov_type: str
+    mcse: Array | float = 0.0
+    converged: bool = True
+    #: Shown in the summary, and raised as warnings.
+    cautions: list[str] = field(default_factory=list)
+    #: Settings and by-products worth showing in the summary.
+    details: dict[str, Any] = field(default_factory=dict)
+
+
+def effort_needed(mcse: Array, se: Array, mc_tol: float) -> float:
+    """By what factor the sampling must grow for every Monte Carlo error to meet ``mc_tol``."""
+    return float(np.max(mcse / se) / mc_tol) ** 2

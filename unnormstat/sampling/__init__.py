@@ -1,0 +1,1 @@
+"""Kernels written once for any binary model, and the running of chains for any model."""

@@ -1,0 +1,1 @@
+"""The perturbations of energy discrepancy: a file for each kind."""

@@ -1,0 +1,52 @@
+"""What energy discrepancy asks of a perturbation."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.family import Family, States, Unsupported
+from unnormstat.sampling.binary import BinaryFamily
+
+
+@dataclass(frozen=True)
+class Contrasts:
+    """Rows in which a datum competes with its alternatives: equally many rows for each state.
+
+    Candidate j of a row is the datum with probability proportional to exp(η·T_j + offset_j).
+    """
+
+    #: (row, candidate, column). Candidate 0 is the datum.
+    summaries: Array
+    #: (row, candidate), or one number for all.
+    offsets: Array | float = 0.0
+    #: Importance weights with mean 1, if the rows were not drawn from their own law.
+    weights: Array | float = 1.0
+
+
+class Perturbation(ABC):
+    """Draws y ~ q(·|x), and then alternatives to x from r(·|y)."""
+
+    name: ClassVar[str]
+    #: Whether the draws depend on the pilot parameters, which must then be refined first.
+    is_informed: ClassVar[bool] = False
+
+    def check(self, family: Family) -> None:
+        """Raise ``Unsupported`` if the perturbation does not suit the family."""
+        binary(family).require_single_flips()
+
+    def updates_per_row(self, family: Family, m: int) -> float:
+        """Roughly what a row costs, in site updates."""
+        return 2.0 * (m + 1)
+
+    @abstractmethod
+    def draw(
+        self, family: Family, pilot: Array, states: States, count: int, m: int, stream: Array
+    ) -> Contrasts:
+        """``count`` rows for each state, with ``m`` alternatives. ``pilot`` is natural."""
+
+
+def binary(family: Family) -> BinaryFamily:
+    if not isinstance(family, BinaryFamily):
+        raise Unsupported("this perturbation is for binary data")
+    return family

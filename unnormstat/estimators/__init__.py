@@ -1,0 +1,1 @@
+"""A file for each estimator. Each takes a ``Problem`` and returns an ``Estimate``."""

@@ -1,0 +1,153 @@
+"""Walk towards the MLE until simulations surround the data.
+
+Each step is a Newton step on the simulated mean and covariance of T, kept inside a trust region.
+A step that overshoots, or sends a chain running away, is taken back and the region shrinks.
+Distances are in standard deviations of one observation's T.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import eigh
+from scipy.optimize import brentq
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DegeneracyError, RunawayError, listing
+from unnormstat.core.linalg import damped_cholesky
+from unnormstat.core.problem import Problem
+from unnormstat.estimators.batches import Batch, Sampler, pooled_likelihood
+from unnormstat.inference.pilot import Pilot, independent_fit
+
+_FIRST_RADIUS, _LEAST_RADIUS = 3.0, 0.1
+# From a pilot this far out, it is quicker and safer to start from independence.
+_HOPELESS = 20.0
+_MOST_STEPS, _MOST_RETREATS = 150, 4
+_MIXED = 8.0
+
+
+@dataclass(frozen=True)
+class _Point:
+    """A batch, with the gradient and information of the likelihood per observation."""
+
+    batch: Batch
+    gradient: Array
+    information: Array
+    distance: float
+    states: list[Array]
+
+
+class Approach:
+    """The walk. It can be resumed if longer chains later show that it stopped too soon."""
+
+    def __init__(self, problem: Problem, pilot: Pilot) -> None:
+        self.problem, self.sampler = problem, Sampler(problem)
+        self._pilot = pilot
+        # The pilot's curvature keeps steps finite when a frozen chain's covariance is zero.
+        self._floor = pilot.metric / (2 * problem.n_obs)
+        self._size = max(256, 10 * len(pilot.theta))
+        self._path: list[_Point] = []
+        self._radius, self._steps, self._retreats = _FIRST_RADIUS, 0, 0
+        self._culprits = ""
+
+    def walk(self, within: float = 1.0) -> list[Batch]:
+        """Return well-mixed batches, of which the last is ``within`` reach of the data."""
+        if not self._path:
+            self._start()
+        while True:
+            here = self._path[-1]
+            if here.distance < within and here.batch.time < _MIXED:
+                return [point.batch for point in self._path if point.batch.time < _MIXED]
+            self._step_from(here)
+
+    def retreat(self) -> None:
+        """Give up the latest point, where the chains only seemed to behave."""
+        self._retreats += 1
+        if self._retreats > _MOST_RETREATS:
+            raise self.degeneracy()
+        if len(self._path) > 1:
+            self._path.pop()
+            self._radius = _FIRST_RADIUS / 2**self._retreats
+        else:
+            self._path = [self._independence()]
+        self._step_from(self._path[-1])
+
+    def degeneracy(self) -> DegeneracyError:
+        problem, parameters = self.problem, self.problem.parameters
+        dependent = parameters.touching(problem.family.dependent)[parameters.free]
+        terms = listing(np.array(parameters.free_names)[dependent])
+        return DegeneracyError(
+            "The model is degenerate: no parameters were found whose simulations stay near the "
+            f"data. {self._culprits}The dependence comes from {terms or 'the offsets'}. "
+            f"{problem.family.remedy}"
+        )
+
+    def _start(self) -> None:
+        point = self._visit(self._pilot.theta)
+        if point is None or point.distance > _HOPELESS:
+            self.sampler.thin = 1
+            point = self._independence()
+        self._path.append(point)
+
+    def _independence(self) -> _Point:
+        self.sampler.chains.states = self.sampler.chains.starts
+        point = self._visit(independent_fit(self.problem))
+        if point is None:
+            raise self.degeneracy()
+        return point
+
+    def _step_from(self, here: _Point) -> None:
+        step, length = self._trusted_step(here)
+        self.sampler.chains.states = here.states
+        there = self._visit(here.batch.theta + step)
+        slope = here.gradient @ step
+        promised = slope - step @ here.information @ step / 2
+        gained = -np.inf if there is None else (slope + there.gradient @ step) / 2
+        # The margins of 0.25 and 0.5 allow for noise in the two gradients.
+        if gained < promised / 4 - 0.25:
+            self._radius = length / 3
+        elif gained > promised * 0.6 and length > 0.9 * self._radius:
+            self._radius *= 2
+        if there is not None and gained > -0.5:
+            self._path.append(there)
+        elif self._radius < _LEAST_RADIUS:
+            self.retreat()
+
+    def _trusted_step(self, here: _Point) -> tuple[Array, float]:
+        """The best step within the radius, and its length."""
+        curvatures, axes = eigh(here.information, here.information + self._floor)
+        curvatures, pulls = np.maximum(curvatures, 1e-9), axes.T @ here.gradient
+
+        def excess(damping: float) -> float:
+            return float(np.linalg.norm(pulls / (curvatures + damping))) - self._radius
+
+        most = 2 * np.linalg.norm(pulls) / self._radius
+        damping = brentq(excess, 0.0, most) if excess(0.0) > 0 else 0.0
+        return axes @ (pulls / (curvatures + damping)), excess(damping) + self._radius
+
+    def _visit(self, theta: Array) -> _Point | None:
+        """Simulate at θ; None if a chain runs away."""
+        problem, parameters, n = self.problem, self.problem.parameters, self.problem.n_obs
+        self._steps += 1
+        if self._steps > _MOST_STEPS or self.sampler.is_stuck:
+            raise self.degeneracy()
+        try:
+            batch = self.sampler.draw(theta, self._size)
+        except RunawayError as runaway:
+            self._culprits = f"{runaway} "
+            problem.record("runaway", theta, distance=np.inf)
+            return None
+        gradient = problem.target(pooled_likelihood(problem, [(1.0, batch)])).evaluate(theta)[1] / n
+        covariance = batch.model.covariance(parameters.natural(theta))
+        information = parameters.pull_matrix(theta, covariance) + np.diag(problem.penalty) / n
+        squared = gradient @ damped_cholesky(information + 1e-3 * self._floor).solve(gradient)
+        distance = float(np.sqrt(np.maximum(squared - len(theta) / self._size, 0.0)))
+        problem.record("approach", theta, distance=distance, draws=self._size)
+
+        misses = np.abs(gradient) > 3 * np.sqrt(np.diag(information))
+        if misses.any():
+            missed = listing(np.array(parameters.free_names)[misses])
+            self._culprits = f"The last ones missed the observed {missed}. "
+        # Far from the data, even a poorly mixed batch points the right way.
+        if distance < 5.0 or batch.time < 5.0:
+            self.sampler.adapt(batch)
+        return _Point(batch, gradient, information, distance, self.sampler.chains.states)

@@ -1,0 +1,128 @@
+"""Batches of draws from the model, and the likelihood that they approximate."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.objectives import Likelihood, LogSumExp, Normalizer
+from unnormstat.core.problem import Problem
+from unnormstat.core.rows import Rows, equal_groups
+from unnormstat.sampling.chains import Chains, slowest_time
+
+_DRAWS_PER_BLOCK = 16
+_MOST_BLOCKS = 512
+_LONGEST_THIN = 1024
+
+
+class Draws(LogSumExp):
+    """log mean exp((η − ψ)·T) over draws made at ψ, from a (chain, draw, column) array.
+
+    Pooled chains sample one distribution. Otherwise each has its own, and the results add.
+    """
+
+    def __init__(self, problem: Problem, psi: Array, draws: Array, is_pooled: bool = True) -> None:
+        self.n_chains, self.length, _ = draws.shape
+        rows = problem.family.rows(draws.reshape(self.n_chains * self.length, -1))
+        starts = None if is_pooled else equal_groups(len(rows), self.length)
+        super().__init__(rows, offsets=-rows.dot(psi), starts=starts)
+        # A covariance needs far fewer draws than a mean that is to meet mc_tol.
+        stride = len(rows) // max(20_000, 40 * rows.width)
+        if not is_pooled:
+            stride = min(stride, self.length // 64)
+        is_thinned = stride > 1
+        self._few = Draws(problem, psi, draws[:, ::stride], is_pooled) if is_thinned else None
+
+    def covariance(self, eta: Array) -> Array:
+        return self._few.covariance(eta) if self._few else super().covariance(eta)
+
+    def mean_variance(self, eta: Array, time: float) -> Array:
+        """The Monte Carlo variance of the reweighted mean of T."""
+        groups = len(self.weights)
+        return block_variance(self.rows, self.shares(eta), self.n_chains, groups, time)
+
+
+def block_variance(rows: Rows, weights: Array, n_chains: int, n_groups: int, time: float) -> Array:
+    """The variance of Σ weight·(T − its group's weighted mean), by batch means.
+
+    ``time`` is the autocorrelation time of the chains, in draws.
+    """
+    length = len(rows) // n_chains
+    most = max(4, _MOST_BLOCKS // n_chains)
+    per_chain = int(np.clip(length / (time * _DRAWS_PER_BLOCK), 4, most))
+    within = np.linspace(0, length, per_chain + 1).astype(int)[:-1]
+    starts = np.append((np.arange(n_chains)[:, None] * length + within).ravel(), len(rows))
+    sums = rows.sums(weights, starts).reshape(n_groups, -1, rows.width)
+    masses = np.add.reduceat(weights, starts[:-1]).reshape(n_groups, -1, 1)
+    means = sums.sum(axis=1, keepdims=True) / masses.sum(axis=1, keepdims=True)
+    deviations = (sums - masses * means).reshape(-1, rows.width)
+    blocks = sums.shape[1]
+    return deviations.T @ deviations * blocks / (blocks - 1)
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Draws at one value of θ, with draws of the unobserved sites if there are any."""
+
+    theta: Array
+    model: Draws
+    completions: Draws | None
+    #: The longest autocorrelation time, in draws.
+    time: float
+    thin: int
+
+    @property
+    def effective_size(self) -> float:
+        return len(self.model.rows) / self.time
+
+
+class Sampler:
+    """Draws batches, and keeps them a few draws per autocorrelation time."""
+
+    def __init__(self, problem: Problem) -> None:
+        family, streams, runner = problem.family, problem.streams, problem.runner
+        self.problem, self.thin = problem, 1
+        self.chains = Chains(family, streams, runner, guarded=True)
+        self.completing = Chains.completing(family, list(family.hidden), streams, runner)
+
+    def draw(self, theta: Array, size: float, burnin_draws: int = 16) -> Batch:
+        problem, thin, burnin = self.problem, self.thin, burnin_draws * self.thin
+        eta = problem.parameters.natural(theta)
+        draws = self.chains.draw(eta, int(np.ceil(size / len(self.chains))), thin, burnin)
+        completions = None
+        if problem.family.hidden:
+            each = max(64, int(size / problem.n_obs))
+            filled = self.completing.draw(eta, each, thin, burnin)
+            completions = Draws(problem, eta, filled, is_pooled=False)
+        is_curved = bool(problem.parameters.curves)
+        time = slowest_time(problem.parameters.pull(theta, draws) if is_curved else draws)
+        return Batch(theta, Draws(problem, eta, draws), completions, time, thin)
+
+    @property
+    def is_stuck(self) -> bool:
+        return self.thin > _LONGEST_THIN
+
+    def adapt(self, batch: Batch) -> None:
+        if batch.time > 5.0:
+            self.thin *= 2 if batch.time < 20.0 else 4
+        elif batch.time < 1.5:
+            self.thin = max(1, self.thin // 2)
+
+
+def pooled_likelihood(problem: Problem, pool: Sequence[tuple[float, Batch]]) -> Likelihood:
+    """The average of the batches' approximations, with weights that sum to one."""
+    parts: list[tuple[float, Normalizer]] = [(w * problem.n_obs, b.model) for w, b in pool]
+    parts += [(-weight, batch.completions) for weight, batch in pool if batch.completions]
+    return Likelihood(problem.family.complete_total, parts)
+
+
+def score_variance(problem: Problem, pool: Sequence[tuple[float, Batch]], theta: Array) -> Array:
+    """The Monte Carlo variance of the pooled likelihood's gradient."""
+    eta = problem.parameters.natural(theta)
+    variance = np.zeros((len(eta), len(eta)))
+    for weight, batch in pool:
+        variance += (weight * problem.n_obs) ** 2 * batch.model.mean_variance(eta, batch.time)
+        if batch.completions:
+            variance += weight**2 * batch.completions.mean_variance(eta, batch.time)
+    return problem.parameters.pull_matrix(theta, variance)

@@ -1,0 +1,48 @@
+"""Contrastive divergence (Hinton 2002), solved with restarted chains (Krivitsky 2017).
+
+Solve Σ T(x) − E_θ[T(X_k) | X_0 = x] = 0, where X_k is k sweeps of a reversible chain from each
+observation. The equation is unbiased for every k, but it is the gradient of no objective.
+"""
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import check_positive
+from unnormstat.core.family import Family, States
+from unnormstat.core.problem import Estimate, Problem
+from unnormstat.core.rows import equal_groups
+from unnormstat.estimators.noisy import Equation, solve_noisy
+from unnormstat.inference.pilot import checked_pilot
+
+
+class Divergence(Equation):
+    least = 2
+
+    def __init__(self, family: Family, sweeps: float) -> None:
+        self.family, self.sweeps = family, sweeps
+        self.cost = (sweeps + 1) * family.sweep_size
+
+    def draw(
+        self, eta: Array, states: States, count: int, stream: Array, with_slope: bool
+    ) -> tuple[Array, Array | None]:
+        family = self.family
+        halfway, end = family.restarted_chains(eta, states, self.sweeps, count, stream)
+        shares, starts = np.full(len(end), 1 / count), equal_groups(len(end), count)
+        scores = family.rows(family.summarize(states)).dense() - family.rows(end).sums(
+            shares, starts
+        )
+        if not with_slope:
+            return scores, None
+        # The slope is Var T − Cov(T(X_0), T(X_k)). For a reversible chain, that equals the
+        # variance of T(X_{k/2}) among chains that share a start.
+        unbiased = np.full(len(states), count / (count - 1))
+        return scores, family.rows(halfway).scatter(shares, starts, unbiased)
+
+
+def fit(problem: Problem, *, sweeps: float = 4) -> Estimate:
+    check_positive("sweeps", sweeps)
+    pilot = checked_pilot(problem)
+    chains = max(100, 10 * len(pilot.theta)) / min(1.0, sweeps) / problem.n_obs
+    estimate = solve_noisy(problem, Divergence(problem.family, sweeps), pilot, max(8, chains), "cd")
+    estimate.details["Sweeps"] = sweeps
+    return estimate

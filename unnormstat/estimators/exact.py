@@ -1,0 +1,24 @@
+"""Exact maximum likelihood: maximise θ·ΣT(x) − N log Z(θ), with no sampling.
+
+The family supplies log Z, by enumeration or a transfer matrix. With independent sites the
+likelihood is that of a logistic regression.
+"""
+
+from unnormstat.core.objectives import Objective
+from unnormstat.core.problem import Estimate, Problem
+from unnormstat.inference.covariance import likelihood_uncertainty
+from unnormstat.inference.existence import factor
+from unnormstat.inference.pilot import find_pilot, solve, solve_from_zero
+
+
+def fit(problem: Problem) -> Estimate:
+    family = problem.family
+    likelihood: Objective
+    if family.is_independent():
+        likelihood = family.pseudo_likelihood(family.data, family.hidden)
+        theta = solve_from_zero(problem, likelihood, "likelihood", "exact")
+    else:
+        likelihood = family.exact_likelihood()
+        theta = solve(problem, likelihood, find_pilot(problem).theta, "likelihood", "exact")
+    information = factor(problem.target(likelihood).information(theta), problem.parameters)
+    return likelihood_uncertainty(problem, information.inverse()).estimate(theta)

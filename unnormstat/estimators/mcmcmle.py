@@ -1,0 +1,97 @@
+"""Monte Carlo maximum likelihood (Geyer and Thompson 1992).
+
+With draws x_j from the model at ψ, maximise θ·ΣT(x) − N log mean_j exp((θ − ψ)·T(x_j)).
+Unobserved sites add a like term, over draws of those sites alone. Every batch drawn near the
+answer stays in use, and batches are added until ``mc_tol`` is met.
+"""
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import RunawayError
+from unnormstat.core.problem import Estimate, Problem, effort_needed
+from unnormstat.estimators.approach import Approach
+from unnormstat.estimators.batches import Batch, pooled_likelihood, score_variance
+from unnormstat.inference.covariance import likelihood_uncertainty
+from unnormstat.inference.existence import FlatDirection, factor
+from unnormstat.inference.pilot import checked_pilot, solve
+
+# Fewer effective draws than this would leave the standard errors themselves too noisy.
+LEAST_EFFECTIVE = 400
+_MOST_GROWTH = 12.0
+_MOST_FAILURES = 4
+
+
+class Strayed(Exception):
+    """Longer chains have left the data behind."""
+
+
+def fit(problem: Problem) -> Estimate:
+    approach = Approach(problem, checked_pilot(problem))
+    while True:
+        try:
+            return _refine(problem, approach, approach.walk())
+        except (RunawayError, Strayed):
+            approach.retreat()
+
+
+def _refine(problem: Problem, approach: Approach, batches: list[Batch]) -> Estimate:
+    theta, failures = batches[-1].theta, 0
+    pool = _weigh(problem, batches, theta)
+    while True:
+        likelihood = pooled_likelihood(problem, pool)
+        effective = sum(batch.effective_size for _, batch in pool)
+        try:
+            theta = solve(problem, likelihood, theta, "likelihood", rough=True)
+            information = problem.target(likelihood).information(theta)
+            inverse = factor(information, problem.parameters).inverse()
+        except FlatDirection:
+            # The data are not inside the hull of the draws. More draws may yet surround them.
+            failures += 1
+            if failures == _MOST_FAILURES:
+                raise
+            theta, growth = batches[-1].theta, 3.0
+        else:
+            error = inverse @ score_variance(problem, pool, theta) @ inverse
+            growth = effort_needed(np.diag(error) ** 0.5, np.diag(inverse) ** 0.5, problem.mc_tol)
+            growth = max(growth, LEAST_EFFECTIVE / effective)
+            moved = _squared_distance(problem, batches[-1], theta)
+            problem.record("mcmcmle", theta, 1 / growth, distance=moved**0.5, draws=effective)
+            if growth <= 1.0 and moved < 0.25:
+                estimate = likelihood_uncertainty(problem, inverse).estimate(theta, error)
+                estimate.details["Effective draws"] = round(effective)
+                return estimate
+            if moved > 4.0:
+                raise Strayed
+
+        extra = np.clip(1.1 * growth - 1.0, 0.2, _MOST_GROWTH) * effective
+        batches.append(more_draws(approach, batches[-1], theta, extra))
+        pool = _weigh(problem, batches, theta)
+        batches = [batch for _, batch in pool]
+
+
+def more_draws(approach: Approach, last: Batch, theta: Array, effective: float) -> Batch:
+    """A batch at θ worth about this many independent draws."""
+    sampler = approach.sampler
+    time = max(1.0, last.time * last.thin / sampler.thin)
+    batch = sampler.draw(theta, max(256.0, effective * time))
+    sampler.adapt(batch)
+    if sampler.is_stuck:
+        raise approach.degeneracy()
+    return batch
+
+
+def _squared_distance(problem: Problem, batch: Batch, theta: Array) -> float:
+    """The variance of the log importance weights that take the batch to θ."""
+    shift = problem.parameters.natural(theta) - problem.parameters.natural(batch.theta)
+    some = problem.family.rows(batch.model.rows.summaries[:: 1 + len(batch.model.rows) // 4096])
+    return float(some.dot(shift).var())
+
+
+def _weigh(problem: Problem, batches: list[Batch], theta: Array) -> list[tuple[float, Batch]]:
+    """Weight each batch by what it is worth at θ, and drop those worth little."""
+    distances = np.array([_squared_distance(problem, batch, theta) for batch in batches])
+    worth = np.array([batch.effective_size for batch in batches]) * np.exp(-distances)
+    is_kept = (distances < 1.0) & (worth > 0.01 * worth.max())
+    is_kept[-1] = True
+    return [(worth[k] / worth[is_kept].sum(), batches[k]) for k in np.flatnonzero(is_kept)]

@@ -1,0 +1,31 @@
+"""Joint pseudo-likelihood (Besag 1975): maximise Σ_i log p(x_i | all other sites).
+
+This is a logistic regression of each site on its change statistics. The sites are dependent,
+so that regression's own standard errors are not valid.
+"""
+
+from unnormstat.core.family import States
+from unnormstat.core.objectives import SumOverObservations
+from unnormstat.core.problem import Estimate, Problem
+from unnormstat.estimators import exact
+from unnormstat.inference.covariance import Scores, equation_uncertainty
+from unnormstat.inference.pilot import solve_from_zero
+
+
+def fit(problem: Problem) -> Estimate:
+    family, parameters = problem.family, problem.parameters
+    if family.is_independent():
+        return exact.fit(problem)
+    objective = family.pseudo_likelihood(family.data)
+    theta = solve_from_zero(problem, objective, "pseudo-likelihood", "mple")
+    eta = parameters.natural(theta)
+
+    def scores(of: SumOverObservations) -> Scores:
+        slope = parameters.pull_matrix(theta, of.information(eta))
+        return Scores(parameters.pull(theta, of.scores(eta)), slope)
+
+    def on_simulated(states: States) -> Scores:
+        return scores(family.pseudo_likelihood(states))
+
+    uncertainty = equation_uncertainty(problem, theta, lambda: scores(objective), on_simulated)
+    return uncertainty.estimate(theta)

@@ -1,0 +1,178 @@
+"""Solve an estimating equation that can only be simulated, as in CD and energy discrepancy.
+
+Each round takes a Newton step on fresh draws. Once the steps are no bigger than their own
+noise, the rounds are averaged, and they grow until ``mc_tol`` is met. No draws are kept.
+"""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import NoEstimateError, listing
+from unnormstat.core.family import States
+from unnormstat.core.linalg import Cholesky, Singular
+from unnormstat.core.problem import Estimate, Problem, effort_needed
+from unnormstat.inference.covariance import (
+    Scores,
+    Uncertainty,
+    empirical_sandwich,
+    equation_uncertainty,
+    has_many_observations,
+)
+from unnormstat.inference.pilot import Pilot
+
+_UPDATES_PER_TASK = 400_000
+_CELLS_PER_TASK = 4_000_000
+# Independent parts from which a Monte Carlo variance is estimated.
+_LEAST_PARTS = 48
+_MOST_ROUNDS = 60
+# The standard errors are worked out once θ is this close, in standard errors.
+_ROUGHLY = 0.15
+# On simulated data, Monte Carlo variance may be this share of the variance between data sets.
+_SIMULATED_NOISE = 0.4
+
+
+class Equation(ABC):
+    """g(θ; x) as the mean of independent draws, each an unbiased estimate of it."""
+
+    #: What one draw costs, in site updates, and the fewest that a call can work with.
+    cost: float
+    least: int = 1
+
+    @abstractmethod
+    def draw(
+        self, eta: Array, states: States, count: int, stream: Array, with_slope: bool
+    ) -> tuple[Array, Array | None]:
+        """The mean of ``count`` draws for each state, and minus the slope of their sum, in η."""
+
+
+def average(
+    problem: Problem, equation: Equation, theta: Array, states: States, draws: float
+) -> tuple[Scores, int]:
+    """Scores from at least ``draws`` draws for each state, and how many were made."""
+    eta, n = problem.parameters.natural(theta), len(states)
+    width = problem.family.observed.shape[1]
+    per_task = max(2, int(min(_UPDATES_PER_TASK / equation.cost, _CELLS_PER_TASK / (5 * width))))
+    repeats = max(2, -(-_LEAST_PARTS // n), int(np.ceil(draws / per_task)))
+    count = max(equation.least, int(np.ceil(draws / repeats)))
+    size = max(1, min(per_task // count, _UPDATES_PER_TASK // problem.family.sweep_size))
+    # With many parameters the slope costs more than the scores, and needs fewer draws.
+    slope_stride = max(1, int(len(eta) ** 2 / equation.cost / 200))
+    slope_stride = min(slope_stride, max(1, n * count * repeats // (200 * len(eta))), count)
+
+    def task(job: tuple[int, Array, Array]) -> tuple[Array, Array | None]:
+        some, is_shared = states[job[0] : job[0] + size], slope_stride == 1
+        scores, slope = equation.draw(eta, some, count, job[1], is_shared)
+        if not is_shared:
+            few = max(equation.least, count // slope_stride)
+            slope = equation.draw(eta, some, few, job[2], True)[1]
+        return scores, slope
+
+    new = problem.streams.new
+    jobs = [(first, new(), new()) for _ in range(repeats) for first in range(0, n, size)]
+    results = problem.runner.map(task, jobs, n * count * repeats * equation.cost)
+    parts = np.concatenate([scores for scores, _ in results]).reshape(repeats, n, -1)
+    parts = problem.parameters.pull(theta, parts)
+    each = parts.mean(axis=0)
+    deviations = (parts - each).reshape(repeats * n, -1)
+    noise = deviations.T @ deviations / (repeats * (repeats - 1))
+    slope = np.asarray(sum(slope for _, slope in results if slope is not None)) / repeats
+    return Scores(each, problem.parameters.pull_matrix(theta, slope), noise), count * repeats
+
+
+class _Root:
+    """The running estimate of the root, with its Monte Carlo covariance."""
+
+    def __init__(self, problem: Problem, equation: Equation, pilot: Pilot, stage: str) -> None:
+        self.problem, self.equation, self.stage = problem, equation, stage
+        self.theta, self.metric = pilot.theta, pilot.metric
+        self.error = np.zeros_like(pilot.metric)
+        #: Draws for each observation in the rounds averaged so far, and those rounds' scores.
+        self.draws, self.scores = 0, Scores(np.zeros(0), np.zeros(0))
+        self.is_confirmed = False
+        self._radius, self._last_step = 3.0, np.zeros_like(pilot.theta)
+
+    @property
+    def mcse(self) -> Array:
+        return np.sqrt(np.diag(self.error))
+
+    def improve(self, draws: float) -> None:
+        problem = self.problem
+        scores, made = average(problem, self.equation, self.theta, problem.family.data, draws)
+        try:
+            inverse = Cholesky(scores.slope + np.diag(problem.penalty)).inverse()
+        except Singular as singular:
+            blamed = listing(np.array(problem.parameters.free_names)[singular.involved])
+            raise NoEstimateError(
+                f"Method {self.stage!r} has no finite estimate of {blamed}: near the data, its "
+                "draws do not vary them. Try method='mle', or a penalty such as ridge=1."
+            ) from None
+        step = inverse @ (scores.each.sum(axis=0) - problem.penalty * self.theta)
+        error = inverse @ scores.noise @ inverse
+        surprise = np.max(np.abs(step) / np.sqrt(np.diag(error + self.error) + 1e-24))
+        self.is_confirmed = self.draws > 0 and surprise < 2.5 + np.sqrt(2 * np.log(len(step)))
+        share = made / (self.draws + made) if self.is_confirmed else 1.0
+        self.theta = self.theta + share * self._trusted(step)
+        self.error = (1 - share) ** 2 * self.error + share**2 * error
+        if self.is_confirmed:
+            old = self.scores
+            scores = Scores(
+                (1 - share) * old.each + share * scores.each,
+                (1 - share) * old.slope + share * scores.slope,
+                (1 - share) ** 2 * old.noise + share**2 * scores.noise,
+            )
+        self.scores, self.draws = scores, made + (self.draws if self.is_confirmed else 0)
+
+    def _trusted(self, step: Array) -> Array:
+        """Shorten a long step; allow longer ones while they keep their direction."""
+        length = np.sqrt(step @ self.metric @ step / self.problem.n_obs)
+        if length > self._radius:
+            agreement = step @ self.metric @ self._last_step
+            self._radius *= 2.0 if agreement > 0 else 0.5 if agreement < 0 else 1.0
+            step = step * min(1.0, self._radius / length)
+        self._last_step = step
+        return step
+
+    def refine(self, se: Array, tolerance: float, first_draws: float) -> bool:
+        """Go on until each Monte Carlo error is within ``tolerance`` × se. False if never."""
+        for _ in range(_MOST_ROUNDS):
+            growth = effort_needed(self.mcse, se, tolerance)
+            if self.is_confirmed and growth <= 1.0:
+                return True
+            factor = np.clip(1.1 * growth - 1.0, 0.25, 16.0) if self.is_confirmed else 1.0
+            self.improve(factor * self.draws or first_draws)
+            done = self.is_confirmed / effort_needed(self.mcse + 1e-12 * se, se, tolerance)
+            self.problem.record(self.stage, self.theta, done, draws=self.draws)
+        return False
+
+
+def solve_noisy(
+    problem: Problem, equation: Equation, pilot: Pilot, first_draws: float, stage: str
+) -> Estimate:
+    root = _Root(problem, equation, pilot, stage)
+    se = np.sqrt(np.diag(Cholesky(pilot.metric).inverse()))
+    if not root.refine(se, max(problem.mc_tol, _ROUGHLY), first_draws):
+        return _unsettled(root)
+
+    def on_simulated(states: States) -> Scores:
+        draws = root.draws * effort_needed(root.mcse, se, np.sqrt(_SIMULATED_NOISE))
+        return average(problem, equation, root.theta, states, draws)[0]
+
+    uncertainty = equation_uncertainty(problem, root.theta, lambda: root.scores, on_simulated)
+    while True:
+        if uncertainty.covariance is not None:
+            se = np.sqrt(np.maximum(np.diag(uncertainty.covariance), 0.01 * se**2))
+        if effort_needed(root.mcse, se, problem.mc_tol) <= 1.0:
+            return uncertainty.estimate(root.theta, root.error)
+        if not root.refine(se, problem.mc_tol, first_draws):
+            return _unsettled(root)
+        if uncertainty.covariance is not None and has_many_observations(problem):
+            uncertainty = empirical_sandwich(problem, root.scores)
+
+
+def _unsettled(root: _Root) -> Estimate:
+    caution = f"Method {root.stage!r} did not settle on a root. Try method='mle'."
+    estimate = Uncertainty(None, "unavailable", (caution,)).estimate(root.theta, root.error)
+    estimate.converged = False
+    return estimate

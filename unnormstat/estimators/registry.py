@@ -1,0 +1,59 @@
+"""The estimators by name, and the checks that come before any of them runs."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from unnormstat.core.errors import check_choice, quoted, suggestion
+from unnormstat.core.family import Family, Unsupported
+from unnormstat.core.problem import Estimate
+from unnormstat.estimators import cd, ed, exact, mcmcmle, mple, nce
+
+# About a second for each evaluation of the likelihood.
+_CHEAP = 1e9
+
+
+@dataclass(frozen=True)
+class Method:
+    title: str
+    fit: Callable[..., Estimate]
+    takes_missing: bool = False
+
+    @property
+    def options(self) -> list[str]:
+        return list(inspect.signature(self.fit).parameters)[1:]
+
+
+METHODS = {
+    "exact": Method("Exact maximum likelihood", exact.fit, takes_missing=True),
+    "mcmcmle": Method("Monte Carlo maximum likelihood", mcmcmle.fit, takes_missing=True),
+    "mple": Method("Joint pseudo-likelihood", mple.fit),
+    "nce": Method("Noise-contrastive estimation", nce.fit),
+    "cd": Method("Contrastive divergence", cd.fit),
+    "ed": Method("Energy discrepancy", ed.fit),
+}
+
+
+def choose_method(family: Family, name: str, options: Mapping[str, Any], common: list[str]) -> str:
+    """The method that ``name`` stands for, once its options have been checked."""
+    check_choice("method", name, ["mle", *METHODS])
+    chosen = name
+    if name == "mle":
+        is_cheap = family.is_independent() or family.is_cheap_exactly(_CHEAP)
+        chosen = "exact" if is_cheap else "mcmcmle"
+    for option in options.keys() - METHODS[chosen].options:
+        owners = [other for other, method in METHODS.items() if option in method.options]
+        hint = suggestion(option, METHODS[chosen].options + common)
+        hint = f"It belongs to method={quoted(owners)}." if owners else hint
+        raise TypeError(f"Method {name!r} has no option {option!r}. {hint}")
+    if family.hidden and not METHODS[chosen].takes_missing:
+        raise refusal(name, Unsupported("some of the data are unobserved"), family)
+    return chosen
+
+
+def refusal(name: str, reason: Unsupported, family: Family) -> ValueError:
+    advice = "Use method='mle'"
+    if family.hidden and len(family.data) > 1:
+        advice += ", which uses every observed cell, or build the model with missing='drop'"
+    return ValueError(f"Method {name!r} cannot fit this model: {reason}. {advice}.")

@@ -1,0 +1,1 @@
+"""Existence of the estimate, pilots, covariance recipes and log Z."""

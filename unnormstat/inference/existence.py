@@ -1,0 +1,87 @@
+"""Whether a finite, unique estimate exists, and which terms are to blame if not."""
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import BoundaryWarning, NoEstimateError, listing, warn
+from unnormstat.core.family import Family
+from unnormstat.core.linalg import Cholesky, Singular
+from unnormstat.core.parameters import Parameters
+
+
+class FlatDirection(NoEstimateError):
+    """An objective that is constant, or rises for ever, along ``direction`` in θ."""
+
+    direction: Array
+    involved: Array
+    is_constant: bool
+
+
+def _flat(message: str, direction: Array, involved: Array, is_constant: bool) -> FlatDirection:
+    error = FlatDirection(message)
+    error.direction, error.involved, error.is_constant = direction, involved, is_constant
+    return error
+
+
+def fix_extremes(family: Family, parameters: Parameters, ridge: float) -> Parameters:
+    """Hold at ±inf each coefficient whose own statistic is at its extreme."""
+    family.check_estimable(penalized=ridge > 0)
+    signs = np.where(parameters.statistic >= 0, family.extremes()[parameters.statistic], 0)
+    infinite = parameters.free & (signs != 0) & ~(parameters.penalized & (ridge > 0))
+    fixed = parameters.fixing(infinite, np.copysign(np.inf, signs))
+    causes = listing(
+        f"{parameters.names[k]} ({'lowest, -inf' if signs[k] < 0 else 'highest, +inf'})"
+        for k in np.flatnonzero(infinite)
+    )
+    if not fixed.free.any():
+        raise NoEstimateError(
+            f"Nothing is left to estimate: every statistic is at its extreme, with an infinite "
+            f"coefficient: {causes}. Check that the data are not empty or constant."
+            if infinite.any()
+            else "Nothing is left to estimate: every coefficient is an offset."
+        )
+    if infinite.any():
+        warn(
+            f"These statistics are at their extremes, so their coefficients are infinite: "
+            f"{causes}. The rest are fitted with them held there. For finite values, merge "
+            "rare levels or pass ridge=.",
+            BoundaryWarning,
+        )
+    return fixed
+
+
+def factor(information: Array, parameters: Parameters) -> Cholesky:
+    """Factor an information matrix, or say which statistics are collinear."""
+    try:
+        return Cholesky(information)
+    except Singular as singular:
+        raise collinearity(singular, parameters) from None
+
+
+def collinearity(singular: Singular, parameters: Parameters) -> FlatDirection:
+    names, (*others, last) = parameters.free_names, np.flatnonzero(singular.involved)
+    if others:
+        terms = " ".join(f"{-singular.direction[k]:+.4g} × {names[k]}" for k in others)
+        message = (
+            f"The statistics are collinear: up to a constant, {names[last]} = "
+            f"{terms.removeprefix('+')}. Remove one of these terms."
+        )
+    else:
+        message = f"{names[last]} does not vary, so it has no estimate. Remove that term."
+    return _flat(message, singular.direction, singular.involved, True)
+
+
+def separation(direction: Array, scale: Array, parameters: Parameters, what: str) -> FlatDirection:
+    """Word a divergence. ``scale`` is a typical change in each statistic."""
+    size = np.abs(direction) * scale
+    involved = size > 1e-3 * size.max()
+    moves = listing(
+        f"{parameters.free_names[k]} → {'+' if direction[k] > 0 else '-'}inf"
+        for k in np.argsort(-size, kind="stable")[: involved.sum()]
+    )
+    message = (
+        f"No finite estimate exists: the {what} goes on rising as {moves}. The data are at an "
+        "extreme of these statistics taken together (separation). Remove or merge some of "
+        "these terms, or pass a penalty such as ridge=1."
+    )
+    return _flat(message, np.where(involved, direction, 0.0), involved, False)

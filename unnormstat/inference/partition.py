@@ -1,0 +1,177 @@
+"""log Z and the log-likelihood: exact where that is cheap, otherwise by bridge sampling.
+
+The bridges run along a straight path from a model with independent sites, whose log Z is known
+(Gelman and Meng 1998).
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.special import logsumexp
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DegeneracyError, warn
+from unnormstat.core.parameters import Parameters
+from unnormstat.core.problem import Problem
+from unnormstat.inference.pilot import independent_fit
+from unnormstat.sampling.chains import Chains
+from unnormstat.sampling.mixing import autocorrelation_times
+
+_EXACT_BUDGET = 2e10
+_LLF_TOLERANCE = 0.1
+# The log-likelihood settles for a larger error once it has this many effective draws.
+_LLF_DRAWS = 10_000
+_FIRST_DRAWS = 32
+_LONGEST_THIN = 512
+_SHORTEST_BRIDGE = 1e-7
+
+
+@dataclass(frozen=True)
+class LogPartition:
+    """A log normalising constant and its Monte Carlo standard error, which is 0 when exact."""
+
+    value: float
+    mcse: float = 0.0
+
+
+def log_partition(
+    problem: Problem, eta: Array, tol: float, most_draws: float = np.inf
+) -> LogPartition:
+    family = problem.family
+    if not eta[family.dependent].any():
+        return LogPartition(family.independent_log_partition(eta))
+    if family.is_cheap_exactly(_EXACT_BUDGET):
+        return LogPartition(family.exact().log_partition.evaluate(eta)[0])
+    origin = _origin(problem, eta)
+    known = family.independent_log_partition(origin)
+    chains = Chains(family, problem.streams, problem.runner)
+    ratio = _Path(chains, origin, eta, is_pooled=True).integrate(tol, most_draws)
+    return LogPartition(known + ratio.value, ratio.mcse)
+
+
+def log_likelihood(problem: Problem, eta: Array) -> LogPartition:
+    family, n = problem.family, problem.n_obs
+    if eta[family.dependent].any() and family.is_cheap_exactly(_EXACT_BUDGET):
+        return LogPartition(family.exact_likelihood().evaluate(eta)[0])
+    whole = log_partition(problem, eta, _LLF_TOLERANCE / n, _LLF_DRAWS * min(n, 100))
+    unobserved = _log_completions(problem, eta)
+    value = float(eta @ family.complete_total) + unobserved.value - n * whole.value
+    return LogPartition(value, float(np.hypot(n * whole.mcse, unobserved.mcse)))
+
+
+def _log_completions(problem: Problem, eta: Array) -> LogPartition:
+    """Over the incomplete observations, the sum of log Σ exp(η·T) over their completions."""
+    family = problem.family
+    if not family.hidden:
+        return LogPartition(0.0)
+    is_independent = not eta[family.dependent].any()
+    origin = eta if is_independent else _origin(problem, eta)
+    known = sum(family.independent_log_partition(origin, k) for k in family.hidden)
+    if is_independent:
+        return LogPartition(known)
+    chains = Chains.completing(family, list(family.hidden), problem.streams, problem.runner)
+    ratio = _Path(chains, origin, eta, is_pooled=False).integrate(_LLF_TOLERANCE, _LLF_DRAWS)
+    return LogPartition(known + ratio.value, ratio.mcse)
+
+
+def _origin(problem: Problem, eta: Array) -> Array:
+    """An independent model near the data, so that the path avoids degenerate regions."""
+    units, dependent = problem.parameters.units, problem.family.dependent
+    is_certain = ~dependent & (np.abs(eta * units) > 500)
+    natural = Parameters.plain([""] * len(eta), np.zeros(len(eta)))
+    natural = replace(natural, units=units).fixing(is_certain, eta)
+    return natural.full(independent_fit(replace(problem, parameters=natural, ridge=0.0)))
+
+
+@dataclass
+class _Node:
+    """Draws of U = (end − origin)·T at a point on the path, as a (chain, draw) array."""
+
+    position: float
+    thin: int
+    energies: Array
+
+
+class _Path:
+    """Estimates log Z(end) − log Z(origin).
+
+    Pooled chains sample one distribution. Otherwise each has its own, and the results add.
+    """
+
+    def __init__(self, chains: Chains, origin: Array, end: Array, is_pooled: bool) -> None:
+        self.chains, self.origin, self.direction = chains, origin, end - origin
+        self.axis = None if is_pooled else 1
+        self.nodes: list[_Node] = []
+
+    def integrate(self, tol: float, most_draws: float) -> LogPartition:
+        self._lay_nodes()
+        while True:
+            values, variances = np.array([self._part(k) for k in range(len(self.nodes))]).T
+            sizes = np.array([node.energies.shape[1] for node in self.nodes])
+            spreads = np.sqrt(variances * sizes)
+            chains_per_target = len(self.chains) if self.axis is None else 1
+            affordable = spreads.sum() / np.sqrt(3 * most_draws / chains_per_target)
+            goal = max(tol, affordable)
+            if variances.sum() <= goal**2:
+                return LogPartition(float(values.sum()), float(np.sqrt(variances.sum())))
+            # Draws in proportion to each node's spread give the least variance for their number.
+            wanted = np.minimum(1.15 * spreads * spreads.sum() / goal**2, 30 * sizes)
+            self.chains.states = self.chains.starts
+            for node, extra in zip(self.nodes, np.ceil(wanted - sizes), strict=True):
+                self.chains.runner.report("log-likelihood", node.position)
+                more = self._draw(node.position, max(int(extra), 2), node.thin)
+                node.energies = np.hstack([node.energies, more])
+
+    def _draw(self, position: float, n: int, thin: int) -> Array:
+        eta = self.origin + position * self.direction
+        draws = self.chains.draw(eta, n, thin, burnin=12 * thin)
+        return np.array([self.chains.family.rows(chain).dot(self.direction) for chain in draws])
+
+    def _node_at(self, position: float, thin: int) -> _Node:
+        """Draw at a new node, thinning until the chains mix."""
+        self.chains.runner.report("log-likelihood", position)
+        while True:
+            energies = self._draw(position, _FIRST_DRAWS, thin)
+            time = self._time(energies)
+            if time < 5.0:
+                return _Node(position, max(1, thin // 2) if time < 1.5 else thin, energies)
+            if thin >= _LONGEST_THIN:
+                warn("Chains mixed poorly on the way to log Z, so its error may be understated.")
+                return _Node(position, thin, energies)
+            thin *= 2
+
+    def _time(self, draws: Array) -> float:
+        if self.axis is not None:
+            draws = draws - draws.mean(axis=1, keepdims=True)
+        return float(autocorrelation_times(draws[:, :, None])[0])
+
+    def _lay_nodes(self) -> None:
+        """Space the nodes about one standard deviation of U apart."""
+        self.nodes = [self._node_at(0.0, 1)]
+        while (last := self.nodes[-1]).position < 1.0:
+            width = 1.0 / max(float(np.max(last.energies.std(axis=self.axis))), 4.0)
+            states = self.chains.states
+            while True:
+                node = self._node_at(min(last.position + width, 1.0), last.thin)
+                jump = np.max(node.energies.mean(self.axis) - last.energies.mean(self.axis))
+                if jump * (node.position - last.position) < 4.0:
+                    break
+                width, self.chains.states = width / 2, states
+                if width < _SHORTEST_BRIDGE:
+                    raise DegeneracyError(
+                        "log Z cannot be estimated: between these parameters and independence "
+                        "the model jumps abruptly from one kind of data to another."
+                    )
+            self.nodes.append(node)
+
+    def _part(self, k: int) -> tuple[float, float]:
+        """Node k's halves of the geometric bridges on either side, and their variance."""
+        node, value, influence = self.nodes[k], 0.0, np.zeros_like(self.nodes[k].energies)
+        n = influence.size if self.axis is None else influence.shape[1]
+        for sign in (-1, 1):
+            if 0 <= k + sign < len(self.nodes):
+                exponents = (self.nodes[k + sign].position - node.position) / 2 * node.energies
+                log_means = logsumexp(exponents, axis=self.axis, keepdims=True) - np.log(n)
+                value += sign * float(log_means.sum())
+                influence += sign * (np.exp(exponents - log_means) - 1.0)
+        return value, float((influence**2).sum()) / n**2 * self._time(influence)

@@ -1,0 +1,137 @@
+"""Cheap first estimates, from which the other estimators start."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import RunawayError
+from unnormstat.core.family import Unsupported
+from unnormstat.core.objectives import Objective
+from unnormstat.core.problem import Problem
+from unnormstat.core.solver import Diverged, Target, maximize
+from unnormstat.inference.existence import FlatDirection, factor, separation
+from unnormstat.sampling.chains import Chains
+
+
+@dataclass(frozen=True)
+class Pilot:
+    theta: Array
+    #: The curvature of the pilot's objective: a rough scale for steps and errors.
+    metric: Array
+    #: Why that objective had no maximum, if so. ``theta`` is then a shrunken stand-in.
+    doubt: FlatDirection | None = None
+
+
+def solve(
+    problem: Problem,
+    objective: Objective,
+    theta: Array,
+    what: str,
+    stage: str | None = None,
+    *,
+    rough: bool = False,
+) -> Array:
+    """Maximise the objective, or raise ``NoEstimateError`` naming the terms at fault."""
+    target = problem.target(objective)
+    try:
+        return problem.maximize(objective, theta, stage, rough=rough)
+    except Diverged as diverged:
+        curvature = np.abs(np.diag(target.information(theta)))
+        raise separation(diverged.direction, np.sqrt(curvature), problem.parameters, what) from None
+
+
+def solve_from_zero(problem: Problem, objective: Objective, what: str, stage: str | None) -> Array:
+    """Check the rank, then maximise. Decays are set free last, as they mean nothing at zero."""
+    held = _holding(problem, problem.parameters.is_decay)
+    start = held.parameters.start
+    factor(held.target(objective).information(start), held.parameters)
+    theta = held.parameters.full(solve(held, objective, start, what, stage))[
+        problem.parameters.free
+    ]
+    if problem.parameters.is_decay[problem.parameters.free].any():
+        theta = solve(problem, objective, theta, what, stage)
+    return theta
+
+
+def _holding(problem: Problem, which: Array) -> Problem:
+    return replace(problem, parameters=problem.parameters.fixing(which, problem.parameters.values))
+
+
+def _shrinkage(problem: Problem) -> Array:
+    """A mild penalty under which every objective has a maximum."""
+    parameters = problem.parameters
+    strength = np.where(parameters.penalized[parameters.free], 1.0, 0.01)
+    return problem.penalty + strength * parameters.free_units**2
+
+
+def _shrunken(problem: Problem, objective: Objective) -> Array:
+    target = Target(objective, problem.parameters, _shrinkage(problem))
+    return maximize(target, problem.parameters.start, lambda _: problem.runner.check())
+
+
+def find_pilot(problem: Problem) -> Pilot:
+    """The user's start, or else the maximum of the family's pilot objective."""
+    parameters, given = problem.parameters, problem.start
+    try:
+        objective = problem.family.pilot_objective()
+    except Unsupported:
+        theta = parameters.start if given is None else given
+        return Pilot(theta, np.diag(problem.n_obs * parameters.free_units**2))
+
+    held, doubt = _holding(problem, parameters.is_decay), None
+    try:
+        theta = solve_from_zero(held, objective, "likelihood", None)
+    except FlatDirection as flat:
+        is_dependent = parameters.touching(problem.family.dependent)[held.parameters.free]
+        if not (flat.involved & is_dependent).any():
+            raise  # for these terms the pseudo-likelihood tells the whole truth
+        direction = np.zeros(len(parameters.names))
+        direction[held.parameters.free] = flat.direction
+        flat.direction = direction[parameters.free]
+        theta, doubt = _shrunken(held, objective), flat
+    theta = held.parameters.full(theta)[parameters.free]
+    metric = problem.target(objective).information(theta)
+    if doubt or parameters.curves:
+        metric += np.diag(_shrinkage(problem))
+    pilot = Pilot(theta if given is None else given, metric, doubt)
+    problem.record("pilot", pilot.theta)
+    return pilot
+
+
+def checked_pilot(problem: Problem) -> Pilot:
+    """A pilot for a Monte Carlo method, which cannot itself tell that no estimate exists.
+
+    Where the pilot objective has no maximum, no single flip beats the data in some direction.
+    If no simulation beats them either, the likelihood has no maximum.
+    """
+    pilot, family, parameters = find_pilot(problem), problem.family, problem.parameters
+    if pilot.doubt is None or family.hidden:
+        return pilot
+    direction = parameters.natural(pilot.theta + pilot.doubt.direction)
+    direction -= parameters.natural(pilot.theta)
+    observed = family.rows(family.observed).dot(direction)
+    tolerance = 1e-3 * np.min(np.abs(direction * parameters.units)[direction != 0])
+    chains = Chains(family, problem.streams, problem.runner, guarded=True)
+    try:
+        draws = chains.draw(parameters.natural(pilot.theta), 500, thin=2)
+    except RunawayError:
+        return pilot
+    excess = family.rows(np.concatenate(list(draws))).dot(direction) - observed.min()
+    departures = np.abs(excess) if pilot.doubt.is_constant else excess
+    if np.ptp(observed) <= tolerance and departures.max() <= tolerance:
+        raise pilot.doubt
+    return pilot
+
+
+def independent_fit(problem: Problem) -> Array:
+    """θ for the best model with no dependence: one that always mixes and never degenerates."""
+    parameters = problem.parameters
+    held = _holding(problem, parameters.touching(problem.family.dependent))
+    if not held.parameters.free.any():
+        return parameters.start
+    try:
+        theta = _shrunken(held, problem.family.pilot_objective())
+    except Unsupported:
+        return parameters.start
+    return held.parameters.full(theta)[parameters.free]

@@ -1,0 +1,312 @@
+"""The base of every model: ``fit`` finds an estimator and wraps what it returns."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from contextlib import closing
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
+
+from unnormstat.core.arrays import Array, Seed
+from unnormstat.core.errors import (
+    DataError,
+    EstimationError,
+    OutOfTime,
+    check_choice,
+    check_count,
+    check_positive,
+    quoted,
+    warn,
+)
+from unnormstat.core.family import Family, States, Unsupported
+from unnormstat.core.parameters import Parameters
+from unnormstat.core.problem import Estimate, Problem
+from unnormstat.core.random import Streams
+from unnormstat.core.runner import Runner
+from unnormstat.estimators.registry import METHODS, choose_method, refusal
+from unnormstat.inference.covariance import COV_TYPES
+from unnormstat.inference.existence import fix_extremes
+from unnormstat.inference.partition import LogPartition, log_likelihood, log_partition
+from unnormstat.results.comparison import Comparison, run_comparison
+from unnormstat.results.record import history_table, record_fit
+from unnormstat.results.results import Results
+from unnormstat.sampling.chains import N_CHAINS, Chains
+
+_FIT_OPTIONS = [
+    *("seed", "start_params", "mc_tol", "cov_type", "ridge", "max_time", "n_jobs", "progress")
+]
+
+
+class Model(ABC):
+    """A model log p(x) = θ·T(x) − log Z(θ), bound to observed data.
+
+    A subclass checks the user's data, builds its family, and translates between the user's form
+    of an observation and the family's.
+    """
+
+    def __init__(self, family: Family, parameters: Parameters) -> None:
+        self._family, self._parameters = family, parameters
+
+    @property
+    @abstractmethod
+    def _nobs(self) -> int:
+        """The observed free dyads, sites or rows."""
+
+    @abstractmethod
+    def _encode(self, data: Any) -> tuple[States, dict[int, Array]]:
+        """Further data in the user's form, as states and their unobserved sites."""
+
+    @abstractmethod
+    def _decode(self, states: States) -> Any:
+        """States as a collection in the user's form."""
+
+    @abstractmethod
+    def _describe(self) -> dict[str, Any]:
+        """Facts about the data, for the head of a summary."""
+
+    def _notes(self) -> list[str]:
+        """Sentences for the foot of a summary."""
+        return []
+
+    @property
+    def _statistic_names(self) -> list[str]:
+        return self.param_names
+
+    def _with_states(self, states: States, hidden: dict[int, Array]) -> Self:
+        """The same model on other data."""
+        model = copy.copy(self)
+        model._family = self._family.with_data(states, hidden)
+        return model
+
+    @property
+    def param_names(self) -> list[str]:
+        """The names of the parameters, in order."""
+        return list(self._parameters.names)
+
+    @property
+    def exog_names(self) -> list[str]:
+        """``param_names``, under the name that statsmodels' tables look for."""
+        return self.param_names
+
+    @property
+    def endog_names(self) -> str:
+        """The model's kind, which statsmodels' tables use as a column heading."""
+        return type(self).__name__
+
+    def __repr__(self) -> str:
+        facts = "; ".join(f"{label}: {value}" for label, value in self._describe().items())
+        return f"<{type(self).__name__} with {len(self.param_names)} parameters. {facts}>"
+
+    def statistics(self, data: Any = None) -> pd.Series:
+        """T of the observed data, or of ``data``, summed over replicates.
+
+        Whatever involves an unobserved value adds nothing; an unobserved dyad is a non-tie.
+        """
+        family = self._family if data is None else self._family.with_data(*self._encode(data))
+        return pd.Series(family.observed_total(), index=self._statistic_names)
+
+    def simulate(
+        self,
+        params: Any,
+        n: int = 1,
+        *,
+        output: str = "data",
+        given: Any = None,
+        seed: Seed = None,
+        sampler: str = "auto",
+        burnin: int | None = None,
+        thin: int | None = None,
+    ) -> Any:
+        """Draw ``n`` observations from the model.
+
+        Parameters
+        ----------
+        params : array_like or mapping
+            A value for each of ``param_names``. A Series or mapping is matched by name.
+        n : int
+            The number of draws. The result is a collection even when this is 1.
+        output : {"data", "statistics"}
+            Return the draws in the form of the data, or a DataFrame of their T.
+        given : optional
+            One observation with NaN where values are to be drawn; the rest stay as they are.
+        seed : int or numpy.random.Generator, optional
+        sampler : {"auto", "gibbs", "metropolis", "cluster"}
+        burnin, thin : int, optional
+            The sweeps before the first draw and between draws. By default they are chosen from
+            the chains, so that draws are nearly independent.
+        """
+        family, eta = self._family, self._natural(params)
+        check_count("n", n)
+        check_choice("output", output, ("data", "statistics"))
+        check_choice("sampler", sampler, ("auto", *family.samplers))
+        if burnin is not None:
+            check_count("burnin", burnin, least=0)
+        if thin is not None:
+            check_count("thin", thin)
+        starts, sites = (None, None) if given is None else self._conditioning(given)
+        chains = Chains(
+            family, Streams(seed), Runner(), starts=starts, sites=sites, sampler=sampler
+        )
+        if burnin is None or thin is None:
+            spacing = chains.settle(eta)
+            thin, burnin = thin or spacing, burnin or 0
+        each = -(-n // len(chains))
+        if output == "data":
+            return self._decode(chains.draw_states(eta, each, thin, burnin)[:n])
+        summaries = np.concatenate(list(chains.draw(eta, each, thin, burnin)))[:n]
+        return pd.DataFrame(family.rows(summaries).dense(), columns=self._statistic_names)
+
+    def _conditioning(self, given: Any) -> tuple[States, list[Array]]:
+        states, hidden = self._encode(given)
+        if len(states) != 1 or not hidden:
+            raise DataError("given must be one observation, with NaN where values are to be drawn.")
+        return [states[0]] * N_CHAINS, [hidden[0]] * N_CHAINS
+
+    def log_partition(self, params: Any, *, tol: float = 0.1, seed: Seed = None) -> LogPartition:
+        """log Z for one observation: its ``value``, and an ``mcse`` of at most ``tol``."""
+        check_positive("tol", tol)
+        eta = self._natural(params)
+        with closing(Runner(progress=None)) as runner:
+            problem = Problem(self._family, self._parameters, Streams(seed), runner)
+            return log_partition(problem, eta, tol)
+
+    def _log_likelihood(self, params: Any, seed: Seed) -> LogPartition:
+        with closing(Runner(progress=None)) as runner:
+            problem = Problem(self._family, self._parameters, Streams(seed), runner)
+            return log_likelihood(problem, self._natural(params))
+
+    def fit(
+        self,
+        method: str = "mle",
+        *,
+        seed: Seed = None,
+        start_params: Any = None,
+        mc_tol: float = 0.03,
+        cov_type: str = "auto",
+        ridge: float = 0.0,
+        max_time: float | None = None,
+        n_jobs: int | None = None,
+        progress: bool | None = None,
+        **options: Any,
+    ) -> Results:
+        """Estimate θ, with valid standard errors.
+
+        Parameters
+        ----------
+        method : {"mle", "exact", "mcmcmle", "mple", "nce", "cd", "ed"}
+            ``"mle"`` is ``"exact"`` where that is cheap, and ``"mcmcmle"`` otherwise.
+        seed : int or numpy.random.Generator, optional
+            One seed gives one result, whatever ``n_jobs`` is.
+        start_params : array_like or mapping, optional
+            Where to start, such as an earlier result's ``params``.
+        mc_tol : float
+            Sampling goes on until each Monte Carlo error is at most this share of its standard
+            error.
+        cov_type : {"auto", "none"}
+            The method's valid recipe for standard errors, or none.
+        ridge : float
+            Subtract ridge/2 · Σθ² from the total objective. ``h``, ``alpha`` and ``edges`` are
+            not penalised.
+        max_time : float, optional
+            After this many seconds, return the last iterate with ``converged=False``.
+        n_jobs : int, optional
+            The number of threads; by default, the available cores.
+        progress : bool, optional
+            By default a terminal or notebook shows a bar once a fit has run for two seconds.
+        **options
+            The method's own: ``n_noise`` for ``"nce"``; ``sweeps`` for ``"cd"``;
+            ``perturbation``, ``m`` and ``w`` for ``"ed"``.
+
+        Raises
+        ------
+        NoEstimateError
+            No finite, unique estimate exists.
+        DegeneracyError
+            No parameters make simulations resemble the data.
+        """
+        chosen = self._check_method(method, options)
+        check_positive("mc_tol", mc_tol)
+        check_positive("ridge", ridge, or_zero=True)
+        check_choice("cov_type", cov_type, COV_TYPES)
+        streams, runner = Streams(seed), Runner(n_jobs, max_time, progress)
+        start = None if start_params is None else self._aligned(start_params, "start_params")
+        parameters = fix_extremes(self._family, self._parameters, ridge)
+        if start is not None:
+            start = np.where(np.isfinite(start), start, parameters.values)[parameters.free]
+        problem = Problem(self._family, parameters, streams, runner, start, mc_tol, cov_type, ridge)
+        try:
+            estimate = METHODS[chosen].fit(problem, **options)
+        except OutOfTime:
+            estimate = _last_iterate(problem, f"The fit ran out of time ({max_time=:g} s).")
+        except Unsupported as reason:
+            raise refusal(method, reason, self._family) from None
+        except EstimationError as error:
+            error.history = history_table(problem)
+            raise
+        finally:
+            runner.close()
+        for caution in estimate.cautions:
+            warn(caution, UserWarning if estimate.converged else ConvergenceWarning)
+        return Results(self, record_fit(problem, estimate, chosen, options))
+
+    def _check_method(self, method: str, options: Mapping[str, Any]) -> str:
+        own = {name: value for name, value in options.items() if name not in _FIT_OPTIONS}
+        return choose_method(self._family, method, own, _FIT_OPTIONS)
+
+    def compare(
+        self, methods: Iterable[str] | Mapping[str, Mapping[str, Any]], *, seed: Seed = None
+    ) -> Comparison:
+        """Fit by several methods, and set their estimates, errors and times side by side.
+
+        ``methods`` is a list of names, or a mapping from a label to options for ``fit``, such
+        as ``{"CD-1": {"method": "cd", "sweeps": 1}}``. A method that finds no estimate is
+        reported as such, and the others still run.
+        """
+        return run_comparison(self, self._plans(methods), Streams(seed).seed)
+
+    def _plans(
+        self, methods: Iterable[str] | Mapping[str, Mapping[str, Any]]
+    ) -> dict[str, dict[str, Any]]:
+        """Checked options for ``fit``, by label."""
+        if not isinstance(methods, Mapping):
+            methods = {name: {} for name in ([methods] if isinstance(methods, str) else methods)}
+        if not methods:
+            raise ValueError("methods is empty; name at least one.")
+        plans = {}
+        for label, options in methods.items():
+            if not isinstance(options, Mapping):
+                raise TypeError(f"methods[{label!r}] must be options, such as {{'method': 'cd'}}.")
+            plans[label] = {"method": label, **options}
+            rest = {name: value for name, value in options.items() if name != "method"}
+            self._check_method(plans[label]["method"], rest)
+        return plans
+
+    def _natural(self, params: Any) -> Array:
+        return self._parameters.natural_from_full(self._aligned(params, "params"))
+
+    def _aligned(self, params: Any, option: str) -> Array:
+        """A value for each parameter, matched by name where there are names."""
+        names = self.param_names
+        if isinstance(params, pd.Series | Mapping):
+            given = dict(params.items())
+            absent, unknown = [n for n in names if n not in given], given.keys() - set(names)
+            if absent or unknown:
+                faults = [f"lacks {quoted(absent)}"] * bool(absent)
+                faults += [f"has the unknown {quoted(sorted(unknown, key=str))}"] * bool(unknown)
+                raise ValueError(f"{option} {' and '.join(faults)}. See the model's param_names.")
+            params = [given[name] for name in names]
+        values = np.array(params, dtype=float, ndmin=1)
+        if values.shape != (len(names),) or np.isnan(values).any():
+            raise ValueError(f"{option} needs a number for each of {quoted(names)}.")
+        return values
+
+
+def _last_iterate(problem: Problem, reason: str) -> Estimate:
+    """The latest θ that did not send a chain away, with no claim to be an estimate."""
+    sound = [values for values, facts in problem.history if facts["stage"] != "runaway"]
+    theta = sound[-1][problem.parameters.free] if sound else problem.parameters.start
+    caution = f"{reason} These are its last iterates; pass them as start_params to go on."
+    return Estimate(theta, None, "unavailable", np.nan, converged=False, cautions=[caution])

@@ -1,0 +1,1 @@
+"""What a fit returns, and the tables and plots made from it."""

@@ -1,0 +1,101 @@
+"""Several estimators of one model, side by side."""
+
+import html
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unnormstat.core.errors import EstimationError, suggestion, warn
+from unnormstat.results.plots import literal, panels
+from unnormstat.results.results import Results
+from unnormstat.results.summary import number
+
+
+class Comparison(Mapping[str, Results]):
+    """The results by label, with a table and a plot. ``failures`` holds each method's error."""
+
+    def __init__(
+        self, names: list[str], results: dict[str, Results], failures: dict[str, EstimationError]
+    ) -> None:
+        self._names, self._results, self.failures = names, results, failures
+
+    def __getitem__(self, label: str) -> Results:
+        if label in self.failures:
+            raise KeyError(f"{label!r} failed: {self.failures[label]}")
+        if label not in self._results:
+            raise KeyError(f"No result is labelled {label!r}. {suggestion(label, self._results)}")
+        return self._results[label]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each method and parameter: estimate, standard error, MC error, seconds."""
+        rows = [
+            (label, name, *values, fit._record.seconds)
+            for label, fit in self.items()
+            for name, *values in zip(self._names, fit.params, fit.bse, fit.mcse, strict=True)
+        ]
+        columns = ["method", "parameter", "coef", "std err", "mcse", "seconds"]
+        return pd.DataFrame(rows, columns=columns).set_index(columns[:2])
+
+    def _side_by_side(self) -> pd.DataFrame:
+        columns = {}
+        for label, fit in self.items():
+            errors = [f" ({number(se, 3)})" if np.isfinite(se) else "" for se in fit.bse]
+            cells = [number(value, 3) + se for value, se in zip(fit.params, errors, strict=True)]
+            columns[label] = [*cells, f"{fit._record.seconds:.2f}"]
+        return pd.DataFrame(columns, index=[*self._names, "seconds"])
+
+    def _notes(self) -> list[str]:
+        notes = ["Standard errors are in parentheses."]
+        notes += [
+            f"{label}: {text}" for label, fit in self.items() for text in fit._record.cautions
+        ]
+        return notes + [f"{label} failed: {error}" for label, error in self.failures.items()]
+
+    def __repr__(self) -> str:
+        return "\n".join([self._side_by_side().to_string(), *self._notes()])
+
+    def _repr_html_(self) -> str:
+        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._notes())
+        return self._side_by_side().to_html() + notes
+
+    def plot(self, params: list[str] | None = None) -> Any:
+        """Each method's estimate and 95% interval, in a panel for each of ``params``.
+
+        The default is the first 24 parameters. Returns the matplotlib figure.
+        """
+        shown = self._names[:24] if params is None else list(params)
+        for name in set(shown) - set(self._names):
+            raise ValueError(f"Unknown parameter {name!r}. {suggestion(name, self._names)}")
+        figure, axes = panels(len(shown), height=0.9 + 0.28 * len(self), share_y=True)
+        for name, axis in zip(shown, axes, strict=True):
+            for row, fit in enumerate(self.values()):
+                axis.plot(fit.conf_int().loc[name], [row, row], color=f"C{row}")
+                axis.plot(fit.params[name], row, "o", color=f"C{row}")
+            axis.set_yticks(range(len(self)), [literal(label) for label in self])
+            axis.set(title=literal(name), ylim=(len(self) - 0.5, -0.5))
+            axis.locator_params(axis="x", nbins=4)
+        figure.supxlabel("Estimate and 95% interval", fontsize="medium")
+        return figure
+
+
+def run_comparison(model: Any, plans: dict[str, dict[str, Any]], seed: int) -> Comparison:
+    results, failures = {}, {}
+    for label, options in plans.items():
+        try:
+            results[label] = model.fit(**{"seed": seed, **options})
+        except EstimationError as error:
+            failures[label] = error
+    if not results:
+        raise next(iter(failures.values()))
+    for label, failure in failures.items():
+        warn(f"{label} failed: {failure}")
+    return Comparison(model.param_names, results, failures)

@@ -1,0 +1,65 @@
+"""Everything that a fit found, as plain data."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.problem import Estimate, Problem
+from unnormstat.core.version import VERSION
+
+
+@dataclass
+class Record:
+    method: str
+    #: Every parameter; ``free`` marks those that were estimated and are finite.
+    params: Array
+    free: Array
+    #: Of the free parameters.
+    covariance: Array | None
+    mcse: Array
+    cov_type: str
+    converged: bool
+    cautions: list[str]
+    details: dict[str, Any]
+    history: pd.DataFrame
+    #: Options for ``fit`` that repeat this one, seed included.
+    settings: dict[str, Any]
+    seconds: float
+    version: str = VERSION
+    #: The log-likelihood and its Monte Carlo error, once they are known.
+    log_likelihood: tuple[float, float] | None = None
+
+
+def history_table(problem: Problem) -> pd.DataFrame:
+    names = problem.parameters.names
+    values = np.reshape([values for values, _ in problem.history], (-1, len(names)))
+    facts = pd.DataFrame([facts for _, facts in problem.history])
+    return pd.concat([facts, pd.DataFrame(values, columns=names)], axis=1).rename_axis("step")
+
+
+def record_fit(
+    problem: Problem, estimate: Estimate, method: str, options: dict[str, Any]
+) -> Record:
+    settings = {
+        "seed": problem.streams.seed,
+        "mc_tol": problem.mc_tol,
+        "cov_type": problem.cov_type,
+        "ridge": problem.ridge,
+    }
+    return Record(
+        method=method,
+        params=problem.parameters.full(estimate.theta),
+        free=problem.parameters.free,
+        covariance=estimate.covariance,
+        mcse=np.full(len(estimate.theta), estimate.mcse),
+        cov_type=estimate.cov_type,
+        converged=estimate.converged,
+        cautions=estimate.cautions,
+        details=estimate.details,
+        history=history_table(problem),
+        settings=settings | options,
+        seconds=problem.runner.seconds,
+    )

@@ -1,0 +1,213 @@
+"""The result of a fit, built on statsmodels' results class."""
+
+from types import SimpleNamespace
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
+from statsmodels.base.model import LikelihoodModelResults
+from statsmodels.formula._manager import FormulaManager
+from statsmodels.iolib.summary import Summary
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import quoted
+from unnormstat.results.record import Record
+from unnormstat.results.summary import build_summary
+
+# Operations that summary() may spend on a log-likelihood that nobody asked for.
+_INSTANT = 1e9
+
+
+class Results(LikelihoodModelResults):
+    """Estimates with their standard errors, as ``fit`` returns them.
+
+    An offset or an infinite coefficient keeps its place in ``params``, with NaN in ``bse``.
+    """
+
+    use_t = False
+
+    def __init__(self, model: Any, record: Record) -> None:
+        self.model, self._record = model, record
+
+    def _series(self, values: Array) -> pd.Series:
+        return pd.Series(values, index=self.model.param_names, copy=True)
+
+    def _spread(self, of_free: Array) -> pd.Series:
+        values = np.full(len(self._record.params), np.nan)
+        values[self._record.free] = of_free
+        return self._series(values)
+
+    @property
+    def _covariance(self) -> Array:
+        record = self._record
+        if record.covariance is None:
+            return np.full((len(record.mcse),) * 2, np.nan)
+        return record.covariance
+
+    @property
+    def params(self) -> pd.Series:
+        """The estimates."""
+        return self._series(self._record.params)
+
+    @property
+    def bse(self) -> pd.Series:
+        """The standard errors, Monte Carlo error included."""
+        return self._spread(np.sqrt(np.diag(self._covariance)))
+
+    @property
+    def mcse(self) -> pd.Series:
+        """The Monte Carlo errors: how much the estimates vary from seed to seed."""
+        return self._spread(self._record.mcse)
+
+    @property
+    def tvalues(self) -> pd.Series:
+        """Each estimate over its standard error."""
+        return self.params / self.bse
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """Two-sided p-values from the normal distribution."""
+        return self._series(2 * ndtr(-np.abs(self.tvalues.to_numpy())))
+
+    @property
+    def method(self) -> str:
+        """The estimator that ran; ``"mle"`` has become ``"exact"`` or ``"mcmcmle"``."""
+        return self._record.method
+
+    @property
+    def cov_type(self) -> str:
+        """The recipe behind the standard errors."""
+        return self._record.cov_type
+
+    @property
+    def converged(self) -> bool:
+        """Whether the free, finite coefficients solve their estimating equations."""
+        return self._record.converged
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """The iterates, a row for each step."""
+        return self._record.history.copy()
+
+    @property
+    def nobs(self) -> int:
+        """The observed free dyads, sites or rows."""
+        return self.model._nobs
+
+    @property
+    def df_model(self) -> int:
+        """The number of estimated parameters: infinite ones count, and offsets do not."""
+        return int(self.model._parameters.free.sum())
+
+    @property
+    def df_resid(self) -> int:
+        return self.nobs - self.df_model
+
+    def _log_likelihood(self) -> tuple[float, float]:
+        record = self._record
+        if record.log_likelihood is None:
+            # A seed of its own keeps this error independent of the estimate's.
+            found = self.model._log_likelihood(record.params, record.settings["seed"] + 1)
+            record.log_likelihood = found.value, found.mcse
+        return record.log_likelihood
+
+    @property
+    def _has_instant_llf(self) -> bool:
+        family = self.model._family
+        is_known = self._record.log_likelihood is not None
+        return is_known or family.is_independent() or family.is_cheap_exactly(_INSTANT)
+
+    @property
+    def llf(self) -> float:
+        """The true log-likelihood at ``params``, whatever the method. Computed on first use."""
+        return self._log_likelihood()[0]
+
+    @property
+    def llf_mcse(self) -> float:
+        """The Monte Carlo error of ``llf``; 0 when it is exact."""
+        return self._log_likelihood()[1]
+
+    @property
+    def aic(self) -> float:
+        return -2 * self.llf + 2 * self.df_model
+
+    @property
+    def bic(self) -> float:
+        return -2 * self.llf + float(np.log(self.nobs)) * self.df_model
+
+    def cov_params(self, r_matrix: Any = None, column: Any = None) -> Any:
+        """The covariance of the estimates, of those in ``column``, or of ``r_matrix`` @ params."""
+        if r_matrix is not None:
+            matrix = self._on_free(np.atleast_2d(r_matrix))[0]
+            return matrix @ self._covariance @ matrix.T
+        names, free = self.model.param_names, self._record.free
+        full = np.full((len(names),) * 2, np.nan)
+        full[np.ix_(free, free)] = self._covariance
+        table = pd.DataFrame(full, index=names, columns=names)
+        if column is None:
+            return table
+        is_named = isinstance(np.ravel(column)[0], str)
+        return (table.loc if is_named else table.iloc)[column, column]
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Wald intervals at level 1 − ``alpha``."""
+        if not 0 < alpha < 1:
+            raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}.")
+        margin = ndtri(1 - alpha / 2) * self.bse
+        return pd.DataFrame({0: self.params - margin, 1: self.params + margin})
+
+    def _on_free(self, hypotheses: Any) -> tuple[Array, Array]:
+        """Hypotheses in any of statsmodels' forms, as Rθ = q on the free parameters."""
+        names, free = self.model.param_names, self._record.free
+        constraints = FormulaManager().get_linear_constraints(hypotheses, names)
+        matrix = np.asarray(constraints.constraint_matrix)
+        if (is_misused := matrix.any(axis=0) & ~free).any():
+            raise ValueError(
+                f"{quoted(np.array(names)[is_misused])} is fixed or infinite, so it has no "
+                "standard error to test with."
+            )
+        return matrix[:, free], np.ravel(constraints.constraint_values)
+
+    def _free_block(self) -> LikelihoodModelResults:
+        """A plain statsmodels result, since one NaN would spoil every test."""
+        if self._record.covariance is None:
+            raise ValueError("This fit has no standard errors; its summary says why.")
+        names = list(np.array(self.model.param_names)[self._record.free])
+        model = SimpleNamespace(data=SimpleNamespace(cov_names=names, param_names=names))
+        block = LikelihoodModelResults(
+            model, self._record.params[self._record.free], self._covariance
+        )
+        block.df_resid = self.df_resid
+        return block
+
+    def t_test(self, r_matrix: Any) -> Any:
+        """Test each linear hypothesis, given as a matrix or as text such as ``"a = b"``."""
+        return self._free_block().t_test(self._on_free(r_matrix), use_t=False)
+
+    def wald_test(self, r_matrix: Any, *, scalar: bool = True) -> Any:
+        """Test linear hypotheses jointly, with a chi-squared statistic."""
+        return self._free_block().wald_test(self._on_free(r_matrix), use_f=False, scalar=scalar)
+
+    def summary(self, *, alpha: float = 0.05) -> Summary:
+        """A table of the fit. It shows a slow log-likelihood only once ``llf`` has been read."""
+        return build_summary(self, alpha)
+
+    def simulate(self, n: int = 1, **options: Any) -> Any:
+        """Draw from the fitted model; the options are those of the model's ``simulate``."""
+        return self.model.simulate(self._record.params, n, **options)
+
+    def __repr__(self) -> str:
+        state = "" if self.converged else ", not converged"
+        return f"<Results of {self.method} for {type(self.model).__name__}{state}; see summary()>"
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        """Not available: statsmodels offers this for regression models only."""
+        raise NotImplementedError(
+            "statsmodels offers this method for regression models only. For hypotheses use "
+            "t_test or wald_test, and for the covariance cov_params."
+        )
+
+    f_test = t_test_pairwise = wald_test_terms = _refuse
+    initialize = normalized_cov_params = remove_data = _refuse
+    predict = save = load = _refuse

@@ -1,0 +1,1 @@
+"""Ising models: fields on lattices and graphs, and tables of binary items."""

@@ -1,0 +1,205 @@
+"""An ERGM as an exponential family. A state is the sorted site numbers of its ties."""
+
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import RunawayError
+from unnormstat.core.family import Chain, States
+from unnormstat.ergm.dyads import Dyads
+from unnormstat.ergm.sampler import metropolis_hastings, odds_at
+from unnormstat.ergm.sites import nodes_of
+from unnormstat.ergm.strata import stratify
+from unnormstat.ergm.system import GraphSystem, Odds, TermTable, term_table
+from unnormstat.ergm.terms.base import Block, Dependent
+from unnormstat.ergm.ties import COUNT, OVERFLOWED, no_ties
+from unnormstat.sampling import kernels
+from unnormstat.sampling.binary import NO_SITES, SWEEPS, BinaryFamily, starts_of
+
+# With fewer dyads than this, listing them all is quicker than stratifying.
+_FEW_DYADS = 5000
+
+
+class GraphFamily(BinaryFamily):
+    remedy = (
+        "Replace triangle, ttriple and kstar terms with gwesp and gwdegree, lower their decays, "
+        "or add attribute terms that explain the clustering."
+    )
+
+    def __init__(
+        self, blocks: Sequence[Block], dyads: Dyads, data: States, hidden: dict[int, Array]
+    ) -> None:
+        self.blocks, self.dyads, self.hidden = blocks, dyads, hidden
+        self.data = [np.setdiff1d(ties, hidden.get(k, NO_SITES)) for k, ties in enumerate(data)]
+        self.dependents = [block for block in blocks if isinstance(block, Dependent)]
+        widths = [len(block.names) for block in blocks]
+        self.dependent = np.repeat([isinstance(block, Dependent) for block in blocks], widths)
+        self._columns = np.flatnonzero(~self.dependent), np.flatnonzero(self.dependent)
+        self.n_sites = int(dyads.counts.sum())
+        self.sweep_size = min(self.n_sites, 2 * len(self.data[0]) + dyads.n)
+        self._odds: tuple[bytes, Odds] | None = None
+
+    def with_data(self, data: States, hidden: dict[int, Array]) -> "GraphFamily":
+        return GraphFamily(self.blocks, self.dyads, data, hidden)
+
+    def __getstate__(self) -> dict[str, Any]:
+        # The addresses of compiled terms mean nothing in another process.
+        return {name: value for name, value in vars(self).items() if name != "_terms"}
+
+    @cached_property
+    def _terms(self) -> TermTable:
+        return term_table(self.dependents, self.dyads.n)
+
+    @cached_property
+    def _empty(self) -> Array:
+        empty = np.zeros(len(self.dependent))
+        empty[self.dependent] = [x for b in self.dependents for x in np.full(len(b.names), b.empty)]
+        return empty
+
+    def empty_summary(self) -> Array:
+        return self._empty
+
+    @property
+    def units(self) -> Array:
+        """The smallest step of each statistic."""
+        sizes, units = np.abs(self.dyads.kinds.values), np.ones(len(self.dependent))
+        units[~self.dependent] = np.min(sizes, axis=0, where=sizes > 0, initial=np.inf)
+        return np.where(np.isfinite(units), units, 1.0)
+
+    def all_sites(self) -> Array:
+        return self.dyads.free_sites
+
+    def on_sites(self, states: States) -> tuple[Array, Array]:
+        return np.concatenate(list(states)), starts_of(states)
+
+    @cached_property
+    def share_on(self) -> float:
+        return float(self.dyads.are_free(self.data[0]).sum() / self.n_sites)
+
+    def room_for(self, ties: Array) -> tuple[int, int]:
+        """Ample room for graphs like this one: partners for a node, and ties in all."""
+        busiest = np.bincount(np.concatenate(nodes_of(ties)), minlength=1).max()
+        return 2 * int(busiest) + 32, 4 * len(ties) + 1000
+
+    @cached_property
+    def _usual_room(self) -> tuple[int, int]:
+        return self.room_for(self.data[0])
+
+    def system(
+        self, eta: Array, free: Array = NO_SITES, room: tuple[int, int] | None = None
+    ) -> GraphSystem:
+        dyads, odds = self.dyads, self._odds
+        if odds is None or odds[0] != eta.tobytes():
+            odds = eta.tobytes(), odds_at(dyads, eta[~self.dependent], eta[self.dependent])
+            self._odds = odds
+        most_partners, most_ties = room or self._usual_room
+        ties = no_ties(
+            dyads.n, dyads.is_directed, min(most_partners, dyads.n), min(most_ties, dyads.n**2)
+        )
+        change = np.zeros(len(self._columns[1]))
+        model = dyads.kinds, dyads.uniform_choice, self._terms, odds[1], *self._columns
+        return GraphSystem(self._empty.copy(), free, ties, *model, change)
+
+    def loaded_system(
+        self, eta: Array, state: Array, free: Array, room: tuple[int, int] | None = None
+    ) -> GraphSystem:
+        system = self.system(eta, free, room or self.room_for(state))
+        kernels.summarize(system, *self.on_sites([state]), self._empty, self.new_summaries(1))
+        return system
+
+    def run(self, eta: Array, task: Callable[[GraphSystem], None]) -> None:
+        room = self._usual_room
+        while True:
+            task(system := self.system(eta, room=room))
+            if not system.ties.status[OVERFLOWED]:
+                return
+            room = _more_room(system)
+
+    def chain(
+        self,
+        eta: Array,
+        state: Array,
+        stream: Array,
+        *,
+        sampler: str = "auto",
+        sites: Array | None = None,
+        guarded: bool = False,
+    ) -> Chain:
+        if sites is None and sampler != "gibbs":
+            return GraphChain(self, eta, state, stream, None, NO_SITES, guarded)
+        sweeps = SWEEPS["gibbs" if sampler == "auto" else sampler]
+        free = self.all_sites() if sites is None else sites
+        return GraphChain(self, eta, state, stream, sweeps, free, guarded)
+
+    def strata(self, state: Array, hidden: Array) -> tuple[Array, Array]:
+        reaches = [block.reach for block in self.dependents]
+        if None in reaches or self.n_sites < _FEW_DYADS:
+            return super().strata(state, hidden)
+        labels = [block.labels for block in self.dependents if block.labels is not None]
+        uses_degrees = any(block.uses_degrees for block in self.dependents)
+        reach = max([0, *(reach or 0 for reach in reaches)])
+        return stratify(self.dyads, state, hidden, reach, labels, uses_degrees)
+
+    def extremes(self) -> Array:
+        dyads, signs = self.dyads, np.zeros(len(self.dependent))
+        ties = dyads.tally(self.data[0])
+        non_ties = dyads.counts - ties - dyads.tally(self.hidden.get(0, NO_SITES))
+        is_positive, is_negative = dyads.kinds.values > 0, dyads.kinds.values < 0
+        can_fall = is_positive[ties > 0].any(axis=0) | is_negative[non_ties > 0].any(axis=0)
+        can_rise = is_negative[ties > 0].any(axis=0) | is_positive[non_ties > 0].any(axis=0)
+        signs[~self.dependent] = 1.0 * can_fall - can_rise
+        if not self.hidden:
+            is_count = [block.is_count for block in self.dependents for _ in block.names]
+            is_zero = np.abs(self.observed[0, self.dependent]) < 1e-9
+            signs[self.dependent] = np.where(is_zero & np.array(is_count, bool), -1.0, 0.0)
+        return signs
+
+
+def _more_room(system: GraphSystem) -> tuple[int, int]:
+    return 2 * system.ties.net.lists.shape[1], 2 * len(system.ties.sites)
+
+
+class GraphChain(Chain):
+    """Runs the sparse sampler, or a scan by ``sweeps``, and makes more room when it runs out."""
+
+    def __init__(
+        self,
+        family: GraphFamily,
+        eta: Array,
+        state: Array,
+        stream: Array,
+        sweeps: Callable[..., None] | None,
+        free: Array,
+        guarded: bool,
+    ) -> None:
+        self.family, self.eta, self.stream, self.sweeps = family, eta, stream, sweeps
+        self.system = family.loaded_system(eta, state, free)
+        hidden = len(family.hidden.get(0, NO_SITES)) / family.n_sites
+        self._observed = len(family.data[0])
+        self._most_ties = (4 * self._observed + 1000) / max(1 - hidden, 1e-9) if guarded else np.inf
+
+    def run(self, out: Array, thin: int) -> None:
+        while True:
+            ties = self.system.ties
+            before, stream = ties.sites[: ties.status[COUNT]].copy(), self.stream.copy()
+            if self.sweeps is None:
+                metropolis_hastings(self.system, stream, out, thin * self.family.sweep_size)
+            else:
+                self.sweeps(self.system, stream, out, thin)
+            if ties.status[COUNT] >= self._most_ties:
+                raise RunawayError(
+                    f"A chain ran away to dense networks: {ties.status[COUNT]:,} ties and rising, "
+                    f"against {self._observed:,} observed."
+                )
+            if not ties.status[OVERFLOWED]:
+                self.stream[:] = stream
+                return
+            room = _more_room(self.system)
+            self.system = self.family.loaded_system(self.eta, before, self.system.free, room)
+
+    def state(self) -> Array:
+        ties = self.system.ties
+        return np.sort(ties.sites[: ties.status[COUNT]])

@@ -1,0 +1,124 @@
+"""From a formula to its statistics and parameters."""
+
+import inspect
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DataError, FormulaError, quoted, suggestion
+from unnormstat.core.parameters import Curve, Parameters
+from unnormstat.ergm.arguments import as_list, value_of
+from unnormstat.ergm.network import Network
+from unnormstat.ergm.syntax import Node, parse
+from unnormstat.ergm.terms.base import Block, Dependent
+from unnormstat.ergm.terms.catalogue import TERMS
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One term of a formula, bound to a network."""
+
+    block: Block
+    is_offset: bool = False
+
+    def labelled(self, names: list[str]) -> list[str]:
+        return [f"offset({name})" if self.is_offset else name for name in names]
+
+
+def bind_formula(formula: Any, network: Network) -> list[Piece]:
+    if not isinstance(formula, str):
+        raise FormulaError(
+            f"The formula must be text, such as 'edges + triangle', not {formula!r}."
+        )
+    pieces = _pieces(right_side(parse(formula)), network)
+    names = Counter(name for piece in pieces for name in piece.labelled(piece.block.names))
+    if repeats := [name for name, count in names.items() if count > 1]:
+        raise FormulaError(f"The formula has these statistics more than once: {quoted(repeats)}.")
+    return pieces
+
+
+def right_side(tree: Node) -> Node:
+    """Without R's leading ``~``, or ``network ~``."""
+    is_tilde = tree.is_a("unary", "~") or (
+        tree.is_a("binary", "~") and tree.parts[0].kind == "name"
+    )
+    return tree.parts[-1] if is_tilde else tree
+
+
+def _pieces(node: Node, network: Network) -> list[Piece]:
+    if node.is_a("binary", "+"):
+        return [piece for part in node.parts for piece in _pieces(part, network)]
+    if node.is_a("call", "offset"):
+        if len(node.parts) != 1:
+            raise node.error("offset() takes one term. Give its value in offset_coef.")
+        return [replace(piece, is_offset=True) for piece in _pieces(node.parts[0], network)]
+    if node.kind not in ("name", "call"):
+        raise node.error("This is not a term. Write terms such as edges, joined by '+'.")
+    if node.value not in TERMS:
+        raise node.error(f"Unknown term {node.value!r}. {suggestion(node.value, TERMS)}")
+    return [Piece(call(TERMS[node.value], node, network))]
+
+
+def call(builder: Callable[..., Any], node: Node, network: Network) -> Any:
+    """Call a builder with the node's arguments. Its complaints then point at the node."""
+    # R's dotted argument names have underscores in Python, and so do Python's reserved words.
+    parameters = list(inspect.signature(builder).parameters.values())[1:]
+    valid = {parameter.name.rstrip("_").replace("_", "."): parameter for parameter in parameters}
+    arguments = {}
+    for keyword, part in zip(node.keywords, node.parts, strict=True):
+        if keyword is not None:
+            if (key := keyword.rstrip("_").replace("_", ".")) not in valid:
+                raise node.error(
+                    f"{node.value} has no argument {keyword!r}. {suggestion(key, valid)}"
+                )
+            if valid[key].name in arguments:
+                raise part.error(f"{keyword!r} is given twice.")
+            arguments[valid[key].name] = value_of(part)
+    unfilled = [parameter for parameter in parameters if parameter.name not in arguments]
+    for keyword, part in zip(node.keywords, node.parts, strict=True):
+        if keyword is None:
+            if not unfilled or unfilled[0].kind == inspect.Parameter.KEYWORD_ONLY:
+                raise part.error(f"{node.value} takes no further argument without a name.")
+            arguments[unfilled.pop(0).name] = value_of(part)
+    if absent := [p.name.rstrip("_") for p in unfilled if p.default is inspect.Parameter.empty]:
+        raise node.error(f"{node.value} needs the argument {quoted(absent)}.")
+    try:
+        return builder(network, **arguments)
+    except (FormulaError, DataError) as error:
+        raise type(error)(node.pointing(f"In {node.value}: {error}")) from None
+
+
+def parameters_of(pieces: list[Piece], offset_coef: Any, units: Array) -> Parameters:
+    names: list[str] = []
+    values: list[float] = []
+    is_offset: list[bool] = []
+    curves, column = [], 0
+    for piece in pieces:
+        block, width = piece.block, len(piece.block.names)
+        own_names, own_values = block.names, [0.0] * width
+        if isinstance(block, Dependent) and block.decay is not None:
+            curves.append(Curve(len(names), slice(column, column + width), block.decay.weights))
+            own_names, own_values = block.decay.names, [0.0, block.decay.start]
+        names += piece.labelled(own_names)
+        values += own_values
+        is_offset += [piece.is_offset] * len(own_names)
+        column += width
+
+    fixed, start = np.array(is_offset), np.array(values)
+    start[fixed] = _offset_values(offset_coef, list(np.array(names)[fixed]))
+    return Parameters(names, start, ~fixed, np.array(names) != "edges", units, tuple(curves))
+
+
+def _offset_values(offset_coef: Any, names: list[str]) -> Array:
+    try:
+        values = np.array([] if offset_coef is None else as_list(offset_coef), float)
+    except (TypeError, ValueError):
+        values = np.array([np.nan])
+    if values.shape != (len(names),) or np.isnan(values).any():
+        wanted = f"a number for each of {quoted(names)}" if names else "an offset() in the formula"
+        raise FormulaError(f"offset_coef needs {wanted}; it is {offset_coef!r}.")
+    return values

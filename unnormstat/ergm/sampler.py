@@ -1,0 +1,120 @@
+"""Metropolis–Hastings for sparse graphs.
+
+Each step proposes to toggle one dyad, by a move that is reversible on its own:
+
+- *Add or remove.* Either a dyad drawn in proportion to its probability under the
+  dyad-independent terms, or a uniform tie.
+- *Close or open a triad.* From a uniform tie, step on to another partner of one of its ends,
+  and toggle the dyad that would close that path.
+- *Return a tie.* In a directed graph, toggle the reverse of a uniform tie.
+
+The last two reach a dyad by routes that do not depend on its own state, so their proposal ratio
+is only the change in the number of ties to start from.
+"""
+
+import numpy as np
+from scipy.special import expit
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.jit import implements, inlined, kernel, subroutine
+from unnormstat.core.random import below, uniform
+from unnormstat.ergm.adjacency import IN, OUT, degree, has_tie
+from unnormstat.ergm.dyads import Dyads, alias_table, draw_dyad, kind_at
+from unnormstat.ergm.sites import nodes_of
+from unnormstat.ergm.system import GraphSystem, Odds, book, evaluate_absent, ordered
+from unnormstat.ergm.ties import COUNT, OVERFLOWED, Ties, add, drop, hide, show
+from unnormstat.sampling.primitives import advance, copy_into
+
+_TRIAD_SHARE = 0.4
+_RETURN_SHARE = 0.1
+
+
+def odds_at(dyads: Dyads, dyadic_eta: Array, dependent_eta: Array) -> Odds:
+    by_kind = dyads.kinds.values @ dyadic_eta
+    # The floor keeps a tie proposable where only the dependent terms make it likely.
+    chances = np.maximum(expit(by_kind), 1e-12)
+    weights = dyads.counts * chances
+    gain = by_kind - np.log(chances / weights.sum())
+    return Odds(dependent_eta, by_kind, alias_table(weights), gain)
+
+
+@inlined
+def _triad_dyad(ties: Ties, start: int, centre: int, stream: Array) -> tuple[int, int]:
+    """``start`` and a uniform partner of ``centre``, which may be ``start`` again."""
+    net = ties.net
+    outward = degree(net, centre, OUT)
+    if not net.inward:
+        # Skip over start, by giving its turn to the last in the list.
+        other = net.lists[np.uint64(centre), np.uint64(below(stream, outward - 1))]
+        return start, net.lists[
+            np.uint64(centre), np.uint64(outward - 1)
+        ] if other == start else other
+    pick = below(stream, outward + degree(net, centre, IN))
+    if pick < outward:
+        return start, net.lists[np.uint64(centre), np.uint64(pick)]
+    return start, net.lists[np.uint64(centre + net.inward), np.uint64(pick - outward)]
+
+
+@inlined
+def _step(system: GraphSystem, stream: Array) -> None:
+    ties, net = system.ties, system.ties.net
+    count, move = ties.status[COUNT], uniform(stream)
+    local_share = _TRIAD_SHARE + (_RETURN_SHARE if net.inward else 0.0)
+    is_local = move < local_share
+    if move >= (1.0 + local_share) / 2:
+        tail, head, kind = draw_dyad(system.kinds, system.odds.proposal, stream)
+        if has_tie(net, tail, head):
+            return
+        is_tie = False
+    elif count == 0:
+        return
+    else:
+        end = below(stream, 2 * count)
+        tail, head = nodes_of(ties.sites[np.uint64(end >> 1)])
+        if move < _TRIAD_SHARE:
+            start, centre = (tail, head) if end & 1 else (head, tail)
+            tail, head = _triad_dyad(ties, start, centre, stream)
+        elif is_local:
+            tail, head = head, tail
+        kind = kind_at(system.kinds, tail, head)
+        if tail == head or kind < 0 or not system.kinds.is_free[np.uint64(kind)]:
+            return
+        is_tie = has_tie(net, tail, head)
+
+    tail, head = ordered(net, tail, head)
+    place = hide(ties, tail, head) if is_tie else 0
+    # The Metropolis–Hastings ratio for adding the tie, to a graph with this many others.
+    others, log_ratio = count - is_tie, evaluate_absent(system, tail, head)
+    if is_local:
+        ratio = np.exp(log_ratio + system.odds.by_kind[np.uint64(kind)]) * others / (others + 1)
+    else:
+        ratio = np.exp(log_ratio + system.odds.proposal_gain[np.uint64(kind)]) / (others + 1)
+    if not is_tie:
+        if uniform(stream) < ratio:
+            add(ties, tail, head)
+            book(system, kind, 1.0)
+    elif uniform(stream) * ratio < 1.0:
+        drop(ties, place)
+        book(system, kind, -1.0)
+    else:
+        show(ties, tail, head, place)
+
+
+@subroutine
+def _steps(system: GraphSystem, steps: int, stream: Array) -> None:
+    for _ in range(steps):
+        _step(system, stream)
+        if system.ties.status[OVERFLOWED]:
+            return
+
+
+@implements(advance, GraphSystem)
+def _advance(system: GraphSystem, steps: int, stream: Array) -> None:
+    _steps(system, steps, stream)
+
+
+@kernel
+def metropolis_hastings(system: GraphSystem, stream: Array, out: Array, steps: int) -> None:
+    for draw in range(len(out)):
+        _steps(system, steps, stream)
+        copy_into(system.summary, out[draw])

@@ -1,0 +1,161 @@
+"""Reads the text of a formula into a tree, by R's rules of precedence. Nothing is evaluated."""
+
+import re
+from dataclasses import dataclass
+
+from unnormstat.core.errors import FormulaError
+
+MAX_LENGTH = 20_000
+MAX_DEPTH = 50
+
+_TOKEN = re.compile(
+    r"""\s*(?:\#[^\n]*\s*)*(?:
+        (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?)
+      | (?P<name>(?:[^\W\d]|\.)[\w.]*|`[^`]+`)
+      | (?P<text>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")
+      | (?P<symbol>\*\*|[=!<>]=|[-+*/^:~(),=<>!&|\[\]])
+      | (?P<end>\Z)
+      | (?P<stray>\S))""",
+    re.VERBOSE | re.DOTALL,
+)
+_BINARY = {"~": 1, "|": 2, "&": 3, "+": 6, "-": 6, "*": 7, "/": 7, ":": 8, "^": 10, "**": 10}
+_BINARY |= dict.fromkeys(("==", "!=", "<", ">", "<=", ">="), 5)
+_UNARY = {"~": 1, "!": 4, "-": 9, "+": 9}
+
+
+@dataclass(frozen=True)
+class Node:
+    """``kind`` is number, text, name, call, unary or binary.
+
+    ``value`` is the literal, name or operator. A call's ``keywords`` run beside its ``parts``,
+    with None for a positional argument. A chain of ``+`` is one node with many parts.
+    """
+
+    kind: str
+    value: str
+    source: str
+    start: int
+    stop: int
+    parts: tuple["Node", ...] = ()
+    keywords: tuple[str | None, ...] = ()
+
+    @property
+    def text(self) -> str:
+        return self.source[self.start : self.stop]
+
+    def is_a(self, kind: str, *values: str) -> bool:
+        return self.kind == kind and (not values or self.value in values)
+
+    def pointing(self, message: str) -> str:
+        """The message, followed by the formula with this part underlined."""
+        first = max(0, self.start - 40)
+        shown = re.sub(r"\s", " ", self.source[first : first + 100])
+        marks = "^" * max(1, min(self.stop, first + 100) - self.start)
+        return f"{message}\n    {shown}\n    {' ' * (self.start - first)}{marks}"
+
+    def error(self, message: str) -> FormulaError:
+        return FormulaError(self.pointing(message))
+
+
+def parse(source: str) -> Node:
+    if len(source) > MAX_LENGTH:
+        raise FormulaError(
+            f"The formula has {len(source):,} characters; the limit is {MAX_LENGTH:,}."
+        )
+    parser = _Parser(source)
+    tree = parser.expression(0, 0)
+    if parser.next.kind != "end":
+        raise parser.next.error(f"Unexpected {parser.next.text!r}. Join terms with '+'.")
+    return tree
+
+
+class _Parser:
+    def __init__(self, source: str) -> None:
+        self.source, self.position = source, 0
+        self.tokens: list[Node] = []
+        while not self.tokens or self.tokens[-1].kind != "end":
+            match = _TOKEN.match(source, self.tokens[-1].stop if self.tokens else 0)
+            assert match is not None
+            kind = str(match.lastgroup)
+            token = Node(kind, match[kind], source, *match.span(kind))
+            if kind == "stray":
+                is_quote = token.value in "'\"`"
+                raise token.error(
+                    "This quote is never closed." if is_quote else "Unexpected character."
+                )
+            self.tokens.append(token)
+
+    @property
+    def next(self) -> Node:
+        return self.tokens[self.position]
+
+    def take(self) -> Node:
+        token = self.next
+        self.position += token.kind != "end"
+        return token
+
+    def node(self, kind: str, value: str, first: Node, *parts: Node) -> Node:
+        return Node(
+            kind, value, self.source, first.start, self.tokens[self.position - 1].stop, parts
+        )
+
+    def expression(self, binding: int, depth: int) -> Node:
+        """Read for as long as the operators bind tighter than ``binding``."""
+        first, left = self.next, self.operand(depth)
+        while self.next.kind == "symbol" and _BINARY.get(self.next.value, 0) > binding:
+            operator = self.take().value.replace("**", "^")
+            right = self.expression(_BINARY[operator] - (operator == "^"), depth + 1)
+            is_chain = operator == "+" and left.is_a("binary", "+")
+            depth += not is_chain
+            left = self.node(
+                "binary", operator, first, *(left.parts if is_chain else [left]), right
+            )
+        return left
+
+    def operand(self, depth: int) -> Node:
+        token = self.take()
+        if depth > MAX_DEPTH:
+            raise token.error(f"The formula is nested more than {MAX_DEPTH} deep.")
+        if token.kind == "number":
+            return self.node("number", token.value.removesuffix("L"), token)
+        if token.kind == "text":
+            return self.node("text", re.sub(r"\\(.)", r"\1", token.value[1:-1]), token)
+        if token.kind == "name":
+            if self.next.is_a("symbol", "("):
+                return self.call(token.value.strip("`"), token, self.take(), depth)
+            return self.node("name", token.value.strip("`"), token)
+        if token.is_a("symbol", "["):
+            return self.call("c", token, token, depth)
+        if token.is_a("symbol", "("):
+            inner = self.expression(0, depth + 1)
+            self.close(token)
+            return inner
+        if token.is_a("symbol", *_UNARY):
+            return self.node(
+                "unary", token.value, token, self.expression(_UNARY[token.value], depth + 1)
+            )
+        found = "the formula ends" if token.kind == "end" else f"there is {token.text!r}"
+        raise token.error(f"A term or value is expected here, but {found}.")
+
+    def call(self, name: str, first: Node, opening: Node, depth: int) -> Node:
+        parts, keywords = [], []
+        while not self.next.is_a("symbol", ")", "]") and self.next.kind != "end":
+            is_named = self.next.kind == "name" and self.tokens[self.position + 1].is_a(
+                "symbol", "="
+            )
+            keywords.append(self.next.value if is_named else None)
+            self.position += 2 * is_named
+            parts.append(self.expression(0, depth + 1))
+            if not self.next.is_a("symbol", ","):
+                break
+            self.take()
+        stop = self.close(opening).stop
+        return Node("call", name, self.source, first.start, stop, tuple(parts), tuple(keywords))
+
+    def close(self, opening: Node) -> Node:
+        closing = {"(": ")", "[": "]"}[opening.value]
+        if self.next.kind == "end":
+            raise opening.error(f"This {opening.value!r} is never closed.")
+        if not self.next.is_a("symbol", closing):
+            raise self.next.error(f"Expected ',' or {closing!r} here.")
+        return self.take()

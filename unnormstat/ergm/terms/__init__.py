@@ -1,0 +1,1 @@
+"""The terms of a formula: a file for each family."""

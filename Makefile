@@ -1,0 +1,18 @@
+# Each target sets up its own virtual environment, so a fresh machine needs only Python 3.11+.
+PYTHON ?= python3
+
+.PHONY: demo test
+
+demo: .venv-demo/ready
+	.venv-demo/bin/python vignettes/demo.py
+
+test: .venv-test/ready
+	.venv-test/bin/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
+
+.venv-demo/ready: EXTRAS =
+.venv-test/ready: EXTRAS = [test]
+
+.venv-%/ready: setup.cfg pyproject.toml
+	$(PYTHON) -m venv .venv-$*
+	.venv-$*/bin/python -m pip install --quiet --editable ".$(EXTRAS)"
+	touch $@

@@ -4,7 +4,7 @@ import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from contextlib import closing
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -47,6 +47,9 @@ class Model(ABC):
     of an observation and the family's.
     """
 
+    #: A model whose results have methods of their own names a subclass here.
+    _results_type: ClassVar[type[Results]] = Results
+
     def __init__(self, family: Family, parameters: Parameters) -> None:
         self._family, self._parameters = family, parameters
 
@@ -66,6 +69,22 @@ class Model(ABC):
     @abstractmethod
     def _describe(self) -> dict[str, Any]:
         """Facts about the data, for the head of a summary."""
+
+    @abstractmethod
+    def _arguments(self) -> dict[str, Any]:
+        """Keyword arguments from which the constructor builds this same model, for saving."""
+
+    def _features(self, states: States) -> dict[str, pd.DataFrame]:
+        """What ``gof`` compares besides T: by title, a table of one data set's features.
+
+        ``states`` is one complete data set. A table has one row. Its columns are named by
+        ``columns.name``, and one that some data sets lack counts there as zero.
+        """
+        return {}
+
+    def _predict(self, params: Array, data: Any, seed: Seed) -> Any:
+        """Conditional probabilities at ``params``, for the model's own data if ``data`` is None."""
+        raise NotImplementedError(f"{type(self).__name__} has no predictions; use simulate().")
 
     def _notes(self) -> list[str]:
         """Sentences for the foot of a summary."""
@@ -250,7 +269,7 @@ class Model(ABC):
             runner.close()
         for caution in estimate.cautions:
             warn(caution, UserWarning if estimate.converged else ConvergenceWarning)
-        return Results(self, record_fit(problem, estimate, chosen, options))
+        return self._results_type(self, record_fit(problem, estimate, chosen, options))
 
     def _check_method(self, method: str, options: Mapping[str, Any]) -> str:
         own = {name: value for name, value in options.items() if name not in _FIT_OPTIONS}

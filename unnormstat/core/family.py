@@ -38,6 +38,18 @@ class Exact:
     completions: Normalizer | None = None
 
 
+class Noise(ABC):
+    """A distribution that is easy to sample, for noise-contrastive estimation."""
+
+    @abstractmethod
+    def sample(self, n: int, rng: np.random.Generator) -> States:
+        """Independent draws, all within the family's support."""
+
+    @abstractmethod
+    def log_density(self, states: States) -> Array:
+        """The log density of each state, up to a constant."""
+
+
 class Unsupported(ValueError):
     """The model cannot do what a method needs. The message says why."""
 
@@ -58,6 +70,9 @@ class Family(ABC):
     sweep_size: int
 
     samplers: ClassVar[tuple[str, ...]] = ("gibbs", "metropolis")
+    #: The default perturbation of energy discrepancy, and the name of ``simple_noise``.
+    perturbation: ClassVar[str] = "bernoulli"
+    noise: ClassVar[str] = "bernoulli"
     #: What to try when the model is degenerate.
     remedy: ClassVar[str] = "Remove or replace those terms."
 
@@ -114,6 +129,14 @@ class Family(ABC):
         Returns their summaries halfway and at the end, ordered by state.
         """
         raise Unsupported("this model has no reversible sampler")
+
+    def simple_noise(self) -> Noise:
+        """A plain distribution that roughly matches the data."""
+        raise Unsupported("this model has no simple noise distribution")
+
+    def log_base(self, states: States) -> Array:
+        """The part of each state's log density that has no parameter."""
+        return np.zeros(len(states))
 
     def exact(self) -> Exact:
         raise Unsupported("this model has no exact likelihood")

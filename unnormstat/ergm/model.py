@@ -124,5 +124,15 @@ class ERGM(Model):
             facts["Unobserved dyads"] = self._family.n_sites - self._nobs
         return facts
 
+    def _arguments(self) -> dict[str, Any]:
+        network, family, parameters = self._network, self._family, self._parameters
+        return {
+            "network": network.graph(family.data[0]),
+            "formula": self._formula,
+            "offset_coef": parameters.values[~parameters.free].tolist(),
+            "covariates": network.covariates,
+            "missing_dyads": network.pairs(family.hidden[0]) if family.hidden else None,
+        }
+
     def _notes(self) -> list[str]:
         return list(dict.fromkeys(self._network.notes))

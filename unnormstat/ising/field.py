@@ -12,7 +12,7 @@ from unnormstat.core.family import States
 from unnormstat.core.parameters import Parameters
 from unnormstat.ising.field_family import FieldFamily
 from unnormstat.ising.sites import Grid, SiteGraph
-from unnormstat.ising.values import as_numbers, check_binary, levels_of, split_hidden
+from unnormstat.ising.values import as_numbers, check_binary, levels_of, split_hidden, with_gaps
 from unnormstat.model import Model
 
 
@@ -100,12 +100,27 @@ class Ising(Model):
         return split_hidden(values)
 
     def _decode(self, states: States) -> Array:
-        values, exists = self._levels.decode(np.asarray(states)), self._grid.exists
+        return self._on_grid(self._levels.decode(np.asarray(states)))
+
+    def _on_grid(self, values: Array) -> Array:
+        exists = self._grid.exists
         if exists.all():
             return values.reshape(len(values), *exists.shape)
         fields = np.full((len(values), *exists.shape), np.nan)
         fields[:, exists] = values
         return fields
+
+    def _arguments(self) -> dict[str, Any]:
+        grid, family = self._grid, self._family
+        covariates = self._on_grid(family.graph.design.T[1:])
+        return {
+            "data": self._on_grid(with_gaps(self._levels.decode(family.data), family.hidden)),
+            "neighbors": grid.neighbors,
+            "boundary": "periodic" if grid.is_periodic else "free",
+            "anisotropic": grid.is_anisotropic,
+            "exog": dict(zip(self.param_names[1:], covariates, strict=False)),
+            "mask": grid.exists,
+        }
 
     def _describe(self) -> dict[str, Any]:
         grid, family = self._grid, self._family

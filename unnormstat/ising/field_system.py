@@ -2,8 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
 from unnormstat.core.arrays import Array
 from unnormstat.core.jit import implements, inlined, kernel
 from unnormstat.sampling.primitives import count_flip, log_odds

@@ -12,7 +12,14 @@ from unnormstat.core.family import States
 from unnormstat.core.parameters import Parameters
 from unnormstat.ising.pair_family import PairFamily
 from unnormstat.ising.pair_rows import Pairs
-from unnormstat.ising.values import Levels, as_numbers, check_binary, levels_of, split_hidden
+from unnormstat.ising.values import (
+    Levels,
+    as_numbers,
+    check_binary,
+    levels_of,
+    split_hidden,
+    with_gaps,
+)
 from unnormstat.model import Model
 
 
@@ -80,6 +87,15 @@ class PairwiseIsing(Model):
 
     def _decode(self, states: States) -> pd.DataFrame:
         return pd.DataFrame(self._levels.decode(np.asarray(states)), columns=self._columns)
+
+    def _arguments(self) -> dict[str, Any]:
+        family, columns, pairs = self._family, self._columns, self._family.pairs
+        values = with_gaps(self._levels.decode(family.data), family.hidden)
+        return {
+            "data": pd.DataFrame(values, columns=columns),
+            "graph": nx.Graph(zip(columns[pairs.first], columns[pairs.second], strict=True)),
+            "coding": "pm1" if pairs.off else "01",
+        }
 
     def _describe(self) -> dict[str, Any]:
         family = self._family

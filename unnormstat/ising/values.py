@@ -68,6 +68,11 @@ def split_hidden(numbers: Array) -> tuple[Array, dict[int, Array]]:
     return states, {int(k): np.flatnonzero(is_hidden[k]) for k in incomplete}
 
 
+def with_gaps(values: Array, hidden: dict[int, Array]) -> Array:
+    """Rows of values with NaN at the unobserved sites."""
+    return np.where(observed_mask(values.shape, hidden), values, np.nan) if hidden else values
+
+
 def observed_mask(shape: tuple[int, ...], hidden: dict[int, Array]) -> Array:
     is_observed = np.ones(shape, bool)
     for k, sites in hidden.items():

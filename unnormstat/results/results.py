@@ -10,7 +10,7 @@ from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.formula._manager import FormulaManager
 from statsmodels.iolib.summary import Summary
 
-from unnormstat.core.arrays import Array
+from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import quoted
 from unnormstat.results.record import Record
 from unnormstat.results.summary import build_summary
@@ -197,6 +197,14 @@ class Results(LikelihoodModelResults):
         """Draw from the fitted model; the options are those of the model's ``simulate``."""
         return self.model.simulate(self._record.params, n, **options)
 
+    def predict(self, data: Any = None, *, seed: Seed = None) -> Any:
+        """The probability of each tie, site or answer, given all the others that were observed.
+
+        ``data`` takes the model's form, with NaN where a value is unobserved. The default is
+        the fitted data.
+        """
+        return self.model._predict(self._record.params, data, seed)
+
     def __repr__(self) -> str:
         state = "" if self.converged else ", not converged"
         return f"<Results of {self.method} for {type(self.model).__name__}{state}; see summary()>"
@@ -210,4 +218,4 @@ class Results(LikelihoodModelResults):
 
     f_test = t_test_pairwise = wald_test_terms = _refuse
     initialize = normalized_cov_params = remove_data = _refuse
-    predict = save = load = _refuse
+    save = load = _refuse

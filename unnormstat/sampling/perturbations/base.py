@@ -24,12 +24,20 @@ class Contrasts:
     weights: Array | float = 1.0
 
 
+BY_NAME: dict[str, type["Perturbation"]] = {}
+
+
 class Perturbation(ABC):
     """Draws y ~ q(·|x), and then alternatives to x from r(·|y)."""
 
     name: ClassVar[str]
     #: Whether the draws depend on the pilot parameters, which must then be refined first.
     is_informed: ClassVar[bool] = False
+
+    def __init_subclass__(cls, *, by_name: bool = False) -> None:
+        """With ``by_name``, users can ask for the class's defaults as ``perturbation=name``."""
+        if by_name:
+            BY_NAME[cls.name] = cls
 
     def check(self, family: Family) -> None:
         """Raise ``Unsupported`` if the perturbation does not suit the family."""

@@ -22,7 +22,7 @@ from unnormstat.sampling.primitives import (
 _MOST_FLIPS = 1024
 
 
-class Bernoulli(Perturbation):
+class Bernoulli(Perturbation, by_name=True):
     """Ones flip with probability ε₁ and zeros with ε₀, in both stages.
 
     With ρ the share of ones, ε₀/ε₁ = √(ρ/(1 − ρ)), so that sparse data still lose some ones.

@@ -20,7 +20,7 @@ from unnormstat.sampling.primitives import (
 )
 
 
-class Grid(Perturbation):
+class Grid(Perturbation, by_name=True):
     """y is x with one uniform site flipped, and each alternative is y with one flipped.
 
     In sparse data few such rows touch a one, and only those say much. So half the rows are

@@ -1,0 +1,1 @@
+"""A user's own exponential family, on binary or continuous data."""

@@ -1,0 +1,1 @@
+"""Files to checked tables and graphs, and saved results."""

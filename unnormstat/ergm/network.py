@@ -83,7 +83,8 @@ def check_graph(graph: Any) -> None:
             f"{len(loops)} nodes have self-loops: {quoted(loops)}. Remove them with "
             "graph.remove_edges_from(list(nx.selfloop_edges(graph)))."
         )
-    if repeats := [pair for pair, count in Counter(graph.edges()).items() if count > 1]:
+    listed = Counter(pair for pair in graph.edges())
+    if repeats := [pair for pair, count in listed.items() if count > 1]:
         simple = "DiGraph" if graph.is_directed() else "Graph"
         raise DataError(
             f"{len(repeats)} ties are repeated, such as {quoted(repeats, 3)}. Merge them with "

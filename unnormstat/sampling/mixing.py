@@ -26,3 +26,17 @@ def autocorrelation_times(draws: Array) -> Array:
     pairs = np.minimum.accumulate(correlation[0::2] + correlation[1::2], axis=0)
     times = 2.0 * np.maximum(pairs, 0.0).sum(axis=0) - 1.0
     return np.where(varies, np.maximum(times, 1.0), 1.0)
+
+
+def r_hat(draws: Array) -> Array:
+    """Split R-hat for each column of a (chain, draw, column) array; 1 for a constant column.
+
+    It is near 1 when both halves of every chain have the same mean (Gelman et al. 2013).
+    """
+    n = draws.shape[1] // 2
+    halves = np.concatenate([draws[:, :n], draws[:, -n:]])
+    halves = halves - halves[:1, :1]
+    within = halves.var(axis=1, ddof=1).mean(axis=0)
+    pooled = within * (n - 1) / n + halves.mean(axis=1).var(axis=0, ddof=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.where(pooled > 1e-20, np.sqrt(pooled / within), 1.0)

@@ -54,7 +54,8 @@ def count_pairs(sizes: Array, first: Array, second: Array, is_directed: bool) ->
 class Dyads:
     def __init__(self, network: Network, blocks: Sequence[Dyadic]) -> None:
         self.n, self.is_directed = network.n, network.is_directed
-        node_class = classes_of([x for block in blocks for x in block.attributes], self.n)
+        attributes = [x for block in blocks for x in block.attributes]
+        node_class = classes_of([network.block, network.is_second, *attributes], self.n)
         sizes, width = np.bincount(node_class), sum(len(block.names) for block in blocks)
         if len(sizes) ** 2 * (width + 8) > MAX_TABLE_CELLS * (1 if self.is_directed else 2):
             raise DataError(
@@ -63,8 +64,11 @@ class Dyads:
             )
         members = np.argsort(node_class, kind="stable")
         starts = np.cumsum(sizes) - sizes
-        is_possible = np.ones((len(sizes),) * 2, bool)
+        block_of, is_second = network.block[members[starts]], network.is_second[members[starts]]
+        is_possible = block_of[:, None] == block_of
         np.fill_diagonal(is_possible, sizes > 1)
+        if network.n_first:
+            is_possible &= is_second[:, None] != is_second
         first, second = np.nonzero(is_possible if self.is_directed else np.triu(is_possible))
         of_classes = np.full(is_possible.shape, -1, np.int32)
         if not self.is_directed:

@@ -1,35 +1,86 @@
-"""The user's graphs, checked and numbered."""
+"""The user's graphs, checked and numbered. Several are held as one block-diagonal graph."""
 
-from collections import Counter
+import copy
 from collections.abc import Hashable, Iterable, Mapping
-from numbers import Real
+from dataclasses import dataclass
 from typing import Any
 
 import networkx as nx
 import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted, warn
+from unnormstat.ergm.graphs import MAX_NODES, checked_graph, second_mode, stated_levels
 from unnormstat.ergm.sites import nodes_of, site_of
+
+_MOST_NODES_FOR_MATRICES = 20_000
+
+
+@dataclass(frozen=True)
+class Member:
+    """A node's label in a list of networks, where several may use the same label."""
+
+    block: int
+    label: Hashable
+
+    def __str__(self) -> str:
+        return f"{self.label}.net{self.block}"
+
+    def __repr__(self) -> str:
+        return f"{self.label!r} of network {self.block}"
 
 
 class Network:
     """The nodes of a network, numbered 0 to n − 1, and all that terms may know about them."""
 
-    def __init__(self, graph: Any, covariates: Mapping[str, Any] | None = None) -> None:
-        check_graph(graph)
-        self.is_directed: bool = graph.is_directed()
-        self.labels: list[Hashable] = list(graph)
-        self.node_data: list[dict[Any, Any]] = [dict(graph.nodes[node]) for node in graph]
+    def __init__(
+        self, given: Any, covariates: Mapping[str, Any] | None = None, bipartite: str | None = None
+    ) -> None:
+        self.is_list = isinstance(given, list | tuple)
+        graphs = [checked_graph(graph) for graph in (given if self.is_list else [given])]
+        _check_alike(graphs)
+        self.is_directed: bool = graphs[0].is_directed()
+        self.bipartite = bipartite
+        #: For an attribute that was read as Categorical, its levels in order.
+        self.levels: dict[Any, list[Any]] = {}
+        for graph in graphs:
+            for name, levels in stated_levels(graph).items():
+                self.levels[name] = list(dict.fromkeys([*self.levels.get(name, []), *levels]))
+
+        seconds = [set() if bipartite is None else second_mode(g, bipartite) for g in graphs]
+        nodes = [(k, node) for k, graph in enumerate(graphs) for node in graph]
+        nodes.sort(key=lambda pair: pair[1] in seconds[pair[0]])
+        #: Nodes below this number are of the first mode. It is 0 in a one-mode network.
+        self.n_first = 0 if bipartite is None else len(nodes) - sum(map(len, seconds))
+        #: The position in the list of each node's network.
+        self.block: Array = np.array([k for k, _ in nodes], np.int64)
+        self.labels: list[Hashable] = [Member(*pair) if self.is_list else pair[1] for pair in nodes]
+        self.node_data: list[dict[Any, Any]] = [dict(graphs[k].nodes[node]) for k, node in nodes]
+        self.own_labels = [node for _, node in nodes]
         self.number = {label: k for k, label in enumerate(self.labels)}
+        #: For each network, the number of each of its labels, in the user's order.
+        self.numbers: list[dict[Hashable, int]] = [dict.fromkeys(graph, 0) for graph in graphs]
+        for number, (k, node) in enumerate(nodes):
+            self.numbers[k][node] = number
+        self.ties = self.joined(self.sites(graph.edges(), k) for k, graph in enumerate(graphs))
+        #: The dyads that the graphs themselves mark as unobserved.
+        self.unobserved = self.joined(self.marked_missing(g, k) for k, g in enumerate(graphs))
+
         if not isinstance(covariates, Mapping | None):
             raise DataError("covariates must map each name in the formula to a graph or matrix.")
-        self.covariates = dict(covariates or {})
+        self.given_covariates = copy.deepcopy(dict(covariates or {}))
+        self.covariates = {
+            name: self._stacked(name, value) if self.is_list else value
+            for name, value in self.given_covariates.items()
+        }
         #: Sentences for the summary. Terms add theirs, such as a reference level.
         self.notes: list[str] = []
-        if any(weight not in (None, 1) for *_, weight in graph.edges(data="weight")):
+        if any(w != 1 for graph in graphs for *_, w in graph.edges(data="weight", default=1)):
             self.notes.append("Tie weights were ignored: every edge counts as one tie.")
-        if self.is_directed and graph.number_of_edges() and nx.reciprocity(nx.DiGraph(graph)) == 1:
+        returned = np.isin(site_of(*nodes_of(self.ties)[::-1]), self.ties)
+        if len(returned) and returned.all():
             warn(
                 "Every tie of this directed network is returned. If it is undirected, use nx.Graph."
             )
@@ -38,62 +89,144 @@ class Network:
     def n(self) -> int:
         return len(self.labels)
 
-    def sites(self, pairs: Iterable[tuple[Hashable, Hashable]]) -> Array:
-        """The distinct site numbers of these pairs of labels, in order."""
-        nodes = np.array([(self.number[a], self.number[b]) for a, b in pairs], np.int64)
-        nodes = nodes.reshape(-1, 2) if self.is_directed else np.sort(nodes.reshape(-1, 2))
-        return np.unique(site_of(nodes[:, 0], nodes[:, 1]))
+    @property
+    def is_second(self) -> Array:
+        """Marks the nodes of the second mode; none, in a one-mode network."""
+        return np.arange(self.n) >= (self.n_first or self.n)
 
-    def checked_sites(self, pairs: Any, what: str) -> Array:
+    def each(self, given: Any, what: str) -> list[Any]:
+        """Something that the user gives once for each network, as a list."""
+        if not self.is_list:
+            return [given]
+        if not isinstance(given, list | tuple) or len(given) != len(self.numbers):
+            raise DataError(
+                f"{what} must be a list with an entry for each of the {len(self.numbers)} networks."
+            )
+        return list(given)
+
+    def as_given(self, parts: list[Any]) -> Any:
+        """The reverse of ``each``."""
+        return parts if self.is_list else parts[0]
+
+    @staticmethod
+    def joined(sites: Iterable[Array]) -> Array:
+        return np.sort(np.concatenate(list(sites)))
+
+    def sites_at(self, tails: Array, heads: Array) -> Array:
+        """The site of each pair of node numbers."""
+        if self.is_directed:
+            return site_of(tails, heads)
+        return site_of(np.minimum(tails, heads), np.maximum(tails, heads))
+
+    def sites(self, pairs: Iterable[tuple[Hashable, Hashable]], block: int = 0) -> Array:
+        """The distinct site numbers of these pairs of one network's labels, in order."""
+        number = self.numbers[block]
+        nodes = np.array([(number[a], number[b]) for a, b in pairs], np.int64).reshape(-1, 2)
+        return np.unique(self.sites_at(nodes[:, 0], nodes[:, 1]))
+
+    def checked_sites(self, given: Any, what: str) -> Array:
         """``sites``, for pairs that the user wrote."""
-        pairs = pairs.to_numpy().tolist() if hasattr(pairs, "to_numpy") else list(pairs)
+        parts = self.each(given, what)
+        return self.joined(self._checked_sites(pairs, k, what) for k, pairs in enumerate(parts))
+
+    def _checked_sites(self, pairs: Any, block: int, what: str) -> Array:
+        number = self.numbers[block]
+        if not isinstance(pairs, Iterable | None):
+            raise DataError(f"{what} must be pairs of nodes, not {pairs!r}.")
+        if isinstance(pairs, pd.DataFrame):
+            pairs = pairs.itertuples(index=False, name=None)
+        pairs = [] if pairs is None else list(pairs)
         if odd := [
             p for p in pairs if isinstance(p, str) or not hasattr(p, "__len__") or len(p) != 2
         ]:
             raise DataError(f"{what} must be pairs of nodes, unlike {quoted(odd, 3)}.")
-        if unknown := {node for pair in pairs for node in pair if node not in self.number}:
+        ends = [node for pair in pairs for node in pair]
+        if unknown := [x for x in ends if not isinstance(x, Hashable) or x not in number]:
             raise DataError(f"{what} names nodes that are not in the network: {quoted(unknown)}.")
         if loops := [a for a, b in pairs if a == b]:
             raise DataError(f"{what} pairs a node with itself: {quoted(loops)}.")
-        return self.sites(pairs)
+        sites = self.sites(pairs, block)
+        self.check_modes(sites, what)
+        return sites
+
+    def marked_missing(self, graph: nx.Graph, block: int) -> Array:
+        """The pairs in ``graph.graph["missing_dyads"]``, where ``read_adjacency`` puts NaN cells."""
+        pairs = [p for p in graph.graph.get("missing_dyads", ()) if all(x in graph for x in p)]
+        if self.n_first:
+            mode = dict(
+                zip(
+                    self.numbers[block],
+                    self.is_second[list(self.numbers[block].values())],
+                    strict=True,
+                )
+            )
+            pairs = [(a, b) for a, b in pairs if mode[a] != mode[b]]
+        return self._checked_sites(pairs, block, 'graph.graph["missing_dyads"]')
+
+    def check_modes(self, sites: Array, what: str) -> None:
+        tails, heads = self.is_second[np.array(nodes_of(sites))]
+        if self.n_first and (tails == heads).any():
+            within = self.pairs(sites[tails == heads])
+            raise DataError(f"{what} pairs nodes of the same mode: {quoted(within, 3)}.")
 
     def pairs(self, sites: Array) -> list[tuple[Hashable, Hashable]]:
         tails, heads = nodes_of(sites)
         return [(self.labels[a], self.labels[b]) for a, b in zip(tails, heads, strict=True)]
 
-    def graph(self, sites: Array) -> nx.Graph:
-        """A graph with these ties, and the user's labels and node attributes."""
-        graph = nx.DiGraph() if self.is_directed else nx.Graph()
-        graph.add_nodes_from(zip(self.labels, self.node_data, strict=True))
-        graph.add_edges_from(self.pairs(sites))
-        return graph
+    def pairs_by_network(self, sites: Array) -> list[list[tuple[Hashable, Hashable]]]:
+        """For each network, its share of these sites, as pairs of its own labels."""
+        parts: list[list[tuple[Hashable, Hashable]]] = [[] for _ in self.numbers]
+        tails, heads = nodes_of(sites)
+        for k, a, b in zip(self.block[tails].tolist(), tails.tolist(), heads.tolist(), strict=True):
+            parts[k].append((self.own_labels[a], self.own_labels[b]))
+        return parts
+
+    def graph(self, sites: Array) -> Any:
+        """A graph, or a list, with these ties and the user's labels and node attributes."""
+        graphs = []
+        for k, pairs in enumerate(self.pairs_by_network(sites)):
+            graph = nx.DiGraph() if self.is_directed else nx.Graph()
+            if self.levels:
+                graph.graph["levels"] = copy.deepcopy(self.levels)
+            graph.add_nodes_from((node, self.node_data[i]) for node, i in self.numbers[k].items())
+            graph.add_edges_from(pairs)
+            graphs.append(graph)
+        return self.as_given(graphs)
+
+    def _stacked(self, name: str, given: Any) -> Any:
+        """One covariate for all the networks, from one for each or one that they share."""
+        is_shared = not isinstance(given, list | tuple)
+        parts = self.each(
+            [given] * len(self.numbers) if is_shared else given, f"Covariate {name!r}"
+        )
+        if all(isinstance(part, nx.Graph) for part in parts):
+            return nx.compose_all(
+                nx.relabel_nodes(part, {node: Member(k, node) for node in part})
+                for k, part in enumerate(parts)
+            )
+        if not all(isinstance(part, pd.DataFrame) for part in parts):
+            raise DataError(
+                f"Covariate {name!r} must be all graphs, or all labelled matrices: "
+                "pd.DataFrame(matrix, index=nodes, columns=nodes)."
+            )
+        if not all(pd.api.types.is_numeric_dtype(kind) for part in parts for kind in part.dtypes):
+            raise DataError(f"Covariate {name!r} has columns that are not numeric.")
+        if sum(map(len, parts)) > _MOST_NODES_FOR_MATRICES:
+            raise DataError(
+                f"The matrices of covariate {name!r} may cover {_MOST_NODES_FOR_MATRICES:,} nodes "
+                "in all. Use node attributes instead."
+            )
+        return pd.DataFrame(
+            block_diag(*(part.to_numpy(float, na_value=np.nan) for part in parts)),
+            index=[Member(k, node) for k, part in enumerate(parts) for node in part.index],
+            columns=[Member(k, node) for k, part in enumerate(parts) for node in part.columns],
+        )
 
 
-def check_graph(graph: Any) -> None:
-    """Refuse anything but a simple graph whose nodes can be told apart."""
-    if not isinstance(graph, nx.Graph):
-        raise DataError(f"The network must be a networkx graph, not {type(graph).__name__}.")
-    if len(graph) < 2:
-        raise DataError(f"The network has {len(graph)} nodes; a model needs at least 2.")
-    as_text = Counter(str(node) for node in graph)
-    if alike := [node for node in graph if as_text[str(node)] > 1]:
-        raise DataError(f"These node ids differ only in type: {quoted(alike)}. Use one type.")
-    if loops := list(nx.nodes_with_selfloops(graph)):
-        raise DataError(
-            f"{len(loops)} nodes have self-loops: {quoted(loops)}. Remove them with "
-            "graph.remove_edges_from(list(nx.selfloop_edges(graph)))."
-        )
-    listed = Counter(pair for pair in graph.edges())
-    if repeats := [pair for pair, count in listed.items() if count > 1]:
-        simple = "DiGraph" if graph.is_directed() else "Graph"
-        raise DataError(
-            f"{len(repeats)} ties are repeated, such as {quoted(repeats, 3)}. Merge them with "
-            f"nx.{simple}(graph)."
-        )
-    weights = graph.edges(data="weight", default=1)
-    if odd := [edge for edge in weights if not (isinstance(edge[2], Real) and float(edge[2]) > 0)]:
-        raise DataError(
-            f"{len(odd)} edges have a weight that is not a positive number, such as "
-            f"{quoted(odd, 3)}. Remove those that are not ties; list unobserved ones in "
-            "missing_dyads."
-        )
+def _check_alike(graphs: list[nx.Graph]) -> None:
+    if not graphs:
+        raise DataError("The list of networks is empty.")
+    if len({graph.is_directed() for graph in graphs}) > 1:
+        raise DataError("The networks must all be directed, or all undirected.")
+    if (n := sum(map(len, graphs))) > MAX_NODES:
+        raise DataError(f"The networks have {n:,} nodes in all; the limit is {MAX_NODES:,}.")

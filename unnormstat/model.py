@@ -27,12 +27,13 @@ from unnormstat.core.problem import Estimate, Problem
 from unnormstat.core.random import Streams
 from unnormstat.core.runner import Runner
 from unnormstat.estimators.registry import METHODS, choose_method, refusal
-from unnormstat.inference.covariance import COV_TYPES
+from unnormstat.inference.covariance import check_cov_type
 from unnormstat.inference.existence import fix_extremes
 from unnormstat.inference.partition import LogPartition, log_likelihood, log_partition
 from unnormstat.results.comparison import Comparison, run_comparison
 from unnormstat.results.record import history_table, record_fit
 from unnormstat.results.results import Results
+from unnormstat.results.study import Study, run_study
 from unnormstat.sampling.chains import N_CHAINS, Chains
 
 _FIT_OPTIONS = [
@@ -99,6 +100,17 @@ class Model(ABC):
         model = copy.copy(self)
         model._family = self._family.with_data(states, hidden)
         return model
+
+    def _has_same_data(self, other: "Model") -> bool:
+        """Whether the two models' likelihoods are probabilities of the same event."""
+        ours, theirs = self._family, other._family
+        return (
+            type(self) is type(other)
+            and (len(ours.data), ours.hidden.keys()) == (len(theirs.data), theirs.hidden.keys())
+            and all(map(np.array_equal, ours.data, theirs.data))
+            and all(map(np.array_equal, ours.hidden.values(), theirs.hidden.values()))
+            and ours.sample_space() == theirs.sample_space()
+        )
 
     @property
     def param_names(self) -> list[str]:
@@ -224,8 +236,9 @@ class Model(ABC):
         mc_tol : float
             Sampling goes on until each Monte Carlo error is at most this share of its standard
             error.
-        cov_type : {"auto", "none"}
-            The method's valid recipe for standard errors, or none.
+        cov_type : {"auto", "hac", "none"}
+            The method's valid recipe for standard errors; one that allows for serial dependence
+            between rows; or none.
         ridge : float
             Subtract ridge/2 · Σθ² from the total objective. ``h``, ``alpha`` and ``edges`` are
             not penalised.
@@ -249,7 +262,7 @@ class Model(ABC):
         chosen = self._check_method(method, options)
         check_positive("mc_tol", mc_tol)
         check_positive("ridge", ridge, or_zero=True)
-        check_choice("cov_type", cov_type, COV_TYPES)
+        check_cov_type(self._family, cov_type)
         streams, runner = Streams(seed), Runner(n_jobs, max_time, progress)
         start = None if start_params is None else self._aligned(start_params, "start_params")
         parameters = fix_extremes(self._family, self._parameters, ridge)
@@ -285,6 +298,27 @@ class Model(ABC):
         reported as such, and the others still run.
         """
         return run_comparison(self, self._plans(methods), Streams(seed).seed)
+
+    def study(
+        self,
+        params: Any,
+        methods: Iterable[str] | Mapping[str, Mapping[str, Any]],
+        *,
+        replicates: int,
+        seed: Seed = None,
+        n_jobs: int | None = None,
+    ) -> Study:
+        """Measure each method's bias, RMSE, coverage and time on data simulated at ``params``.
+
+        Each replicate is a data set of this model's size, with the same values unobserved, and
+        every method fits it. ``methods`` is as in ``compare``. The replicates run on joblib's
+        active backend. One that fails is counted and reported.
+        """
+        check_count("replicates", replicates, least=2)
+        truth, parameters = self._aligned(params, "params"), self._parameters
+        if (truth != parameters.values)[~parameters.free].any():
+            raise ValueError("params must give each offset the value that the model fixes it at.")
+        return run_study(self, truth, self._plans(methods), replicates, Streams(seed), n_jobs)
 
     def _plans(
         self, methods: Iterable[str] | Mapping[str, Mapping[str, Any]]

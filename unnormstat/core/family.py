@@ -1,7 +1,7 @@
 """What an estimator may know about a model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, TypeAlias
@@ -99,6 +99,10 @@ class Family(ABC):
     @abstractmethod
     def with_data(self, data: States, hidden: dict[int, Array]) -> "Family":
         """The same family with other observations."""
+
+    def sample_space(self) -> Hashable:
+        """Equal for two families on the same data unless one of them is constrained otherwise."""
+        return None
 
     def observed_total(self) -> Array:
         """T summed over the data, leaving out whatever involves an unobserved site."""

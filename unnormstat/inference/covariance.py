@@ -11,13 +11,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DegeneracyError, listing
-from unnormstat.core.family import States
+from unnormstat.core.errors import DegeneracyError, check_choice, listing
+from unnormstat.core.family import Family, States
 from unnormstat.core.linalg import Cholesky, Singular, covariance_of
 from unnormstat.core.problem import Estimate, Problem
 from unnormstat.sampling.chains import Chains
 
-COV_TYPES = ("auto", "none")
+_COV_TYPES = ("auto", "hac", "none")
 _ENOUGH_FOR_SANDWICH = 100
 _SIMULATED_DATA_SETS = 400
 _DRIFT_LIMIT = 3.0
@@ -56,6 +56,31 @@ def has_many_observations(problem: Problem) -> bool:
     return problem.n_obs >= _ENOUGH_FOR_SANDWICH
 
 
+def check_cov_type(family: Family, cov_type: str) -> None:
+    check_choice("cov_type", cov_type, _COV_TYPES)
+    if cov_type == "hac" and (len(family.data) < _ENOUGH_FOR_SANDWICH or family.hidden):
+        raise ValueError(
+            f"cov_type='hac' needs a series of at least {_ENOUGH_FOR_SANDWICH} fully observed "
+            f"rows or replicates, but there are {len(family.data) - len(family.hidden)} of "
+            f"{len(family.data)}. Use cov_type='auto'."
+        )
+
+
+def _spread(problem: Problem, scores: Array) -> Array:
+    """The variance of the scores' sum. For a series, by Newey and West's (1987) estimator."""
+    centred, n = scores - scores.mean(axis=0), len(scores)
+    if problem.cov_type != "hac":
+        return centred.T @ centred
+    # Andrews's (1991) bandwidth minimises squared error. Intervals cover better with a longer one.
+    lag_one = (centred[1:] * centred[:-1]).sum(axis=0) / ((centred**2).sum(axis=0) + 1e-300)
+    persistence = np.mean((2 * lag_one / (1 - np.minimum(lag_one**2, 0.98))) ** 2)
+    width = int(np.clip(np.ceil(2 * 1.1447 * (persistence * n) ** (1 / 3)), 1, n // 5))
+    # Bartlett's weights are what summing over every window of that width gives.
+    running = np.cumsum(np.pad(centred, ((width, width - 1), (0, 0))), axis=0)
+    windows = running[width:] - running[:-width]
+    return windows.T @ windows / (width * (1 - width / n))
+
+
 def _sandwich(problem: Problem, slope: Array, spread: Array) -> Array:
     penalty = np.diag(problem.penalty)
     bread = Cholesky(slope + penalty).inverse()
@@ -63,9 +88,8 @@ def _sandwich(problem: Problem, slope: Array, spread: Array) -> Array:
 
 
 def empirical_sandwich(problem: Problem, scores: Scores) -> Uncertainty:
-    centred = scores.each - scores.each.mean(axis=0)
-    spread = centred.T @ centred - scores.noise
-    return Uncertainty(_sandwich(problem, scores.slope, spread), "sandwich")
+    covariance = _sandwich(problem, scores.slope, _spread(problem, scores.each) - scores.noise)
+    return Uncertainty(covariance, "hac" if problem.cov_type == "hac" else "sandwich")
 
 
 def simulated_godambe(
@@ -78,7 +102,8 @@ def simulated_godambe(
     parts, summaries = [], []
     try:
         problem.runner.report("standard errors")
-        for states in chains.batches_of_states(eta, total, chains.settle(eta, strict=True)):
+        spacing = chains.settle(eta, apart=0.8, strict=True)
+        for states in chains.batches_of_states(eta, total, spacing):
             parts.append(evaluate(states))
             summaries.append(family.summarize(states))
             problem.runner.report("standard errors", sum(map(len, summaries)) / total)
@@ -136,4 +161,9 @@ def likelihood_uncertainty(problem: Problem, inverse_information: Array) -> Unce
     """The valid recipe for the MLE, and for estimators that tend to it."""
     if problem.cov_type == "none":
         return Uncertainty(None, "none")
-    return Uncertainty(inverse_information, "information")
+    if problem.cov_type == "auto":
+        return Uncertainty(inverse_information, "information")
+    family, parameters = problem.family, problem.parameters
+    scores = parameters.pull(parameters.start, family.rows(family.observed).dense())
+    spread = _spread(problem, scores) + np.diag(problem.penalty)
+    return Uncertainty(inverse_information @ spread @ inverse_information, "hac")

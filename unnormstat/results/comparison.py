@@ -1,6 +1,5 @@
 """Several estimators of one model, side by side."""
 
-import html
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -9,11 +8,12 @@ import pandas as pd
 
 from unnormstat.core.errors import EstimationError, suggestion, warn
 from unnormstat.results.plots import literal, panels
+from unnormstat.results.report import Report
 from unnormstat.results.results import Results
 from unnormstat.results.summary import number
 
 
-class Comparison(Mapping[str, Results]):
+class Comparison(Report, Mapping[str, Results]):
     """The results by label, with a table and a plot. ``failures`` holds each method's error."""
 
     def __init__(
@@ -45,7 +45,7 @@ class Comparison(Mapping[str, Results]):
         columns = ["method", "parameter", "coef", "std err", "mcse", "seconds"]
         return pd.DataFrame(rows, columns=columns).set_index(columns[:2])
 
-    def _side_by_side(self) -> pd.DataFrame:
+    def _shown(self) -> pd.DataFrame:
         columns = {}
         for label, fit in self.items():
             errors = [f" ({number(se, 3)})" if np.isfinite(se) else "" for se in fit.bse]
@@ -59,13 +59,6 @@ class Comparison(Mapping[str, Results]):
             f"{label}: {text}" for label, fit in self.items() for text in fit._record.cautions
         ]
         return notes + [f"{label} failed: {error}" for label, error in self.failures.items()]
-
-    def __repr__(self) -> str:
-        return "\n".join([self._side_by_side().to_string(), *self._notes()])
-
-    def _repr_html_(self) -> str:
-        notes = "".join(f"<p>{html.escape(note)}</p>" for note in self._notes())
-        return self._side_by_side().to_html() + notes
 
     def plot(self, params: list[str] | None = None) -> Any:
         """Each method's estimate and 95% interval, in a panel for each of ``params``.

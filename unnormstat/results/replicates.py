@@ -1,11 +1,19 @@
 """Many independent jobs on joblib, where one that fails is counted and the rest go on."""
 
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from unnormstat.core.errors import check_count
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import check_count, listing
+from unnormstat.core.family import States
+from unnormstat.core.random import Streams
+from unnormstat.core.runner import Runner
+from unnormstat.sampling.chains import Chains
 
 
 @dataclass(frozen=True)
@@ -17,7 +25,7 @@ class Failure:
     message: str
 
 
-def _attempt(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+def attempt(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
@@ -34,4 +42,50 @@ def run_replicates(
 
     if n_jobs not in (None, -1):
         check_count("n_jobs", n_jobs)
-    return list(Parallel(n_jobs=n_jobs or -1)(delayed(_attempt)(function, job) for job in jobs))
+    return list(Parallel(n_jobs=n_jobs or -1)(delayed(attempt)(function, job) for job in jobs))
+
+
+def describe_failures(outcomes: list[Any]) -> str:
+    """How many failed and why, with an example of each kind; empty if none did."""
+    failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
+    examples = {failure.kind: failure.message for failure in reversed(failures)}
+    counts = Counter(failure.kind for failure in failures).most_common()
+    causes = " ".join(f"{count} × {kind}, such as: {examples[kind]}" for kind, count in counts)
+    return f"{len(failures)} of {len(outcomes)} replicates failed. {causes}" if failures else ""
+
+
+class DataSets:
+    """Draws independent data sets of the model's own size."""
+
+    def __init__(self, model: Any, params: Array, streams: Streams) -> None:
+        self.model, self.eta = model, model._natural(params)
+        chains = Chains(model._family, streams, Runner())
+        self.spacing = chains.settle(self.eta)
+        self.starts = chains.states[: len(model._family.data)]
+
+    def draw(self, streams: Streams) -> States:
+        family = self.model._family
+        chains = Chains(family, streams, Runner(n_jobs=1), starts=self.starts)
+        each = -(-len(family.data) // len(chains))
+        states = chains.draw_states(self.eta, each, self.spacing, burnin=3 * self.spacing)
+        return states[: len(family.data)]
+
+    def new_model(self, seed: int) -> Any:
+        """The model on fresh data, with the same sites unobserved."""
+        return self.model._with_states(self.draw(Streams(seed)), self.model._family.hidden)
+
+
+def refit(model: Any, options: dict[str, Any], seed: int, wanted: Array) -> Any:
+    """Fit a replicate. It fails unless it converges, with the ``wanted`` parameters finite."""
+    result = model.fit(**{**options, "seed": seed, "n_jobs": 1, "progress": False})
+    if not result.converged:
+        return Failure("not converged", " ".join(result._record.cautions))
+    if (is_infinite := wanted & np.isinf(result._record.params)).any():
+        names = listing(np.array(model.param_names)[is_infinite])
+        return Failure("infinite estimate", f"The statistic of {names} is at its extreme.")
+    return result
+
+
+def seeds_for(streams: Streams, replicates: int) -> list[list[int]]:
+    """For each replicate, a seed for its data and one for its fits."""
+    return streams.generator().integers(2**62, size=(replicates, 2)).tolist()

@@ -61,11 +61,12 @@ class Chains:
         self._each(eta, burnin, n * thin, lambda k, chain: self._run(chain, out[k], thin))
         return out
 
-    def draw_states(self, eta: Array, n: int, thin: int, burnin: int = 0) -> list[Array]:
+    def draw_states(self, eta: Array, n: int, thin: int, burnin: int = 0) -> States:
         """``n`` states from each chain, one chain after another."""
         if self.family.states_from(self._blank(0)) is not None:
-            summaries = self.draw(eta, n, thin, burnin)
-            return list(self.family.states_from(np.concatenate(list(summaries))))  # type: ignore[arg-type]
+            revealed = self.family.states_from(np.concatenate(self.draw(eta, n, thin, burnin)))
+            assert revealed is not None
+            return revealed
 
         def collect(_: int, chain: Chain) -> list[Array]:
             states = []
@@ -76,7 +77,7 @@ class Chains:
 
         return [state for states in self._each(eta, burnin, n * thin, collect) for state in states]
 
-    def batches_of_states(self, eta: Array, total: int, thin: int) -> Iterator[list[Array]]:
+    def batches_of_states(self, eta: Array, total: int, thin: int) -> Iterator[States]:
         """At least ``total`` states, in batches small enough to hold."""
         left = -(-total // len(self))
         most = max(1, 2_000_000 // self.family.sweep_size)
@@ -84,16 +85,17 @@ class Chains:
             yield self.draw_states(eta, min(left, most), thin)
             left -= most
 
-    def settle(self, eta: Array, *, strict: bool = False) -> int:
-        """Burn in, and return the sweeps between nearly independent draws.
+    def settle(self, eta: Array, *, apart: float = 2.0, strict: bool = False) -> int:
+        """Burn in, and return the sweeps in ``apart`` autocorrelation times.
 
+        Draws two such times apart have a correlation of about 0.02.
         Chains that do not mix get a warning or, if ``strict``, a ``DegeneracyError``.
         """
         thin = 1
         while True:
             time = slowest_time(self.draw(eta, 128, thin, burnin=32 * thin))
             if time < 5.0:
-                return int(np.ceil(time * thin))
+                return int(np.ceil(apart * time * thin))
             if thin * time > _LONGEST_SPACING:
                 problem = f"The chains had not mixed after {160 * thin} sweeps."
                 if strict:

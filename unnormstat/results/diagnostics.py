@@ -1,0 +1,109 @@
+"""How well the model's chains mix at the estimate, and whether they centre on the data."""
+
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import listing, suggestion
+from unnormstat.core.random import Streams
+from unnormstat.core.runner import Runner
+from unnormstat.results.plots import literal, panels
+from unnormstat.results.report import Report
+from unnormstat.sampling.chains import Chains
+from unnormstat.sampling.mixing import autocorrelation_times, r_hat
+
+_R_HAT_LIMIT = 1.05
+_MOST_PLOTTED = 8
+
+
+class Diagnostics(Report):
+    """Chains of each free parameter's statistic, less its observed value."""
+
+    def __init__(self, names: list[str], draws: Array, thin: int) -> None:
+        self._names, self._draws, self._thin = names, draws, thin
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Effective sample size, R-hat, sweeps per independent draw, and drift from the data.
+
+        The drift is in standard deviations. At the unpenalised MLE it is zero but for noise.
+        """
+        times, pooled = autocorrelation_times(self._draws), np.concatenate(list(self._draws))
+        spread = pooled.std(axis=0)
+        columns = {
+            "ess": len(pooled) / times,
+            "r_hat": r_hat(self._draws),
+            "sweeps per draw": times * self._thin,
+            "drift": pooled.mean(axis=0) / np.where(spread > 1e-9, spread, np.nan),
+        }
+        return pd.DataFrame(columns, index=self._names)
+
+    def _notes(self) -> list[str]:
+        table, (chains, n, _) = self.table, self._draws.shape
+        notes = [f"{chains} chains of {n} draws, {self._thin} sweeps apart, started from the data."]
+        if len(frozen := table.index[table["drift"].isna()]):
+            notes.append(f"Warning: the chains never moved {listing(frozen)}.")
+        if len(unmixed := table.index[table["r_hat"] > _R_HAT_LIMIT]):
+            notes.append(f"Warning: the chains disagree on {listing(unmixed)}.")
+        return notes
+
+    def plot(self, params: list[str] | None = None) -> Any:
+        """Traces and histograms for ``params``, by default the first eight. Returns the figure."""
+        shown = self._names[:_MOST_PLOTTED] if params is None else list(params)
+        for name in set(shown) - set(self._names):
+            raise ValueError(f"Unknown parameter {name!r}. {suggestion(name, self._names)}")
+        figure, axes = panels(2 * len(shown), width=4.2, height=1.6, columns=2)
+        for name, trace, histogram in zip(shown, axes[0::2], axes[1::2], strict=True):
+            draws = self._draws[:, :, self._names.index(name)]
+            trace.plot(draws.T, linewidth=0.5, alpha=0.7)
+            trace.axhline(0.0, color="black", linewidth=1)
+            trace.set_title(literal(name), loc="left", fontsize="medium")
+            histogram.hist(draws.ravel(), _bins(draws), color="0.7")
+            histogram.axvline(0.0, color="black", linewidth=1)
+            histogram.set_yticks([])
+        axes[-2].set_xlabel("Draw")
+        axes[-1].set_xlabel("Simulated minus observed")
+        return figure
+
+    def to_arviz(self) -> Any:
+        """The chains as ArviZ data, with a variable for each statistic."""
+        return to_arviz(self._names, self._draws)
+
+
+def _bins(draws: Array) -> Any:
+    """Whole bins for a count, which would otherwise look ragged."""
+    if not np.allclose(draws - draws.min(), np.round(draws - draws.min())):
+        return 30
+    width = np.ceil((np.ptp(draws) + 1) / 30)
+    return np.arange(draws.min() - 0.5, draws.max() + width, width)
+
+
+def to_arviz(names: list[str], draws: Array) -> Any:
+    """A (chain, draw, column) array in ArviZ's form."""
+    try:
+        import arviz
+    except ImportError:
+        raise ImportError("Exporting chains needs ArviZ: pip install arviz") from None
+    chains = dict(zip(names, np.moveaxis(draws, 2, 0), strict=True))
+    if arviz.__version__.startswith("0."):
+        return arviz.from_dict(posterior=chains)
+    return arviz.from_dict({"posterior": chains})
+
+
+def run_diagnostics(model: Any, params: Array, n: int, streams: Streams) -> Diagnostics:
+    family, eta = model._family, model._natural(params)
+    parameters = model._parameters.fixing(np.isinf(params), params)
+    total = family.complete_total
+    with closing(Runner(progress=None)) as runner:
+        chains = Chains(family, streams, runner)
+        thin = chains.settle(eta, apart=0.5)
+        draws = np.array([family.rows(chain).dense() for chain in chains.draw(eta, n, thin)])
+        if family.hidden:
+            filling = Chains.completing(family, list(family.hidden), streams, runner)
+            filled = np.concatenate(list(filling.draw(eta, n, thin=4, burnin=100)))
+            total = total + family.rows(filled).total() / n
+    deviations = parameters.pull(params[parameters.free], draws - total / len(family.data))
+    return Diagnostics(parameters.free_names, deviations, thin)

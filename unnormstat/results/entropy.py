@@ -1,0 +1,63 @@
+"""The entropy of a fitted model: log Z − E[η·T], for one observation."""
+
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.family import Family
+from unnormstat.core.random import Streams
+from unnormstat.core.runner import Runner
+from unnormstat.results.record import Record
+from unnormstat.sampling.chains import Chains
+from unnormstat.sampling.mixing import autocorrelation_times
+
+_EXACT_BUDGET = 5e9
+# Each part of the Monte Carlo error is about this share of the standard error.
+_MC_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Entropy:
+    """In nats. ``se`` comes from the uncertainty in θ, and includes the Monte Carlo error."""
+
+    value: float
+    se: float
+    mcse: float
+
+
+def estimate_entropy(model: Any, record: Record, streams: Streams) -> Entropy:
+    family, eta = model._family, model._natural(record.params)
+    if family.is_cheap_exactly(_EXACT_BUDGET):
+        normalizer = family.exact().log_partition
+        log_partition, mean = normalizer.evaluate(eta)
+        value, mcse, slope = log_partition - eta @ mean, 0.0, -normalizer.covariance(eta) @ eta
+    else:
+        energy, error, slope = _mean_energy(family, eta, streams)
+        found = model.log_partition(record.params, tol=max(error, 1e-4), seed=streams.generator())
+        value, mcse = found.value - energy, float(np.hypot(error, found.mcse))
+    if record.covariance is None:
+        return Entropy(float(value), np.nan, mcse)
+    parameters = model._parameters.fixing(~record.free, record.params)
+    slope = parameters.pull(record.params[record.free], slope)
+    return Entropy(float(value), float(np.sqrt(slope @ record.covariance @ slope + mcse**2)), mcse)
+
+
+def _mean_energy(family: Family, eta: Array, streams: Streams) -> tuple[float, float, Array]:
+    """The mean unnormalised log density, its Monte Carlo error, and the entropy's slope in η."""
+    with closing(Runner(progress=None)) as runner:
+        chains = Chains(family, streams, runner)
+        thin = chains.settle(eta, apart=1.0)
+        each = int(max(1000, len(family.data) / _MC_SHARE**2) / len(chains))
+        if family.log_base(family.data).any():
+            states = chains.draw_states(eta, each, thin)
+            summaries, base = family.summarize(states), family.log_base(states)
+        else:
+            summaries, base = np.concatenate(list(chains.draw(eta, each, thin))), np.zeros(1)
+    rows = family.rows(summaries)
+    energies = rows.dot(eta) + base
+    time = autocorrelation_times(energies.reshape(len(chains), -1, 1))[0]
+    slope = -rows.total(energies - energies.mean()) / len(rows)
+    return float(energies.mean()), float(np.sqrt(energies.var() * time / len(rows))), slope

@@ -1,0 +1,126 @@
+"""A simulation study of several estimators."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import warn
+from unnormstat.core.random import Streams
+from unnormstat.results.plots import literal, panels
+from unnormstat.results.replicates import (
+    DataSets,
+    Failure,
+    attempt,
+    describe_failures,
+    refit,
+    run_replicates,
+    seeds_for,
+)
+from unnormstat.results.report import Report
+
+_Z_95 = 1.959964
+_MOST_NAMED = 8
+
+
+class Study(Report):
+    """How each method did. ``estimates`` has a row for each method, replicate and parameter."""
+
+    def __init__(self, truth: pd.Series, outcomes: dict[str, list[Any]]) -> None:
+        self._truth, self._outcomes = truth, outcomes
+        rows = [
+            (label, k, name, *values, outcome[2])
+            for label, of_method in outcomes.items()
+            for k, outcome in enumerate(of_method)
+            if not isinstance(outcome, Failure)
+            for name, *values in zip(truth.index, *outcome[:2], strict=True)
+        ]
+        columns = ["method", "replicate", "parameter", "coef", "std err", "seconds"]
+        self.estimates = pd.DataFrame(rows, columns=columns).set_index(columns[:3]).astype(float)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """For each method and parameter: bias, RMSE, 95% coverage, failures and median seconds."""
+        estimates, levels = self.estimates, ["method", "parameter"]
+        errors = estimates["coef"] - self._truth[estimates.index.get_level_values(2)].to_numpy()
+        covers = (errors.abs() <= _Z_95 * estimates["std err"]).astype(float)
+        columns = {
+            "bias": errors.groupby(levels).mean(),
+            "rmse": (errors**2).groupby(levels).mean() ** 0.5,
+            "coverage": covers.where(estimates["std err"].notna()).groupby(levels).mean(),
+        }
+        index = pd.MultiIndex.from_product([list(self._outcomes), self._truth.index], names=levels)
+        table = pd.DataFrame(columns).reindex(index)
+        table["failures"] = [
+            sum(isinstance(outcome, Failure) for outcome in self._outcomes[label])
+            for label, _ in index
+        ]
+        return table.assign(seconds=estimates["seconds"].groupby(levels).median())
+
+    def _notes(self) -> list[str]:
+        failed = {label: describe_failures(outcomes) for label, outcomes in self._outcomes.items()}
+        return [f"{label}: {text}" for label, text in failed.items() if text]
+
+    def plot(self) -> Any:
+        """Each method's bias, RMSE, coverage and time. Returns the matplotlib figure."""
+        table, labels = self.table, list(self._outcomes)
+        figure, axes = panels(4, width=2.6, height=1.0 + 0.32 * len(labels), share_y=True)
+        is_named = len(self._truth) <= _MOST_NAMED
+        for axis, column in zip(axes[:3], ["bias", "rmse", "coverage"], strict=True):
+            for k, name in enumerate(self._truth.index):
+                values = table[column].xs(name, level="parameter")
+                rows = np.arange(len(labels)) + 0.4 * ((k + 0.5) / len(self._truth) - 0.5)
+                colour, label = (f"C{k}", literal(name)) if is_named else ("C0", None)
+                axis.plot(values, rows, "o", color=colour, markersize=4, label=label)
+        axes[0].axvline(0.0, color="grey", linewidth=0.8)
+        axes[1].set_xlim(left=0.0)
+        axes[2].axvline(0.95, color="grey", linewidth=0.8)
+        axes[3].barh(range(len(labels)), table["seconds"].groupby("method").max()[labels], 0.5)
+        titles = ["Bias", "RMSE", "Coverage of 95% intervals", "Seconds a fit"]
+        for axis, title in zip(axes, titles, strict=True):
+            axis.set(title=title, ylim=(len(labels) - 0.5, -0.5))
+            axis.set_yticks(range(len(labels)), [literal(label) for label in labels])
+            axis.locator_params(axis="x", nbins=4)
+        if is_named:
+            handles = axes[0].get_legend_handles_labels()
+            figure.legend(*handles, loc="outside lower center", ncols=4, frameon=False)
+        return figure
+
+
+def _fit(model: Any, options: dict[str, Any], seed: int, wanted: Array) -> Any:
+    result = refit(model, options, seed, wanted)
+    if isinstance(result, Failure):
+        return result
+    if result.cov_type == "unavailable":
+        return Failure("no standard errors", " ".join(result._record.cautions))
+    return result.params.to_numpy()[wanted], result.bse.to_numpy()[wanted], result._record.seconds
+
+
+def _replicate(
+    data_sets: DataSets, plans: list[dict[str, Any]], wanted: Array, data_seed: int, fit_seed: int
+) -> list[Any]:
+    model = data_sets.new_model(data_seed)
+    return [attempt(_fit, (model, options, fit_seed, wanted)) for options in plans]
+
+
+def run_study(
+    model: Any,
+    params: Array,
+    plans: dict[str, dict[str, Any]],
+    replicates: int,
+    streams: Streams,
+    n_jobs: int | None,
+) -> Study:
+    wanted = model._parameters.free & np.isfinite(params)
+    shared = DataSets(model, params, streams), list(plans.values()), wanted
+    jobs = [(*shared, *seeds) for seeds in seeds_for(streams, replicates)]
+    rows = run_replicates(_replicate, jobs, n_jobs)
+    outcomes = {
+        label: [row if isinstance(row, Failure) else row[k] for row in rows]
+        for k, label in enumerate(plans)
+    }
+    study = Study(pd.Series(params, index=model.param_names)[wanted], outcomes)
+    for note in study._notes():
+        warn(note)
+    return study

@@ -12,6 +12,7 @@ from statsmodels.iolib.summary import Summary
 
 from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import quoted
+from unnormstat.results.analysis import Analysis
 from unnormstat.results.record import Record
 from unnormstat.results.summary import build_summary
 
@@ -19,7 +20,7 @@ from unnormstat.results.summary import build_summary
 _INSTANT = 1e9
 
 
-class Results(LikelihoodModelResults):
+class Results(Analysis, LikelihoodModelResults):
     """Estimates with their standard errors, as ``fit`` returns them.
 
     An offset or an infinite coefficient keeps its place in ``params``, with NaN in ``bse``.

@@ -79,7 +79,7 @@ def _notes(results: Any) -> list[str]:
     record, model = results._record, results.model
     notes = [f"Warning: {caution}" for caution in record.cautions]
     names, is_estimated = np.array(model.param_names), model._parameters.free
-    if (is_infinite := is_estimated & ~record.free).any():
+    if (is_infinite := is_estimated & np.isinf(record.params)).any():
         notes.append(f"At the boundary, with no p-value: {', '.join(names[is_infinite])}.")
     if not is_estimated.all():
         notes.append(f"Fixed, not estimated: {', '.join(names[~is_estimated])}.")

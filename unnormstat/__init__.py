@@ -1,6 +1,6 @@
 """Estimation for exponential families whose normalising constant cannot be computed."""
 
-from unnormstat import datasets
+from unnormstat import datasets, perturbations
 from unnormstat.core.errors import (
     BoundaryWarning,
     DataError,
@@ -29,4 +29,5 @@ __all__ = [
     "PairwiseIsing",
     "Results",
     "datasets",
+    "perturbations",
 ]

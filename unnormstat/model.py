@@ -178,16 +178,19 @@ class Model(ABC):
         if thin is not None:
             check_count("thin", thin)
         starts, sites = (None, None) if given is None else self._conditioning(given)
-        chains = Chains(
-            family, Streams(seed), Runner(), starts=starts, sites=sites, sampler=sampler
-        )
-        if burnin is None or thin is None:
-            spacing = chains.settle(eta)
-            thin, burnin = thin or spacing, burnin or 0
-        each = -(-n // len(chains))
-        if output == "data":
-            return self._decode(chains.draw_states(eta, each, thin, burnin)[:n])
-        summaries = np.concatenate(list(chains.draw(eta, each, thin, burnin)))[:n]
+        with closing(Runner(progress=None)) as runner:
+            chains = Chains(
+                family, Streams(seed), runner, starts=starts, sites=sites, sampler=sampler
+            )
+            runner.report("burning in")
+            if burnin is None or thin is None:
+                spacing = chains.settle(eta)
+                thin, burnin = thin or spacing, burnin or 0
+            runner.report("simulating")
+            each = -(-n // len(chains))
+            if output == "data":
+                return self._decode(chains.draw_states(eta, each, thin, burnin)[:n])
+            summaries = np.concatenate(chains.draw(eta, each, thin, burnin))[:n]
         return pd.DataFrame(family.rows(summaries).dense(), columns=self._statistic_names)
 
     def _conditioning(self, given: Any) -> tuple[States, list[Array]]:
@@ -249,8 +252,8 @@ class Model(ABC):
         progress : bool, optional
             By default a terminal or notebook shows a bar once a fit has run for two seconds.
         **options
-            The method's own: ``n_noise`` for ``"nce"``; ``sweeps`` for ``"cd"``;
-            ``perturbation``, ``m`` and ``w`` for ``"ed"``.
+            The method's own: ``noise`` and ``n_noise`` for ``"nce"``; ``sweeps`` and
+            ``persistent`` for ``"cd"``; ``perturbation``, ``m`` and ``w`` for ``"ed"``.
 
         Raises
         ------
@@ -273,6 +276,14 @@ class Model(ABC):
             estimate = METHODS[chosen].fit(problem, **options)
         except OutOfTime:
             estimate = _last_iterate(problem, f"The fit ran out of time ({max_time=:g} s).")
+        except KeyboardInterrupt as interrupt:
+            estimate = _last_iterate(problem, "The fit was interrupted.")
+            record = record_fit(problem, estimate, chosen, options)
+            interrupt.result = self._results_type(self, record)  # type: ignore[attr-defined]
+            interrupt.add_note(
+                "The last iterate is this exception's `result`; at a prompt, sys.last_value.result."
+            )
+            raise
         except Unsupported as reason:
             raise refusal(method, reason, self._family) from None
         except EstimationError as error:

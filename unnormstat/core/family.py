@@ -115,6 +115,13 @@ class Family(ABC):
         """The states themselves, if their summaries reveal them."""
         return None
 
+    def vectors(self, states: States) -> Array:
+        """States as a user's own noise or perturbation sees them: a row of values for each."""
+        return np.asarray(states)
+
+    def from_vectors(self, vectors: Array) -> States:
+        return np.ascontiguousarray(vectors, float)
+
     def pseudo_likelihood(
         self, states: States, hidden: dict[int, Array] | None = None
     ) -> SumOverObservations:

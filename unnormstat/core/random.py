@@ -12,9 +12,9 @@ class Streams:
 
     def __init__(self, seed: Seed) -> None:
         if isinstance(seed, np.random.Generator):
-            seed = int(seed.integers(2**63))
+            seed = int(seed.integers(2**32))
         elif seed is None:
-            seed = int(np.random.default_rng().integers(2**63))
+            seed = int(np.random.default_rng().integers(2**32))
         check_count("seed", seed, least=0)
         self.seed = int(seed)
         self._sequence = np.random.SeedSequence(self.seed)

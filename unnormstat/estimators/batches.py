@@ -11,9 +11,16 @@ from unnormstat.core.problem import Problem
 from unnormstat.core.rows import Rows, equal_groups
 from unnormstat.sampling.chains import Chains, slowest_time
 
+#: Fewer effective draws than this would leave the standard errors themselves too noisy.
+LEAST_EFFECTIVE = 400
 _DRAWS_PER_BLOCK = 16
 _MOST_BLOCKS = 512
 _LONGEST_THIN = 1024
+
+
+def enough_for_covariance(width: int) -> int:
+    """A covariance needs far fewer draws than a mean that is to meet ``mc_tol``."""
+    return max(20_000, min(200 * width, 100_000), 40 * width)
 
 
 class Draws(LogSumExp):
@@ -27,8 +34,7 @@ class Draws(LogSumExp):
         rows = problem.family.rows(draws.reshape(self.n_chains * self.length, -1))
         starts = None if is_pooled else equal_groups(len(rows), self.length)
         super().__init__(rows, offsets=-rows.dot(psi), starts=starts)
-        # A covariance needs far fewer draws than a mean that is to meet mc_tol.
-        stride = len(rows) // max(20_000, 40 * rows.width)
+        stride = len(rows) // enough_for_covariance(rows.width)
         if not is_pooled:
             stride = min(stride, self.length // 64)
         is_thinned = stride > 1

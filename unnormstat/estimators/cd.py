@@ -7,12 +7,15 @@ observation. The equation is unbiased for every k, but it is the gradient of no 
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import check_positive
+from unnormstat.core.errors import check_count, check_flag, check_positive
 from unnormstat.core.family import Family, States
 from unnormstat.core.problem import Estimate, Problem
 from unnormstat.core.rows import equal_groups
 from unnormstat.estimators.noisy import Equation, solve_noisy
+from unnormstat.estimators.persistent import fit_persistent
 from unnormstat.inference.pilot import checked_pilot
+
+_SWEEPS = 4
 
 
 class Divergence(Equation):
@@ -39,7 +42,13 @@ class Divergence(Equation):
         return scores, family.rows(halfway).scatter(shares, starts, unbiased)
 
 
-def fit(problem: Problem, *, sweeps: float = 4) -> Estimate:
+def fit(problem: Problem, *, sweeps: float | None = None, persistent: bool = False) -> Estimate:
+    check_flag("persistent", persistent)
+    if persistent:
+        if sweeps is not None:
+            check_count("With persistent=True, sweeps", sweeps)
+        return fit_persistent(problem, None if sweeps is None else int(sweeps))
+    sweeps = _SWEEPS if sweeps is None else sweeps
     check_positive("sweeps", sweeps)
     pilot = checked_pilot(problem)
     chains = max(100, 10 * len(pilot.theta)) / min(1.0, sweeps) / problem.n_obs

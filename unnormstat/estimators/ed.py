@@ -13,8 +13,9 @@ from dataclasses import replace
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import check_count, check_positive
+from unnormstat.core.errors import NoEstimateError, check_count, check_positive, listing
 from unnormstat.core.family import Family, States
+from unnormstat.core.linalg import Cholesky, Singular, damped_cholesky
 from unnormstat.core.objectives import Likelihood, LogSumExp
 from unnormstat.core.problem import Estimate, Problem
 from unnormstat.core.rows import equal_groups
@@ -24,7 +25,8 @@ from unnormstat.inference.pilot import Pilot, checked_pilot, solve
 from unnormstat.sampling.perturbations.base import Perturbation
 from unnormstat.sampling.perturbations.names import perturbation_for
 
-_MOST_STORED_CELLS = 20_000_000
+_MOST_STORED_CELLS, _MOST_STORED_UPDATES = 30_000_000, 200_000_000
+_REFINEMENTS = 2
 
 
 class Discrepancy(Equation):
@@ -53,6 +55,15 @@ class Discrepancy(Equation):
             rows, offsets=offsets.ravel(), starts=starts, weights=data[:, 0]
         ), data.ravel()
 
+    def stored(self, problem: Problem, count: int) -> Likelihood:
+        """Minus the loss, on as many as ``count`` rows for each observation as memory allows."""
+        family = self.family
+        size = self.perturbation.candidates(family, self.m) * (family.observed.shape[1] + 4)
+        most = min(_MOST_STORED_CELLS / size, _MOST_STORED_UPDATES / self.cost) / problem.n_obs
+        problem.runner.check()
+        loss, data = self.rows(family.data, max(1, min(count, int(most))), problem.streams.new())
+        return Likelihood(loss.rows.total(data), [(1.0, loss)])
+
     def draw(
         self, eta: Array, states: States, count: int, stream: Array, with_slope: bool
     ) -> tuple[Array, Array | None]:
@@ -70,12 +81,23 @@ def fit(
     family, chosen = problem.family, perturbation_for(problem.family, perturbation)
     pilot = checked_pilot(problem)
     equation = Discrepancy(family, chosen, problem.parameters.natural(pilot.theta), m, w)
+    rows = max(chosen.rows_per_data_set(family), 100, 20 * len(pilot.theta))
+    count = max(2, int(np.ceil(rows / problem.n_obs)))
 
-    updates = max(200 * family.sweep_size, 2000 * len(pilot.theta))
-    count = max(4, int(updates / equation.cost / problem.n_obs))
+    lost = np.zeros_like(problem.parameters.free)
+    if chosen.hides_coefficients:
+        pilot, lost = _hold_unidentified(problem, equation, pilot, count)
+    for _ in range(_REFINEMENTS if chosen.is_informed else 0):
+        pilot = _refined(problem, equation, pilot, count)
+        equation.pilot = problem.parameters.natural(pilot.theta)
     pilot = _first_minimum(problem, equation, pilot, count)
     estimate = solve_noisy(problem, equation, pilot, count, "ed")
-    estimate.details.update({"Perturbation": chosen.name, "m": m})
+
+    estimate.details.update(
+        {"Perturbation": chosen.name, "Candidates": chosen.candidates(family, m)}
+    )
+    if lost.any():
+        _withdraw(problem, estimate, lost, chosen.name)
     if w != 1:
         estimate.details["w"] = w
         estimate.cautions.append(
@@ -85,18 +107,72 @@ def fit(
     return estimate
 
 
+def _refined(problem: Problem, equation: Discrepancy, pilot: Pilot, count: int) -> Pilot:
+    """One short Newton step. Solving in full from a poor pilot can overshoot or separate."""
+    target = problem.target(equation.stored(problem, count))
+    curvature = target.information(pilot.theta) + 0.05 * pilot.metric
+    step = damped_cholesky(curvature).solve(target.evaluate(pilot.theta)[1])
+    length = np.sqrt(step @ pilot.metric @ step / problem.n_obs)
+    return replace(pilot, theta=pilot.theta + step * 3.0 / max(length, 3.0))
+
+
 def _first_minimum(problem: Problem, equation: Discrepancy, pilot: Pilot, count: int) -> Pilot:
     """Minimise over stored rows, where a line search makes any start safe."""
-    cells = problem.n_obs * (equation.m + 1) * problem.family.observed.shape[1]
-    most = max(1, _MOST_STORED_CELLS // cells)
-    while True:
-        loss, data = equation.rows(problem.family.data, min(count, most), problem.streams.new())
-        objective = Likelihood(loss.rows.total(data), [(1.0, loss)])
+    for more in (1, 8, 64):
+        objective = equation.stored(problem, more * count)
         try:
             factor(problem.target(objective).information(pilot.theta), problem.parameters)
-            return replace(pilot, theta=solve(problem, objective, pilot.theta, "objective"))
-        except FlatDirection:
-            # Too few rows can miss a rare statistic altogether.
-            if count >= most:
-                raise
-            count *= 8
+            theta = solve(problem, objective, pilot.theta, "objective", rough=True)
+        except FlatDirection as flat:
+            failure = flat  # too few rows can miss a rare statistic altogether
+        else:
+            return replace(pilot, theta=theta)
+    names = listing(np.array(problem.parameters.free_names)[failure.involved])
+    raise NoEstimateError(
+        f"Energy discrepancy with the {equation.perturbation.name!r} perturbation has no finite "
+        f"estimate of {names}. Try another perturbation, a larger m, ridge=1 or method='mle'."
+    )
+
+
+def _hold_unidentified(
+    problem: Problem, equation: Discrepancy, pilot: Pilot, count: int
+) -> tuple[Pilot, Array]:
+    """Fix one parameter of each combination that the rows cannot see, at the pilot's value.
+
+    Returns the pilot without them, and a mark on every parameter in such a combination.
+    """
+    parameters, objective = problem.parameters, equation.stored(problem, 16 * count)
+    information = parameters.pull_matrix(pilot.theta, objective.information(equation.pilot))
+    free, kept = np.flatnonzero(parameters.free), np.arange(len(pilot.theta))
+    lost = np.zeros_like(parameters.free)
+    # Where there is no information at all, rounding leaves a trace.
+    information[np.diag(information) < 1e-20 * np.diag(pilot.metric)] = 0.0
+    while len(kept):
+        try:
+            Cholesky(information[np.ix_(kept, kept)])
+            break
+        except Singular as singular:
+            lost[free[kept[singular.involved]]] = True
+            kept = np.delete(kept, np.flatnonzero(singular.involved)[-1])
+    if lost[free].all():
+        raise NoEstimateError(
+            f"The {equation.perturbation.name!r} perturbation cannot identify any of "
+            f"{listing(parameters.free_names)}. Use another, such as 'bernoulli'."
+        )
+    is_held = np.isin(np.arange(len(lost)), np.delete(free, kept))
+    problem.parameters = parameters.fixing(is_held, parameters.full(pilot.theta))
+    return Pilot(pilot.theta[kept], pilot.metric[np.ix_(kept, kept)]), lost
+
+
+def _withdraw(problem: Problem, estimate: Estimate, lost: Array, name: str) -> None:
+    """Take the unidentified parameters out of the estimate, so that they get no errors."""
+    parameters = problem.parameters
+    kept = ~lost[parameters.free]
+    problem.parameters = parameters.fixing(lost, parameters.full(estimate.theta))
+    estimate.theta, estimate.mcse = estimate.theta[kept], np.asarray(estimate.mcse)[kept]
+    if estimate.covariance is not None:
+        estimate.covariance = estimate.covariance[np.ix_(kept, kept)]
+    estimate.cautions.append(
+        f"The {name!r} perturbation cannot identify {listing(np.array(parameters.names)[lost])}. "
+        "What is shown for them rests on the pseudo-likelihood, and has no standard error."
+    )

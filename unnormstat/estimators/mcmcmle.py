@@ -11,13 +11,11 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import RunawayError
 from unnormstat.core.problem import Estimate, Problem, effort_needed
 from unnormstat.estimators.approach import Approach
-from unnormstat.estimators.batches import Batch, pooled_likelihood, score_variance
+from unnormstat.estimators.batches import LEAST_EFFECTIVE, Batch, pooled_likelihood, score_variance
 from unnormstat.inference.covariance import likelihood_uncertainty
 from unnormstat.inference.existence import FlatDirection, factor
 from unnormstat.inference.pilot import checked_pilot, solve
 
-# Fewer effective draws than this would leave the standard errors themselves too noisy.
-LEAST_EFFECTIVE = 400
 _MOST_GROWTH = 12.0
 _MOST_FAILURES = 4
 

@@ -24,7 +24,7 @@ _MC_TOL = 0.1
 
 
 class Bootstrap(Report):
-    """``draws`` has the estimates of each replicate that succeeded; ``failures`` counts the rest."""
+    """``draws`` has the estimates of each successful replicate; ``failures`` counts the rest."""
 
     def __init__(self, params: pd.Series, outcomes: list[Any]) -> None:
         self._params, self._failed = params, describe_failures(outcomes)

@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.family import Chain, Exact, Family, States, Unsupported
+from unnormstat.core.family import Chain, Exact, Family, Noise, States, Unsupported
 from unnormstat.core.objectives import Logistic, LogSumExp, Normalizer, SumOverObservations
 from unnormstat.core.rows import Rows
 from unnormstat.sampling import kernels
+from unnormstat.sampling.noise import BernoulliNoise
 from unnormstat.sampling.primitives import System
 
 MAX_ENUMERATED_SITES = 24
@@ -53,6 +54,39 @@ class BinaryFamily(Family):
     def share_on(self) -> float:
         """The share of the data's free sites that are on."""
         return len(self.on_sites(self.data)[0]) / (len(self.data) * self.n_sites)
+
+    @property
+    def windows(self) -> Array | None:
+        """Natural blocks of sites, a row each, if the model has any."""
+        return None
+
+    def vectors(self, states: States) -> Array:
+        sites, (on, starts) = self.all_sites(), self.on_sites(states)
+        places = np.searchsorted(sites, on).clip(max=len(sites) - 1)
+        owners, is_listed = np.repeat(np.arange(len(states)), np.diff(starts)), sites[places] == on
+        vectors = np.zeros((len(states), len(sites)), np.uint8)
+        vectors[owners[is_listed], places[is_listed]] = 1
+        return vectors
+
+    def from_vectors(self, vectors: Array) -> States:
+        return np.ascontiguousarray(vectors, np.uint8)
+
+    def simple_noise(self) -> Noise:
+        """Independent sites, on as often as in the data: site by site if there are many rows."""
+        self.require_single_flips()
+        n = len(self.data)
+        share = (self.share_on * n * self.n_sites + 0.5) / (n * self.n_sites + 1)
+        ones = self.vectors(self.data).sum(axis=0) if n >= 100 else np.full(self.n_sites, n * share)
+        return BernoulliNoise(self, (ones + share) / (n + 1))
+
+    def flipped(self, states: States, flips: Array) -> Array:
+        """Summaries, from ``origins``, of each state under each of its (state, set, site) flips."""
+        sites = self.all_sites()[np.flatnonzero(flips) % flips.shape[2]]
+        listed = sites, np.r_[0, np.cumsum(np.count_nonzero(flips, axis=2))]
+        start = (*self.on_sites(states), self.origins(states))
+        out = self.new_summaries(*flips.shape[:2])
+        self.run(self.no_parameters, lambda s: kernels.summarize_flipped(s, *start, *listed, out))
+        return out
 
     def require_single_flips(self) -> None:
         """Raise ``Unsupported`` if flipping one free site can leave the sample space."""

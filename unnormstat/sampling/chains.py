@@ -57,13 +57,13 @@ class Chains:
 
     def draw(self, eta: Array, n: int, thin: int, burnin: int = 0) -> Array:
         """Summaries of ``n`` draws a chain, as a (chain, draw, column) array."""
-        out = self._blank(len(self), n)
+        out = self.blank(len(self), n)
         self._each(eta, burnin, n * thin, lambda k, chain: self._run(chain, out[k], thin))
         return out
 
     def draw_states(self, eta: Array, n: int, thin: int, burnin: int = 0) -> States:
         """``n`` states from each chain, one chain after another."""
-        if self.family.states_from(self._blank(0)) is not None:
+        if self.family.states_from(self.blank(0)) is not None:
             revealed = self.family.states_from(np.concatenate(self.draw(eta, n, thin, burnin)))
             assert revealed is not None
             return revealed
@@ -71,7 +71,7 @@ class Chains:
         def collect(_: int, chain: Chain) -> list[Array]:
             states = []
             for _draw in range(n):
-                self._run(chain, self._blank(1), thin)
+                self._run(chain, self.blank(1), thin)
                 states.append(chain.state())
             return states
 
@@ -104,7 +104,8 @@ class Chains:
                 return thin
             thin *= 2 if time < 12 else 4
 
-    def _blank(self, *shape: int) -> Array:
+    def blank(self, *shape: int) -> Array:
+        """Room for summaries."""
         like = self.family.observed
         return np.empty((*shape, like.shape[1]), like.dtype)
 
@@ -124,7 +125,7 @@ class Chains:
                 guarded=self._guarded,
             )
             if burnin:
-                self._run(chain, self._blank(1), burnin)
+                self._run(chain, self.blank(1), burnin)
             return work(k, chain), chain.state()
 
         updates = len(self) * (burnin + sweeps) * self.family.sweep_size

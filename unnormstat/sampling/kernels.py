@@ -20,6 +20,7 @@ from unnormstat.sampling.primitives import (
     is_on,
     log_odds,
     restore,
+    toggle,
 )
 
 
@@ -114,3 +115,26 @@ def enumerate_states(system: System, sites: Array, out: Array) -> None:
             bit += 1
         flip(system, sites[bit])
         copy_into(system.summary, out[index])
+
+
+@kernel
+def summarize_flipped(
+    system: System,
+    on: Array,
+    starts: Array,
+    origins: Array,
+    sites: Array,
+    site_starts: Array,
+    out: Array,
+) -> None:
+    """``out[k, r]`` is state k with its r-th set of ``sites`` flipped."""
+    for k in range(len(out)):
+        restore(system, on[starts[k] : starts[k + 1]], origins[k])
+        for r in range(out.shape[1]):
+            row = k * out.shape[1] + r
+            copy_into(origins[k], system.summary)
+            for site in sites[site_starts[row] : site_starts[row + 1]]:
+                flip(system, site)
+            copy_into(system.summary, out[k, r])
+            for site in sites[site_starts[row] : site_starts[row + 1]]:
+                toggle(system, site)

@@ -34,6 +34,9 @@ class Perturbation(ABC):
     #: Whether the draws depend on the pilot parameters, which must then be refined first.
     is_informed: ClassVar[bool] = False
 
+    #: Whether it may leave coefficients unidentified that the model itself identifies.
+    hides_coefficients: ClassVar[bool] = False
+
     def __init_subclass__(cls, *, by_name: bool = False) -> None:
         """With ``by_name``, users can ask for the class's defaults as ``perturbation=name``."""
         if by_name:
@@ -43,9 +46,17 @@ class Perturbation(ABC):
         """Raise ``Unsupported`` if the perturbation does not suit the family."""
         binary(family).require_single_flips()
 
+    def candidates(self, family: Family, m: int) -> int:
+        """How many compete in a row, the datum included."""
+        return m + 1
+
     def updates_per_row(self, family: Family, m: int) -> float:
         """Roughly what a row costs, in site updates."""
-        return 2.0 * (m + 1)
+        return 2.0 * self.candidates(family, m)
+
+    def rows_per_data_set(self, family: Family) -> float:
+        """Enough rows, over all observations, for a first estimate."""
+        return 10.0 * family.sweep_size
 
     @abstractmethod
     def draw(

@@ -5,27 +5,20 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Family, States
 from unnormstat.core.jit import kernel
-from unnormstat.core.random import below
 from unnormstat.sampling.perturbations.base import Contrasts, Perturbation, binary
+from unnormstat.sampling.perturbations.picking import free_share, pick_sites
 from unnormstat.sampling.primitives import (
     System,
     copy_into,
     count_flip,
     flip,
-    is_free,
-    is_on,
-    random_site,
     restore,
     toggle,
 )
 
 
 class Grid(Perturbation, by_name=True):
-    """y is x with one uniform site flipped, and each alternative is y with one flipped.
-
-    In sparse data few such rows touch a one, and only those say much. So half the rows are
-    made to, and every row carries the importance weight that undoes this.
-    """
+    """y is x with one uniform site flipped, and each alternative is y with one flipped."""
 
     name = "grid"
 
@@ -56,24 +49,9 @@ def _draw_rows(
     for k in range(len(out)):
         ones = on[starts[k] : starts[k + 1]]
         restore(system, ones, origins[k])
-        n_free = 0
-        for site in ones:
-            n_free += is_free(system, site)
-        expected_ones = len(sites) * n_free / n_sites
-        is_sparse = 0.0 < expected_ones < 1.0
+        share = free_share(system, ones, n_sites)
         for r in range(out.shape[1]):
-            for j in range(len(sites)):
-                sites[j] = random_site(system, stream)
-            if is_sparse and below(stream, 2):
-                site = ones[below(stream, len(ones))]
-                while not is_free(system, site):
-                    site = ones[below(stream, len(ones))]
-                sites[below(stream, len(sites))] = site
-            touched = 0
-            for site in sites:
-                touched += is_on(system, site)
-            weights[k, r] = 2.0 / (1.0 + touched / expected_ones) if is_sparse else 1.0
-
+            weights[k, r] = pick_sites(system, ones, share, stream, sites)
             # The summary of y waits in the datum's place.
             row = out[k, r]
             copy_into(origins[k], system.summary)

@@ -1,0 +1,5 @@
+"""Perturbations of your own, for ``fit("ed", perturbation=...)``."""
+
+from unnormstat.sampling.perturbations.own import Deterministic, Neighborhood
+
+__all__ = ["Deterministic", "Neighborhood"]

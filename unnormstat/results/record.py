@@ -1,6 +1,6 @@
 """Everything that a fit found, as plain data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,6 +31,16 @@ class Record:
     version: str = VERSION
     #: The log-likelihood and its Monte Carlo error, once they are known.
     log_likelihood: tuple[float, float] | None = None
+    #: What the model said of its data, kept by a saved fit: a model rebuilt from clean data
+    #: cannot know that rows were dropped.
+    facts: dict[str, Any] | None = None
+    notes: list[str] | None = None
+
+    def described(self, model: Any) -> "Record":
+        """This record with its ``facts`` and ``notes``."""
+        if self.facts is not None:
+            return self
+        return replace(self, facts=model._describe(), notes=model._notes())
 
 
 def history_table(problem: Problem) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """The result of a fit, built on statsmodels' results class."""
 
+import os
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -7,13 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 from statsmodels.base.model import LikelihoodModelResults
-from statsmodels.formula._manager import FormulaManager
 from statsmodels.iolib.summary import Summary
 
 from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import quoted
 from unnormstat.results.analysis import Analysis
+from unnormstat.results.hypotheses import linear_hypotheses
 from unnormstat.results.record import Record
+from unnormstat.results.saved import load_fit, save_fit
 from unnormstat.results.summary import build_summary
 
 # Operations that summary() may spend on a log-likelihood that nobody asked for.
@@ -140,7 +142,7 @@ class Results(Analysis, LikelihoodModelResults):
     def cov_params(self, r_matrix: Any = None, column: Any = None) -> Any:
         """The covariance of the estimates, of those in ``column``, or of ``r_matrix`` @ params."""
         if r_matrix is not None:
-            matrix = self._on_free(np.atleast_2d(r_matrix))[0]
+            matrix = self._on_free(r_matrix)[0]
             return matrix @ self._covariance @ matrix.T
         names, free = self.model.param_names, self._record.free
         full = np.full((len(names),) * 2, np.nan)
@@ -161,14 +163,13 @@ class Results(Analysis, LikelihoodModelResults):
     def _on_free(self, hypotheses: Any) -> tuple[Array, Array]:
         """Hypotheses in any of statsmodels' forms, as Rθ = q on the free parameters."""
         names, free = self.model.param_names, self._record.free
-        constraints = FormulaManager().get_linear_constraints(hypotheses, names)
-        matrix = np.asarray(constraints.constraint_matrix)
+        matrix, values = linear_hypotheses(hypotheses, names)
         if (is_misused := matrix.any(axis=0) & ~free).any():
             raise ValueError(
                 f"{quoted(np.array(names)[is_misused])} is fixed or infinite, so it has no "
                 "standard error to test with."
             )
-        return matrix[:, free], np.ravel(constraints.constraint_values)
+        return matrix[:, free], values
 
     def _free_block(self) -> LikelihoodModelResults:
         """A plain statsmodels result, since one NaN would spoil every test."""
@@ -206,6 +207,15 @@ class Results(Analysis, LikelihoodModelResults):
         """
         return self.model._predict(self._record.params, data, seed)
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fit and its data to one file, which ``load`` opens. It holds no code."""
+        save_fit(self.model, self._record, path)
+
+    @staticmethod
+    def load(path: str | os.PathLike[str], **functions: Any) -> "Results":
+        """Open a saved fit, as ``unnormstat.load`` does."""
+        return load(path, **functions)
+
     def __repr__(self) -> str:
         state = "" if self.converged else ", not converged"
         return f"<Results of {self.method} for {type(self.model).__name__}{state}; see summary()>"
@@ -219,4 +229,23 @@ class Results(Analysis, LikelihoodModelResults):
 
     f_test = t_test_pairwise = wald_test_terms = _refuse
     initialize = normalized_cov_params = remove_data = _refuse
-    save = load = _refuse
+
+
+def load(path: str | os.PathLike[str], **functions: Any) -> Results:
+    """Open a fit that ``Results.save`` wrote.
+
+    Parameters
+    ----------
+    path : path
+    **functions
+        Your own code is not saved. Pass it again under the name it had in the model or in
+        ``fit``, such as ``statistics=``, ``formula=`` or ``perturbation=``.
+
+    Raises
+    ------
+    DataError
+        The file is damaged or from a newer version, or the functions are absent or do not give
+        the stored statistics.
+    """
+    model, record = load_fit(path, functions)
+    return model._results_type(model, record)

@@ -1,17 +1,12 @@
 """The summary table of a fit."""
 
-import textwrap
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
-from statsmodels.iolib.summary import Summary
-from statsmodels.iolib.table import SimpleTable
-from statsmodels.iolib.tableformatting import fmt_2cols, fmt_params
 
 from unnormstat.estimators.registry import METHODS
-
-_WIDTH = 78
+from unnormstat.results.tables import FitSummary, Rows
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -22,17 +17,15 @@ def number(value: float, digits: int = 4) -> str:
     return f"{value:.{digits}f}" if is_plain else f"{value:.2e}"
 
 
-def build_summary(results: Any, alpha: float) -> Summary:
-    summary = Summary()
-    summary.tables += [_head(results), _coefficients(results, alpha)]
-    lines = [line for note in _notes(results) for line in textwrap.wrap(note, _WIDTH)]
-    if lines:
-        summary.add_extra_txt(lines)
-    return summary
+def build_summary(results: Any, alpha: float) -> FitSummary:
+    record = results._record.described(results.model)
+    title = f"{type(results.model).__name__}: {METHODS[record.method].title}"
+    return FitSummary(
+        title, _head(results, record), _coefficients(results, alpha), _notes(results, record)
+    )
 
 
-def _head(results: Any) -> SimpleTable:
-    record = results._record
+def _head(results: Any, record: Any) -> Rows:
     fit = {"Method": record.method, "Converged": record.converged, "Covariance": record.cov_type}
     if record.settings["ridge"]:
         fit["Ridge"] = record.settings["ridge"]
@@ -50,15 +43,10 @@ def _head(results: Any) -> SimpleTable:
         label, value = fact
         return [f"{label}:", f"{value:.4g}" if isinstance(value, float) else str(value)]
 
-    facts = zip_longest(results.model._describe().items(), fit.items())
-    rows = [cells(left) + cells(right) for left, right in facts]
-    layout = {"data_aligns": ["l", "r", "l", "r"], "colwidths": 17, "colsep": "   "}
-    title = f"{type(results.model).__name__}: {METHODS[record.method].title}"
-    style = {**fmt_2cols, **layout, "data_fmts": ["%s"] * 4}
-    return SimpleTable(rows, title=title, txt_fmt=style)
+    return [cells(a) + cells(b) for a, b in zip_longest(record.facts.items(), fit.items())]
 
 
-def _coefficients(results: Any, alpha: float) -> SimpleTable:
+def _coefficients(results: Any, alpha: float) -> Rows:
     intervals = results.conf_int(alpha)
     columns = {
         "coef": map(number, results.params),
@@ -70,20 +58,19 @@ def _coefficients(results: Any, alpha: float) -> SimpleTable:
     }
     if (results.mcse > 0).any():
         columns["MC err"] = map(number, results.mcse)
-    rows = list(zip(*columns.values(), strict=True))
-    style = {**fmt_params, "data_fmts": ["%s"] * len(columns), "colwidths": 8}
-    return SimpleTable(rows, list(columns), results.model.param_names, txt_fmt=style)
+    rows = zip(results.model.param_names, *columns.values(), strict=True)
+    return [["", *columns], *map(list, rows)]
 
 
-def _notes(results: Any) -> list[str]:
-    record, model = results._record, results.model
+def _notes(results: Any, record: Any) -> list[str]:
+    model = results.model
     notes = [f"Warning: {caution}" for caution in record.cautions]
     names, is_estimated = np.array(model.param_names), model._parameters.free
     if (is_infinite := is_estimated & np.isinf(record.params)).any():
         notes.append(f"At the boundary, with no p-value: {', '.join(names[is_infinite])}.")
     if not is_estimated.all():
         notes.append(f"Fixed, not estimated: {', '.join(names[~is_estimated])}.")
-    notes += model._notes()
+    notes += record.notes
     if not results._has_instant_llf:
         notes.append("The log-likelihood, AIC and BIC take a simulation: read result.llf first.")
     return notes

@@ -1,0 +1,205 @@
+"""Node tables, and the matching of their ids to those of the ties."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import networkx as nx
+import pandas as pd
+
+from unnormstat.core.errors import DataError, quoted, warn
+from unnormstat.io.sheets import Sheet, read_sheet
+from unnormstat.io.text import as_path, is_path
+from unnormstat.io.values import is_missing, is_number
+
+# Whole numbers, also as floats are written: 7.0, and R's 1e+05.
+_WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,99})(\.0+)?|[1-9](\.[0-9]+)?[eE]\+0[0-9]")
+_ID_NAMES = ("id", "node", "name", "label", "vertex")
+
+
+class Written(str):
+    """An id from a file, which cannot say whether 7 is a number or text."""
+
+
+def id_key(node: Any) -> str:
+    """What an id has in common with itself as another file or table writes it."""
+    text = str(node)
+    return str(int(Decimal(text))) if _is_whole(text) else text
+
+
+def _is_whole(text: str) -> bool:
+    return bool(_WHOLE.fullmatch(text)) and ("+" not in text or float(text).is_integer())
+
+
+@dataclass
+class NodeTable:
+    """Rows of nodes, before it is known which column holds the ids that the ties use."""
+
+    table: pd.DataFrame
+    name: str
+    sheet: Sheet | None = None
+
+    def ids(self, column: Hashable) -> list[Any]:
+        values = self.table[column].tolist()
+        return [Written(value) for value in values] if self.sheet else values
+
+    def mentions(self, node: Any) -> bool:
+        return any(id_key(node) in map(id_key, self.ids(column)) for column in self._candidates())
+
+    def _candidates(self) -> list[Hashable]:
+        first, *rest = self.table.columns
+        named = [column for column in rest if str(column).lower() in _ID_NAMES]
+        if rest and _is_row_counter(first, self.table[first]):
+            return list(dict.fromkeys([*named, rest[0], first]))
+        return [first, *named]
+
+    def id_column(self, used: Iterable[Any]) -> Hashable:
+        """The first column, unless it only counts rows or the ties use a column such as "id"."""
+        wanted, candidates = set(map(id_key, used)), self._candidates()
+        keys = {column: list(map(id_key, self.ids(column))) for column in candidates}
+        fitting = [
+            c for c in candidates if len(set(keys[c])) == len(keys[c]) and wanted <= {*keys[c]}
+        ]
+        first = self.table.columns[0]
+        if first in fitting[1:] and keys[first] != keys[fitting[0]]:
+            raise DataError(
+                f"The ids could be the unnamed first column of {self.name}, or {fitting[0]!r}. "
+                "Name the first column if it holds the ids, and otherwise remove it."
+            )
+        return fitting[0] if fitting else max(candidates, key=lambda c: len(wanted & {*keys[c]}))
+
+    def attributes(self, id_column: Hashable) -> pd.DataFrame:
+        kept = [c for c in self.table if c != id_column and not _is_row_counter(c, self.table[c])]
+        if self.sheet is None:
+            return self.table[kept]
+        return pd.DataFrame({c: self.sheet.attribute(c) for c in kept}, self.table.index)
+
+
+def _is_row_counter(name: Hashable, values: pd.Series) -> bool:
+    return name in ("", "Unnamed: 0") and all(str(value).isdecimal() for value in values)
+
+
+def read_nodes(nodes: Any) -> NodeTable | None:
+    if nodes is None:
+        return None
+    if is_path(nodes):
+        sheet = read_sheet(as_path(nodes), may_be_one_column=True).without_blanks()
+        if not is_number(sheet.first_row[0]):
+            sheet = sheet.with_header()
+        elif sheet.cells.shape[1] > 1:
+            raise DataError(f"{sheet.name} has no header. Add a row that names its columns.")
+        if sheet.cells.empty:
+            raise DataError(f"{sheet.name} has a header, but no nodes.")
+        return NodeTable(sheet.cells, sheet.name, sheet)
+    if not isinstance(nodes, pd.DataFrame):
+        if isinstance(nodes, dict | set) or not isinstance(nodes, Iterable):
+            raise TypeError("nodes must be a path, a DataFrame or a list of ids.")
+        nodes = pd.Series(list(nodes), dtype=object).to_frame("id")
+    if nodes.columns.has_duplicates:
+        raise DataError("The node table's columns repeat a name. Give each its own.")
+    is_indexed = nodes.index.name is not None or not pd.api.types.is_integer_dtype(nodes.index)
+    if is_indexed or nodes.columns.empty:
+        name = nodes.index.name or "id"
+        ids = nodes.index.to_flat_index().to_frame(name="index" if name in nodes else name)
+        nodes = pd.concat([ids.reset_index(drop=True), nodes.reset_index(drop=True)], axis=1)
+    return NodeTable(nodes, "the node table")
+
+
+def add_nodes(
+    graph: nx.Graph, used: list[Any], nodes: NodeTable | None, *, are_declared: bool = False
+) -> dict[Any, Any]:
+    """Give an empty graph its nodes, and return the label of each distinct id in ``used``.
+
+    Unless they ``are_declared`` to be nodes, an id such as NA may stand for a missing one.
+    """
+    listed, column = [], None
+    if nodes is not None:
+        listed = nodes.ids(column := nodes.id_column(used))
+        check_ids(pd.Series(listed, nodes.table.index, object), nodes.name)
+        check_distinct(listed, nodes.name)
+    absent = [node for node in used if isinstance(node, Written) and is_missing(node)]
+    if absent and nodes is None and not are_declared:
+        raise DataError(
+            f"{quoted(absent)} could be a node or a missing value. If it is a node, list it in a "
+            "node table; otherwise remove its rows."
+        )
+    label = _labels([*listed, *used])
+    if nodes is None:
+        graph.add_nodes_from(label[node] for node in used)
+        odd = [n for n in used if isinstance(n, Written) and not (n.isascii() and is_number(n))]
+        if 0 < len(odd) < len(used) / 4 and not are_declared:
+            warn(f"Most ids are numbers, but {quoted(odd, 4)} are not, so all are kept as text.")
+    else:
+        attributes = nodes.attributes(column)
+        graph.add_nodes_from(zip(map(label.get, listed), records(attributes), strict=True))
+        if unknown := [label[node] for node in used if label[node] not in graph]:
+            raise DataError(
+                f"{len(unknown)} ids are not in {nodes.name}: {quoted(unknown)}. Its ids, in "
+                f"column {column!r}, are {quoted(graph, 3)}. Add the nodes, or correct the ids."
+            )
+        if levels := _levels(attributes):
+            graph.graph["levels"] = levels
+    _warn_of_lookalikes(list(graph))
+    return label
+
+
+def records(table: pd.DataFrame) -> list[dict[Any, Any]]:
+    """Each row's attributes, without those that are missing."""
+    rows = zip(table.astype(object).to_numpy(), table.notna().to_numpy(), strict=True)
+    names = table.columns.tolist()
+    return [{n: v for n, v, has in zip(names, *row, strict=True) if has} for row in rows]
+
+
+def _levels(table: pd.DataFrame) -> dict[Hashable, list[Any]]:
+    kinds = table.dtypes.items()
+    return {
+        c: kind.categories.tolist() for c, kind in kinds if isinstance(kind, pd.CategoricalDtype)
+    }
+
+
+def check_ids(ids: pd.Series, name: str) -> None:
+    if (is_absent := ids.isna() | (ids == "")).any():
+        raise DataError(
+            f"An id is missing in rows {quoted(ids.index[is_absent])} of {name}. Fill it in, or "
+            "remove those rows."
+        )
+
+
+def check_distinct(ids: list[Any], name: str) -> None:
+    counts = Counter(map(id_key, ids))
+    if repeated := [node for node in ids if counts[id_key(node)] > 1]:
+        raise DataError(f"Ids repeat in {name}: {quoted(repeated)}. Give each node its own.")
+
+
+def _labels(ids: list[Any]) -> dict[Any, Any]:
+    """Ids from files become those given in memory; or integers, if every one of them is."""
+    given: dict[str, Any] = {}
+    for node in ids:
+        if not isinstance(node, Written) and given.setdefault(id_key(node), node) != node:
+            raise DataError(
+                f"The ids {quoted([given[id_key(node)], node])} differ only in type. "
+                "Use one type for all ids."
+            )
+    are_whole = all(_is_whole(str(node)) for node in ids)
+    are_whole &= not any(isinstance(node, str) for node in given.values())
+
+    def label(node: Any) -> Any:
+        if not isinstance(node, Written):
+            return given[id_key(node)]
+        return given.get(id_key(node), int(id_key(node)) if are_whole else str(node))
+
+    return {node: label(node) for node in ids}
+
+
+def _warn_of_lookalikes(labels: list[Any]) -> None:
+    alike = defaultdict(list)
+    for label in labels:
+        alike["".join(id_key(label).casefold().split()).lstrip("0")].append(label)
+    if groups := [group for group in alike.values() if len(group) > 1]:
+        warn(
+            "These ids differ only by case, spaces or zeros, and are kept as separate nodes: "
+            f"{'; '.join(quoted(group) for group in groups[:4])}."
+        )

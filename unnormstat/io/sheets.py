@@ -1,0 +1,215 @@
+"""Delimited text or a workbook as a rectangle of text cells: what every reader starts from."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DataError, quoted
+from unnormstat.io.text import decode, read_bytes, suffix_of
+from unnormstat.io.values import as_attribute, as_numbers, decimal_mark, is_value
+
+#: Cells by the number of the line on which their row starts.
+Rows = dict[int, list[str]]
+
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_COMMENT = re.compile(r"[#%]+( |$)|```")
+_TOTALS = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_LINES_SNIFFED = 200
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Stripped text, with rows and columns numbered as the user's editor shows them."""
+
+    cells: pd.DataFrame
+    name: str
+    #: Whether the format leaves it open that a comma is the decimal mark.
+    allows_decimal_comma: bool = False
+
+    @cached_property
+    def _mark(self) -> str | None:
+        return decimal_mark(self.cells.to_numpy().ravel()) if self.allows_decimal_comma else "."
+
+    @property
+    def first_row(self) -> list[str]:
+        return self.cells.iloc[0].tolist()
+
+    def without_blanks(self) -> "Sheet":
+        is_filled = self.cells != ""
+        return replace(self, cells=self.cells.loc[is_filled.any(axis=1), is_filled.any(axis=0)])
+
+    def with_header(self) -> "Sheet":
+        """The first row as the columns' names. Only the first column may lack one."""
+        names, line = pd.Index(self.first_row, dtype=object), self.cells.index[0]
+        if unnamed := [k for k in self.cells.columns[1:] if not self.cells.at[line, k]]:
+            raise DataError(
+                f"Row {line} of {self.name} was taken for the header, but column {unnamed[0]} has "
+                "no name there. Keep one header row, with a name for every column."
+            )
+        if names.has_duplicates:
+            raise DataError(
+                f"Row {line} of {self.name} was taken for the header, but it repeats "
+                f"{quoted(names[names.duplicated()].unique())}. Give each column its own name."
+            )
+        return replace(self, cells=self.cells.iloc[1:].set_axis(names, axis=1))
+
+    def numbers(self, cells: pd.DataFrame) -> Array:
+        return as_numbers(cells, self._mark, self.name)
+
+    def attribute(self, column: Any) -> pd.Series:
+        return as_attribute(self.cells[column], self._mark, f"Column {column!r} of {self.name}")
+
+
+def read_sheet(path: Path, *, may_be_one_column: bool = False) -> Sheet:
+    """The table in a file, without the titles above it. Blank rows inside it are kept."""
+    content, name = read_bytes(path), path.name
+    if content.startswith(_WORKBOOKS):
+        rows, separator = _workbook_rows(content, name), ""
+    else:
+        text = decode(content, name)
+        if declared := re.match(r'"?sep=(.)"?\n', text, re.IGNORECASE):
+            separator, text = declared[1], text[declared.end() - 1 :]
+        else:
+            may_be_one_column &= suffix_of(path) in (".csv", ".tsv", ".txt")
+            separator = _separator(text, may_be_one_column)
+        rows = _split(text, separator, name)
+    cells = _rectangle(_without_titles(rows, name), name)
+    _refuse_totals(cells, name)
+    # Spreadsheets write semicolons where the comma is decimal. Elsewhere, one must show that it is.
+    is_open = separator == ";" or (separator in ("\t", "|", " ") and "," in text)
+    return Sheet(cells, name, is_open)
+
+
+def sheet_of(table: pd.DataFrame, name: str) -> Sheet:
+    """A table in memory, to be read as a file's cells would be."""
+    return Sheet(table.astype(object).map(_as_text), name)
+
+
+def _as_text(value: Any) -> str:
+    if value is None or value is pd.NA or value is pd.NaT:
+        return ""
+    return unicodedata.normalize("NFC", str(value)).strip()
+
+
+def _workbook_rows(content: bytes, name: str) -> Rows:
+    try:
+        book = pd.read_excel(io.BytesIO(content), None, header=None, dtype=object, na_filter=False)
+    except ImportError as error:
+        raise ImportError(f"Reading {name} needs another package. {error}") from None
+    except Exception as error:  # each engine has errors of its own
+        raise DataError(f"{name} is not a workbook that can be read ({error}).") from None
+    filled = {title: table for title, table in book.items() if not table.empty}
+    tables = {title: table for title, table in filled.items() if min(table.shape) > 1} or filled
+    if len(tables) > 1:
+        raise DataError(
+            f"{name} has tables on several sheets: {quoted(tables)}. Save the one you want by "
+            "itself, or pass pd.read_excel(path, sheet_name=...)."
+        )
+    cells = [row for table in tables.values() for row in table.to_numpy()]
+    return {line: [_as_text(value) for value in row] for line, row in enumerate(cells, 1)}
+
+
+def _separator(text: str, may_be_one_column: bool) -> str:
+    """The separator that gives the most lines one same number of columns."""
+    lines = text.lstrip().split("\n", _LINES_SNIFFED)[:_LINES_SNIFFED]
+    lines = [line for line in lines if line.strip() and not _COMMENT.match(line)]
+    agreeing = {}
+    for separator in "\t;|, ":
+        widths: Counter[int] = Counter()
+        with suppress(csv.Error):
+            rows = csv.reader(map(str.strip, lines) if separator == " " else lines,
+                              delimiter=separator, skipinitialspace=True)  # fmt: skip
+            widths.update(len(row) for row in rows)
+        usual = max((count for width, count in widths.items() if width > 1), default=0)
+        agreeing[separator] = usual / max(1, widths.total())
+    by_spaces = agreeing.pop(" ")
+    best = max(agreeing, key=lambda separator: agreeing[separator])
+    if agreeing[best] >= 0.5:
+        return best
+    # One column of names may have spaces in most of them.
+    if by_spaces == 1 or (by_spaces > agreeing[best] and not may_be_one_column):
+        return " "
+    return best if agreeing[best] else ","
+
+
+def _split(text: str, separator: str, name: str) -> Rows:
+    if separator == " ":
+        text = re.sub(r"(?m)^ +| +$", "", text.replace("\t", " "))
+    else:
+        text = re.sub(rf'(?m)" +(?={re.escape(separator)}|$)', '"', text)
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    rows, line = {}, 1
+    try:
+        for row in reader:
+            rows[line] = [cell.strip() for cell in row]
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise DataError(
+            f"Row {line} of {name} cannot be read ({error}). Look there for a quotation mark "
+            "that is not closed, or not doubled inside a quoted value."
+        ) from None
+    return rows
+
+
+def _without_titles(rows: Rows, name: str) -> Rows:
+    """Drop empty lines and, above the table, comments and lines too short to belong to it."""
+    rows = {line: row for line, row in rows.items() if len(row) > 1 or any(row)}
+    filled = [line for line, row in rows.items() if any(row) and not row[0].startswith("```")]
+    if not filled:
+        raise DataError(f"{name} is empty.")
+    sample = [rows[line] for line in filled[:_LINES_SNIFFED] if not _COMMENT.match(rows[line][0])]
+    counts = Counter(len(row) for row in sample)
+    width = max(counts, key=lambda width: (counts[width], width), default=1)
+    has_columns = sum(sum(map(bool, row)) > 1 for row in sample) >= len(sample) / 2
+
+    def is_title(row: list[str]) -> bool:
+        words = [cell for cell in row if cell]
+        if _COMMENT.match(words[0]) and (len(words[0]) > 1 or row[1:2] == [] or len(row) != width):
+            return True
+        is_short = len(words) == 1 or len(row) < width - 1 or words[0].endswith(":")
+        return has_columns and is_short and not is_value(words[0])
+
+    first = next((line for line in filled if not is_title(rows[line])), filled[0])
+    return {line: row for line, row in rows.items() if first <= line <= filled[-1]}
+
+
+def _rectangle(rows: Rows, name: str) -> pd.DataFrame:
+    (top, header), *body = rows.items()
+    lengths = {len(row) for _, row in body if any(row)}
+    is_one_short = lengths == {len(header) + 1} and any(row[-1] for _, row in body if row)
+    if is_one_short and all(header) and len({row[0] for _, row in body}) == len(body):
+        rows = {**rows, top: ["", *header]}  # R's write.table heads no column of row names
+    width = len(rows[top])
+    while not rows[top][width - 1] and all(len(row) < width for _, row in body) and body:
+        width -= 1
+    for line, row in body:
+        if any(row[width:]) or (len(row) < width and any(row)):
+            raise DataError(
+                f"Row {line} of {name} has {len(row)} values, but row {top} has {width}. Give "
+                "every row the same number, put quotes around values that hold the separator, "
+                "and remove any notes."
+            )
+    padded = [(row + [""] * (width - len(row)))[:width] for row in rows.values()]
+    cells = pd.DataFrame(padded, list(rows), range(1, width + 1), dtype=object)
+    used = np.flatnonzero((cells != "").any(axis=0))
+    return cells.iloc[:, used[0] : used[-1] + 1]
+
+
+def _refuse_totals(cells: pd.DataFrame, name: str) -> None:
+    label = next(cell for cell in cells.iloc[-1] if cell)
+    if len(cells) > 2 and _TOTALS.fullmatch(label) and (cells.to_numpy() == label).sum() == 1:
+        raise DataError(
+            f"Row {cells.index[-1]} of {name} looks like a row of totals ({label!r}). Remove it; "
+            "if it is data, move it up."
+        )

@@ -1,6 +1,7 @@
 """Tables of binary items."""
 
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -43,10 +44,10 @@ def _item_sheet(path: Any) -> Sheet:
         sheet = sheet.with_header()
         # An unnamed first column holds the row labels that R and pandas write.
         if sheet.cells.columns[0] == "" and sheet.cells[""].is_unique:
-            return Sheet(sheet.cells.iloc[:, 1:], sheet.name, sheet.allows_decimal_comma)
+            return replace(sheet, cells=sheet.cells.iloc[:, 1:])
         return sheet
     numbered = sheet.cells.set_axis(range(sheet.cells.shape[1]), axis=1)
-    return Sheet(numbered, sheet.name, sheet.allows_decimal_comma)
+    return replace(sheet, cells=numbered)
 
 
 def has_header(sheet: Sheet) -> bool:

@@ -66,7 +66,8 @@ def _from_text(path: Path) -> pd.DataFrame:
         )
     if sheet.cells.columns[0] > 1:
         warn(
-            f"{path.name} starts with a blank column, which was left out. If it is unobserved, write NA."
+            f"{path.name} starts with a blank column, which was left out. If its sites are "
+            "unobserved, write NA in it."
         )
     _warn_of_blocks(cells.index.to_numpy(), path.name)
     return pd.DataFrame(sheet.numbers(cells), cells.index, cells.columns)

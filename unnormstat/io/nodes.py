@@ -1,6 +1,7 @@
 """Node tables, and the matching of their ids to those of the ties."""
 
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
@@ -197,7 +198,8 @@ def _labels(ids: list[Any]) -> dict[Any, Any]:
 def _warn_of_lookalikes(labels: list[Any]) -> None:
     alike = defaultdict(list)
     for label in labels:
-        alike["".join(id_key(label).casefold().split()).lstrip("0")].append(label)
+        text = unicodedata.normalize("NFKC", id_key(label)).casefold()
+        alike["".join(text.split()).lstrip("0")].append(label)
     if groups := [group for group in alike.values() if len(group) > 1]:
         warn(
             "These ids differ only by case, spaces or zeros, and are kept as separate nodes: "

@@ -17,7 +17,7 @@ import pandas as pd
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted
 from unnormstat.io.text import decode, read_bytes, suffix_of
-from unnormstat.io.values import as_attribute, as_numbers, decimal_mark, is_value
+from unnormstat.io.values import as_attribute, as_numbers, decimal_mark, is_number, is_value
 
 #: Cells by the number of the line on which their row starts.
 Rows = dict[int, list[str]]
@@ -34,12 +34,15 @@ class Sheet:
 
     cells: pd.DataFrame
     name: str
-    #: Whether the format leaves it open that a comma is the decimal mark.
-    allows_decimal_comma: bool = False
+    separator: str = ""
 
     @cached_property
     def _mark(self) -> str | None:
-        return decimal_mark(self.cells.to_numpy().ravel()) if self.allows_decimal_comma else "."
+        """The decimal mark, or None if the table leaves it open."""
+        cells = set(self.cells.to_numpy().ravel())
+        # Spreadsheets write semicolons where the comma is decimal.
+        is_open = self.separator == ";" or any("," in cell and is_number(cell) for cell in cells)
+        return decimal_mark(cells) if is_open else "."
 
     @property
     def first_row(self) -> list[str]:
@@ -86,9 +89,7 @@ def read_sheet(path: Path, *, may_be_one_column: bool = False) -> Sheet:
         rows = _split(text, separator, name)
     cells = _rectangle(_without_titles(rows, name), name)
     _refuse_totals(cells, name)
-    # Spreadsheets write semicolons where the comma is decimal. Elsewhere, one must show that it is.
-    is_open = separator == ";" or (separator in ("\t", "|", " ") and "," in text)
-    return Sheet(cells, name, is_open)
+    return Sheet(cells, name, separator)
 
 
 def sheet_of(table: pd.DataFrame, name: str) -> Sheet:
@@ -99,6 +100,8 @@ def sheet_of(table: pd.DataFrame, name: str) -> Sheet:
 def _as_text(value: Any) -> str:
     if value is None or value is pd.NA or value is pd.NaT:
         return ""
+    if isinstance(value, float) and re.fullmatch(r"-?\d+\.\d{3}", str(value)):
+        return f"{value}0"  # a true number, whose point must not pass for a thousands mark
     return unicodedata.normalize("NFC", str(value)).strip()
 
 

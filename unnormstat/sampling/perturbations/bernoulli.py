@@ -1,12 +1,23 @@
-"""The Bernoulli perturbation: flip each site independently, about one site in all."""
+"""The Bernoulli perturbation: flip each site independently, about one site in all.
+
+In each stage, sites are hit by Poisson processes: one over all sites, which flips zeros, and a
+faster one over the ones. A site that is hit at least once flips.
+
+Sparse data are stratified by a row's *key* hits, those on its ones or notable sites. Some rows
+have none. The others have one planted, in turn at every such site and stage, and are weighted by
+one over their number of key hits (the Mecke equation for a Poisson process).
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Family, States
 from unnormstat.core.jit import inlined, kernel
-from unnormstat.core.random import below, poisson
+from unnormstat.core.random import below, poisson, uniform
 from unnormstat.sampling.perturbations.base import Contrasts, Perturbation, binary
+from unnormstat.sampling.perturbations.picking import Notable, find_notable, is_among, notable_in
 from unnormstat.sampling.primitives import (
     System,
     copy_into,
@@ -20,6 +31,9 @@ from unnormstat.sampling.primitives import (
 
 # A Poisson count with a mean of a few never comes near this.
 _MOST_FLIPS = 1024
+# Rows are stratified when they expect fewer hits than this on the ones.
+_FEW_HITS = 1.5
+_NO_SITE = -1
 
 
 class Bernoulli(Perturbation, by_name=True):
@@ -35,23 +49,35 @@ class Bernoulli(Perturbation, by_name=True):
         self, family: Family, pilot: Array, states: States, count: int, m: int, stream: Array
     ) -> Contrasts:
         family = binary(family)
-        d = family.n_sites
-        share = float(np.clip(family.share_on, 0.5 / d, 1 - 0.5 / d))
+        d, least = family.n_sites, 0.5 / (family.n_sites * len(family.data))
+        share = float(np.clip(family.share_on, least, 1 - least))
         ratio = np.sqrt(share / (1 - share))
-        flip_one = 1 / (d * (share + (1 - share) * ratio))
-        flip_one *= min(1.0, 0.5 / (flip_one * max(1.0, ratio)))
-        # A site that is hit at least once by a Poisson process of this rate is flipped.
-        rates = -np.log1p(-np.array([flip_one * ratio, flip_one]))
+        flip_one = min(1 / (d * (share + (1 - share) * ratio)), 0.5 / max(1.0, ratio))
+        rates = -np.log1p(-flip_one * ratio), -np.log1p(-flip_one)
 
         out = family.new_summaries(len(states), count, m + 1)
-        gained = np.zeros((len(states), count, m + 1))
-        start = (*family.on_sites(states), family.origins(states))
-        flips = np.empty((2, _MOST_FLIPS), np.int64)
-        family.run(
-            pilot, lambda s: _draw_rows(s, *start, d, rates, stream.copy(), flips, out, gained)
-        )
+        gained, weights = np.zeros(out.shape[:3]), np.ones(out.shape[:2])
+        start = (*family.on_sites(states), family.origins(states), find_notable(family, states))
+        work = np.empty((2, _MOST_FLIPS), np.int64), out, gained, weights
+        family.run(pilot, lambda s: _draw_rows(s, *start, d, *rates, stream.copy(), *work))
         offsets = -np.log(ratio) * gained.reshape(-1, m + 1)
-        return Contrasts(out.reshape(len(offsets), m + 1, -1), offsets)
+        return Contrasts(out.reshape(len(offsets), m + 1, -1), offsets, weights.ravel())
+
+
+class _Hits(NamedTuple):
+    """One state's processes: each one's mean number of hits, and its chance of none."""
+
+    on_all: tuple[float, float]
+    on_ones: tuple[float, float]
+    on_one_site: tuple[float, float]
+    ones: Array
+    notable: Array
+    sieve: Array
+
+
+@inlined
+def _process(mean: float) -> tuple[float, float]:
+    return mean, np.exp(-mean)
 
 
 @inlined
@@ -66,32 +92,53 @@ def _append_once(site: int, flips: Array, n: int) -> int:
 @inlined
 def _choose_flips(
     system: System,
-    on: Array,
+    hits: _Hits,
     changed: Array,
-    n_sites: int,
-    rates: Array,
-    chances: tuple[float, float, float],
+    planted_zero: int,
+    planted_one: int,
+    has_keys: bool,
     stream: Array,
     flips: Array,
-) -> tuple[int, int]:
-    """Choose the sites to flip, where all the ones are among ``on`` and ``changed``.
+) -> tuple[int, int, int]:
+    """One stage's flips, from a state that differs from the datum at ``changed``.
 
-    Returns how many there are, and the gain in the number of ones.
+    Returns how many there are, the gain in the number of ones, and the number of key hits.
     """
-    n = 0
-    for _ in range(poisson(stream, n_sites * rates[0], chances[0])):
-        site = random_site(system, stream)
-        if not is_on(system, site):
+    n = keys = 0
+    for hit in range(-(planted_zero != _NO_SITE), poisson(stream, *hits.on_all)):
+        site = planted_zero if hit < 0 else random_site(system, stream)
+        is_key = is_among(hits.notable, hits.sieve, site)
+        keys += is_key
+        if (has_keys or not is_key) and not is_on(system, site):
             n = _append_once(site, flips, n)
     n_zeros = n
-    for _ in range(poisson(stream, len(on) * rates[1], chances[1])):
-        site = on[below(stream, len(on))]
+    for hit in range(-(planted_one != _NO_SITE), poisson(stream, *hits.on_ones) if has_keys else 0):
+        site = planted_one if hit < 0 else hits.ones[below(stream, len(hits.ones))]
+        keys += 1
         if is_on(system, site) and is_free(system, site):
             n = _append_once(site, flips, n)
     for site in changed:
-        if poisson(stream, rates[1], chances[2]) > 0 and is_on(system, site):
+        if uniform(stream) > hits.on_one_site[1] and is_on(system, site):
             n = _append_once(site, flips, n)
-    return n, 2 * n_zeros - n
+    return n, 2 * n_zeros - n, keys
+
+
+@inlined
+def _stratum(
+    hits: _Hits, zero_rate: float, size: int, position: float
+) -> tuple[int, int, int, float]:
+    """The stratum at a position in [0, 1): the planted stage, zero and one, and the weight."""
+    on_ones, on_notable = size * hits.on_ones[0], size * len(hits.notable) * zero_rate
+    ones_share, notable_share = (0.4, 0.25) if len(hits.notable) else (0.5, 0.0)
+    if position < ones_share:
+        cell = int(position / ones_share * size * len(hits.ones) * (1 - 1e-15))
+        stage, place = divmod(cell, len(hits.ones))
+        return stage, _NO_SITE, hits.ones[place], on_ones / ones_share
+    if position < ones_share + notable_share:
+        cell = int((position - ones_share) / notable_share * size * len(hits.notable) * (1 - 1e-15))
+        stage, place = divmod(cell, len(hits.notable))
+        return stage, hits.notable[place], _NO_SITE, on_notable / notable_share
+    return -1, _NO_SITE, _NO_SITE, np.exp(-on_ones - on_notable) / (1 - ones_share - notable_share)
 
 
 @kernel
@@ -100,28 +147,47 @@ def _draw_rows(
     on: Array,
     starts: Array,
     origins: Array,
+    notable: Notable,
     n_sites: int,
-    rates: Array,
+    zero_rate: float,
+    one_rate: float,
     stream: Array,
     flips: Array,
     out: Array,
     gained: Array,
+    weights: Array,
 ) -> None:
-    first, second = flips[0], flips[1]
+    first, second, count, size = flips[0], flips[1], out.shape[1], out.shape[2]
     for k in range(len(out)):
         ones = on[starts[k] : starts[k + 1]]
         restore(system, ones, origins[k])
-        chances = np.exp(-n_sites * rates[0]), np.exp(-len(ones) * rates[1]), np.exp(-rates[1])
-        for r in range(out.shape[1]):
-            row = out[k, r]
+        processes = (
+            _process(n_sites * zero_rate),
+            _process(len(ones) * one_rate),
+            _process(one_rate),
+        )
+        hits = _Hits(*processes, ones, notable_in(notable, k), notable.sieve)
+        is_stratified, phase = 0.0 < size * hits.on_ones[0] < _FEW_HITS, uniform(stream)
+        for r in range(count):
+            row, stage, zero, one, weight = out[k, r], size, _NO_SITE, _NO_SITE, 1.0
+            if is_stratified:
+                stage, zero, one, weight = _stratum(hits, zero_rate, size, (r + phase) / count)
             copy_into(origins[k], system.summary)
-            n_first = gain_first = 0
+            n_first = gain_first = n_keys = 0
             # Stage 0 goes from x to y, whose summary waits in the datum's place.
-            for j in range(len(row)):
-                chosen = second if j else first
-                n, gain = _choose_flips(
-                    system, ones, first[:n_first], n_sites, rates, chances, stream, chosen
+            for j in range(size):
+                chosen, planted = second if j else first, (zero, one) if j == stage else (-1, -1)
+                n, gain, keys = _choose_flips(
+                    system,
+                    hits,
+                    first[:n_first],
+                    planted[0],
+                    planted[1],
+                    stage >= 0,
+                    stream,
+                    chosen,
                 )
+                n_keys += keys
                 for step in range(n):
                     count_flip(system, chosen[step])
                     if j == 0 or step < n - 1:
@@ -137,3 +203,4 @@ def _draw_rows(
             for step in range(n_first):
                 toggle(system, first[step])
             copy_into(origins[k], row[0])
+            weights[k, r] = weight / n_keys if 0 <= stage < size else weight

@@ -7,7 +7,13 @@ from unnormstat.core.family import Family, States
 from unnormstat.core.jit import kernel
 from unnormstat.core.random import uniform
 from unnormstat.sampling.perturbations.base import Contrasts, Perturbation, binary
-from unnormstat.sampling.perturbations.picking import free_share, pick_sites
+from unnormstat.sampling.perturbations.picking import (
+    Notable,
+    count_free,
+    find_notable,
+    notable_in,
+    pick_sites,
+)
 from unnormstat.sampling.primitives import System, copy_into, flip, is_on, restore, toggle
 
 
@@ -34,10 +40,10 @@ class Block(Perturbation, by_name=True):
             windows = np.empty((0, self.random_size), np.int64)
         out = family.new_summaries(len(states), count, size)
         gained, weights = np.zeros(out.shape[:3]), np.ones(out.shape[:2])
-        start = (*family.on_sites(states), family.origins(states), family.n_sites, windows)
-        sites = np.empty(windows.shape[1], np.int64)
+        start = (*family.on_sites(states), family.origins(states), find_notable(family, states))
+        work = np.empty(windows.shape[1], np.int64), out, gained, weights
         family.run(
-            pilot, lambda s: _draw_rows(s, *start, stream.copy(), sites, out, gained, weights)
+            pilot, lambda s: _draw_rows(s, *start, family.n_sites, windows, stream.copy(), *work)
         )
         offsets = np.where(gained == 0, 0.0, -np.inf).reshape(-1, size) if self.keeps_sum else 0.0
         return Contrasts(out.reshape(weights.size, size, -1), offsets, weights.ravel())
@@ -61,6 +67,7 @@ def _draw_rows(
     on: Array,
     starts: Array,
     origins: Array,
+    notable: Notable,
     n_sites: int,
     windows: Array,
     stream: Array,
@@ -73,14 +80,15 @@ def _draw_rows(
     for k in range(len(out)):
         ones = on[starts[k] : starts[k + 1]]
         restore(system, ones, origins[k])
-        share, phase = free_share(system, ones, n_sites), uniform(stream)
+        focus = ones, count_free(system, ones), notable_in(notable, k), notable.sieve, n_sites
+        phase = uniform(stream)
         for r in range(count):
             if len(windows):
                 # Spread the rows evenly over the windows.
                 place = int((r + phase) / count * len(windows))
                 copy_into(windows[min(place, len(windows) - 1)], sites)
             else:
-                weights[k, r] = pick_sites(system, ones, share, stream, sites)
+                weights[k, r] = pick_sites(system, *focus, stream, sites)
             # Gray-code order. A site picked twice only makes every filling appear equally often.
             copy_into(origins[k], system.summary)
             copy_into(origins[k], out[k, r, 0])

@@ -6,7 +6,13 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.family import Family, States
 from unnormstat.core.jit import kernel
 from unnormstat.sampling.perturbations.base import Contrasts, Perturbation, binary
-from unnormstat.sampling.perturbations.picking import free_share, pick_sites
+from unnormstat.sampling.perturbations.picking import (
+    Notable,
+    count_free,
+    find_notable,
+    notable_in,
+    pick_sites,
+)
 from unnormstat.sampling.primitives import (
     System,
     copy_into,
@@ -28,7 +34,7 @@ class Grid(Perturbation, by_name=True):
         family = binary(family)
         out = family.new_summaries(len(states), count, m + 1)
         weights = np.empty((len(states), count))
-        start = (*family.on_sites(states), family.origins(states))
+        start = (*family.on_sites(states), family.origins(states), find_notable(family, states))
         sites, d = np.empty(m + 1, np.int64), family.n_sites
         family.run(pilot, lambda s: _draw_rows(s, *start, d, stream.copy(), sites, out, weights))
         return Contrasts(out.reshape(weights.size, m + 1, -1), weights=weights.ravel())
@@ -40,6 +46,7 @@ def _draw_rows(
     on: Array,
     starts: Array,
     origins: Array,
+    notable: Notable,
     n_sites: int,
     stream: Array,
     sites: Array,
@@ -49,9 +56,9 @@ def _draw_rows(
     for k in range(len(out)):
         ones = on[starts[k] : starts[k + 1]]
         restore(system, ones, origins[k])
-        share = free_share(system, ones, n_sites)
+        focus = ones, count_free(system, ones), notable_in(notable, k), notable.sieve, n_sites
         for r in range(out.shape[1]):
-            weights[k, r] = pick_sites(system, ones, share, stream, sites)
+            weights[k, r] = pick_sites(system, *focus, stream, sites)
             # The summary of y waits in the datum's place.
             row = out[k, r]
             copy_into(origins[k], system.summary)

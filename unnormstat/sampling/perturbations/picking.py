@@ -1,38 +1,107 @@
-"""Choosing a row's sites at random, with extra attention to the ones of sparse data.
+"""Choosing a row's sites at random, with extra attention to those that matter in sparse data.
 
-In sparse data few rows touch a site that is on, and only those say much. So half the rows are
-made to, and every row carries the importance weight that undoes this.
+Few uniform rows touch a site that is on, or a *notable* one such as a dyad that would close a
+triad. Yet only those say much. So rows are made to, and carry the weight that undoes this.
 """
 
+from typing import NamedTuple
+
+import numpy as np
+
 from unnormstat.core.arrays import Array
-from unnormstat.core.jit import inlined
+from unnormstat.core.family import States
+from unnormstat.core.jit import inlined, subroutine, view
 from unnormstat.core.random import below
+from unnormstat.sampling.binary import NO_SITES, BinaryFamily, starts_of
 from unnormstat.sampling.primitives import System, is_free, is_on, random_site
 
+_SIEVE_BITS = 16
+_SPARSE = 0.05
+
+
+class Notable(NamedTuple):
+    """State k's notable sites, all off and in order, are ``sites[starts[k]:starts[k + 1]]``."""
+
+    sites: Array
+    starts: Array
+    #: Marks the hashes of the current state's notable sites, so that most searches are skipped.
+    sieve: Array
+
+
+def find_notable(family: BinaryFamily, states: States) -> Notable:
+    """The sites that the family's strata single out, if those are few."""
+    found = [NO_SITES] * len(states)
+    for k, state in enumerate(states if family.share_on < _SPARSE else []):
+        sites, weights = family.strata(state, NO_SITES)
+        if len(sites) < family.n_sites / 2:
+            found[k] = np.setdiff1d(sites[weights == 1], family.on_sites([state])[0], True)
+            found[k].sort()
+    return Notable(np.concatenate(found), starts_of(found), np.zeros(2**_SIEVE_BITS, np.uint8))
+
 
 @inlined
-def free_share(system: System, ones: Array, n_sites: int) -> float:
-    """The share of the free sites that are on."""
-    n_free = 0
+def _hash(site: int) -> np.uint64:
+    return np.uint64(site) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - _SIEVE_BITS)
+
+
+@view
+def notable_in(notable: Notable, k: int) -> Array:
+    """Turn the sieve to state k, and return its sites. States must come in order."""
+    for entry in range(notable.starts[max(k - 1, 0)], notable.starts[k + 1]):
+        notable.sieve[_hash(notable.sites[entry])] = entry >= notable.starts[k]
+    return notable.sites[notable.starts[k] : notable.starts[k + 1]]
+
+
+@inlined
+def is_among(sites: Array, sieve: Array, site: int) -> bool:
+    if not sieve[_hash(site)] or not len(sites):
+        return False
+    low, size = 0, len(sites)
+    while size > 1:
+        half = size // 2
+        low, size = low + half * (sites[low + half] <= site), size - half
+    return sites[low] == site
+
+
+@inlined
+def count_free(system: System, ones: Array) -> int:
+    count = 0
     for site in ones:
-        n_free += is_free(system, site)
-    return n_free / n_sites
+        count += is_free(system, site)
+    return count
 
 
-@inlined
-def pick_sites(system: System, ones: Array, share: float, stream: Array, sites: Array) -> float:
+@subroutine
+def pick_sites(
+    system: System,
+    ones: Array,
+    n_free_ones: int,
+    notable: Array,
+    sieve: Array,
+    n_sites: int,
+    stream: Array,
+    sites: Array,
+) -> float:
     """Fill ``sites`` with what, under the returned weight, are independent uniform sites."""
     for j in range(len(sites)):
         sites[j] = random_site(system, stream)
-    expected = len(sites) * share
-    if not 0.0 < expected < 1.0:
+    per_site = len(sites) / n_sites
+    if not 0.0 < n_free_ones * per_site < 1.0:
         return 1.0
-    if below(stream, 2):
+    # An equal mixture: leave the row be, plant a one in it, or plant a notable site.
+    n_parts = 3 if len(notable) else 2
+    part = below(stream, n_parts)
+    if part == 1:
         site = ones[below(stream, len(ones))]
         while not is_free(system, site):
             site = ones[below(stream, len(ones))]
         sites[below(stream, len(sites))] = site
-    touched = 0
+    elif part == 2:
+        sites[below(stream, len(sites))] = notable[below(stream, len(notable))]
+    density = 1.0
     for site in sites:
-        touched += is_on(system, site)
-    return 2.0 / (1.0 + touched / expected)
+        if is_on(system, site):
+            density += 1.0 / (n_free_ones * per_site)
+        elif is_among(notable, sieve, site):
+            density += 1.0 / (len(notable) * per_site)
+    return n_parts / density

@@ -11,9 +11,13 @@ from unnormstat.core.errors import (
 )
 from unnormstat.core.version import VERSION
 from unnormstat.ergm.model import ERGM
+from unnormstat.io.adjacency import read_adjacency
+from unnormstat.io.items import read_table
+from unnormstat.io.lattices import read_lattice
+from unnormstat.io.networks import read_network
 from unnormstat.ising.field import Ising
 from unnormstat.ising.pairwise import PairwiseIsing
-from unnormstat.results.results import Results
+from unnormstat.results.results import Results, load
 
 __version__ = VERSION
 
@@ -29,5 +33,10 @@ __all__ = [
     "PairwiseIsing",
     "Results",
     "datasets",
+    "load",
     "perturbations",
+    "read_adjacency",
+    "read_lattice",
+    "read_network",
+    "read_table",
 ]

@@ -9,7 +9,7 @@ from typing import ClassVar, TypeAlias
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.objectives import Likelihood, Normalizer, SumOverObservations
+from unnormstat.core.objectives import Likelihood, Normalizer, Objective, SumOverObservations
 from unnormstat.core.rows import Rows
 
 #: Independent observations, each in the form that its family chooses.
@@ -128,7 +128,7 @@ class Family(ABC):
         """The product of each observed site's probability given the rest."""
         raise Unsupported("this model has no pseudo-likelihood")
 
-    def pilot_objective(self) -> SumOverObservations:
+    def pilot_objective(self) -> Objective:
         """An objective, free of Z, whose maximum is a fair first guess."""
         return self.pseudo_likelihood(self.data, self.hidden)
 

@@ -127,10 +127,16 @@ def _pull(spin: int, odds: np.float32, inverse: np.float32) -> np.float32:
 
 
 @inlined
-def _scrambled(counter: np.uint64) -> np.uint64:
-    """SplitMix64's output function: every place gets its own random bits, with no shared state."""
-    counter = (counter ^ (counter >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    return (counter ^ (counter >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+def next_uniform_pair(key: np.uint64) -> tuple[np.uint64, np.float32, np.float32]:
+    """The next key, and u and 1 − u for a uniform u, times 2³¹. Each is exact where it is small.
+
+    This is SplitMix64, whose state is a mere counter, so that a loop over it can be vectorised.
+    """
+    key += np.uint64(0x9E3779B97F4A7C15)
+    bits = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    u, half = np.int32(bits >> np.uint64(33)), np.float32(0.5)
+    return key, np.float32(u) + half, np.float32(np.int32(0x7FFFFFFF - u)) + half
 
 
 @inlined
@@ -149,11 +155,8 @@ def _update_colour(board: Board, colour: int, key: np.uint64) -> None:
             * _pull(left[k], horizontal, per_horizontal)
             * _pull(right[k], horizontal, per_horizontal)
         )
-        key += np.uint64(0x9E3779B97F4A7C15)
-        u = np.int32(_scrambled(key) >> np.uint64(33))
-        # u < (1 − u)·odds, with each side exact where it is small.
-        rest = np.float32(np.int32(0x7FFFFFFF - u)) + np.float32(0.5)
-        drawn = np.int8(1) if np.float32(u) + np.float32(0.5) < rest * odds else np.int8(-1)
+        key, u, rest = next_uniform_pair(key)
+        drawn = np.int8(1) if u < rest * odds else np.int8(-1)
         spins[k] = drawn if movable[k] else spins[k]
     _copy_ghosts(board, colour)
 

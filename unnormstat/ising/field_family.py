@@ -5,23 +5,23 @@ from functools import cached_property
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.family import Chain, Exact, States, Unsupported
+from unnormstat.core.family import Chain, Exact, States
+from unnormstat.io.binary_values import observed_mask
 from unnormstat.ising.checkerboard import CheckerboardChain, Layout, fits_float32, has_two_colours
 from unnormstat.ising.cluster import ClusterChain
+from unnormstat.ising.conditionals import IsingFamily
 from unnormstat.ising.field_system import FieldSystem, count_surroundings, summarize_fields
 from unnormstat.ising.sites import SiteGraph
-from unnormstat.ising.transfer import EITHER, MAX_WIDTH, Ordering, Transfer
-from unnormstat.ising.values import observed_mask
-from unnormstat.sampling.binary import NO_SITES, BinaryFamily
+from unnormstat.ising.transfer import EITHER, transfer_matrix
+from unnormstat.sampling.binary import NO_SITES
 
 # tanh(β/2) × branching is 1.24 at the square lattice's critical point, and 1.07 at β = 0.75.
 _NEAR_CRITICAL = 1.05
 
 
-class FieldFamily(BinaryFamily):
+class FieldFamily(IsingFamily):
     samplers = ("gibbs", "metropolis", "cluster")
     remedy = "Add covariates for any large-scale trend, or use a coarser grid."
-    data: Array
 
     def __init__(self, graph: SiteGraph, data: States, hidden: dict[int, Array]) -> None:
         self.graph, self.data, self.hidden = graph, np.asarray(data), hidden
@@ -39,6 +39,15 @@ class FieldFamily(BinaryFamily):
 
     def loaded_system(self, eta: Array, state: Array, free: Array) -> FieldSystem:
         return self.system(eta, free)._replace(x=state.copy(), summary=self.summarize([state])[0])
+
+    def site_log_odds(self, eta: Array, states: Array) -> Array:
+        fields, couplings = self.graph.split(eta)
+        return fields + (2.0 * states - 1.0) @ self.graph.pulls(couplings)
+
+    @cached_property
+    def windows(self) -> Array | None:
+        windows = None if self.graph.grid is None else self.graph.grid.windows()
+        return windows if windows is not None and len(windows) else None
 
     def empty_summary(self) -> Array:
         return np.concatenate([np.zeros(self.graph.design.shape[1]), self.graph.bond_counts])
@@ -71,7 +80,9 @@ class FieldFamily(BinaryFamily):
     def extremes(self) -> Array:
         total, least, most = self._observed_range()
         slack = 1e-13 * (most - least)
-        return (total >= most - slack).astype(float) - (total <= least + slack)
+        signs = (total >= most - slack).astype(float) - (total <= least + slack)
+        # Observed neighbours may all agree while sites on either side of a gap do not.
+        return np.where(self.dependent & bool(self.hidden), 0.0, signs)
 
     def strata(self, state: Array, hidden: Array) -> tuple[Array, Array]:
         grid = self.graph.grid
@@ -114,19 +125,7 @@ class FieldFamily(BinaryFamily):
             return CheckerboardChain(self._layout, fields, couplings, state, is_movable, stream)
         return super().chain(eta, state, stream, sampler=sampler, sites=sites)
 
-    @cached_property
-    def _ordering(self) -> Ordering:
-        return Ordering(self.graph)
-
     def exact(self) -> Exact:
-        ordering, p = self._ordering, len(self.dependent)
-        if ordering.width > MAX_WIDTH:
-            raise Unsupported(
-                f"the transfer matrix is limited to a width of {MAX_WIDTH} sites, and this field "
-                f"needs {ordering.width}"
-            )
         is_seen = observed_mask(self.data.shape, self.hidden)
         patterns = [np.where(is_seen[k], self.data[k], np.uint8(EITHER)) for k in self.hidden]
-        cost = 2.0**ordering.width * self.n_sites * (1 + len(patterns)) * 1.5 * (p + 1) * (p + 2)
-        everything = np.full(self.n_sites, EITHER, np.uint8)
-        return Exact(Transfer(ordering, [everything]), cost, Transfer(ordering, patterns))
+        return transfer_matrix(self.graph, patterns)

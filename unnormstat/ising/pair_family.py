@@ -5,16 +5,22 @@ from typing import NamedTuple
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import NoEstimateError, listing
-from unnormstat.core.family import Exact, States, Unsupported
+from unnormstat.core.errors import DataError
+from unnormstat.core.family import Chain, Exact, States, Unsupported
 from unnormstat.core.jit import implements
 from unnormstat.core.objectives import SumOverObservations
 from unnormstat.core.rows import Rows
+from unnormstat.io.binary_values import observed_mask
+from unnormstat.ising.conditionals import IsingFamily
+from unnormstat.ising.pair_chain import FixedPoint, PairChain, fixed_point
+from unnormstat.ising.pair_existence import refuse_constant_items, refuse_empty_cells
 from unnormstat.ising.pair_objectives import PairEnumeration, PairPseudoLikelihood
 from unnormstat.ising.pair_rows import PairRows, Pairs
-from unnormstat.ising.values import observed_mask
-from unnormstat.sampling.binary import MAX_ENUMERATED_SITES, NO_SITES, BinaryFamily
+from unnormstat.sampling.binary import MAX_ENUMERATED_SITES, NO_SITES
 from unnormstat.sampling.primitives import count_flip, log_odds, toggle
+
+#: The information matrix of this many takes a gigabyte.
+MAX_PARAMETERS = 12_000
 
 
 class PairSystem(NamedTuple):
@@ -45,10 +51,9 @@ def _toggle(system: PairSystem, site: int) -> None:
         system.local_fields[other] += sign * couplings[other]
 
 
-class PairFamily(BinaryFamily):
+class PairFamily(IsingFamily):
     summary_type = np.uint8
     remedy = "Pass a penalty such as ridge=1, or allow fewer pairs with graph=."
-    data: Array
 
     def __init__(
         self, pairs: Pairs, items: list[str], data: States, hidden: dict[int, Array]
@@ -56,19 +61,42 @@ class PairFamily(BinaryFamily):
         self.pairs, self.items, self.data, self.hidden = pairs, items, np.asarray(data), hidden
         self.n_sites = self.sweep_size = pairs.n_items
         self.dependent = np.arange(pairs.width) >= pairs.n_items
-        self._binary: tuple[bytes, Array, Array] | None = None
+        self._latest: tuple[bytes, Array, Array, FixedPoint | None] | None = None
 
     def with_data(self, data: States, hidden: dict[int, Array]) -> "PairFamily":
         return PairFamily(self.pairs, self.items, data, hidden)
 
-    def system(self, eta: Array, free: Array = NO_SITES) -> PairSystem:
-        binary = self._binary
-        if binary is None or binary[0] != eta.tobytes():
+    def _binary(self, eta: Array) -> tuple[Array, Array, FixedPoint | None]:
+        """The fields and couplings in the 0/1 coding, which many chains share."""
+        latest, key = self._latest, eta.tobytes()
+        if latest is None or latest[0] != key:
             (fields, couplings), off = self.pairs.split(eta), self.pairs.off
-            fields = (1 - off) * (fields + off * couplings.sum(axis=0))
-            binary = self._binary = eta.tobytes(), fields, (1 - off) ** 2 * couplings
-        x = self.empty_summary()
-        return PairSystem(x, x.copy(), free, binary[1].copy(), binary[2])
+            binary = (1 - off) * (fields + off * couplings.sum(axis=0)), (1 - off) ** 2 * couplings
+            latest = self._latest = key, *binary, fixed_point(*binary)
+        return latest[1:]
+
+    def system(self, eta: Array, free: Array = NO_SITES) -> PairSystem:
+        (fields, couplings, _), x = self._binary(eta), self.empty_summary()
+        return PairSystem(x, x.copy(), free, fields.copy(), couplings)
+
+    def site_log_odds(self, eta: Array, states: Array) -> Array:
+        fields, couplings, _ = self._binary(eta)
+        return states @ couplings + fields
+
+    def chain(
+        self,
+        eta: Array,
+        state: Array,
+        stream: Array,
+        *,
+        sampler: str = "auto",
+        sites: Array | None = None,
+        guarded: bool = False,
+    ) -> Chain:
+        model = self._binary(eta)[2]
+        if sampler == "metropolis" or model is None:
+            return super().chain(eta, state, stream, sampler=sampler, sites=sites)
+        return PairChain(model, state, self.all_sites() if sites is None else sites, stream)
 
     def loaded_system(self, eta: Array, state: Array, free: Array) -> PairSystem:
         system = self.system(eta, free)
@@ -113,35 +141,18 @@ class PairFamily(BinaryFamily):
         cost = 2.0**self.n_sites * self.n_sites * 4 + completions * self.pairs.width**2 / 20
         return Exact(PairEnumeration(self.pairs), cost, self.enumerated_completions)
 
-    def check_estimable(self, penalized: bool) -> None:
+    def answers(self) -> tuple[Array, Array]:
+        """Marks the cells known to be on, and those known to be off."""
         is_seen = observed_mask(self.data.shape, self.hidden)
-        on, off = ((self.data == 1) & is_seen) * 1.0, ((self.data == 0) & is_seen) * 1.0
-        constant = np.flatnonzero(~on.any(axis=0) | ~off.any(axis=0))
-        if len(constant):
-            raise NoEstimateError(
-                f"These columns are constant: {listing(repr(self.items[k]) for k in constant)}. "
-                "Their fields h have infinite estimates, with or without a penalty such as "
-                "ridge=1, which acts on the couplings only. Remove them."
+        return (self.data == 1) & is_seen, (self.data == 0) & is_seen
+
+    def check_estimable(self, penalized: bool) -> None:
+        if self.pairs.width > MAX_PARAMETERS:
+            raise DataError(
+                f"The model has {self.pairs.width:,} parameters, and fit() is limited to "
+                f"{MAX_PARAMETERS:,}. Use fit_regularized(), or allow fewer pairs with graph=."
             )
-        if penalized:
-            return
-        first, second = self.pairs.first, self.pairs.second
-        cells = np.array([(a.T @ b)[first, second] for a in (off, on) for b in (off, on)]) == 0
-        # With missing answers, rows that show only one of the two may keep the estimate finite.
-        is_complete = np.asarray(is_seen.all(axis=0))
-        is_doomed = cells.any(axis=0) & is_complete[first] & is_complete[second]
-        causes = []
-        for k in np.flatnonzero(is_doomed):
-            a, b = self.items[first[k]], self.items[second[k]]
-            cell = int(cells[:, k].argmax())
-            if cells[1, k] and cells[2, k]:
-                causes.append(f"{a!r} and {b!r} are duplicates")
-            else:
-                values = ("off", "on")
-                causes.append(f"{a!r} is never {values[cell // 2]} with {b!r} {values[cell % 2]}")
-        if causes:
-            raise NoEstimateError(
-                f"Some pairs have an empty cell in their 2×2 table: {listing(causes, 5)}. Without "
-                "a penalty their couplings have infinite estimates. Pass ridge=1, or remove a "
-                "column from each pair."
-            )
+        on, off = self.answers()
+        refuse_constant_items(on, off, self.items)
+        if not penalized:
+            refuse_empty_cells(on, off, self.items, self.pairs)

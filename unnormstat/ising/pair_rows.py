@@ -3,16 +3,18 @@
 With 100 items T has 5,050 entries, so rows of T are only ever built a block at a time.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.jit import kernel
 from unnormstat.core.rows import Rows
 
-_BLOCK_ROWS = 4096
+# Small enough that a block of 100 items stays in the cache.
+_BLOCK_ROWS = 512
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,25 @@ class Pairs:
     @property
     def width(self) -> int:
         return self.n_items + len(self.first)
+
+    @property
+    def coding(self) -> str:
+        return "pm1" if self.off else "01"
+
+    def in_coding(self, coding: str) -> "Pairs":
+        return replace(self, off=-1.0 if coding == "pm1" else 0.0)
+
+    def conversion(self, coding: str) -> csr_array:
+        """The matrix that takes these parameters to those of the same distribution in ``coding``.
+
+        If v = a·w + b, then J becomes a²J, and h_i becomes a·h_i + ab Σ_j J_ij.
+        """
+        a = (1.0 - self.off) / (1.0 - self.in_coding(coding).off)
+        everything, n_pairs = np.arange(self.width), len(self.first)
+        rows = np.r_[everything, self.first, self.second]
+        columns = np.r_[everything, np.tile(everything[self.n_items :], 2)]
+        entries = np.repeat([a, a * a, a * (1.0 - a)], [self.n_items, n_pairs, 2 * n_pairs])
+        return csr_array((entries, (rows, columns)), shape=(self.width,) * 2)
 
     @cached_property
     def index(self) -> Array:
@@ -68,11 +89,11 @@ class PairRows(Rows):
 
     def dot(self, eta: Array) -> Array:
         fields, couplings = self.pairs.split(eta)
-        out = np.empty(len(self))
+        out, halves = np.empty(len(self)), couplings / 2
         for first in range(0, len(self), _BLOCK_ROWS):
             values = self.pairs.values(self.summaries[first : first + _BLOCK_ROWS])
-            local = values @ (couplings / 2) + fields
-            out[first : first + _BLOCK_ROWS] = np.einsum("ij,ij->i", local, values)
+            quadratic = np.einsum("ij,ij->i", values @ halves, values)
+            out[first : first + _BLOCK_ROWS] = quadratic + values @ fields
         return out
 
     def sums(self, weights: Array, starts: Array) -> Array:
@@ -81,12 +102,18 @@ class PairRows(Rows):
             _add_states(self.summaries, pairs.off, pairs.first, pairs.second, weights, starts, out)
             return out
         for group in range(len(out)):
+            singles, products = np.zeros(pairs.n_items), np.zeros((pairs.n_items,) * 2)
             for first in range(starts[group], starts[group + 1], _BLOCK_ROWS):
                 block = slice(first, min(first + _BLOCK_ROWS, starts[group + 1]))
                 values = pairs.values(self.summaries[block])
-                out[group] += pairs.join(
-                    weights[block] @ values, values.T * weights[block] @ values
-                )
+                singles += weights[block] @ values
+                if weights[block].min() < 0:
+                    products += values.T * weights[block] @ values
+                else:
+                    # A matrix times its own transpose takes half the work.
+                    values *= np.sqrt(weights[block])[:, None]
+                    products += values.T @ values
+            out[group] = pairs.join(singles, products)
         return out
 
 

@@ -1,26 +1,28 @@
 """The ``PairwiseIsing`` model: a table of binary items with a coupling for each pair."""
 
-from typing import Any
+import copy
+from functools import cached_property
+from typing import Any, Self
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
-from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DataError, check_choice, quoted
+from unnormstat.core.arrays import Array, Seed
+from unnormstat.core.errors import DataError, check_choice, check_positive, listing, quoted
 from unnormstat.core.family import States
 from unnormstat.core.parameters import Parameters
+from unnormstat.io.binary_values import split_hidden, with_gaps
+from unnormstat.io.item_tables import as_table, read_items
+from unnormstat.ising.conditionals import site_probabilities
+from unnormstat.ising.features import chosen_triplets, population_counts, triplet_counts
+from unnormstat.ising.pair_existence import refuse_constant_items
 from unnormstat.ising.pair_family import PairFamily
+from unnormstat.ising.pair_results import PairResults
 from unnormstat.ising.pair_rows import Pairs
-from unnormstat.ising.values import (
-    Levels,
-    as_numbers,
-    check_binary,
-    levels_of,
-    split_hidden,
-    with_gaps,
-)
+from unnormstat.ising.regularized import METHOD, RegularizedResults, regularized_record
 from unnormstat.model import Model
+from unnormstat.results.record import Record
 
 
 class PairwiseIsing(Model):
@@ -32,7 +34,8 @@ class PairwiseIsing(Model):
     ----------
     data : DataFrame or array_like
         One row for each independent observation and one column for each item. Values are 0/1,
-        -1/+1 or booleans, with NaN for a missing answer.
+        -1/+1 or booleans, with NaN for a missing answer. A categorical column may instead have
+        two named categories, of which the second is on.
     graph : networkx.Graph, optional
         Only the pairs of columns joined here interact.
     coding : {"01", "pm1"}
@@ -42,6 +45,10 @@ class PairwiseIsing(Model):
     """
 
     _family: PairFamily
+
+    @staticmethod
+    def _results_type(model: "PairwiseIsing", record: Record) -> PairResults:  # type: ignore[override]
+        return (RegularizedResults if record.method == METHOD else PairResults)(model, record)
 
     def __init__(
         self,
@@ -54,8 +61,7 @@ class PairwiseIsing(Model):
         check_choice("coding", coding, ("01", "pm1"))
         check_choice("missing", missing, ("likelihood", "drop", "raise"))
         table = as_table(data)
-        self._columns = table.columns
-        values, self._levels = _binary_values(table)
+        values, self._coding = read_items(table)
         is_missing = np.isnan(values)
         if missing == "raise" and is_missing.any():
             raise DataError(
@@ -67,7 +73,7 @@ class PairwiseIsing(Model):
         is_dropped = is_missing.any(axis=1) if missing == "drop" else is_missing.all(axis=1)
         if is_dropped.all():
             raise DataError(f"No rows are left: every row has missing answers ({missing=}).")
-        self._n_dropped = int(is_dropped.sum())
+        self._index, self._is_kept = table.index.copy(), ~is_dropped
 
         items = [str(column) for column in table.columns]
         pairs = Pairs(len(items), *_allowed_pairs(graph, table.columns), -float(coding == "pm1"))
@@ -75,87 +81,119 @@ class PairwiseIsing(Model):
         names += [
             f"J[{items[a]},{items[b]}]" for a, b in zip(pairs.first, pairs.second, strict=True)
         ]
+        if len(set(names)) < len(names):
+            with_commas = quoted(item for item in items if "," in item)
+            raise DataError(
+                f"The commas in {with_commas} give two couplings one name. Rename them."
+            )
         family = PairFamily(pairs, items, *split_hidden(values[~is_dropped]))
         super().__init__(family, Parameters.plain(names, family.dependent))
+
+    def fit_regularized(self, *, gamma: float = 0.25, rule: str = "and") -> RegularizedResults:
+        """Select a sparse network by the eLasso (van Borkulo et al. 2014).
+
+        Each item gets a logistic lasso on the others, tuned by the extended BIC. A coupling is
+        the mean of its pair's two slopes. The result has no standard errors, but its
+        ``bootstrap()`` shows how stable the edges are.
+
+        Parameters
+        ----------
+        gamma : float
+            The extended BIC's extra charge for an edge. 0 gives the ordinary BIC.
+        rule : {"and", "or"}
+            Keep a coupling when both of its slopes are nonzero, or when either is.
+        """
+        check_positive("gamma", gamma, or_zero=True)
+        check_choice("rule", rule, ("and", "or"))
+        family = self._family
+        if family.hidden:
+            raise DataError(
+                f"The eLasso needs complete rows, and {len(family.hidden)} of {self._nobs} have "
+                "missing answers. Build the model with missing='drop', or use fit(ridge=1), which "
+                "uses every observed cell."
+            )
+        refuse_constant_items(*family.answers(), family.items)
+        return RegularizedResults(self, regularized_record(self, float(gamma), rule))
 
     @property
     def _nobs(self) -> int:
         return len(self._family.data)
 
+    def _answers(self) -> Array:
+        """The rows that are fitted, as 0, 1 and NaN."""
+        return with_gaps(self._family.data, self._family.hidden)
+
+    def _named_on(self) -> dict[str, str]:
+        """The category that is on, for each item that has named ones."""
+        return {self._family.items[k]: v.categories[1] for k, v in self._coding.named.items()}
+
+    def _with_states(self, states: States, hidden: dict[int, Array]) -> Self:
+        model = super()._with_states(states, hidden)
+        model._index, model._is_kept = pd.RangeIndex(len(states)), np.ones(len(states), bool)
+        return model
+
+    def _with_answers(self, answers: Array) -> Self:
+        return self._with_states(*split_hidden(answers))
+
+    def _with_coding(self, coding: str) -> Self:
+        model, family = copy.copy(self), self._family
+        pairs = family.pairs.in_coding(coding)
+        model._family = PairFamily(pairs, family.items, family.data, family.hidden)
+        return model
+
     def _encode(self, data: Any) -> tuple[States, dict[int, Array]]:
-        return split_hidden(_binary_values(aligned_table(data, self._columns))[0])
+        return split_hidden(self._coding.encode(data))
 
     def _decode(self, states: States) -> pd.DataFrame:
-        return pd.DataFrame(self._levels.decode(np.asarray(states)), columns=self._columns)
+        return self._coding.decode(np.asarray(states))
+
+    def _predict(self, params: Array, data: Any, seed: Seed) -> pd.DataFrame:
+        family, index = self._family, self._index[self._is_kept]
+        if data is not None:
+            table = self._coding.aligned(data)
+            family, index = family.with_data(*self._encode(table)), table.index
+        chances = site_probabilities(family, self._natural(params), seed)
+        return pd.DataFrame(chances, index=index, columns=self._coding.columns)
+
+    @cached_property
+    def _triplets(self) -> Array:
+        return chosen_triplets(self._family.items)
+
+    def _features(self, states: States) -> dict[str, pd.DataFrame]:
+        states, items = np.asarray(states), self._family.items
+        features = {"Population counts": population_counts(states)}
+        if len(items) >= 3:
+            features["Triplets all on"] = triplet_counts(states, items, self._triplets)
+        return features
 
     def _arguments(self) -> dict[str, Any]:
-        family, columns, pairs = self._family, self._columns, self._family.pairs
-        values = with_gaps(self._levels.decode(family.data), family.hidden)
+        columns, pairs = self._coding.columns, self._family.pairs
+        # A dropped row becomes an empty one, which is dropped again.
+        answers = np.full((len(self._index), len(columns)), np.nan)
+        answers[self._is_kept] = self._answers()
+        is_complete = 2 * len(pairs.first) == pairs.n_items * (pairs.n_items - 1)
+        edges = zip(columns[pairs.first], columns[pairs.second], strict=True)
         return {
-            "data": pd.DataFrame(values, columns=columns),
-            "graph": nx.Graph(zip(columns[pairs.first], columns[pairs.second], strict=True)),
-            "coding": "pm1" if pairs.off else "01",
+            "data": self._coding.decode(answers).set_axis(self._index),
+            "graph": None if is_complete else nx.Graph(list(edges)),
+            "coding": pairs.coding,
         }
 
     def _describe(self) -> dict[str, Any]:
         family = self._family
-        coding = "{-1, +1}" if family.pairs.off else "{0, 1}"
-        facts = {
-            "Items": family.n_sites,
-            "Rows": self._nobs,
-            "Coding": f"x in {coding}, {self._levels.on} is on",
-        }
+        coding = "x in {-1, +1}" if family.pairs.off else "x in {0, 1}"
+        if len(self._coding.named) < family.n_sites:
+            coding += f", {self._coding.levels.on} is on"
+        facts = {"Items": family.n_sites, "Rows": self._nobs, "Coding": coding}
         counts = {
-            "Rows dropped": self._n_dropped,
+            "Rows dropped": int((~self._is_kept).sum()),
             "Missing answers": sum(map(len, family.hidden.values())),
         }
         return facts | {label: count for label, count in counts.items() if count}
 
-
-def as_table(data: Any) -> pd.DataFrame:
-    if not isinstance(data, pd.DataFrame | dict) and np.ndim(data) != 2:
-        raise DataError(
-            "Give a table with a row for each observation and a column for each item; the data "
-            f"have shape {np.shape(data)}."
-        )
-    table = pd.DataFrame(data)
-    if table.empty:
-        raise DataError(f"The table is empty: it has shape {table.shape}.")
-    labels = pd.Index([str(column) for column in table.columns])
-    if labels.has_duplicates:
-        raise DataError(f"Column names repeat: {quoted(labels[labels.duplicated()].unique())}.")
-    return table
-
-
-def aligned_table(data: Any, columns: pd.Index) -> pd.DataFrame:
-    """Further rows for a model with these columns: matched by name if they have names."""
-    if isinstance(data, dict) and not any(np.ndim(value) for value in data.values()):
-        data = pd.Series(data, dtype=object)
-    if isinstance(data, pd.Series):
-        data = data.to_frame().T
-    if not isinstance(data, pd.DataFrame | dict):
-        table = as_table(np.atleast_2d(data))
-        if table.shape[1] != len(columns):
-            raise DataError(f"The model has {len(columns)} columns, not {table.shape[1]}.")
-        return table.set_axis(columns, axis=1)
-    table = as_table(data)
-    if absent := [column for column in columns if column not in table.columns]:
-        raise DataError(f"The data lack the model's columns {quoted(absent)}.")
-    return table[columns]
-
-
-def _binary_values(table: pd.DataFrame) -> tuple[Array, Levels]:
-    numbers = {name: as_numbers(table[name], f"Column {name!r}") for name in table.columns}
-    found = {name: check_binary(values, f"Column {name!r}") for name, values in numbers.items()}
-    with_zero, with_minus = ([name for name in found if v in found[name]] for v in (0.0, -1.0))
-    if with_zero and with_minus:
-        raise DataError(
-            f"Columns {quoted(with_minus)} use -1 while {quoted(with_zero)} use 0. Use one coding "
-            "throughout, with NaN for a missing answer."
-        )
-    is_boolean = all(pd.api.types.is_bool_dtype(dtype) for dtype in table.dtypes)
-    levels = levels_of(set().union(*found.values()), is_boolean)
-    return np.column_stack(list(numbers.values())), levels
+    def _notes(self) -> list[str]:
+        named = [f"{on!r} for {item}" for item, on in self._named_on().items()]
+        return [f"The category that is on: {listing(named, len(named))}."] if named else []
 
 
 def _allowed_pairs(graph: nx.Graph | None, columns: pd.Index) -> tuple[Array, Array]:

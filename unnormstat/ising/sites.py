@@ -5,9 +5,13 @@ from functools import cached_property
 
 import numpy as np
 from scipy.sparse import csr_array
-from scipy.sparse.csgraph import reverse_cuthill_mckee
+from scipy.sparse.csgraph import dijkstra, reverse_cuthill_mckee
 
 from unnormstat.core.arrays import Array
+
+_FARTHEST_ON_LATTICE, _FARTHEST_ON_GRAPH = 12, 6
+# Correlations use the pairs that start from about this many sites, evenly spread.
+_MOST_STARTS, _MOST_DISTANCES = 50_000, 4_000_000
 
 
 @dataclass(frozen=True)
@@ -25,21 +29,42 @@ class Grid:
         numbers = np.cumsum(self.exists, dtype=np.int32).reshape(self.exists.shape) - 1
         return np.where(self.exists, numbers, np.int32(-1))
 
+    def _shifted(self, down: int, right: int) -> Array:
+        """The site this far from each cell, or -1."""
+        shifted = np.roll(self.index, (-down, -right), axis=(0, 1))
+        if not self.is_periodic:
+            shifted[max(0, len(shifted) - down) :] = -1
+            shifted[:, slice(-right, None) if right > 0 else slice(-right)] = -1
+        return shifted
+
+    def pairs(self, down: int, right: int) -> tuple[Array, Array]:
+        """The sites that have another this far away, and those others."""
+        other = self._shifted(down, right)
+        both = self.exists & (other >= 0)
+        return self.index[both], other[both]
+
     def bonds(self) -> Array:
         """(site, site, kind) for each pair of neighbours; vertical is kind 0."""
-        steps = [(1, 0), (0, 1)] + [(1, 1), (1, -1)] * (self.neighbors == 8)
-        rows, columns = self.exists.shape
-        if self.is_periodic:
-            padded = np.pad(self.index, 1, mode="wrap")
-        else:
-            padded = np.pad(self.index, 1, constant_values=-1)
         bonds = []
-        for down, right in steps:
-            other = padded[1 + down : 1 + down + rows, 1 + right : 1 + right + columns]
-            both = self.exists & (other >= 0)
-            kind = np.full(both.sum(), self.is_anisotropic and not down, np.int32)
-            bonds.append(np.column_stack([self.index[both], other[both], kind]))
+        for down, right in [(1, 0), (0, 1)] + [(1, 1), (1, -1)] * (self.neighbors == 8):
+            ends = self.pairs(down, right)
+            kind = np.full(len(ends[0]), self.is_anisotropic and not down, np.int32)
+            bonds.append(np.column_stack([*ends, kind]))
         return np.concatenate(bonds)
+
+    def windows(self) -> Array:
+        """The four sites of every complete 2 × 2 window."""
+        corners = [self._shifted(down, right).ravel() for down in (0, 1) for right in (0, 1)]
+        windows = np.column_stack(corners).astype(np.int64)
+        return windows[(windows >= 0).all(axis=1)]
+
+    def pairs_apart(self, distance: int) -> Array:
+        """Pairs of sites this far apart along a row or a column, as two rows."""
+        steps = zip(self.exists.shape, [(distance, 0), (0, distance)], strict=True)
+        reach = 2 * distance if self.is_periodic else distance + 1
+        found = [np.array(self.pairs(*step)) for side, step in steps if side >= reach]
+        pairs = np.hstack([np.zeros((2, 0), np.int32), *found])
+        return pairs[:, :: 1 + pairs.shape[1] // (2 * _MOST_STARTS)].copy()
 
     def narrow_order(self) -> Array:
         """The sites line by line along the longer side; a torus is folded flat."""
@@ -87,11 +112,49 @@ class SiteGraph:
         degrees = np.bincount(self.bonds[:, :2].ravel(), minlength=self.n_sites)
         return float(degrees @ (degrees - 1) / max(1, degrees.sum()))
 
+    @cached_property
     def narrow_order(self) -> Array:
         """An order of the sites in which neighbours are close together."""
         if self.grid is not None:
             return self.grid.narrow_order()
         return reverse_cuthill_mckee(self._adjacency, symmetric_mode=True)
+
+    def _ranked_ends(self) -> tuple[Array, Array]:
+        rank = np.empty(self.n_sites, np.int32)
+        rank[self.narrow_order] = np.arange(self.n_sites)
+        return rank[self.bonds[:, 0]], rank[self.bonds[:, 1]]
+
+    @cached_property
+    def width(self) -> int:
+        """How far apart two neighbours can be in the narrow order."""
+        return int(np.abs(np.subtract(*self._ranked_ends())).max(initial=1))
+
+    @cached_property
+    def back_masks(self) -> Array:
+        """By place in the narrow order and by kind: bit b marks a neighbour b + 1 places back."""
+        first, second = self._ranked_ends()
+        masks = np.zeros((self.n_sites, self.n_kinds), np.int64)
+        bits = 1 << (np.abs(first - second) - 1)
+        np.add.at(masks, (np.maximum(first, second), self.bonds[:, 2]), bits)
+        return masks
+
+    @cached_property
+    def pairs_by_distance(self) -> dict[int, Array]:
+        """Pairs of sites, as two rows: along rows and columns, or by a graph's shortest paths."""
+        if self.grid is not None:
+            pairs = {k: self.grid.pairs_apart(k) for k in range(1, _FARTHEST_ON_LATTICE + 1)}
+        else:
+            starts = np.arange(0, self.n_sites, 1 + self.n_sites**2 // _MOST_DISTANCES)
+            steps = dijkstra(self._adjacency, indices=starts, limit=_FARTHEST_ON_GRAPH)
+            found = {k: np.nonzero(steps == k) for k in range(1, _FARTHEST_ON_GRAPH + 1)}
+            every = {k: 1 + len(ends) // _MOST_STARTS for k, (_, ends) in found.items()}
+            pairs = {k: np.array([starts[a], b])[:, :: every[k]] for k, (a, b) in found.items()}
+        return {distance: ends for distance, ends in pairs.items() if ends.size}
+
+    def pulls(self, couplings: Array) -> csr_array:
+        """The symmetric matrix of each pair's coupling."""
+        starts, others, kinds = self.neighbours
+        return csr_array((couplings[kinds], others, starts), shape=(self.n_sites,) * 2)
 
     def split(self, eta: Array) -> tuple[Array, Array]:
         """Each site's field and each kind's coupling."""

@@ -1,47 +1,79 @@
 """Exact log Z of a narrow field, and its derivatives, by a site-by-site transfer matrix.
 
 Sites are added in order. The *front* is the last ``width`` of them, which hold every neighbour
-that a later site has behind it. For each setting of the front, a table carries the sum over
-everything behind of exp(η·T) times 1, T and TT'.
+that a later site has behind it; its bit b is the site b + 1 places back. For each setting of the
+front, a table carries the sum over everything behind of exp(η·T) times 1, T and TT'. The table is
+rescaled at every site, so that nothing overflows at any length.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.jit import allocating_kernel, inlined
+from unnormstat.core.family import Exact, Unsupported
+from unnormstat.core.jit import inlined, kernel, subroutine
 from unnormstat.core.objectives import Normalizer
 from unnormstat.ising.sites import SiteGraph
 
 MAX_WIDTH = 22
-_STATES_PER_CALL = 2**23
 EITHER = 2
+# Two tables of this many take 2 GB.
+_MAX_CELLS = 2**27
+_CELLS_PER_CALL = 2**26
+# Fronts that differ only in their low bits form a block, which is one vectorised loop.
+_BLOCK = 256
 
 
-class Ordering:
-    """The sites in a narrow order, with each one's bonds back to earlier sites."""
+def transfer_matrix(graph: SiteGraph, patterns: Sequence[Array]) -> Exact:
+    """log Z, and the sums over the completions of ``patterns``."""
+    if graph.width > MAX_WIDTH:
+        raise Unsupported(
+            f"the transfer matrix is limited to a width of {MAX_WIDTH} sites, and this field "
+            f"needs {graph.width}"
+        )
+    p = graph.design.shape[1] + graph.n_kinds
+    n_moments = (p + 1) * (p + 2) // 2
+    if n_moments << graph.width > _MAX_CELLS:
+        raise Unsupported(
+            f"the transfer matrix for {p} parameters at a width of {graph.width} needs over 2 GB"
+        )
+    # Nanoseconds for the likelihood and its two derivatives. A table beyond the cache is slower.
+    each = (2.0**graph.width + 100) * n_moments * (1.5 if n_moments << graph.width < 2**20 else 3)
+    cost = each * graph.n_sites * (1 + len(patterns))
+    everything = np.full(graph.n_sites, EITHER, np.uint8)
+    return Exact(Transfer(graph, [everything]), cost, Transfer(graph, patterns))
 
-    def __init__(self, graph: SiteGraph) -> None:
-        self.graph, self.order = graph, graph.narrow_order()
-        rank = np.empty(graph.n_sites, np.int64)
-        rank[self.order] = np.arange(graph.n_sites)
-        self._ends = np.sort(rank[graph.bonds[:, :2]], axis=1)
-        self.width = int(np.max(self._ends[:, 1] - self._ends[:, 0], initial=1))
 
-    def back_bonds(self) -> tuple[Array, Array, Array]:
-        """Where each site's entries start, and each entry's bit in the front and its kind."""
-        by_later = np.argsort(self._ends[:, 1], kind="stable")
-        earlier, later = self._ends[by_later].T
-        starts = np.searchsorted(later, np.arange(self.graph.n_sites + 1))
-        return starts, earlier % self.width, self.graph.bonds[by_later, 2].astype(np.int64)
+class _Sites(NamedTuple):
+    """A row for each site, in the order that they are added."""
+
+    design: Array
+    allowed: Array
+    #: For each kind of bond, the bits of the front that are the site's neighbours.
+    masks: Array
+
+
+class _Block(NamedTuple):
+    """By the new site's value and, last, by the front's low bits."""
+
+    #: What the bonds to those bits add to each statistic, and exp(η·that).
+    changes: Array
+    weights: Array
+    #: Each moment of the block that is being made.
+    moments: Array
+    #: The rest of the change in T, which is the same across the block.
+    common: Array
+    #: Running sums of the new table's weights.
+    masses: Array
 
 
 class Transfer(Normalizer):
     """The sum of log Z over some patterns, each giving every site as 0, 1 or ``EITHER``."""
 
-    def __init__(self, ordering: Ordering, patterns: Sequence[Array]) -> None:
-        self.ordering, self.patterns = ordering, patterns
+    def __init__(self, graph: SiteGraph, patterns: Sequence[Array]) -> None:
+        self.graph, self.patterns = graph, patterns
 
     def evaluate(self, eta: Array) -> tuple[float, Array]:
         parts = [self._moments(eta, pattern, 1 + len(eta)) for pattern in self.patterns]
@@ -56,98 +88,111 @@ class Transfer(Normalizer):
         return total + np.tril(total, -1).T
 
     def _moments(self, eta: Array, pattern: Array, n_moments: int) -> tuple[float, Array]:
-        graph, order, width = self.ordering.graph, self.ordering.order, self.ordering.width
-        table = np.zeros((2**width, n_moments))
-        table[0, 0] = 1.0
-        sites = (graph.design[order], pattern[order], *self.ordering.back_bonds())
-        log_scale, size = 0.0, max(1, _STATES_PER_CALL >> width)
-        for first in range(0, len(order), size):
-            log_scale += _add_sites(table, width, eta, *sites, first, min(first + size, len(order)))
-        totals = table.sum(axis=0)
+        graph, order = self.graph, self.graph.narrow_order
+        size = min(_BLOCK, 2 ** (graph.width - 1))
+        shapes = (2, len(eta), size), (2, size), (2, n_moments, size), len(eta), size
+        block = _Block(*map(np.zeros, shapes))
+        # Site k reads table k % 2 and writes the other. The padding keeps rows apart in the cache.
+        tables = np.zeros((2, n_moments, 2**graph.width + 24))
+        tables[0, 0, 0] = block.masses[0] = 1.0
+        sites = _Sites(graph.design[order], pattern[order], graph.back_masks)
+        log_scale, step = 0.0, max(1, _CELLS_PER_CALL // (n_moments * (2**graph.width + 100)))
+        for first in range(0, len(order), step):
+            last = min(first + step, len(order))
+            log_scale += _add_sites(tables, graph.width, eta, sites, block, first, last)
+        totals = tables[len(order) % 2].sum(axis=1)
         return log_scale + float(np.log(totals[0])), totals[1:] / totals[0]
 
 
 @inlined
-def _carry(old: Array, weight: float, change: Array, new: Array) -> None:
-    """Add to ``new`` the moments in ``old``, weighted, after T has grown by ``change``."""
-    p = len(change)
-    new[0] += weight * old[0]
+def _count_bits(bits: int) -> int:
+    count = 0
+    while bits:
+        bits &= bits - 1
+        count += 1
+    return count
+
+
+@subroutine
+def _agreements(front: int, value: int, masks: Array, part: int, eta: Array, out: Array) -> float:
+    """Count the new site's agreements with the bits ``part`` into the end of ``out``.
+
+    Returns their energy less the most that it could be.
+    """
+    energy = 0.0
+    for kind in range(len(masks)):
+        k, neighbours = len(eta) - len(masks) + kind, masks[kind] & part
+        out[k] = _count_bits((front if value else ~front) & neighbours)
+        energy += eta[k] * out[k] - max(eta[k], 0.0) * _count_bits(neighbours)
+    return energy
+
+
+@subroutine
+def _carry(old: Array, start: int, scale: float, value: int, block: _Block) -> None:
+    """Add to the block the moments of the fronts from ``start`` on, weighted, after T has grown."""
+    weights, changes, new = block.weights[value], block.changes[value], block.moments[value]
+    p, size = len(block.common), len(weights)
+    mass, out = old[0, start:], new[0]
+    for i in range(size):
+        out[i] += scale * weights[i] * mass[i]
     for k in range(p):
-        new[1 + k] += weight * (old[1 + k] + change[k] * old[0])
-    if len(old) > 1 + p:
-        entry = 1 + p
-        for k in range(p):
-            shifted = old[1 + k] + change[k] * old[0]
-            for j in range(k + 1):
-                new[entry] += weight * (old[entry] + change[k] * old[1 + j] + change[j] * shifted)
-                entry += 1
+        sum_k, change_k, common_k, out = old[1 + k, start:], changes[k], block.common[k], new[1 + k]
+        for i in range(size):
+            out[i] += scale * weights[i] * (sum_k[i] + (common_k + change_k[i]) * mass[i])
+        for j in range(k + 1 if len(old) > 1 + p else 0):
+            entry = 1 + p + k * (k + 1) // 2 + j
+            sum_j, change_j, common_j = old[1 + j, start:], changes[j], block.common[j]
+            product, out = old[entry, start:], new[entry]
+            for i in range(size):
+                a, b = common_k + change_k[i], common_j + change_j[i]
+                grown = product[i] + a * sum_j[i] + b * (sum_k[i] + a * mass[i])
+                out[i] += scale * weights[i] * grown
 
 
-@inlined
-def _pattern_of(front: int, bits: Array) -> int:
-    pattern = 0
-    for k in range(len(bits)):
-        pattern |= ((front >> bits[k]) & 1) << k
-    return pattern
+@subroutine
+def _store(block: _Block, start: int, new: Array) -> None:
+    """Write out and clear the block, with the new site as the front's lowest bit."""
+    for entry in range(len(new)):
+        off, on, out = block.moments[0, entry], block.moments[1, entry], new[entry, 2 * start :]
+        if entry == 0:
+            for i in range(len(off)):
+                block.masses[i] += off[i] + on[i]
+        for i in range(len(off)):
+            out[2 * i], out[2 * i + 1] = off[i], on[i]
+            off[i] = on[i] = 0.0
 
 
-@inlined
-def _add_site(
-    table: Array, bit: int, bits: Array, weights: Array, changes: Array, old: Array
-) -> float:
-    """Sum out the front's oldest site, whose ``bit`` the new one takes. Returns the total mass."""
-    mass = 0.0
-    for rest in range(len(table) // 2):
-        low = (rest >> bit << (bit + 1)) | (rest & ((1 << bit) - 1))
-        fronts = low, low | (1 << bit)
-        for leaving in range(2):
-            for entry in range(table.shape[1]):
-                old[leaving, entry], table[fronts[leaving], entry] = (
-                    table[fronts[leaving], entry],
-                    0,
-                )
-        for leaving in range(2):
-            if old[leaving, 0] > 0.0:
-                pattern = _pattern_of(fronts[leaving], bits)
-                for value in range(2):
-                    weight, change = weights[pattern, value], changes[pattern, value]
-                    _carry(old[leaving], weight, change, table[fronts[value]])
-        mass += table[fronts[0], 0] + table[fronts[1], 0]
-    return mass
-
-
-@allocating_kernel
+@kernel
 def _add_sites(
-    table: Array,
-    width: int,
-    eta: Array,
-    design: Array,
-    allowed: Array,
-    starts: Array,
-    bits: Array,
-    kinds: Array,
-    first: int,
-    last: int,
+    tables: Array, width: int, eta: Array, sites: _Sites, block: _Block, first: int, last: int
 ) -> float:
     """Add sites ``first`` up to ``last``. Returns the log of what the table was divided by."""
-    log_scale, mass, old = 0.0, 1.0, np.empty((2, table.shape[1]))
+    log_scale, size, half = 0.0, len(block.masses), 1 << (width - 1)
     for site in range(first, last):
-        back = slice(starts[site], starts[site + 1])
-        changes = np.zeros((1 << (back.stop - back.start), 2, len(eta)))
-        weights, top = np.empty((len(changes), 2)), -np.inf
-        for pattern in range(len(changes)):
-            for column in range(design.shape[1]):
-                changes[pattern, 1, column] = design[site, column]
-            for k, kind in enumerate(kinds[back]):
-                changes[pattern, (pattern >> k) & 1, design.shape[1] + kind] += 1.0
+        masks, design, allowed = sites.masks[site], sites.design[site], sites.allowed[site]
+        field = mass = 0.0
+        for k in range(len(design)):
+            field += eta[k] * design[k]
+        for low in range(size):
+            mass, block.masses[low] = mass + block.masses[low], 0.0
             for value in range(2):
-                energy = 0.0 if allowed[site] != 1 - value else -np.inf
-                for column in range(len(eta)):
-                    energy += eta[column] * changes[pattern, value, column]
-                weights[pattern, value], top = energy, max(top, energy)
+                changes = block.changes[value, :, low]
+                energy = _agreements(low, value, masks, size - 1, eta, changes)
+                block.weights[value, low] = np.exp(energy)
+        top = max(field, 0.0) if allowed == EITHER else field * allowed
         log_scale += top + np.log(mass)
-        for pattern in range(len(changes)):
+        for kind in range(len(masks)):
+            log_scale += max(eta[len(design) + kind], 0.0) * _count_bits(masks[kind])
+        for start in range(0, half, size):
             for value in range(2):
-                weights[pattern, value] = np.exp(weights[pattern, value] - top) / mass
-        mass = _add_site(table, site % width, bits[back], weights, changes, old)
+                if allowed == 1 - value:
+                    continue
+                for k in range(len(design)):
+                    block.common[k] = value * design[k]
+                # Sum out the front's oldest site.
+                for front in (start, start + half):
+                    energy = _agreements(front, value, masks, -size, eta, block.common)
+                    scale = np.exp(energy + field * value - top) / mass
+                    _carry(tables[site % 2], front, scale, value, block)
+            _store(block, start, tables[1 - site % 2])
     return log_scale

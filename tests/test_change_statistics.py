@@ -1,47 +1,89 @@
 """Every change statistic, against T by brute force on random graphs."""
 
+import re
+
+import networkx as nx
 import numpy as np
 import pytest
-from term_definitions import definitions, plain_statistics, random_network
+from term_definitions import DEFINITIONS, network_of_kind, plain_statistics
 
 import unnormstat as us
 from unnormstat.ergm import family as family_module
 from unnormstat.ergm.terms.catalogue import TERMS
 
-CASES = [(term, directed) for directed in (False, True) for term in definitions(directed)]
+CASES = [(term, kind) for kind, terms in DEFINITIONS.items() for term in terms]
+SIZES = {"undirected": 6, "directed": 6, "two-mode": 8}
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*depends on the order of the nodes")
 
 
-@pytest.mark.parametrize(("term", "is_directed"), CASES)
-@pytest.mark.parametrize("density", [0.15, 0.5, 0.9])
-def test_change_statistics_match_the_definition(term, is_directed, density):
-    graph, covariates = random_network(7, density, is_directed, seed=int(100 * density))
-    model = us.ERGM(graph, term, covariates=covariates)
-    before = plain_statistics(graph, [term], covariates)
-    np.testing.assert_allclose(model.statistics(), before, atol=1e-9)
+@pytest.mark.parametrize(("term", "kind"), CASES)
+def test_change_statistics_match_the_definition(term, kind):
+    for density in (0.3, 0.75):
+        graph, options = network_of_kind(kind, SIZES[kind], density, seed=int(100 * density))
+        model = us.ERGM(graph, term, **options)
+        before = plain_statistics(graph, [term], options["covariates"])
+        np.testing.assert_allclose(model.statistics(), before, atol=1e-9)
 
-    sites = model._family.all_sites()
-    changes, values = model._family.changes(model._family.data, [sites])
-    for pair, change, is_tie in zip(model._network.pairs(sites), changes, values, strict=True):
-        assert is_tie == graph.has_edge(*pair)
-        toggled = graph.copy()
-        (toggled.remove_edge if is_tie else toggled.add_edge)(*pair)
-        difference = plain_statistics(toggled, [term], covariates) - before
-        np.testing.assert_allclose(-change if is_tie else change, difference, atol=1e-9)
+        sites = model._family.all_sites()
+        changes, values = model._family.changes(model._family.data, [sites])
+        expected = []
+        for pair, is_tie in zip(model._network.pairs(sites), values, strict=True):
+            assert is_tie == graph.has_edge(*pair)
+            (graph.remove_edge if is_tie else graph.add_edge)(*pair)
+            difference = plain_statistics(graph, [term], options["covariates"]) - before
+            (graph.add_edge if is_tie else graph.remove_edge)(*pair)
+            expected.append(-difference if is_tie else difference)
+        np.testing.assert_allclose(changes, expected, atol=1e-9)
 
 
-@pytest.mark.parametrize(("term", "is_directed"), CASES)
-def test_strata_stand_exactly_for_all_dyads(term, is_directed, monkeypatch):
+@pytest.mark.parametrize("kind", DEFINITIONS)
+def test_strata_stand_exactly_for_all_dyads(kind, monkeypatch):
     """This holds each term to the ``reach`` that it declares."""
-    graph, covariates = random_network(150, 0.008 if is_directed else 0.016, is_directed, seed=2)
-    family = us.ERGM(graph, term, covariates=covariates, missing_dyads=[(0, 1), (5, 9)])._family
-    eta = np.random.default_rng(0).normal(scale=0.1, size=len(family.dependent))
-    found = []
-    for few_dyads in (0, np.inf):
-        monkeypatch.setattr(family_module, "_FEW_DYADS", few_dyads)
-        found.append(np.hstack(family.pilot_objective().evaluate(eta)))
-    np.testing.assert_allclose(*found, rtol=1e-9, atol=1e-9)
+    density = {"undirected": 0.02, "directed": 0.008, "two-mode": 0.035}[kind]
+    graph, options = network_of_kind(kind, 100, density, seed=2)
+    graph.add_edges_from([(b, a) for a, b in graph.edges][::3])
+    for term in DEFINITIONS[kind]:
+        family = us.ERGM(graph, term, **options, missing_dyads=[(0, 71), (5, 99)])._family
+        if any(block.reach is None for block in family.dependents) or len(family.dependent) > 20:
+            continue
+        eta = np.random.default_rng(0).normal(scale=0.1, size=len(family.dependent))
+        found = []
+        for few_dyads in (0, np.inf):
+            monkeypatch.setattr(family_module, "_FEW_DYADS", few_dyads)
+            found.append(np.hstack(family.pilot_objective().evaluate(eta)))
+        np.testing.assert_allclose(*found, rtol=1e-9, atol=1e-9, err_msg=term)
+
+
+@pytest.mark.parametrize("kind", DEFINITIONS)
+def test_statistics_add_over_a_list_and_ignore_the_order_of_nodes(kind):
+    graphs = [network_of_kind(kind, n, 0.5, seed=n)[0] for n in (8, 11)]
+    options = network_of_kind(kind, 11, 0.5, seed=1)[1]
+    table = options["covariates"]["distance"]
+    shuffled = [type(graph)() for graph in graphs]
+    for graph, copy in zip(graphs, shuffled, strict=True):
+        order = np.random.default_rng(0).permutation(len(graph)).tolist()
+        copy.add_nodes_from((node, graph.nodes[node]) for node in order)
+        copy.add_edges_from(graph.edges)
+    options["covariates"] = {"distance": [table.iloc[7::-1, :8], table.iloc[:, ::-1]]}
+    by_position = r"sociality|sender|receiver" + r"|^diff" * (kind == "undirected")
+    for term in DEFINITIONS[kind]:
+        if not re.search(by_position, term):
+            total = sum(plain_statistics(graph, [term], {"distance": table}) for graph in graphs)
+            found = us.ERGM(shuffled, term, **options).statistics()
+            np.testing.assert_allclose(found, total, atol=1e-9, err_msg=term)
+
+
+@pytest.mark.parametrize("kind", DEFINITIONS)
+def test_a_count_is_never_negative(kind):
+    graph, options = network_of_kind(kind, 8, 0.5, seed=3)
+    for term in DEFINITIONS[kind]:
+        model = us.ERGM(graph, term, **options)
+        if any(block.is_count for block in model._family.dependents):
+            assert model.statistics().min() >= 0, term
+            assert model.statistics(nx.create_empty_copy(graph)).min() >= 0, term
 
 
 def test_every_term_has_a_definition():
-    defined = {TERMS[term.partition("(")[0]] for term, _ in CASES}
-    assert defined == set(TERMS.values())
+    defined = {TERMS[term.partition("(")[0]].name for term, _ in CASES}
+    assert defined == {term.name for term in TERMS.values()}

@@ -1,18 +1,25 @@
-"""Node attributes and dyad covariates, as terms ask for them."""
+"""Node attributes and their levels, as terms ask for them."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import dataclass
+from itertools import compress, cycle
 from numbers import Real
 from typing import Any
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, FormulaError, quoted, suggestion, warn
-from unnormstat.ergm.arguments import AsIs, Symbol, as_list, r_text
+from unnormstat.ergm.arguments import AsIs, Expression, Symbol, as_list, r_text, shown
+from unnormstat.ergm.expressions import evaluate
 from unnormstat.ergm.network import Network
+
+_BY_SIZE = {"LARGEST": max, "SMALLEST": min}
+
+
+class UnsuitableValues(DataError, FormulaError):
+    """A term cannot use these values. The remedy may lie in the data or in the formula."""
 
 
 @dataclass(frozen=True)
@@ -27,54 +34,93 @@ class Factor:
     def indicators(self, nodes: Array) -> Array:
         return self.codes[nodes, None] == np.arange(len(self.levels))
 
+    @property
+    def matching_codes(self) -> Array:
+        """``codes``, with the levels left out as one more, as statnet's triad terms have it."""
+        return np.where(self.codes < 0, len(self.levels), self.codes)
 
-def _values(network: Network, attr: Any) -> list[Any]:
-    if not isinstance(attr, str):
-        hint = f" Put it in quotes: '{attr.name}'." if isinstance(attr, Symbol) else ""
-        raise FormulaError(f"The attribute must be given by its name.{hint}")
-    if not any(attr in data for data in network.node_data):
+    def names(self, stem: str, by_level: bool = True) -> list[str]:
+        """``stem.attribute``, or ``stem.attribute.level`` for each level."""
+        name = f"{stem}.{self.name}"
+        return [f"{name}.{level}" for level in self.levels] if by_level else [name]
+
+
+def _column(network: Network, name: str, nodes: Array) -> list[Any]:
+    if not any(name in data for data in network.node_data):
         known = dict.fromkeys(key for data in network.node_data for key in data)
-        raise FormulaError(f"No node has the attribute {attr!r}. {suggestion(attr, known)}")
-    values = [data.get(attr) for data in network.node_data]
-    nodes = zip(network.labels, values, strict=True)
+        raise FormulaError(f"No node has the attribute {name!r}. {suggestion(name, known)}")
+    values = [network.node_data[node].get(name) for node in nodes]
     if bad := [
-        node for node, value in nodes if not pd.api.types.is_scalar(value) or pd.isna(value)
+        network.labels[node]
+        for node, value in zip(nodes, values, strict=True)
+        if not pd.api.types.is_scalar(value) or pd.isna(value)
     ]:
-        raise DataError(
-            f"Attribute {attr!r} is missing, or not a single value, for {len(bad)} nodes: "
+        raise UnsuitableValues(
+            f"Attribute {name!r} is missing, or not a single value, for {len(bad)} nodes: "
             f"{quoted(bad)}. Fill it in, or remove those nodes."
         )
     return values
 
 
-def numeric(network: Network, attr: Any) -> tuple[str, Array]:
-    """A quantitative attribute's name and values."""
-    values = _values(network, attr)
-    nodes = zip(network.labels, values, strict=True)
-    if odd := [
-        (n, v) for n, v in nodes if not isinstance(v, Real | np.bool_) or np.isinf(float(v))
-    ]:
-        raise DataError(
-            f"Attribute {attr!r} must hold finite numbers, but node {odd[0][0]!r} has "
-            f"{odd[0][1]!r}. Convert text to numbers, or use a term for categories."
-        )
-    return attr, np.array(values, float)
+def _attribute(network: Network, attr: Any, nodes: Array) -> tuple[str, list[Any]]:
+    """The name of an attribute or expression, and its values at these nodes."""
+    if isinstance(attr, str):
+        return attr, _column(network, attr, nodes)
+    if not isinstance(attr, Expression):
+        hint = f" Put it in quotes: '{attr.name}'." if isinstance(attr, Symbol) else ""
+        raise FormulaError(f"The attribute must be given by its name, not {shown(attr)}.{hint}")
+    name = attr.tree.value if attr.tree.kind == "name" else attr.tree.compact
+    computed = evaluate(attr.tree, lambda key: _column(network, key, nodes))
+    values = np.broadcast_to(computed, nodes.shape)
+    if bad := [network.labels[node] for node in nodes[pd.isna(values)]]:
+        raise UnsuitableValues(f"{name} is undefined for {len(bad)} nodes: {quoted(bad)}.")
+    return name, values.tolist()
 
 
-def categorical(network: Network, attr: Any, levels: Any = None) -> Factor:
+def _nodes(network: Network, among: Array | None) -> Array:
+    return np.arange(network.n) if among is None else np.flatnonzero(among)
+
+
+def numeric(network: Network, attr: Any, among: Array | None = None) -> tuple[str, Array]:
+    """A quantitative attribute's name and values, which are 0 for nodes not ``among`` these."""
+    nodes, numbers = _nodes(network, among), np.zeros(network.n)
+    name, values = _attribute(network, attr, nodes)
+    for node, value in zip(nodes, values, strict=True):
+        if not isinstance(value, Real | np.bool_) or np.isinf(float(value)):
+            advice = " Convert text to numbers, or use a term for categories."
+            raise UnsuitableValues(
+                f"Attribute {name!r} must hold finite numbers, but node {network.labels[node]!r} "
+                f"has {quoted([value])}.{advice * isinstance(value, str)}"
+            )
+    numbers[nodes] = values
+    return name, numbers
+
+
+def categorical(
+    network: Network, attr: Any, levels: Any = None, among: Array | None = None
+) -> Factor:
     """A categorical attribute, or the combination of several, keeping the chosen ``levels``."""
-    names = as_list(attr) or [None]
-    columns = [_values(network, name) for name in names]
-    values = (
-        columns[0]
-        if len(names) == 1
-        else [".".join(map(r_text, v)) for v in zip(*columns, strict=True)]
+    nodes = _nodes(network, among)
+    names, columns = zip(
+        *(_attribute(network, a, nodes) for a in as_list(attr) or [[]]), strict=True
     )
-    name, found = ".".join(names), sorted(set(values), key=_collation)
+    name, values = ".".join(names), columns[0]
+    if len(names) > 1:
+        values = [".".join(map(r_text, row)) for row in zip(*columns, strict=True)]
+    sizes = Counter(values)
+    stated = {level: k for k, level in enumerate(network.levels.get(name, ()))}
+    found = sorted(sizes, key=lambda level: (stated.get(level, len(stated)), _collation(level)))
     _warn_of_lookalikes(name, found)
+    if isinstance(levels, Symbol) and (extreme := _BY_SIZE.get(levels.name.removeprefix("-"))):
+        size = extreme(sizes.values())
+        tied = [level for level in found if sizes[level] == size]
+        if len(tied) > 1:
+            raise FormulaError(f"The levels {quoted(tied)} are the same size. Name one of them.")
+        position = 1 + found.index(tied[0])
+        levels = -position if levels.name.startswith("-") else position
     kept = select(found, levels, f"levels of {name!r}")
-    place = {level: k for k, level in enumerate(kept)}
-    codes = np.array([place.get(value, -1) for value in values])
+    place, codes = {level: k for k, level in enumerate(kept)}, np.full(network.n, -1)
+    codes[nodes] = [place.get(value, -1) for value in values]
     left_out = [r_text(level) for level in found if level not in place]
     return Factor(name, [r_text(level) for level in kept], codes, left_out)
 
@@ -102,19 +148,14 @@ def _warn_of_lookalikes(name: str, levels: list[Any]) -> None:
 def select(options: list[Any], choice: Any, what: str) -> list[Any]:
     """Choose among options as statnet's ``levels=`` does: by position, flag or value."""
     if choice is None or choice is True:
-        return options
+        choice = [True]
     items = choice.values if isinstance(choice, AsIs) else as_list(choice)
     if isinstance(choice, AsIs) or any(isinstance(item, str) for item in items):
-        by_text = {r_text(option): option for option in options}
-        for item in items:
-            if r_text(item) not in by_text:
-                hint = suggestion(r_text(item), by_text)
-                raise FormulaError(f"{r_text(item)!r} is not among the {what}. {hint}")
-        kept = [by_text[r_text(item)] for item in items]
+        kept = [_by_value(options, item, what) for item in items]
     elif items and all(isinstance(item, bool) for item in items):
         if len(items) not in (1, len(options)):
             raise FormulaError(f"There are {len(options)} {what}, but {len(items)} flags.")
-        kept = [option for option, keep in zip(options, items, strict=False) if keep]
+        kept = list(compress(options, cycle(items)))
     else:
         kept = _by_position(options, items, what)
     if not kept or len(set(kept)) < len(kept):
@@ -122,64 +163,41 @@ def select(options: list[Any], choice: Any, what: str) -> list[Any]:
     return kept
 
 
+def _by_value(options: list[Any], item: Any, what: str) -> Any:
+    if item in options:
+        return options[options.index(item)]
+    by_text = {r_text(option): option for option in options}
+    if r_text(item) not in by_text:
+        hint = suggestion(r_text(item), by_text)
+        raise FormulaError(f"{shown(item)} is not among the {what}. {hint}")
+    return by_text[r_text(item)]
+
+
 def _by_position(options: list[Any], items: list[Any], what: str) -> list[Any]:
     for item in items:
+        if isinstance(item, Symbol):
+            raise FormulaError(f"Put {item.name} in quotes, if it is one of the {what}.")
         if not (isinstance(item, Real) and 1 <= abs(float(item)) <= len(options) and item % 1 == 0):
             raise FormulaError(
                 f"A number here is a position among the {len(options)} {what}, so "
-                f"{r_text(item)} is out of range. To give the values themselves, write I(...)."
+                f"{shown(item)} is out of range. To give the values themselves, write I(...)."
             )
     if all(item < 0 for item in items):
-        return [option for k, option in enumerate(options, 1) if -k not in items]
+        dropped = set(items)
+        return [option for k, option in enumerate(options, 1) if items and -k not in dropped]
     if any(item < 0 for item in items):
         raise FormulaError(f"Positions among the {what} must be all positive or all negative.")
     return [options[int(item) - 1] for item in items]
 
 
-def dyad_covariate(network: Network, x: Any) -> tuple[str, Array]:
-    """A covariate's name, and its matrix in the network's order of nodes."""
-    name = x.name if isinstance(x, Symbol) else x
-    if not isinstance(name, str) or name not in network.covariates:
-        hint = suggestion(name, network.covariates) if network.covariates else ""
-        raise FormulaError(f"No covariate is called {name!r}; pass it in covariates=. {hint}")
-    given, labels = network.covariates[name], network.labels
-    if isinstance(given, nx.Graph):
-        _check_labels(name, "nodes", list(given), network)
-        matrix = nx.to_numpy_array(given, nodelist=labels, weight=None)
-    elif isinstance(given, pd.DataFrame):
-        _check_labels(name, "rows", list(given.index), network)
-        _check_labels(name, "columns", list(given.columns), network)
-        if text := [
-            c for c, kind in given.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)
-        ]:
-            raise DataError(f"Covariate {name!r} has columns that are not numeric: {quoted(text)}.")
-        matrix = given.loc[labels, labels].to_numpy(float, na_value=np.nan, copy=True)
-    else:
-        raise DataError(
-            f"Covariate {name!r} has no labels, so its rows cannot be matched to nodes. Label it: "
-            "pd.DataFrame(matrix, index=nodes, columns=nodes)."
-        )
-    np.fill_diagonal(matrix, 0.0)
-    faults = {"is missing or infinite": ~np.isfinite(matrix)}
-    if not network.is_directed:
-        faults["differs with direction, in an undirected network,"] = ~np.isclose(
-            matrix, matrix.T, rtol=1e-9, atol=0.0
-        )
-    for fault, is_bad in faults.items():
-        if is_bad.any():
-            a, b = np.argwhere(is_bad)[0]
-            raise DataError(f"Covariate {name!r} {fault} for the pair {(labels[a], labels[b])}.")
-    return name, matrix
-
-
-def _check_labels(name: str, axis: str, labels: list[Any], network: Network) -> None:
-    index = pd.Index(labels, tupleize_cols=False)
-    if index.has_duplicates:
-        raise DataError(
-            f"The {axis} of covariate {name!r} repeat {quoted(index[index.duplicated()])}."
-        )
-    if absent := [label for label in network.labels if label not in index]:
-        raise DataError(
-            f"The {axis} of covariate {name!r} lack the nodes {quoted(absent)}. They are labelled "
-            f"{quoted(labels, 3)}."
-        )
+def unless_older(levels: Any, default: Any, *, base: Any = None, keep: Any = None) -> Any:
+    """``levels``, or what statnet's older ``base=`` (leave out) or ``keep=`` says in its place."""
+    if base is None and keep is None:
+        return levels
+    if levels != default:
+        raise FormulaError("base= and keep= are older ways to choose levels; give only one way.")
+    if base is None:
+        return keep
+    if not all(isinstance(item, Real) for item in as_list(base)):
+        raise FormulaError(f"base must be positions, not {shown(base)}. Use levels= for values.")
+    return [-item for item in as_list(base) if item] or None

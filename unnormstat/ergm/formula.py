@@ -2,7 +2,7 @@
 
 import inspect
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,11 +11,14 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, FormulaError, quoted, suggestion
 from unnormstat.core.parameters import Curve, Parameters
-from unnormstat.ergm.arguments import as_list, value_of
+from unnormstat.ergm.arguments import as_list, check_width, value_of
 from unnormstat.ergm.network import Network
 from unnormstat.ergm.syntax import Node, parse
-from unnormstat.ergm.terms.base import Block, Dependent
+from unnormstat.ergm.terms.base import Block, Dependent, Dyadic, check_table
 from unnormstat.ergm.terms.catalogue import TERMS
+
+# Their squares, summed over dyads, must still be finite.
+_LARGEST_VALUE = 1e140
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,13 @@ def bind_formula(formula: Any, network: Network) -> list[Piece]:
     names = Counter(name for piece in pieces for name in piece.labelled(piece.block.names))
     if repeats := [name for name, count in names.items() if count > 1]:
         raise FormulaError(f"The formula has these statistics more than once: {quoted(repeats)}.")
+    if shapes := [p.block.table.shape for p in pieces if isinstance(p.block, Dependent)]:
+        check_table(len(shapes) * int(np.max(shapes, axis=0).prod()))
     return pieces
+
+
+def storable(formula: Any) -> Any:
+    return formula
 
 
 def right_side(tree: Node) -> Node:
@@ -51,7 +60,11 @@ def right_side(tree: Node) -> Node:
 
 def _pieces(node: Node, network: Network) -> list[Piece]:
     if node.is_a("binary", "+"):
-        return [piece for part in node.parts for piece in _pieces(part, network)]
+        return _joined(node, (_pieces(part, network) for part in node.parts))
+    if node.is_a("binary", ":", "*"):
+        left, right = (_pieces(part, network) for part in node.parts)
+        product = [Piece(_finite(_interaction(node, left, right), node))]
+        return product if node.value == ":" else _joined(node, [left, right, product])
     if node.is_a("call", "offset"):
         if len(node.parts) != 1:
             raise node.error("offset() takes one term. Give its value in offset_coef.")
@@ -60,7 +73,65 @@ def _pieces(node: Node, network: Network) -> list[Piece]:
         raise node.error("This is not a term. Write terms such as edges, joined by '+'.")
     if node.value not in TERMS:
         raise node.error(f"Unknown term {node.value!r}. {suggestion(node.value, TERMS)}")
-    return [Piece(call(TERMS[node.value], node, network))]
+    with np.errstate(all="ignore"):
+        block = call(TERMS[node.value], node, network)
+    return _joined(node, [[Piece(_finite(block, node))]])
+
+
+def _check_width(node: Node, width: int) -> None:
+    try:
+        check_width(width)
+    except FormulaError as error:
+        raise node.error(str(error)) from None
+
+
+def _joined(node: Node, parts: Iterable[list[Piece]]) -> list[Piece]:
+    pieces, width = [], 0
+    for part in parts:
+        pieces += part
+        width += sum(len(piece.block.names) for piece in part)
+        _check_width(node, width)
+    return pieces
+
+
+def _finite(block: Block, node: Node) -> Block:
+    """The block, refusing values that overflow."""
+
+    def checked(values: Array) -> Array:
+        if not (np.abs(values) < _LARGEST_VALUE).all():
+            raise node.error("This term's values are too large to work with. Rescale them.")
+        return values
+
+    if isinstance(block, Dependent):
+        checked(block.table)
+        return block
+    values = np.errstate(all="ignore")(block.values)
+    return replace(block, values=lambda i, j: checked(values(i, j)))
+
+
+def _side_by_side(node: Node, pieces: list[Piece]) -> Dyadic:
+    blocks = [p.block for p in pieces if isinstance(p.block, Dyadic) and not p.is_offset]
+    if len(blocks) < len(pieces):
+        raise node.error(
+            "Only dyad-independent terms can interact, and offset() goes around the whole product."
+        )
+    return Dyadic(
+        [name for block in blocks for name in block.names],
+        lambda i, j: np.column_stack([block.values(i, j) for block in blocks]).astype(float),
+        list({id(x): x for block in blocks for x in block.attributes}.values()),
+    )
+
+
+def _interaction(node: Node, left: list[Piece], right: list[Piece]) -> Dyadic:
+    """The product of each statistic on the left with each on the right; the left varies faster."""
+    a, b = _side_by_side(node, left), _side_by_side(node, right)
+    _check_width(node, width := len(a.names) * len(b.names))
+
+    def values(i: Array, j: Array) -> Array:
+        return (a.values(i, j)[:, None, :] * b.values(i, j)[:, :, None]).reshape(len(i), width)
+
+    names = [f"{first}:{second}" for second in b.names for first in a.names]
+    return Dyadic(names, values, [*a.attributes, *b.attributes])
 
 
 def call(builder: Callable[..., Any], node: Node, network: Network) -> Any:

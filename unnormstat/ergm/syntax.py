@@ -1,7 +1,7 @@
 """Reads the text of a formula into a tree, by R's rules of precedence. Nothing is evaluated."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from unnormstat.core.errors import FormulaError
 
@@ -13,14 +13,15 @@ _TOKEN = re.compile(
         (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?)
       | (?P<name>(?:[^\W\d]|\.)[\w.]*|`[^`]+`)
       | (?P<text>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")
-      | (?P<symbol>\*\*|[=!<>]=|[-+*/^:~(),=<>!&|\[\]])
+      | (?P<symbol>%in%|%/?%|\*\*|[=!<>]=|[-+*/^:~(),=<>!&|\[\]])
       | (?P<end>\Z)
       | (?P<stray>\S))""",
     re.VERBOSE | re.DOTALL,
 )
-_BINARY = {"~": 1, "|": 2, "&": 3, "+": 6, "-": 6, "*": 7, "/": 7, ":": 8, "^": 10, "**": 10}
+_BINARY = {"~": 1, "|": 2, "&": 3, "+": 6, "-": 6, "*": 7, "/": 7, ":": 9, "^": 11, "**": 11}
+_BINARY |= dict.fromkeys(("%in%", "%%", "%/%"), 8)
 _BINARY |= dict.fromkeys(("==", "!=", "<", ">", "<=", ">="), 5)
-_UNARY = {"~": 1, "!": 4, "-": 9, "+": 9}
+_UNARY = {"~": 1, "!": 4, "-": 10, "+": 10}
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,12 @@ class Node:
     @property
     def text(self) -> str:
         return self.source[self.start : self.stop]
+
+    @property
+    def compact(self) -> str:
+        """The text as statnet puts it in a name: no spaces, and double quotes."""
+        tokens = _Parser(self.text).tokens
+        return "".join(f'"{t.value[1:-1]}"' if t.kind == "text" else t.value for t in tokens)
 
     def is_a(self, kind: str, *values: str) -> bool:
         return self.kind == kind and (not values or self.value in values)
@@ -128,8 +135,7 @@ class _Parser:
             return self.call("c", token, token, depth)
         if token.is_a("symbol", "("):
             inner = self.expression(0, depth + 1)
-            self.close(token)
-            return inner
+            return replace(inner, start=token.start, stop=self.close(token).stop)
         if token.is_a("symbol", *_UNARY):
             return self.node(
                 "unary", token.value, token, self.expression(_UNARY[token.value], depth + 1)

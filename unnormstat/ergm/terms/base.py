@@ -6,14 +6,15 @@ are data, so a new formula of known terms compiles nothing.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias, TypeVar
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
 from unnormstat.core.jit import inlined
-from unnormstat.ergm.adjacency import Adjacency
+from unnormstat.ergm.adjacency import IN, OUT, Adjacency, degree, has_tie, is_partner, partners
+from unnormstat.ergm.arguments import check_width
 from unnormstat.ergm.network import Network
 
 
@@ -73,19 +74,8 @@ class Dependent:
 
 
 Block: TypeAlias = Dyadic | Dependent
-Builder = TypeVar("Builder", bound=Callable[..., Block])
 
-REGISTERED: dict[str, Callable[..., Block]] = {}
-
-
-def term(*aliases: str) -> Callable[[Builder], Builder]:
-    """Register a term under its function's name, and any other names that statnet has for it."""
-
-    def register(builder: Builder) -> Builder:
-        REGISTERED.update(dict.fromkeys((builder.__name__, *aliases), builder))
-        return builder
-
-    return register
+MAX_TABLE_CELLS = 100_000_000
 
 
 def require_directed(network: Network, is_directed: bool = True, instead: str = "") -> None:
@@ -95,6 +85,27 @@ def require_directed(network: Network, is_directed: bool = True, instead: str = 
             f"this is for {kinds[is_directed]} network, but yours is {kinds[not is_directed]} one."
             + f" Use {instead}." * bool(instead)
         )
+
+
+def check_table(cells: int) -> None:
+    if cells > MAX_TABLE_CELLS:
+        raise FormulaError(
+            "There are too many dependent statistics for a network of this size: nodes × "
+            f"statistics may be at most {MAX_TABLE_CELLS:,}."
+        )
+
+
+def counts(network: Network, width: int = 1) -> Array:
+    """A column of every possible degree, from which to build a table this wide."""
+    size = np.bincount(network.block).max()
+    check_width(width)
+    check_table(size * width)
+    return np.arange(size)[:, None]
+
+
+def network_sizes(network: Network, among: Array | None = None) -> Array:
+    """For each node, how many nodes its own network has; or how many that are ``among`` these."""
+    return np.bincount(network.block, among).astype(np.int64)[network.block]
 
 
 @inlined
@@ -109,3 +120,46 @@ def add_step(table: Array, row: int, out: Array) -> None:
     """A count goes up by one, from this row of the table to the next."""
     for k in range(len(out)):
         out[k] += table[np.uint64(row + 1), k] - table[np.uint64(row), k]
+
+
+@inlined
+def are_alike(labels: Array, a: int, b: int) -> bool:
+    """Whether two nodes have the same level, and it is one of those chosen."""
+    return labels[a] == labels[b] and labels[a] >= 0
+
+
+@inlined
+def count_alike(net: Adjacency, node: int, side: int, labels: Array, level: int) -> int:
+    """How many of a node's partners are of this level."""
+    count = 0
+    for partner in partners(net, node, side):
+        count += labels[partner] == level
+    return count
+
+
+@inlined
+def count_shared_alike(
+    net: Adjacency, a: int, a_side: int, b: int, b_side: int, labels: Array, level: int
+) -> int:
+    """``count_shared``, over the nodes of one level."""
+    count = 0
+    for partner in partners(net, a, a_side):
+        if labels[partner] == level:
+            count += is_partner(net, b, b_side, partner)
+    return count
+
+
+@inlined
+def count_neighbours(net: Adjacency, node: int) -> int:
+    """The range of ``place`` in ``neighbour``."""
+    return degree(net, node, OUT) + (degree(net, node, IN) if net.inward else 0)
+
+
+@inlined
+def neighbour(net: Adjacency, node: int, place: int) -> int:
+    """A node's partners on either side, in turn. One on both sides is -1 the second time."""
+    outward = degree(net, node, OUT)
+    if place < outward:
+        return partners(net, node, OUT)[place]
+    other = partners(net, node, IN)[place - outward]
+    return -1 if has_tie(net, node, other) else other

@@ -1,49 +1,232 @@
-"""Terms that sum a function of each node's degree."""
+"""Degrees and stars."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.special import comb
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.errors import FormulaError
+from unnormstat.core.jit import inlined
 from unnormstat.ergm.adjacency import IN, OUT, Adjacency
 from unnormstat.ergm.adjacency import degree as degree_of
-from unnormstat.ergm.arguments import r_text, whole_numbers
+from unnormstat.ergm.arguments import as_list, check_width, flag, number, r_text, whole_numbers
+from unnormstat.ergm.attributes import Factor, categorical
 from unnormstat.ergm.network import Network
-from unnormstat.ergm.terms.base import Dependent, Settings, add_step, require_directed, term
-from unnormstat.ergm.terms.geometric import fixed_decay, geometric_weights
+from unnormstat.ergm.terms.base import Dependent, Settings, add_step, count_alike, counts
+from unnormstat.ergm.terms.geometric import geometric_weights, weighting
+from unnormstat.ergm.terms.registry import (
+    BOTH,
+    FIRST,
+    HEADS,
+    SECOND,
+    TAILS,
+    Ends,
+    On,
+    term,
+    variants,
+)
+
+_ALL_ENDS = BOTH, HEADS, TAILS, FIRST, SECOND
 
 
-def _change(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
-    add_step(settings.table, degree_of(net, tail, OUT), out)
-    add_step(settings.table, degree_of(net, head, IN), out)
+def _overall(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
+    if settings.options[0]:
+        add_step(settings.table, degree_of(net, tail, OUT), out)
+    if settings.options[1]:
+        add_step(settings.table, degree_of(net, head, IN), out)
 
 
-def _by_degree(network: Network, names: list[str], table: Array) -> Dependent:
+@inlined
+def _step_in_level(net: Adjacency, node: int, side: int, settings: Settings, out: Array) -> None:
+    level, width = settings.labels[node], settings.options[2]
+    if settings.options[side] and level >= 0:
+        own = out[level * width : (level + 1) * width]
+        add_step(settings.table, degree_of(net, node, side), own)
+
+
+def _by_level(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
+    _step_in_level(net, tail, OUT, settings, out)
+    _step_in_level(net, head, IN, settings, out)
+
+
+def _within_level(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
+    labels, level = settings.labels, settings.labels[tail]
+    if level == labels[head]:
+        if settings.options[0]:
+            add_step(settings.table, count_alike(net, tail, OUT, labels, level), out)
+        if settings.options[1]:
+            add_step(settings.table, count_alike(net, head, IN, labels, level), out)
+
+
+def _summed(ends: Ends, network: Network, names: list[str], table: Array) -> Dependent:
     """``table`` has a row of statistics for a node of each degree."""
-    require_directed(network, False)
-    return Dependent(names, _change, table=table, empty=network.n * table[0], reach=0)
+    return Dependent(
+        names,
+        _overall,
+        (ends.tail, ends.head, table.shape[1]),
+        table=table,
+        empty=ends.nodes(network).sum() * table[0],
+        reach=0,
+        is_count=bool((table >= 0).all()),
+    )
 
 
-@term()
-def degree(network: Network, d: Any) -> Dependent:
-    """For each of ``d``, the number of nodes with exactly that degree."""
+def _for_each_level(block: Dependent, factor: Factor, pattern: str) -> Dependent:
+    """The block's statistics again for the nodes of each level."""
+    check_width(len(factor.levels) * len(block.names))
+    names = [
+        f"{stem}.{factor.name}{pattern.format(level)}"
+        for level in factor.levels
+        for stem in block.names
+    ]
+    sizes = np.bincount(factor.codes[factor.codes >= 0])
+    empty = np.outer(sizes, block.table[0]).ravel()
+    return replace(block, names=names, change=_by_level, labels=factor.codes, empty=empty)
+
+
+def _among_alike(block: Dependent, factor: Factor, infix: str) -> Dependent:
+    """The block on the ties within a level. As in statnet, levels left out form one more."""
+    names = [f"{stem}{infix}.{factor.name}" for stem in block.names]
+    return replace(block, names=names, change=_within_level, labels=factor.codes, reach=None)
+
+
+def _split(
+    ends: Ends,
+    network: Network,
+    block: Dependent,
+    by: Any,
+    levels: Any,
+    homophily: Any = False,
+    pattern: str = "{}",
+) -> Dependent:
+    """Apply statnet's ``by``. ``pattern`` joins a level to its attribute in a name."""
+    if by is None:
+        if flag("homophily", homophily) or levels is not None:
+            raise FormulaError("levels and homophily need an attribute to go with them.")
+        return block
+    if flag("homophily", homophily):
+        return _among_alike(block, categorical(network, by, levels), ".homophily")
+    return _for_each_level(block, categorical(network, by, levels, ends.nodes(network)), pattern)
+
+
+@variants("{}degree", BOTH, HEADS, TAILS)
+def degree(
+    ends: Ends,
+    network: Network,
+    d: Any,
+    by: Any = None,
+    homophily: bool = False,
+    levels: Any = None,
+) -> Dependent:
+    """For each of ``d``, the number of {node}s with that {degree}: for each level of ``by``, or
+    with ``homophily`` counting only ties within a level."""
     wanted = whole_numbers("d", d)
-    table = np.arange(network.n)[:, None] == wanted
-    return _by_degree(network, [f"degree{k}" for k in wanted], table)
+    names = [f"{ends.prefix}{'degree' if by is None else 'deg'}{k}" for k in wanted]
+    block = _summed(ends, network, names, counts(network, len(wanted)) == wanted)
+    return _split(ends, network, block, by, levels, homophily, ".{}")
 
 
-@term()
-def kstar(network: Network, k: Any) -> Dependent:
-    """For each of ``k``, the number of stars: a node with that many of its ties."""
+@variants("{}degree", FIRST, SECOND)
+def mode_degree(
+    ends: Ends, network: Network, d: Any, by: Any = None, levels: Any = None
+) -> Dependent:
+    """For each of ``d``, the number of {node}s with that degree, for each level of ``by``."""
+    return degree(ends, network, d, by, False, levels)
+
+
+@variants("{}degrange", *_ALL_ENDS)
+def degrange(
+    ends: Ends,
+    network: Network,
+    from_: Any,
+    to: Any = np.inf,
+    by: Any = None,
+    homophily: bool = False,
+    levels: Any = None,
+) -> Dependent:
+    """The number of {node}s whose {degree} is at least ``from`` and less than ``to``."""
+    lows = whole_numbers("from", from_)
+    highs = [x if x == np.inf else whole_numbers("to", x)[0] for x in as_list(to) or [[]]]
+    if len({len(lows), len(highs)} - {1}) > 1:
+        raise FormulaError("from and to must be equally long, unless one is a single number.")
+    low, high = np.broadcast_arrays(lows, highs)
+    if (low >= high).any():
+        raise FormulaError("from must be less than to.")
+    ranges = (f"{a}+" if b == np.inf else f"{a}to{b:.0f}" for a, b in zip(low, high, strict=True))
+    k = counts(network, len(low))
+    names = [f"{ends.prefix}deg{span}" for span in ranges]
+    block = _summed(ends, network, names, (k >= low) & (k < high))
+    return _split(ends, network, block, by, levels, homophily)
+
+
+@variants("{}concurrent", BOTH, FIRST, SECOND)
+def concurrent(ends: Ends, network: Network, by: Any = None, levels: Any = None) -> Dependent:
+    """The number of {node}s with two or more ties, for each level of ``by``."""
+    block = _summed(ends, network, [f"{ends.prefix}concurrent"], counts(network) >= 2)
+    return _split(ends, network, block, by, levels)
+
+
+@variants("{}degree1.5", BOTH, HEADS, TAILS)
+def degree_to_the_three_halves(ends: Ends, network: Network) -> Dependent:
+    """The sum over nodes of the {degree} to the power 3/2."""
+    return _summed(ends, network, [f"{ends.prefix}degree1.5"], counts(network) ** 1.5)
+
+
+@variants("{}star", HEADS, TAILS, FIRST, SECOND, kstar=BOTH)
+def star(ends: Ends, network: Network, k: Any, attr: Any = None, levels: Any = None) -> Dependent:
+    """For each of ``k``, the sum over {node}s of the {degree} choose k. With ``attr``, all of a
+    star's nodes must share a level."""
     sizes = whole_numbers("k", k, least=1)
-    table = np.round(comb(np.arange(network.n)[:, None], sizes))
-    return _by_degree(network, [f"kstar{size}" for size in sizes], table)
+    names = [f"{ends.prefix or 'k'}star{size}" for size in sizes]
+    block = _summed(ends, network, names, np.round(comb(counts(network, len(sizes)), sizes)))
+    if attr is None:
+        return _split(ends, network, block, None, levels)
+    return _among_alike(block, categorical(network, attr, levels), "")
+
+
+@variants("gw{}degree", *_ALL_ENDS)
+def gwdegree(
+    ends: Ends,
+    network: Network,
+    decay: Any = None,
+    fixed: Any = None,
+    attr: Any = None,
+    cutoff: Any = 30,
+    levels: Any = None,
+) -> Dependent:
+    """The sum over {node}s of the geometric weight of the {degree}, for each level of ``attr``."""
+    if attr is not None and fixed is not True:
+        raise FormulaError("attr needs a decay with fixed=TRUE.")
+    name, short = f"gw{ends.prefix}degree", f"gw{ends.prefix}deg"
+    weights = weighting(network, decay, fixed, cutoff, name, short=short, each=name)
+    names = weights.names if attr is None else [f"{short}{r_text(decay)}"]
+    block = replace(_summed(ends, network, names, weights.table), decay=weights.decay)
+    return _split(ends, network, block, attr, levels, pattern=".{}")
+
+
+@term(on=On.UNDIRECTED, instead="gwidegree or gwodegree")
+def altkstar(network: Network, lambda_: Any, fixed: bool = False) -> Dependent:
+    """The alternating sum of k-stars, S₂ − S₃/λ + S₄/λ² − …. It needs ``fixed=TRUE``."""
+    if not flag("fixed", fixed):
+        raise FormulaError(
+            "lambda cannot be estimated here. Add fixed=TRUE, or use edges + gwdegree, which is "
+            "the same model with decay = log(lambda)."
+        )
+    if (scale := number("lambda", lambda_)) <= 0:
+        raise FormulaError("lambda must be positive.")
+    gains = geometric_weights(1 - 1 / scale, len(counts(network)))
+    table = np.r_[0.0, np.cumsum(gains[:-1])][:, None]
+    return _summed(BOTH, network, [f"altkstar.{r_text(scale)}"], table)
+
+
+def _isolates(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
+    for node in (tail, head):
+        out[0] -= degree_of(net, node, OUT) + degree_of(net, node, IN) == 0
 
 
 @term()
-def gwdegree(network: Network, decay: Any = None, fixed: bool = False) -> Dependent:
-    """The geometrically weighted degree distribution."""
-    alpha = fixed_decay(decay, fixed)
-    table = geometric_weights(alpha, network.n)[:, None]
-    return _by_degree(network, [f"gwdeg.fixed.{r_text(alpha)}"], table)
+def isolates(network: Network) -> Dependent:
+    """The number of nodes with no ties."""
+    return Dependent(["isolates"], _isolates, empty=network.n, reach=0)

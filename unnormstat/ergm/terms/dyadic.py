@@ -1,13 +1,36 @@
-"""Dyad-independent terms: the number of ties, node attributes and dyad covariates."""
+"""Ties and node attributes."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from unnormstat.ergm.arguments import flag, number, r_text
-from unnormstat.ergm.attributes import categorical, dyad_covariate, numeric
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import FormulaError, warn
+from unnormstat.ergm.arguments import as_list, check_width, flag, number, one_of, r_text
+from unnormstat.ergm.attributes import categorical, numeric, select, unless_older
 from unnormstat.ergm.network import Network
-from unnormstat.ergm.terms.base import Dyadic, term
+from unnormstat.ergm.terms.base import Dyadic, network_sizes
+from unnormstat.ergm.terms.registry import (
+    BOTH,
+    FIRST,
+    HEADS,
+    SECOND,
+    TAILS,
+    Ends,
+    On,
+    term,
+    variants,
+)
+
+_EITHER = replace(BOTH, on=On.ANY)
+_DIRECTIONS = {"t-h": 1, "tail-head": 1, "b1-b2": 1, "h-t": -1, "head-tail": -1, "b2-b1": -1}
+_SIGN_ACTIONS = {
+    "identity": lambda x: x,
+    "abs": np.abs,
+    "posonly": lambda x: np.maximum(x, 0),
+    "negonly": lambda x: np.minimum(x, 0),
+}
 
 
 @term()
@@ -16,11 +39,88 @@ def edges(network: Network) -> Dyadic:
     return Dyadic(["edges"], lambda i, j: np.ones(len(i)))
 
 
-@term("nodemain")
-def nodecov(network: Network, attr: Any) -> Dyadic:
-    """The sum over ties of a numeric attribute at both ends."""
-    name, x = numeric(network, attr)
-    return Dyadic([f"nodecov.{name}"], lambda i, j: x[i] + x[j], [x])
+@term()
+def density(network: Network) -> Dyadic:
+    """The share of dyads that are tied."""
+    n = network_sizes(network)
+    dyads = n * (n - 1) / (1 if network.is_directed else 2)
+    if network.n_first:
+        second = network_sizes(network, network.is_second)
+        dyads = second * (n - second)
+    return Dyadic(["density"], lambda i, j: 1 / dyads[i], [dyads])
+
+
+@term()
+def meandeg(network: Network) -> Dyadic:
+    """The mean degree; if directed, the mean out-degree."""
+    n, ends = network_sizes(network), 1 if network.is_directed else 2
+    return Dyadic(["meandeg"], lambda i, j: ends / n[i], [n])
+
+
+def _at_ends(ends: Ends, names: list[str], codes: Array) -> Dyadic:
+    """Statistic k counts the tie ends whose node has code k."""
+    check_width(len(names))
+    wanted = np.arange(len(names))
+
+    def values(i: Array, j: Array) -> Array:
+        return 1.0 * (ends.tail & (codes[i, None] == wanted)) + (
+            ends.head & (codes[j, None] == wanted)
+        )
+
+    return Dyadic(names, values, [codes])
+
+
+def _stem(ends: Ends) -> str:
+    return ends.prefix if ends.on is On.TWO_MODE else f"node{ends.prefix}"
+
+
+@variants("node{}cov", _EITHER, HEADS, TAILS, b1cov=FIRST, b2cov=SECOND)
+def nodecov(ends: Ends, network: Network, attr: Any) -> Dyadic:
+    """The sum of a numeric attribute over every tie's {end}s."""
+    found = [numeric(network, each, ends.nodes(network)) for each in as_list(attr) or [[]]]
+    names = [f"{_stem(ends)}cov.{name}" for name, _ in found]
+    x = np.column_stack([values for _, values in found])
+    return Dyadic(names, lambda i, j: ends.tail * x[i] + ends.head * x[j], list(x.T))
+
+
+@variants("node{}factor", _EITHER, HEADS, TAILS, b1factor=FIRST, b2factor=SECOND)
+def nodefactor(
+    ends: Ends, network: Network, attr: Any, base: Any = None, levels: Any = -1
+) -> Dyadic:
+    """For each level of an attribute but the first, the number of ties' {end}s at that level."""
+    factor = categorical(network, attr, unless_older(levels, -1, base=base), ends.nodes(network))
+    if factor.left_out:
+        network.notes.append(f"Reference level of {factor.name}: {', '.join(factor.left_out)}.")
+    return _at_ends(ends, factor.names(f"{_stem(ends)}factor"), factor.codes)
+
+
+def _per_node(ends: Ends, network: Network, stem: str, nodes: Any) -> Dyadic:
+    labels = [network.labels[node] for node in np.flatnonzero(ends.nodes(network))]
+    kept, codes = select(labels, nodes, "nodes"), np.full(network.n, -1)
+    codes[[network.number[label] for label in kept]] = np.arange(len(kept))
+    if len(kept) == len(labels) - 1:
+        (left_out,) = set(labels) - set(kept)
+        network.notes.append(f"Reference node of {stem}: {left_out}.")
+    return _at_ends(ends, [f"{stem}{label}" for label in kept], codes)
+
+
+@variants("{}sociality", FIRST, SECOND)
+def mode_sociality(ends: Ends, network: Network, nodes: Any = -1) -> Dyadic:
+    """The degree of each {node} but the first."""
+    return _per_node(ends, network, f"{ends.prefix}sociality", nodes)
+
+
+@term(on=On.UNDIRECTED, instead="sender or receiver")
+def sociality(network: Network, *, base: Any = None, nodes: Any = -1) -> Dyadic:
+    """The degree of each node but the first."""
+    return _per_node(BOTH, network, "sociality", unless_older(nodes, -1, base=base))
+
+
+@variants("", sender=TAILS, receiver=HEADS)
+def sender(ends: Ends, network: Network, base: Any = None, nodes: Any = -1) -> Dyadic:
+    """The {degree} of each node but the first."""
+    stem = "sender" if ends.tail else "receiver"
+    return _per_node(ends, network, stem, unless_older(nodes, -1, base=base))
 
 
 @term()
@@ -32,30 +132,59 @@ def absdiff(network: Network, attr: Any, pow: float = 1) -> Dyadic:
 
 
 @term()
-def nodefactor(network: Network, attr: Any, *, levels: Any = -1) -> Dyadic:
-    """For each level of an attribute but the first, the number of tie ends at that level."""
-    factor = categorical(network, attr, levels)
-    if factor.left_out:
-        network.notes.append(f"Reference level of {factor.name}: {', '.join(factor.left_out)}.")
-    names = [f"nodefactor.{factor.name}.{level}" for level in factor.levels]
-    return Dyadic(
-        names, lambda i, j: 1.0 * factor.indicators(i) + factor.indicators(j), [factor.codes]
-    )
+def absdiffcat(network: Network, attr: Any, base: Any = None, levels: Any = None) -> Dyadic:
+    """For each nonzero absolute difference in a numeric attribute, the number of ties."""
+    name, x = numeric(network, attr)
+    distinct = np.unique(x)
+    check_width(len(distinct) - 1)
+    # Rounding keeps 0.3 − 0.2 and 0.2 − 0.1 together.
+    digits = min(13 - int(np.log10(np.abs(x).max() or 1.0)), 300)
 
+    def gap(a: Array, b: Array) -> Array:
+        return np.abs(a - b).round(digits)
 
-@term("match")
-def nodematch(network: Network, attr: Any, diff: bool = False, *, levels: Any = None) -> Dyadic:
-    """The number of ties within a level of an attribute; with ``diff``, for each level."""
-    factor = categorical(network, attr, levels)
-    name, x = f"nodematch.{factor.name}", factor.codes
-    if flag("diff", diff):
-        names = [f"{name}.{level}" for level in factor.levels]
-        return Dyadic(names, lambda i, j: factor.indicators(i) & factor.indicators(j), [x])
-    return Dyadic([name], lambda i, j: (x[i] == x[j]) & (x[i] >= 0), [x])
+    gaps = np.unique(gap(distinct[:, None], distinct))[1:].tolist()
+    kept = select(gaps, unless_older(levels, None, base=base), f"differences in {name!r}")
+    check_width(len(kept))
+    names = [f"absdiff.{name}.{r_text(size)}" for size in kept]
+    return Dyadic(names, lambda i, j: gap(x[i], x[j])[:, None] == kept, [x])
 
 
 @term()
-def edgecov(network: Network, x: Any) -> Dyadic:
-    """The sum over ties of a dyad covariate: a labelled matrix, or the ties of another graph."""
-    name, matrix = dyad_covariate(network, x)
-    return Dyadic([f"edgecov.{name}"], lambda i, j: matrix[i, j], [np.arange(network.n)])
+def diff(
+    network: Network, attr: Any, pow: float = 1, dir: str = "t-h", sign_action: str = "identity"
+) -> Dyadic:
+    """The sum over ties of tail minus head (or ``'h-t'``) in a numeric attribute, to a power,
+    where 0 takes the sign. ``sign.action`` may be ``'abs'``, ``'posonly'`` or ``'negonly'``."""
+    (name, x), power = numeric(network, attr), number("pow", pow, least=0)
+    way, action = one_of("dir", dir, _DIRECTIONS), one_of("sign.action", sign_action, _SIGN_ACTIONS)
+    if power % 1 and action in ("identity", "negonly"):
+        raise FormulaError("pow must be a whole number, as differences can be negative.")
+    is_symmetric = action == "abs" or (action == "identity" and power > 0 and power % 2 == 0)
+    attributes = [x]
+    if not (network.is_directed or network.n_first or is_symmetric):
+        warn(
+            f"diff({name!r}) depends on the order of the nodes in an undirected network: the "
+            "earlier node of a tie is its tail. absdiff does not."
+        )
+        attributes = [np.arange(network.n)]
+
+    def values(i: Array, j: Array) -> Array:
+        difference = _SIGN_ACTIONS[action](_DIRECTIONS[way] * (x[i] - x[j]))
+        return difference**power if power else np.sign(difference)
+
+    parts = [f"diff{'' if power == 1 else r_text(power)}", action, way, name]
+    parts[1:3] = {"identity": [way], "abs": [action]}.get(action, [action, way])
+    return Dyadic([".".join(parts)], values, attributes)
+
+
+@term("match")
+def nodematch(
+    network: Network, attr: Any, diff: bool = False, keep: Any = None, levels: Any = None
+) -> Dyadic:
+    """The number of ties within a level of an attribute; with ``diff``, for each level."""
+    factor = categorical(network, attr, unless_older(levels, None, keep=keep))
+    names, x = factor.names("nodematch", flag("diff", diff)), factor.codes
+    if diff:
+        return Dyadic(names, lambda i, j: factor.indicators(i) & factor.indicators(j), [x])
+    return Dyadic(names, lambda i, j: (x[i] == x[j]) & (x[i] >= 0), [x])

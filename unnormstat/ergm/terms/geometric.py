@@ -1,20 +1,94 @@
-"""Geometric weights on counts of degrees or shared partners (Hunter 2007)."""
+"""Geometric weights on counts of degrees or shared partners (Hunter 2007).
 
+With the decay α estimated, the model's statistics are how often each count k occurs, and α sets
+their weights. There is no cutoff. Counts up to 30 have a statistic each. Past that the weight is
+a smooth function of log k, so it is interpolated from a few anchors, to about nine digits: a
+larger count is shared out among the anchors' statistics.
+"""
+
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.polynomial import chebyshev
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import FormulaError
-from unnormstat.ergm.arguments import flag, number
+from unnormstat.core.errors import FormulaError, warn
+from unnormstat.ergm.arguments import flag, number, r_text
+from unnormstat.ergm.network import Network
+from unnormstat.ergm.terms.base import Decay, counts
+
+_OWN_STATISTICS = 30
+_USUAL_DECAY = 0.5
+# Below -log 2 the weights explode. Holding them finite lets a line search step back.
+_LEAST_RATIO = -1.001
 
 
-def geometric_weights(decay: float, n: int) -> Array:
-    """e^α (1 − (1 − e^−α)^k) for k from 0 to n, summed as a series so that any α is accurate."""
-    return np.r_[0.0, np.cumsum((-np.expm1(-decay)) ** np.arange(n))]
+@dataclass(frozen=True)
+class Weighting:
+    """The statistics of a geometrically weighted term, and their row for each count."""
+
+    names: list[str]
+    table: Array
+    decay: Decay | None = None
 
 
-def fixed_decay(decay: Any, fixed: Any) -> float:
-    if not flag("fixed", fixed) or decay is None:
-        raise FormulaError("the decay cannot be estimated. Give its value, and fixed=TRUE.")
-    return number("decay", decay, least=0)
+def geometric_weights(ratio: float, n: int) -> Array:
+    """1 + r + … + r^(k−1) for k from 0 to n − 1. With r = 1 − e^−α, that is e^α (1 − r^k)."""
+    return np.r_[0.0, np.cumsum(ratio ** np.arange(n - 1))]
+
+
+def _weights_and_slopes(anchors: Array, decay: float) -> tuple[Array, Array]:
+    ratio = max(-np.expm1(-max(decay, -1.0)), _LEAST_RATIO)
+    exponents = np.arange(anchors[-1] - 1)
+    powers = ratio**exponents
+    weights = np.r_[1.0, 1.0 + ratio * np.cumsum(powers)]
+    slopes = np.r_[0.0, np.cumsum((exponents + 1) * powers)] * (1.0 - ratio)
+    return weights[anchors - 1], slopes[anchors - 1]
+
+
+def _anchored(network: Network) -> tuple[Array, Array]:
+    """The counts that have a statistic, and the table that shares every count among them."""
+    most = max(len(counts(network)) - 1, 1)
+    low, high = np.log(_OWN_STATISTICS + 1), np.log(most)
+    size = int(8 + 5.5 * (high - low)) if high > low else 0
+    if most <= _OWN_STATISTICS + 2 * size:
+        anchors = np.arange(1, most + 1)
+        return anchors, 1.0 * (counts(network, most) == anchors)
+    spread = np.exp(low + (high - low) * (chebyshev.chebpts2(size) + 1) / 2).round()
+    far = np.unique(spread).astype(np.int64)
+    anchors = np.r_[np.arange(1, _OWN_STATISTICS + 1), far]
+    table = 1.0 * (counts(network, len(anchors)) == anchors)
+
+    def basis(k: Array) -> Array:
+        return chebyshev.chebvander(2 * (np.log(k) - low) / (high - low) - 1, len(far) - 1)
+
+    beyond = np.arange(_OWN_STATISTICS + 1, most + 1)
+    table[beyond, _OWN_STATISTICS:] = basis(beyond) @ np.linalg.inv(basis(far))
+    return anchors, table
+
+
+def weighting(
+    network: Network, decay: Any, fixed: Any, cutoff: Any, name: str, *, short: str, each: str
+) -> Weighting:
+    """Read statnet's arguments. ``short`` names the fixed term, and ``each`` the counts."""
+    number("cutoff", cutoff, least=0)
+    if fixed is not None and flag("fixed", fixed):
+        if decay is None:
+            raise FormulaError("fixed=TRUE needs the value of the decay, such as 0.5.")
+        alpha = number("decay", decay, least=0)
+        weights = geometric_weights(-np.expm1(-alpha), len(counts(network)))
+        return Weighting([f"{short}.fixed.{r_text(alpha)}"], weights[:, None])
+
+    start = _USUAL_DECAY if decay is None else number("decay", decay, least=0)
+    if fixed is None and decay is not None:
+        warn(
+            f"The decay of {name} will be estimated, as in statnet, and {start:g} is only its "
+            "starting value. Add fixed=TRUE to hold it there, or fixed=FALSE to silence this."
+        )
+    anchors, table = _anchored(network)
+    is_shared = len(anchors) < anchors[-1]
+    names = [f"{each}#{'~' * bool(is_shared and k > _OWN_STATISTICS)}{k}" for k in anchors]
+    curve = Decay([name, f"{name}.decay"], start, partial(_weights_and_slopes, anchors))
+    return Weighting(names, table, curve)

@@ -1,14 +1,32 @@
-"""Terms that sum a function of each pair's number of shared partners."""
+"""Shared partners."""
 
+from dataclasses import replace
 from typing import Any
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.errors import FormulaError
 from unnormstat.core.jit import inlined
 from unnormstat.ergm.adjacency import IN, OUT, Adjacency, count_shared, degree, has_tie, partners
-from unnormstat.ergm.arguments import r_text
+from unnormstat.ergm.arguments import one_of, whole_numbers
+from unnormstat.ergm.attributes import categorical
 from unnormstat.ergm.network import Network
-from unnormstat.ergm.terms.base import Dependent, Settings, add_row, add_step, term
-from unnormstat.ergm.terms.geometric import fixed_decay, geometric_weights
+from unnormstat.ergm.terms.base import (
+    Dependent,
+    Settings,
+    add_row,
+    add_step,
+    are_alike,
+    count_shared_alike,
+    counts,
+    network_sizes,
+)
+from unnormstat.ergm.terms.geometric import weighting
+from unnormstat.ergm.terms.registry import FIRST, SECOND, Ends, term, variants
+
+#: For each of statnet's types, the sides of a and of b on which the pair (a, b) shares a partner.
+_SIDES = {"OTP": (OUT, IN), "ITP": (IN, OUT), "OSP": (OUT, OUT), "ISP": (IN, IN), "RTP": (OUT, IN)}
+#: Whether tied pairs count, and whether untied ones do.
+_PAIRS = {"esp": (True, False), "dsp": (True, True), "nsp": (False, True)}
 
 
 def _edgewise(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
@@ -24,49 +42,220 @@ def _edgewise(net: Adjacency, tail: int, head: int, settings: Settings, out: Arr
     add_row(settings.table, shared, 1, out)
 
 
+def _transitive(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
+    """The commonest directed case: the two-paths that run alongside each tie."""
+    shared = 0
+    for third in partners(net, tail, OUT):
+        shared += has_tie(net, third, head)
+        if has_tie(net, head, third):
+            add_step(settings.table, count_shared(net, tail, OUT, third, IN), out)
+    for third in partners(net, tail, IN):
+        if has_tie(net, third, head):
+            add_step(settings.table, count_shared(net, third, OUT, head, IN), out)
+    add_row(settings.table, shared, 1, out)
+
+
 @inlined
-def _gains_partner(net: Adjacency, a: int, b: int, settings: Settings, out: Array) -> None:
-    a_side, b_side, when_tied, when_untied = settings.options[:4]
-    if a != b and (when_tied if has_tie(net, a, b) else when_untied):
-        add_step(settings.table, count_shared(net, a, a_side, b, b_side), out)
+def _shared(net: Adjacency, a: int, b: int, settings: Settings, by_level: bool) -> int:
+    a_side, b_side, labels = settings.options[0], settings.options[1], settings.labels
+    if by_level:
+        return count_shared_alike(net, a, a_side, b, b_side, labels, labels[a])
+    return count_shared(net, a, a_side, b, b_side)
 
 
-def _pairwise(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
-    """The pair (a, b) shares the nodes on ``a_side`` of a and ``b_side`` of b."""
+@inlined
+def _counts(net: Adjacency, a: int, b: int, settings: Settings) -> bool:
+    """Whether this pair is of the sort that the term counts."""
+    return a != b and settings.options[2 if has_tie(net, a, b) else 3] == 1
+
+
+@inlined
+def _each_pair(
+    net: Adjacency, tail: int, head: int, settings: Settings, out: Array, by_level: bool
+) -> None:
+    """The new tie gives one of its ends, ``node``, a partner that it shares with others."""
     a_side, b_side, when_tied, when_untied = settings.options[:4]
-    is_directed = net.inward > 0
-    for side in (OUT, IN):
+    # In a directed graph, that end may be the first of a pair, or the second.
+    for role in range(4 if net.inward else 2):
+        side, is_first = role & 1, role < 2
+        own_side, other_side = (a_side, b_side) if is_first else (b_side, a_side)
+        if net.inward and side != own_side:
+            continue
         node, joiner = (tail, head) if side == OUT else (head, tail)
-        if side == a_side or not is_directed:
-            for b in partners(net, joiner, 1 - b_side):
-                _gains_partner(net, node, b, settings, out)
-        if side == b_side and is_directed:
-            for a in partners(net, joiner, 1 - a_side):
-                _gains_partner(net, a, node, settings, out)
+        for other in partners(net, joiner, 1 - other_side):
+            a, b = (node, other) if is_first else (other, node)
+            if _counts(net, a, b, settings) and (not by_level or are_alike(settings.labels, a, b)):
+                add_step(settings.table, _shared(net, a, b, settings, by_level), out)
     if when_tied != when_untied:
-        shared = count_shared(net, tail, a_side, head, b_side)
+        shared = _shared(net, tail, head, settings, by_level)
         add_row(settings.table, shared, when_tied - when_untied, out)
 
 
-def _geometric(network: Network, name: str, decay: Any, fixed: Any, untied: bool) -> Dependent:
-    alpha = fixed_decay(decay, fixed)
+def _pairwise(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
+    _each_pair(net, tail, head, settings, out, False)
+
+
+def _within_level(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
+    if are_alike(settings.labels, tail, head):
+        _each_pair(net, tail, head, settings, out, True)
+
+
+@inlined
+def _count_mutual(net: Adjacency, a: int, b: int) -> int:
+    count = 0
+    for third in partners(net, a, OUT):
+        if has_tie(net, third, a) and has_tie(net, b, third) and has_tie(net, third, b):
+            count += 1
+    return count
+
+
+def _reciprocated(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
+    """A shared partner has mutual ties with both."""
+    when_tied, when_untied = settings.options[2], settings.options[3]
+    if has_tie(net, head, tail):
+        for node, joiner in ((tail, head), (head, tail)):
+            for other in partners(net, joiner, OUT):
+                if has_tie(net, other, joiner):
+                    shared = _count_mutual(net, node, other)
+                    if _counts(net, node, other, settings):
+                        add_step(settings.table, shared, out)
+                    if _counts(net, other, node, settings):
+                        add_step(settings.table, shared, out)
+    add_row(settings.table, _count_mutual(net, tail, head), when_tied - when_untied, out)
+
+
+def _in_mode(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
+    node, joiner = (tail, head) if settings.options[0] else (head, tail)
+    for other in partners(net, joiner, OUT):
+        add_step(settings.table, count_shared(net, node, OUT, other, OUT), out)
+
+
+def _over_pairs(
+    network: Network, pairs: str, kind: str, names: list[str], table: Array
+) -> Dependent:
+    """``table`` has a row of statistics for a pair with each number of shared partners."""
+    when_tied, when_untied = _PAIRS[pairs]
+    if not network.is_directed:
+        change = _pairwise if when_untied else _edgewise
+    elif kind == "RTP":
+        change = _reciprocated
+    else:
+        change = _transitive if kind == "OTP" and not when_untied else _pairwise
+    n_pairs = (network_sizes(network) - 1).sum() / (1 if network.is_directed else 2)
     return Dependent(
-        [f"{name}{'.OTP' * network.is_directed}.fixed.{r_text(alpha)}"],
-        _pairwise if untied or network.is_directed else _edgewise,
-        (OUT, IN, True, untied),
-        table=geometric_weights(alpha, network.n)[:, None],
-        reach=3 if untied else 2,
-        uses_degrees=untied,
+        names,
+        change,
+        (*_SIDES[kind], when_tied, when_untied),
+        table=table,
+        empty=when_untied * n_pairs * table[0],
+        reach=3 if when_untied else 2,
+        uses_degrees=when_untied,
     )
 
 
-@term()
-def gwesp(network: Network, decay: Any = None, fixed: bool = False) -> Dependent:
-    """The geometrically weighted number of partners shared by the two ends of each tie."""
-    return _geometric(network, "gwesp", decay, fixed, untied=False)
+def _typed(network: Network, pairs: str, kind: Any) -> tuple[str, str]:
+    """The type of partner, and the name of the counts."""
+    kind = one_of("type", kind, _SIDES)
+    return (kind, f"{pairs}.{kind}") if network.is_directed else ("OTP", pairs)
+
+
+def _distribution(network: Network, pairs: str, d: Any, kind: Any) -> Dependent:
+    (kind, stem), wanted = _typed(network, pairs, kind), whole_numbers("d", d)
+    table = counts(network, len(wanted)) == wanted
+    return _over_pairs(network, pairs, kind, [f"{stem}{k}" for k in wanted], table)
+
+
+def _geometric(network: Network, pairs: str, kind: Any, *arguments: Any) -> Dependent:
+    (kind, stem), (decay, fixed, cutoff) = _typed(network, pairs, kind), arguments
+    weights = weighting(network, decay, fixed, cutoff, f"gw{stem}", short=f"gw{stem}", each=stem)
+    block = _over_pairs(network, pairs, kind, weights.names, weights.table)
+    return replace(block, decay=weights.decay)
+
+
+@term("desp")
+def esp(network: Network, d: Any, type: str = "OTP") -> Dependent:
+    """For each of ``d``, the number of ties whose ends share that many partners."""
+    return _distribution(network, "esp", d, type)
+
+
+@term("ddsp")
+def dsp(network: Network, d: Any, type: str = "OTP") -> Dependent:
+    """For each of ``d``, the number of pairs, tied or not, that share that many partners."""
+    return _distribution(network, "dsp", d, type)
+
+
+@term("dnsp")
+def nsp(network: Network, d: Any, type: str = "OTP") -> Dependent:
+    """For each of ``d``, the number of untied pairs that share that many partners."""
+    return _distribution(network, "nsp", d, type)
+
+
+@term("dgwesp")
+def gwesp(
+    network: Network, decay: Any = None, fixed: Any = None, cutoff: Any = 30, type: str = "OTP"
+) -> Dependent:
+    """The sum over ties of the geometric weight of their ends' number of shared partners."""
+    return _geometric(network, "esp", type, decay, fixed, cutoff)
+
+
+@term("dgwdsp")
+def gwdsp(
+    network: Network, decay: Any = None, fixed: Any = None, cutoff: Any = 30, type: str = "OTP"
+) -> Dependent:
+    """The sum over all pairs of the geometric weight of their number of shared partners."""
+    return _geometric(network, "dsp", type, decay, fixed, cutoff)
+
+
+@term("dgwnsp")
+def gwnsp(
+    network: Network, decay: Any = None, fixed: Any = None, cutoff: Any = 30, type: str = "OTP"
+) -> Dependent:
+    """The sum over untied pairs of the geometric weight of their number of shared partners."""
+    return _geometric(network, "nsp", type, decay, fixed, cutoff)
+
+
+def _over_mode(ends: Ends, network: Network, names: list[str], table: Array) -> Dependent:
+    nodes = ends.nodes(network)
+    n_pairs = (network_sizes(network, nodes)[nodes] - 1).sum() / 2
+    return Dependent(names, _in_mode, (ends.tail,), table=table, empty=n_pairs * table[0], reach=3)
+
+
+@variants("{}dsp", FIRST, SECOND)
+def mode_dsp(ends: Ends, network: Network, d: Any) -> Dependent:
+    """For each of ``d``, the number of pairs of {node}s that share that many partners."""
+    wanted = whole_numbers("d", d)
+    names = [f"{ends.prefix}dsp{k}" for k in wanted]
+    return _over_mode(ends, network, names, counts(network, len(wanted)) == wanted)
+
+
+@variants("gw{}dsp", FIRST, SECOND)
+def mode_gwdsp(
+    ends: Ends, network: Network, decay: Any = None, fixed: Any = None, cutoff: Any = 30
+) -> Dependent:
+    """The sum over pairs of {node}s of the geometric weight of their number of shared partners."""
+    stem = f"{ends.prefix}dsp"
+    weights = weighting(network, decay, fixed, cutoff, f"gw{stem}", short=f"gw{stem}", each=stem)
+    return replace(_over_mode(ends, network, weights.names, weights.table), decay=weights.decay)
+
+
+def _closed_ties(network: Network, name: str, kind: str, attr: Any, levels: Any) -> Dependent:
+    block = _over_pairs(network, "esp", kind, [name], counts(network) > 0)
+    if attr is None:
+        if levels is not None:
+            raise FormulaError("levels needs an attribute to go with it.")
+        return block
+    factor = categorical(network, attr, levels)
+    names = factor.names(name, by_level=False)
+    return replace(block, names=names, change=_within_level, labels=factor.matching_codes)
 
 
 @term()
-def gwdsp(network: Network, decay: Any = None, fixed: bool = False) -> Dependent:
-    """The geometrically weighted number of partners shared by each pair, tied or not."""
-    return _geometric(network, "gwdsp", decay, fixed, untied=True)
+def transitiveties(network: Network, attr: Any = None, levels: Any = None) -> Dependent:
+    """The number of ties i→j with some path i→k→j. With ``attr``, all three share a level."""
+    return _closed_ties(network, "transitiveties", "OTP", attr, levels)
+
+
+@term()
+def cyclicalties(network: Network, attr: Any = None, levels: Any = None) -> Dependent:
+    """The number of ties i→j with some path j→k→i. With ``attr``, all three share a level."""
+    return _closed_ties(network, "cyclicalties", "ITP", attr, levels)

@@ -1,0 +1,108 @@
+"""Dyad covariates."""
+
+from numbers import Real
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DataError, FormulaError, quoted, suggestion
+from unnormstat.ergm.arguments import Symbol, shown
+from unnormstat.ergm.network import Network
+from unnormstat.ergm.terms.base import Dyadic
+from unnormstat.ergm.terms.registry import term
+
+MAX_NODES = 20_000
+
+
+@term()
+def edgecov(network: Network, x: Any, attrname: Any = None) -> Dyadic:
+    """The sum over ties of the covariate named ``x`` in ``covariates``: a labelled matrix, or
+    another graph's ties, weighted by their attribute ``attrname`` if that is given."""
+    name = x.name if isinstance(x, Symbol) else x
+    if not isinstance(name, str) or name not in network.covariates:
+        hint = suggestion(name, network.covariates) if network.covariates else ""
+        raise FormulaError(f"No covariate is called {shown(x)}; pass it in covariates=. {hint}")
+    if not isinstance(attrname, str | None):
+        raise FormulaError(f"attrname must be a name in quotes, not {shown(attrname)}.")
+    if network.n > MAX_NODES:
+        raise FormulaError(f"A dyad covariate may cover {MAX_NODES:,} nodes. Use node attributes.")
+    given = network.covariates[name]
+    if isinstance(given, nx.Graph):
+        matrix = _from_graph(network, name, given, attrname)
+    elif isinstance(given, pd.DataFrame):
+        matrix = _from_table(network, name, given)
+    else:
+        raise DataError(
+            f"Covariate {name!r} has no labels, so its rows cannot be matched to nodes. Label it: "
+            "pd.DataFrame(matrix, index=nodes, columns=nodes)."
+        )
+    _check_values(network, name, matrix)
+    names = [f"edgecov.{attrname or name}"]
+    return Dyadic(names, lambda i, j: matrix[i, j], [np.arange(network.n)])
+
+
+def _from_graph(network: Network, name: str, graph: nx.Graph, attrname: str | None) -> Array:
+    _check_labels(name, "nodes", list(graph), network.labels)
+    if attrname is not None:
+        if odd := [tie for tie in graph.edges(data=attrname) if not isinstance(tie[2], Real)]:
+            raise FormulaError(
+                f"Each tie of covariate {name!r} needs a number in {attrname!r}, unlike "
+                f"{quoted(odd, 3)}."
+            )
+    elif any(weight != 1 for *_, weight in graph.edges(data="weight", default=1)):
+        network.notes.append(
+            f"The tie weights of {name} were ignored; edgecov({name}, 'weight') uses them."
+        )
+    return nx.to_numpy_array(graph, network.labels, weight=attrname, multigraph_weight=max)
+
+
+def _from_table(network: Network, name: str, table: pd.DataFrame) -> Array:
+    """A two-mode network's table may also have one mode in its rows and one in its columns."""
+    rows = columns = network.labels
+    if network.n_first and not set(rows) <= set(table.index) & set(table.columns):
+        rows, columns = rows[: network.n_first], rows[network.n_first :]
+        if rows[0] not in table.index and rows[0] in table.columns:
+            table = table.T
+    _check_labels(name, "rows", list(table.index), rows)
+    _check_labels(name, "columns", list(table.columns), columns)
+    table = table.loc[rows, columns]
+    if text := [c for c, kind in table.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)]:
+        raise DataError(f"Covariate {name!r} has columns that are not numeric: {quoted(text)}.")
+    values = table.to_numpy(float, na_value=np.nan, copy=True)
+    if len(rows) == network.n:
+        return values
+    matrix = np.zeros((network.n, network.n))
+    matrix[: len(rows), len(rows) :], matrix[len(rows) :, : len(rows)] = values, values.T
+    return matrix
+
+
+def _check_values(network: Network, name: str, matrix: Array) -> None:
+    """Zero the cells of pairs that cannot be tied, and check the rest."""
+    np.fill_diagonal(matrix, 0.0)
+    if first := network.n_first:
+        matrix[:first, :first] = matrix[first:, first:] = 0.0
+    faults = {"is missing or infinite": ~np.isfinite(matrix)}
+    if not network.is_directed:
+        faults["differs with direction, in an undirected network,"] = ~np.isclose(
+            matrix, matrix.T, rtol=1e-9, atol=0.0
+        )
+    for fault, is_bad in faults.items():
+        if is_bad.any():
+            pair = tuple(network.labels[node] for node in np.argwhere(is_bad)[0])
+            raise DataError(f"Covariate {name!r} {fault} for the pair {pair}.")
+
+
+def _check_labels(name: str, axis: str, labels: list[Any], needed: list[Any]) -> None:
+    index = pd.Index(labels, tupleize_cols=False)
+    if index.has_duplicates:
+        raise DataError(
+            f"The {axis} of covariate {name!r} repeat {quoted(index[index.duplicated()])}."
+        )
+    if absent := [label for label in needed if label not in index]:
+        raise DataError(
+            f"The {axis} of covariate {name!r} lack the nodes {quoted(absent)}. They are labelled "
+            f"{quoted(labels, 3)}."
+        )

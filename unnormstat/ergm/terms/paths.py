@@ -1,0 +1,127 @@
+"""Paths and cycles."""
+
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import FormulaError
+from unnormstat.core.jit import inlined
+from unnormstat.ergm.adjacency import IN, OUT, Adjacency, degree, has_tie, partners
+from unnormstat.ergm.arguments import flag, whole_numbers
+from unnormstat.ergm.attributes import select, unless_older
+from unnormstat.ergm.network import Network
+from unnormstat.ergm.terms.base import Dependent, Settings, count_neighbours, neighbour
+from unnormstat.ergm.terms.registry import On, term
+
+# The work grows as the degree to this power.
+MAX_CYCLE = 10
+
+#: The side of the middle tie's tail on which a trail starts, and of its head on which it ends.
+_TRAILS = {"RRR": (IN, OUT), "RRL": (IN, IN), "LRR": (OUT, OUT), "LRL": (OUT, IN)}
+
+
+def _two_paths(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
+    out[0] += degree(net, tail, IN) + degree(net, head, OUT) - 2 * has_tie(net, head, tail)
+
+
+@term()
+def twopath(network: Network) -> Dependent:
+    """The number of paths i→j→k, where i is not k."""
+    return Dependent(["twopath"], _two_paths, reach=1)
+
+
+@term(on=On.DIRECTED, instead="kstar(2)")
+def m2star(network: Network) -> Dependent:
+    """The same as ``twopath``."""
+    return Dependent(["m2star"], _two_paths, reach=1)
+
+
+def _three_trails(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
+    for k in range(len(out)):
+        left, right = settings.options[2 * k], settings.options[2 * k + 1]
+        # The new tie is the middle of a trail, its start or its end.
+        count = degree(net, tail, left) * degree(net, head, right)
+        for other in partners(net, tail if left == OUT else head, OUT):
+            count += degree(net, other, right) - (right == IN)
+        for other in partners(net, tail if right == OUT else head, IN):
+            count += degree(net, other, left) - (left == OUT)
+        if left == IN and right == OUT:
+            count -= has_tie(net, head, tail)
+        out[k] += count
+
+
+@term("threepath")
+def threetrail(network: Network, keep: Any = None, levels: Any = None) -> Dependent:
+    """The number of walks along three distinct ties. If directed, by which way the ties point:
+    RRR, RRL, LRR and LRL."""
+    levels = unless_older(levels, None, keep=keep)
+    if not network.is_directed:
+        if levels is not None:
+            raise FormulaError("an undirected network has only one kind of trail to choose.")
+        return Dependent(["threetrail"], _three_trails, _TRAILS["LRL"])
+    kept = select(list(_TRAILS), levels, "kinds of trail")
+    sides = [side for kind in kept for side in _TRAILS[kind]]
+    return Dependent([f"threetrail.{kind}" for kind in kept], _three_trails, sides)
+
+
+@intrinsic
+def _stack_space(typing_context: Any) -> Any:
+    """Room for a path on the calling function's stack, since a change cannot allocate."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_value_type(numba.int64), MAX_CYCLE)
+
+    return numba.types.CPointer(numba.int64)(), generate
+
+
+@inlined
+def _is_on_path(path: Array, length: int, node: int) -> bool:
+    found = False
+    for k in range(length):
+        found |= path[k] == node
+    return found
+
+
+def _cycles(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
+    """Search depth first for paths from the head back to the tail."""
+    longest, is_semi = settings.options[0], settings.options[1]
+    if has_tie(net, head, tail):
+        if is_semi:
+            return
+        if settings.options[2] >= 0:
+            out[settings.options[2]] += 1
+    # The path's nodes, and how many of each one's partners have been tried.
+    path, tried = _stack_space(), _stack_space()
+    path[0], path[1], tried[1], length = tail, head, 0, 2
+    while 2 <= length < longest:
+        node, place = path[length - 1], tried[length - 1]
+        if place == (count_neighbours(net, node) if is_semi else degree(net, node, OUT)):
+            length -= 1
+            continue
+        tried[length - 1] += 1
+        other = neighbour(net, node, place)
+        if other < 0 or _is_on_path(path, length, other):
+            continue
+        column = settings.options[length + 1]
+        if column >= 0 and (has_tie(net, other, tail) or (is_semi and has_tie(net, tail, other))):
+            out[column] += 1
+        if length + 1 < longest:
+            path[length], tried[length], length = other, 0, length + 1
+
+
+@term()
+def cycle(network: Network, k: Any, semi: bool = False) -> Dependent:
+    """For each of ``k``, the number of cycles of that length; with ``semi``, ignoring direction."""
+    is_semi = flag("semi", semi) and network.is_directed
+    lengths = whole_numbers("k", k, least=2 if network.is_directed and not is_semi else 3)
+    if (longest := max(lengths)) > MAX_CYCLE:
+        raise FormulaError(f"Cycles longer than {MAX_CYCLE} take too long to count.")
+    # From 2 on, option k is the column of the cycles of length k, or -1.
+    options = np.r_[longest, is_semi, np.full(longest - 1, -1)]
+    options[lengths] = np.arange(len(lengths))
+    names = [f"{'semi' * is_semi}cycle{length}" for length in lengths]
+    return Dependent(names, _cycles, options.tolist(), reach=longest - 1, uses_degrees=False)

@@ -1,0 +1,116 @@
+"""How a function becomes a term: its names, and the networks that it suits."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import FormulaError
+from unnormstat.ergm.network import Network
+from unnormstat.ergm.terms.base import Block, require_directed
+
+Builder = TypeVar("Builder", bound=Callable[..., Block])
+
+
+class On(Enum):
+    """The networks that a term suits. A two-mode network is also undirected."""
+
+    ANY = "any"
+    UNDIRECTED = "undirected"
+    DIRECTED = "directed"
+    TWO_MODE = "two-mode"
+
+
+@dataclass(frozen=True)
+class Ends:
+    """Which ends of a tie a variant of a term looks at, as idegree looks at heads."""
+
+    prefix: str
+    tail: bool
+    head: bool
+    on: On
+    #: Words for the term's description.
+    node: str
+    degree: str
+    end: str
+
+    def nodes(self, network: Network) -> Array:
+        """Marks the nodes that can be at these ends."""
+        if self.on is On.TWO_MODE:
+            return network.is_second == self.head
+        return np.ones(network.n, bool)
+
+
+BOTH = Ends("", True, True, On.UNDIRECTED, "node", "degree", "end")
+HEADS = Ends("i", False, True, On.DIRECTED, "node", "in-degree", "receiving end")
+TAILS = Ends("o", True, False, On.DIRECTED, "node", "out-degree", "sending end")
+FIRST = Ends("b1", True, False, On.TWO_MODE, "mode-1 node", "degree", "mode-1 end")
+SECOND = Ends("b2", False, True, On.TWO_MODE, "mode-2 node", "degree", "mode-2 end")
+
+
+@dataclass(frozen=True)
+class Builtin:
+    """A term under one of statnet's names. Call it with the network and its arguments."""
+
+    name: str
+    build: Callable[..., Block]
+    description: str
+    #: The module that defines it, which is its family in the reference.
+    family: str
+    on: On
+    #: What to use on a network that it does not suit.
+    instead: str = ""
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return inspect.signature(self.build)
+
+    def __call__(self, network: Network, **arguments: Any) -> Block:
+        if self.on is On.TWO_MODE and not network.n_first:
+            raise FormulaError(
+                "this is for two-mode networks. Name the attribute that holds each node's mode "
+                "in bipartite=."
+            )
+        if self.on in (On.DIRECTED, On.UNDIRECTED):
+            require_directed(network, self.on is On.DIRECTED, self.instead)
+        return self.build(network, **arguments)
+
+
+REGISTERED: dict[str, Builtin] = {}
+
+
+def term(*aliases: str, on: On = On.ANY, instead: str = "") -> Callable[[Builder], Builder]:
+    """Register a term under its function's name, and any other names that statnet has for it."""
+
+    def register(build: Builder) -> Builder:
+        entry = Builtin(build.__name__, build, _summary(build), build.__module__, on, instead)
+        REGISTERED.update(dict.fromkeys((entry.name, *aliases), entry))
+        return build
+
+    return register
+
+
+def variants(pattern: str, *all_ends: Ends, **named: Ends) -> Callable[[Builder], Builder]:
+    """Register a function of ``Ends`` once for each, with its prefix in the name's ``{}``."""
+    names = {pattern.format(ends.prefix): ends for ends in all_ends} | named
+
+    def register(build: Builder) -> Builder:
+        for name, ends in names.items():
+            other = On.UNDIRECTED if ends.on is On.DIRECTED else On.DIRECTED
+            instead = " or ".join(k for k, e in names.items() if e.on in (other, On.ANY))
+            words = _summary(build).format(**vars(ends))
+            REGISTERED[name] = Builtin(
+                name, partial(build, ends), words, build.__module__, ends.on, instead
+            )
+        return build
+
+    return register
+
+
+def _summary(build: Callable[..., Block]) -> str:
+    return " ".join(str(build.__doc__).split())

@@ -1,1 +1,1 @@
-"""A user's own exponential family, on binary or continuous data."""
+"""A user's own exponential family, on binary, real or positive data."""

@@ -8,7 +8,7 @@ from typing import Any
 from unnormstat.core.errors import check_choice, quoted, suggestion
 from unnormstat.core.family import Family, Unsupported
 from unnormstat.core.problem import Estimate
-from unnormstat.estimators import cd, ed, exact, mcmcmle, mple, nce
+from unnormstat.estimators import cd, ed, exact, mcmcmle, mple, nce, sm
 
 # About a second for each evaluation of the likelihood.
 _CHEAP = 1e9
@@ -32,6 +32,7 @@ METHODS = {
     "nce": Method("Noise-contrastive estimation", nce.fit),
     "cd": Method("Contrastive divergence", cd.fit),
     "ed": Method("Energy discrepancy", ed.fit),
+    "sm": Method("Score matching", sm.fit),
 }
 
 

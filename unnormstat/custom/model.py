@@ -1,0 +1,219 @@
+"""The ``ExponentialFamily`` model: any statistics that a user can write as a function."""
+
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unnormstat.core.arrays import Array, Seed
+from unnormstat.core.errors import (
+    DataError,
+    RunawayError,
+    check_choice,
+    check_positive,
+    quoted,
+    warn,
+)
+from unnormstat.core.family import States
+from unnormstat.core.parameters import Parameters
+from unnormstat.core.random import Streams
+from unnormstat.core.runner import Runner
+from unnormstat.core.user_function import UserFunction
+from unnormstat.custom.binary import CustomBinaryFamily
+from unnormstat.custom.continuous import CustomContinuousFamily
+from unnormstat.custom.parameters import ParametersWithBase
+from unnormstat.custom.tables import BinaryTable, ContinuousTable
+from unnormstat.inference.importance import continuous_log_partition
+from unnormstat.inference.partition import LogPartition
+from unnormstat.model import Model
+from unnormstat.results.results import Results
+from unnormstat.sampling.statistics import Statistics
+
+#: Rows × columns × statistics, which is what pseudo-likelihood and score matching store.
+MAX_CELLS = 200_000_000
+_EXAMPLES = 16
+_LLF_TOLERANCE = 0.1
+_BASE = "log_base"
+
+
+class ExponentialFamily(Model):
+    """Your own model, log p(x) = θ·T(x) + log_base(x) − log Z(θ).
+
+    Each function takes one observation as a 1-D array of floats. It is compiled where numba can
+    compile it, and otherwise runs in Python with a warning.
+
+    Parameters
+    ----------
+    data : DataFrame or array_like
+        One row for each independent observation; a Series or 1-D array is one column. Binary
+        data may have NaN where a value is unobserved.
+    statistics : callable
+        From x to T(x): a tuple, list or 1-D array. Binary x holds 0 and 1, or -1 and +1 if the
+        data do.
+    names : list of str, optional
+        A name for each statistic's parameter. The default is ``theta[0]``, ``theta[1]``, ...
+    support : {"binary", "real", "positive"}
+    change : callable, optional
+        For binary data, ``change(x, i)`` is T with ``x[i]`` on minus T with it off. It makes
+        sampling faster, and is checked against ``statistics``.
+    log_base : callable, optional
+        From x to the part of its log density that has no parameter.
+    gradient, laplacian : callable, optional
+        For score matching, T's Jacobian (a row for each statistic) and each statistic's
+        Laplacian. They are checked against ``statistics``, and by default found numerically.
+
+    Examples
+    --------
+    >>> def normal(x):
+    ...     return x[0], x[0] ** 2
+    >>> result = ExponentialFamily([0.1, 1.2, -0.7, 0.4], normal, support="real").fit("sm")
+    """
+
+    _family: CustomBinaryFamily | CustomContinuousFamily
+
+    def __init__(
+        self,
+        data: Any,
+        statistics: Callable[[Array], Any],
+        *,
+        names: Sequence[str] | None = None,
+        support: str = "binary",
+        change: Callable[[Array, int], Any] | None = None,
+        log_base: Callable[[Array], float] | None = None,
+        gradient: Callable[[Array], Any] | None = None,
+        laplacian: Callable[[Array], Any] | None = None,
+    ) -> None:
+        check_choice("support", support, ("binary", "real", "positive"))
+        self._support = support
+        self._functions = {
+            "statistics": statistics,
+            "change": change,
+            "log_base": log_base,
+            "gradient": gradient,
+            "laplacian": laplacian,
+        }
+        for option in ("gradient", "laplacian") if support == "binary" else ("change",):
+            if self._functions[option] is not None:
+                raise ValueError(f"{option} has no use with {support=}; leave it out.")
+        self._table = BinaryTable(data) if support == "binary" else ContinuousTable(data, support)
+        examples = self._table.values[:: 1 + len(self._table.values) // _EXAMPLES]
+        checked = {
+            name: UserFunction(function, name, examples, takes_site=name == "change")
+            for name, function in self._functions.items()
+            if function is not None or name == "statistics"
+        }
+        _check_shapes(checked, self._table.values.size)
+        labels = _names(names, checked["statistics"].size)
+        whole = Statistics(checked["statistics"], checked.get("log_base"))
+        family, units = self._table.family(whole, checked)
+        family.observed  # noqa: B018  (T must be finite at every row)
+        kind = Parameters if log_base is None else ParametersWithBase
+        super().__init__(family, replace(kind.plain(labels, np.ones(len(labels))), units=units))
+
+    @property
+    def _nobs(self) -> int:
+        return len(self._family.data)
+
+    @property
+    def _statistic_names(self) -> list[str]:
+        return self.param_names + [_BASE] * (self._functions["log_base"] is not None)
+
+    def _encode(self, data: Any) -> tuple[States, dict[int, Array]]:
+        return self._table.encode(data)
+
+    def _decode(self, states: States) -> pd.DataFrame:
+        return self._table.decode(np.asarray(states), {})
+
+    def _arguments(self) -> dict[str, Any]:
+        data = self._table.decode(self._family.data, self._family.hidden)
+        functions = {name: given for name, given in self._functions.items() if given is not None}
+        return {"data": data, "names": self.param_names, "support": self._support, **functions}
+
+    def _describe(self) -> dict[str, Any]:
+        facts = {"Columns": self._family.data.shape[1], "Rows": self._nobs}
+        missing = sum(map(len, self._family.hidden.values()))
+        return facts | self._table.describe() | ({"Missing values": missing} if missing else {})
+
+    def _features(self, states: States) -> dict[str, pd.DataFrame]:
+        return self._table.features(np.asarray(states))
+
+    def _predict(self, params: Array, data: Any, seed: Seed) -> Any:
+        raise NotImplementedError(
+            "ExponentialFamily has no predict(). To draw some columns given the others, use "
+            "simulate(n, given=row), with NaN in the row where values are to be drawn."
+        )
+
+    def _natural(self, params: Any) -> Array:
+        if np.isinf(self._aligned(params, "params")).any():
+            raise ValueError("params must be finite for an ExponentialFamily.")
+        return super()._natural(params)
+
+    def statistics(self, data: Any = None) -> pd.Series:
+        """T of the observed data, or of ``data``, summed over the complete rows."""
+        return super().statistics(data)[self.param_names]
+
+    def simulate(self, params: Any, n: int = 1, **options: Any) -> Any:
+        draws = super().simulate(params, n, **options)
+        return draws[self.param_names] if options.get("output") == "statistics" else draws
+
+    simulate.__wrapped__ = Model.simulate  # type: ignore[attr-defined]
+
+    def fit(self, method: str = "mle", **options: Any) -> Results:
+        result = super().fit(method, **options)
+        if isinstance(self._family, CustomContinuousFamily):
+            try:
+                self._family.require_normalizable(self._natural(result.params))
+            except RunawayError as error:
+                caution = f"The estimate is not a distribution. {error}"
+                result._record.cautions.append(caution)
+                warn(caution)
+        return result
+
+    fit.__wrapped__ = Model.fit  # type: ignore[attr-defined]
+
+    def log_partition(self, params: Any, *, tol: float = 0.1, seed: Seed = None) -> LogPartition:
+        if not isinstance(self._family, CustomContinuousFamily):
+            return super().log_partition(params, tol=tol, seed=seed)
+        check_positive("tol", tol)
+        with closing(Runner(progress=None)) as runner:
+            eta = self._natural(params)
+            return continuous_log_partition(self._family, eta, tol, Streams(seed), runner)
+
+    def _log_likelihood(self, params: Any, seed: Seed) -> LogPartition:
+        if not isinstance(self._family, CustomContinuousFamily):
+            return super()._log_likelihood(params, seed)
+        n = self._nobs
+        log_z = self.log_partition(params, tol=_LLF_TOLERANCE / n, seed=seed)
+        energy = float(self._natural(params) @ self._family.complete_total)
+        return LogPartition(energy - n * log_z.value, n * log_z.mcse)
+
+
+def _check_shapes(functions: dict[str, UserFunction], n_values: int) -> None:
+    main = functions["statistics"]
+    if len(main.shape) > 1 or main.size == 0:
+        raise DataError(
+            f"statistics must return a flat sequence of numbers, but it returned shape "
+            f"{main.shape}. Note that x is a 1-D array even for one column, whose value is x[0]."
+        )
+    for name, size in {"change": main.size, "log_base": 1}.items():
+        if name in functions and (functions[name].size != size or len(functions[name].shape) > 1):
+            raise DataError(f"{name} must return {size} numbers, not {functions[name].shape}.")
+    if n_values * main.size > MAX_CELLS:
+        raise DataError(
+            f"Rows × columns × statistics is {n_values * main.size:,}, and the limit is "
+            f"{MAX_CELLS:,}. Use fewer rows or statistics, or PairwiseIsing for a pairwise model."
+        )
+
+
+def _names(names: Sequence[str] | None, count: int) -> list[str]:
+    if names is None:
+        return [f"theta[{k}]" for k in range(count)]
+    labels = [names] if isinstance(names, str) else [str(name) for name in names]
+    if len(labels) != count:
+        raise DataError(f"statistics returns {count} values, but there are {len(labels)} names.")
+    if len({*labels, _BASE}) <= count:
+        raise DataError(f"names must differ, and none may be {_BASE!r}; they are {quoted(labels)}.")
+    return labels

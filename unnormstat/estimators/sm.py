@@ -1,0 +1,71 @@
+"""Score matching (Hyvärinen 2005), and its diffusion version (Barp et al. 2019).
+
+Minimise the mean of ½‖b'∇log p‖² + ∇·(bb'∇log p). This is quadratic in θ, so one Newton step
+gives the closed form θ = −Ā⁻¹k̄. Plain score matching has b = I. It needs the density to vanish
+at the edge of the support, so positive data take b = diag(x) by default.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from unnormstat.core.errors import listing
+from unnormstat.core.family import States, Unsupported
+from unnormstat.core.problem import Estimate, Problem
+from unnormstat.inference.covariance import Scores, equation_uncertainty
+from unnormstat.inference.existence import FlatDirection, factor
+from unnormstat.sampling.continuous import ContinuousFamily, continuous
+from unnormstat.sampling.derivatives import Field, ScoreMatching, coefficient
+from unnormstat.sampling.perturbations.diffusion import Diffusion
+
+
+def fit(problem: Problem, *, diffusion: Any = None) -> Estimate:
+    family, parameters = continuous(problem.family, "score matching"), problem.parameters
+    scale, label = _scale(family, diffusion)
+    objective = ScoreMatching(family, family.data, scale)
+    if objective.is_rough.any():
+        rough = listing(np.array(parameters.names)[parameters.touching(objective.is_rough)])
+        raise Unsupported(f"it needs two derivatives, but {rough or 'log_base'} has a kink or jump")
+
+    target, zero = problem.target(objective), np.zeros(len(parameters.start))
+    try:
+        theta = factor(target.information(zero), parameters).solve(target.evaluate(zero)[1])
+    except FlatDirection as flat:
+        flat.args = (f"{flat} (Score matching sees only the slopes of T at the data.)",)
+        raise
+    problem.record("sm", theta)
+    eta = parameters.natural(theta)
+
+    def scores(of: ScoreMatching) -> Scores:
+        slope = parameters.pull_matrix(theta, of.information(eta))
+        return Scores(parameters.pull(theta, of.scores(eta)), slope)
+
+    def on_simulated(states: States) -> Scores:
+        return scores(ScoreMatching(family, np.asarray(states), scale))
+
+    uncertainty = equation_uncertainty(problem, theta, lambda: scores(objective), on_simulated)
+    estimate = uncertainty.estimate(theta)
+    estimate.details["Diffusion"] = label
+    if family.is_positive and scale is not None and not _vanishes_at_zero(family, scale):
+        estimate.cautions.append(
+            "This diffusion does not vanish at x = 0, so the estimate is biased unless the "
+            "density falls to zero quickly there. The default, b(x) = x, has no such condition."
+        )
+    return estimate
+
+
+def _scale(family: ContinuousFamily, diffusion: Any) -> tuple[Field | None, str]:
+    if diffusion is None:
+        return (np.asarray, "b(x) = x") if family.is_positive else (None, "none")
+    given = diffusion.scale if isinstance(diffusion, Diffusion) else diffusion
+    if not callable(given) and np.asarray(given).dtype.kind not in "iuf":
+        raise TypeError(f"diffusion must be a function b(x) or a constant, not {given!r}.")
+    return coefficient(given, "diffusion", family, matrix=True), "the user's"
+
+
+def _vanishes_at_zero(family: ContinuousFamily, scale: Field) -> bool:
+    """Whether row i of b is negligible where x_i is."""
+    centre, d = family.shape.centre, family.dimension
+    inside, edges = np.tile(centre, (d, 1)), centre * np.where(np.eye(d), 1e-12, 1.0)
+    sizes = [np.abs(scale(x)).reshape(d, d, -1).sum(axis=2).diagonal() for x in (inside, edges)]
+    return bool((sizes[1] <= 1e-3 * sizes[0]).all())

@@ -1,0 +1,230 @@
+"""Exponential families on real or positive vectors."""
+
+from functools import cached_property
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DataError, RunawayError
+from unnormstat.core.family import Chain, Family, Noise, States, Unsupported
+from unnormstat.core.random import Streams
+from unnormstat.core.user_function import UserFunction, shown
+from unnormstat.sampling import metropolis
+from unnormstat.sampling.ellipse import Ellipse
+from unnormstat.sampling.statistics import Statistics
+from unnormstat.sampling.tails import Tails
+
+_MOST_TUNING_ROUNDS = 40
+# Log-ratios of spread, and shifts in standard deviations, at which a proposal is good enough.
+_WELL_TUNED = 0.5
+_TUNING_STREAM = Streams(0).new()
+
+
+class ContinuousFamily(Family):
+    """A state is a vector x. Its *point* z is x, or log x where the support is positive."""
+
+    samplers = ("metropolis",)
+    perturbation = noise = "gaussian"
+    remedy = (
+        "The likelihood may be highest where the density stops being normalisable: remove the "
+        "fastest-growing statistic, or add one that grows faster."
+    )
+    data: Array
+
+    def __init__(
+        self,
+        statistics: Statistics,
+        data: States,
+        is_positive: bool,
+        gradient: UserFunction | None = None,
+        laplacian: UserFunction | None = None,
+    ) -> None:
+        self.statistics, self.is_positive = statistics, is_positive
+        self.gradient, self.laplacian = gradient, laplacian
+        self.data, self.hidden = np.array(data, float, order="C"), {}
+        self.dimension = self.data.shape[1]
+        self.sweep_size = metropolis.UPDATES_PER_COORDINATE * self.dimension
+        self.dependent = np.ones(statistics.size, bool)
+        self._last_tuning: tuple[bytes, Ellipse] | None = None
+
+    def with_data(self, data: States, hidden: dict[int, Array]) -> "ContinuousFamily":
+        if hidden:
+            raise DataError("Continuous data must be complete: remove the rows that have NaN.")
+        return type(self)(self.statistics, data, self.is_positive, self.gradient, self.laplacian)
+
+    def summarize(self, states: States) -> Array:
+        return self.statistics(np.asarray(states))
+
+    def points(self, states: Array) -> Array:
+        return np.log(states) if self.is_positive else states
+
+    def states_at(self, points: Array) -> Array:
+        limit = metropolis.LARGEST_LOG
+        return np.exp(np.clip(points, -limit, limit)) if self.is_positive else points
+
+    def contains(self, states: Array) -> Array:
+        """Marks the states, along the last axis, that lie in the support."""
+        return (states > (0.0 if self.is_positive else -np.inf)).all(axis=-1)
+
+    @cached_property
+    def shape(self) -> Ellipse:
+        """The mean and covariance of the data."""
+        return Ellipse.around(self.data)
+
+    @cached_property
+    def _whole(self) -> "_Slice":
+        outline = Ellipse.around(self.points(self.data))
+        return _Slice(self, self.data[0], np.arange(self.dimension), outline)
+
+    @property
+    def outline(self) -> Ellipse:
+        """The mean and covariance of the data's points."""
+        return self._whole.outline
+
+    def require_normalizable(self, eta: Array) -> None:
+        """Raise ``RunawayError`` if the density's tails have infinite mass."""
+        self._whole.require_normalizable(eta)
+
+    def chain(
+        self,
+        eta: Array,
+        state: Array,
+        stream: Array,
+        *,
+        sampler: str = "auto",
+        sites: Array | None = None,
+        guarded: bool = False,
+    ) -> Chain:
+        part, key = self._whole, eta.tobytes()
+        if sites is not None and len(sites) < self.dimension:
+            part = _Slice(self, state, sites, self.outline.given(self.points(state), sites))
+            key += sites.tobytes() + np.delete(state, sites).tobytes()
+        tuning = self._last_tuning
+        if tuning is None or tuning[0] != key:
+            tuning = self._last_tuning = key, part.tuned(eta)
+        return _MetropolisChain(part.walker(eta, tuning[1], self.points(state)[part.free]), stream)
+
+    def restarted_chains(
+        self, eta: Array, states: States, sweeps: float, count: int, stream: Array
+    ) -> tuple[Array, Array]:
+        # These chains start at the data, so the data's own shape is the right tuning.
+        starts = np.array(self.points(np.asarray(states)), order="C")
+        out = np.empty((2, len(starts), count, len(eta)))
+        half = max(1, round(sweeps * self.sweep_size / 2))
+        walker = self._whole.walker(eta, self.outline, starts[0])
+        metropolis.restart(walker, starts, half, stream.copy(), out)
+        halfway, end = out.reshape(2, -1, len(eta))
+        return halfway, end
+
+    def simple_noise(self) -> Noise:
+        return _GaussianNoise(self)
+
+
+def continuous(family: Family, what: str) -> ContinuousFamily:
+    if not isinstance(family, ContinuousFamily):
+        raise Unsupported(f"{what} is for continuous data")
+    return family
+
+
+class _Slice:
+    """The coordinates ``free``, with the others held as in ``state``."""
+
+    def __init__(
+        self, family: ContinuousFamily, state: Array, free: Array, outline: Ellipse
+    ) -> None:
+        self.family, self.state, self.free, self.outline = family, state, free, outline
+
+    def _states_at(self, points: Array) -> Array:
+        states = np.tile(self.state, (len(points), 1))
+        states[:, self.free] = self.family.states_at(points)
+        return states
+
+    @cached_property
+    def _tails(self) -> Tails:
+        def statistics(points: Array) -> Array:
+            return self.family.statistics.unchecked(self._states_at(points))
+
+        return Tails(statistics, self.outline, self.family.is_positive)
+
+    def require_normalizable(self, eta: Array) -> None:
+        if (escape := self._tails.escape(eta)) is not None:
+            raise RunawayError(
+                "These parameters give no normalisable density: its mass is infinite towards "
+                f"x = {shown(self._states_at(escape[None]))}. Check the sign and size of the "
+                "coefficient whose statistic grows fastest there."
+            )
+
+    def walker(self, eta: Array, tuned: Ellipse, point: Array) -> metropolis.Walker:
+        return metropolis.Walker(
+            self.family.statistics.handles,
+            self.family.is_positive,
+            np.array(eta, float),
+            self.free,
+            np.array([tuned.centre, self.outline.centre]),
+            np.array([tuned.root, self.outline.root]),
+            np.array([tuned.inverse_root, self.outline.inverse_root]),
+            (tuned.inverse_root**2).sum(axis=0) ** -0.5,
+            np.array([self.state, self.state], float),
+            np.array([point, point], float),
+            np.empty((2, len(eta))),
+            np.empty(1),
+        )
+
+    def tuned(self, eta: Array) -> Ellipse:
+        """Adapt the proposal in trial runs, until it has the shape of their draws.
+
+        The runs have their own stream and are thrown away. So the chains that count have a
+        fixed proposal, which depends on η but not on their own past.
+        """
+        self.require_normalizable(eta)
+        d, stream = len(self.free), _TUNING_STREAM.copy()
+        points = np.empty((200 + 40 * d, d))
+        summaries, updates = np.empty((len(points), len(eta))), 3 * d
+        tuned, point = self.outline, self.outline.centre
+        for _ in range(_MOST_TUNING_ROUNDS):
+            metropolis.walk(self.walker(eta, tuned, point), stream, updates, summaries, points)
+            point, standard = points[-1], tuned.standardize(points[len(points) // 4 :])
+            # A share of the old shape keeps a run that never moved from collapsing it.
+            covariance = np.atleast_2d(np.cov(standard.T))
+            covariance += np.diag(1e-3 + 1e-9 * np.diag(covariance))
+            shift = standard.mean(axis=0)
+            tuned = Ellipse(tuned.place(shift), tuned.root @ np.linalg.cholesky(covariance))
+            stretch = np.log(np.linalg.eigvalsh(covariance)) / 2
+            if max(np.abs(shift).max(), np.abs(stretch).max() / 2) < _WELL_TUNED:
+                break
+            if (tuned.spread > 1e12 * self.outline.spread).any():
+                raise RunawayError(
+                    "These parameters give no normalisable density: a chain ran off to "
+                    f"x = {shown(self._states_at(point[None]))}. Check the coefficients of the "
+                    "statistics that grow fastest there."
+                )
+        return tuned
+
+
+class _MetropolisChain(Chain):
+    def __init__(self, walker: metropolis.Walker, stream: Array) -> None:
+        self.walker, self.stream, self._no_points = walker, stream, np.empty((0, 0))
+        self._sweep = metropolis.UPDATES_PER_COORDINATE * len(walker.free)
+        self.run(np.empty((0, len(walker.eta))), 0)
+
+    def run(self, out: Array, thin: int) -> None:
+        metropolis.walk(self.walker, self.stream, thin * self._sweep, out, self._no_points)
+
+    def state(self) -> Array:
+        return self.walker.x[0].copy()
+
+
+class _GaussianNoise(Noise):
+    """Normal in z, with the data's mean and covariance; so log-normal for positive data."""
+
+    def __init__(self, family: ContinuousFamily) -> None:
+        self.family = family
+
+    def sample(self, n: int, rng: np.random.Generator) -> States:
+        family = self.family
+        return family.states_at(family.outline.place(rng.normal(size=(n, family.dimension))))
+
+    def log_density(self, states: States) -> Array:
+        points = self.family.points(np.asarray(states))
+        jacobian = points.sum(axis=1) if self.family.is_positive else 0.0
+        return -(self.family.outline.standardize(points) ** 2).sum(axis=1) / 2 - jacobian

@@ -1,0 +1,114 @@
+"""Derivatives of a continuous family's T, and the score-matching objective that they make."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DataError
+from unnormstat.core.objectives import SumOverObservations
+from unnormstat.core.user_function import UserFunction
+from unnormstat.sampling.continuous import ContinuousFamily
+
+#: From rows of states to a row, or a matrix, for each.
+Field = Callable[[Array], Array]
+
+# As a share of the data's spread. Five-point differences are then good to about eight digits.
+_STEP = 0.005
+
+
+def coefficient(given: Any, name: str, family: ContinuousFamily, *, matrix: bool = False) -> Field:
+    """A constant or a function of x, as a vector for each state or, if allowed, a matrix."""
+    d = family.dimension
+    function = UserFunction(given, name, family.data[:4]) if callable(given) else None
+    shape = np.shape(given) if function is None else function.shape
+    if shape not in [(), (1,), (d,)] + [(d, d)] * matrix:
+        forms = f"a number, {d} numbers or a {d}×{d} matrix" if matrix else f"1 or {d} numbers"
+        raise DataError(f"{name} must give {forms}, not shape {shape}.")
+    full = (d, d) if len(shape) == 2 and d > 1 else (d,)
+
+    def field(states: Array) -> Array:
+        values = np.ravel(given)[None] if function is None else function(states)
+        return np.broadcast_to(values, (len(states), int(np.prod(full)))).reshape(-1, *full)
+
+    return field
+
+
+def _reach(family: ContinuousFamily, states: Array) -> Array:
+    """How far each coordinate of each state moves in a difference."""
+    spread = np.broadcast_to(family.shape.spread, states.shape)
+    return _STEP * (np.minimum(spread, states) if family.is_positive else spread)
+
+
+def along(
+    function: Field, family: ContinuousFamily, states: Array, directions: Array
+) -> tuple[Array, Array, Array]:
+    """The first and second derivatives along each state's direction, and the second's doubt."""
+    speed = (np.abs(directions) / _reach(family, states)).max(axis=1, keepdims=True)
+    step = directions / np.where(speed > 0, speed, 1.0)
+    back2, back, here, on, on2 = (function(states + k * step) for k in range(-2, 3))
+    first = (8 * (on - back) - (on2 - back2)) / 12
+    narrow, wide = on + back - 2 * here, (on2 + back2 - 2 * here) / 4
+    doubt = np.maximum(np.abs(narrow - wide) - 1e-14 * np.abs(here), 0.0)
+    return first * speed, (4 * narrow - wide) / 3 * speed**2, doubt * speed**2
+
+
+def divergence(scale: Field, family: ContinuousFamily, states: Array) -> Array:
+    """∇·Σ for Σ = bb', where ``scale`` gives b or its diagonal."""
+    reach, total = _reach(family, states) / 50, np.zeros(states.shape)
+    for j, axis in enumerate(np.eye(family.dimension)):
+        for sign in (1, -1):
+            b = scale(states + sign * reach * axis)
+            column = b**2 * axis if b.ndim == 2 else np.einsum("nik,nk->ni", b, b[:, j])
+            total += sign * column / (2 * reach[:, [j]])
+    return total
+
+
+def numerical_derivatives(
+    function: Field, family: ContinuousFamily, states: Array
+) -> tuple[Array, Array]:
+    """The Jacobian and the Laplacian at each state."""
+    parts = [along(function, family, states, axis) for axis in np.eye(family.dimension)]
+    return np.stack([part[0] for part in parts], axis=2), np.sum([p[1] for p in parts], axis=0)
+
+
+class ScoreMatching(SumOverObservations):
+    """Minus the sum of ½ η'A(x)η + η·k(x), with A = DΣD' and k = ∇·(Σ∇T).
+
+    D is the Jacobian of T and Σ = bb', where ``scale`` gives b and is the identity if None.
+    """
+
+    def __init__(self, family: ContinuousFamily, states: Array, scale: Field | None) -> None:
+        b = np.ones(states.shape) if scale is None else scale(states)
+        columns = [b * axis if b.ndim == 2 else b @ axis for axis in np.eye(family.dimension)]
+        first, second, doubt = zip(
+            *(along(family.statistics, family, states, column) for column in columns), strict=True
+        )
+        #: Db and k, for each state.
+        self._slopes, self._k = np.stack(first, axis=2), np.sum(second, axis=0)
+        # The second derivative must not depend on the step, as it does at a kink or a jump.
+        length = np.sqrt(np.mean(np.sum((np.array(columns) / family.shape.spread) ** 2, (0, 2))))
+        size = np.abs(second).sum(axis=0) + length * np.abs(first).sum(axis=0).mean(axis=0)
+        self.is_rough = (np.sum(doubt, axis=0) > 0.1 * size).any(axis=0)
+
+        given, p = family.gradient, family.statistics.main.size
+        jacobian = None if given is None else given(states).reshape(len(states), p, -1)
+        if jacobian is not None:
+            self._slopes[:, :p] = jacobian * b[:, None] if b.ndim == 2 else jacobian @ b
+        if scale is not None:
+            drift = divergence(scale, family, states)
+            self._k += along(family.statistics, family, states, drift)[0]
+        elif family.laplacian is not None:
+            self._k[:, :p] = family.laplacian(states)
+        self._a = np.tensordot(self._slopes, self._slopes, axes=([0, 2], [0, 2]))
+
+    def evaluate(self, eta: Array) -> tuple[float, Array]:
+        k = self._k.sum(axis=0)
+        return -float(eta @ self._a @ eta / 2 + eta @ k), -(self._a @ eta + k)
+
+    def information(self, eta: Array) -> Array:
+        return self._a
+
+    def scores(self, eta: Array) -> Array:
+        return -np.einsum("npk,nk->np", self._slopes, eta @ self._slopes) - self._k

@@ -1,0 +1,156 @@
+"""The Metropolis sampler for continuous data.
+
+It moves z = x, or z = log x on a positive support. Each update is one of four reversible moves,
+chosen at random: a step in one coordinate, a step in all of them, a fresh draw from a t
+distribution tuned to the model, or one from a t distribution around the data. The fresh draws
+carry a chain between well-separated modes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import RunawayError
+from unnormstat.core.jit import inlined, kernel, subroutine
+from unnormstat.core.random import below, uniform
+from unnormstat.sampling.ellipse import DEGREES
+from unnormstat.sampling.primitives import copy_into
+from unnormstat.sampling.statistics import require_finite, write_statistics
+
+#: Updates in a sweep, for each free coordinate.
+UPDATES_PER_COORDINATE = 2
+#: Beyond this, exp(z) nears the limits of floating point.
+LARGEST_LOG = 600.0
+_INFINITE = "These parameters give no normalisable density: it is infinite at some x."
+
+
+class Walker(NamedTuple):
+    handles: tuple[tuple[int, int], tuple[int, int]]
+    is_positive: bool
+    eta: Array
+    free: Array
+    #: The tuned ellipse, then the data's, over the free coordinates.
+    centres: Array
+    roots: Array
+    inverse_roots: Array
+    #: The tuned standard deviation of each free coordinate given the others.
+    steps: Array
+    #: The current state in row 0 and the proposal in row 1: whole x, free z, and T.
+    x: Array
+    z: Array
+    summaries: Array
+    #: The current log density of z, in an array of one.
+    log_density: Array
+
+
+@inlined
+def _normal(stream: Array) -> float:
+    while True:  # Marsaglia's polar method
+        u, v = 2.0 * uniform(stream) - 1.0, 2.0 * uniform(stream) - 1.0
+        s = u * u + v * v
+        if 0.0 < s < 1.0:
+            return u * np.sqrt(-2.0 * np.log(s) / s)
+
+
+@subroutine
+def _log_density(walker: Walker, row: int) -> float:
+    """Fill in a row's x and T from its z."""
+    total = 0.0
+    for k in range(len(walker.free)):
+        value = walker.z[row, k]
+        if walker.is_positive:
+            if abs(value) > LARGEST_LOG:
+                return -np.inf
+            total, value = total + value, np.exp(value)
+        walker.x[row, walker.free[k]] = value
+    write_statistics(walker.handles, walker.x[row], walker.summaries[row])
+    for k in range(len(walker.eta)):
+        value = walker.summaries[row, k]
+        # Far out in a heavy-tailed proposal, a sound statistic can overflow.
+        if not np.isfinite(value) and _distance(walker, 1, row) > 100.0 * len(walker.free):
+            return -np.inf
+        require_finite(value)
+        total += walker.eta[k] * value
+    if total == np.inf:
+        raise RunawayError(_INFINITE)
+    return total
+
+
+@subroutine
+def _distance(walker: Walker, ellipse: int, row: int) -> float:
+    """The squared standard distance of a row's z from an ellipse's centre."""
+    total = 0.0
+    for i in range(len(walker.free)):
+        standard = 0.0
+        for j in range(i + 1):
+            gap = walker.z[row, j] - walker.centres[ellipse, j]
+            standard += walker.inverse_roots[ellipse, i, j] * gap
+        total += standard * standard
+    return total
+
+
+@inlined
+def _add_normal(walker: Walker, ellipse: int, size: float, stream: Array) -> None:
+    for j in range(len(walker.free)):
+        noise = size * _normal(stream)
+        for i in range(j, len(walker.free)):
+            walker.z[1, i] += walker.roots[ellipse, i, j] * noise
+
+
+@inlined
+def _propose(walker: Walker, stream: Array) -> float:
+    """Write a proposal, and return the log of its reverse density over its forward one."""
+    d, choice = len(walker.free), uniform(stream)
+    if choice < 0.5:
+        copy_into(walker.z[0], walker.z[1])
+        # Some short steps, for modes that are much narrower than the whole.
+        size = 2.4 if uniform(stream) < 0.7 else 2.4 * np.exp(-5.0 * uniform(stream))
+        if choice < 0.25:
+            k = below(stream, d)
+            walker.z[1, k] += size * walker.steps[k] * _normal(stream)
+        else:
+            _add_normal(walker, 0, size / np.sqrt(d), stream)
+        return 0.0
+    ellipse = 0 if choice < 0.85 else 1
+    chi_squared = -2.0 * np.log((1.0 - uniform(stream)) * (1.0 - uniform(stream)))  # DEGREES = 4
+    copy_into(walker.centres[ellipse], walker.z[1])
+    _add_normal(walker, ellipse, np.sqrt(DEGREES / chi_squared), stream)
+    ratio = (DEGREES + _distance(walker, ellipse, 1)) / (DEGREES + _distance(walker, ellipse, 0))
+    return (DEGREES + d) / 2 * np.log(ratio)
+
+
+@subroutine
+def _advance(walker: Walker, updates: int, stream: Array) -> None:
+    for _ in range(updates):
+        correction = _propose(walker, stream)
+        proposed = _log_density(walker, 1)
+        gain = proposed - walker.log_density[0] + correction
+        if gain >= 0.0 or uniform(stream) < np.exp(gain):
+            walker.log_density[0] = proposed
+            copy_into(walker.x[1], walker.x[0])
+            copy_into(walker.z[1], walker.z[0])
+            copy_into(walker.summaries[1], walker.summaries[0])
+
+
+@kernel
+def walk(walker: Walker, stream: Array, updates: int, summaries: Array, points: Array) -> None:
+    """Record T after every so many updates, and z too if ``points`` has rows."""
+    walker.log_density[0] = _log_density(walker, 0)
+    for draw in range(len(summaries)):
+        _advance(walker, updates, stream)
+        copy_into(walker.summaries[0], summaries[draw])
+        if len(points):
+            copy_into(walker.z[0], points[draw])
+
+
+@kernel
+def restart(walker: Walker, starts: Array, half: int, stream: Array, out: Array) -> None:
+    """``out[h, k, c]`` is chain c from the z in ``starts[k]``, halfway (h = 0) and at its end."""
+    for k in range(len(starts)):
+        for chain in range(out.shape[2]):
+            copy_into(starts[k], walker.z[0])
+            walker.log_density[0] = _log_density(walker, 0)
+            for stage in range(2):
+                _advance(walker, half, stream)
+                copy_into(walker.summaries[0], out[stage, k, chain])

@@ -1,0 +1,139 @@
+"""A user's diffusion as a perturbation, by the backward Feynman–Kac approximation."""
+
+from typing import Any
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DataError, check_positive
+from unnormstat.core.family import Family
+from unnormstat.sampling.continuous import ContinuousFamily, continuous
+from unnormstat.sampling.derivatives import coefficient, divergence
+from unnormstat.sampling.perturbations.gaussian import ContinuousPerturbation
+
+_LEAST_STEPS, _MOST_STEPS = 2, 64
+# A path this many standard deviations from the data has blown up, and is given up.
+_LOST = 1e4
+
+
+class Diffusion(ContinuousPerturbation):
+    """Perturb continuous data by dX = a(X) dt + b(X) dW, in the data's own units.
+
+    Alternatives run back from the end of the datum's path, by dY = (∇·bb' − a) dt + b dW. Each
+    path's offset is the log of its forward density over its backward density. That is the
+    Feynman–Kac weight of the Euler scheme itself, so the step size causes no bias.
+
+    Parameters
+    ----------
+    drift : callable or array_like
+        a(x): one number, or one for each column.
+    scale : callable or array_like
+        b(x): one number, one for each column, or an invertible matrix.
+    time : float, optional
+        How long the diffusion runs. By default it moves the data by about a standard deviation.
+
+    Examples
+    --------
+    ``Diffusion(0, 1, time=t)`` adds Gaussian noise of variance t.
+    """
+
+    name = "diffusion"
+
+    def __init__(self, drift: Any, scale: Any, *, time: float | None = None) -> None:
+        if time is not None:
+            check_positive("time", time)
+        self.drift, self.scale = _checked("drift", drift), _checked("scale", scale)
+        self.time = time
+        self._last: _Scheme | None = None
+
+    def __repr__(self) -> str:
+        return f"Diffusion({self.drift!r}, {self.scale!r}, time={self.time!r})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_last": None}
+
+    def check(self, family: Family) -> None:
+        self._last = _Scheme(self, continuous(family, "a diffusion"))
+
+    def _scheme(self, family: Family) -> "_Scheme":
+        scheme = self._last
+        if scheme is None or scheme.family is not family:
+            scheme = self._last = _Scheme(self, continuous(family, "a diffusion"))
+        return scheme
+
+    def updates_per_row(self, family: Family, m: int) -> float:
+        return super().updates_per_row(family, m) * self._scheme(family).steps
+
+    def alternatives(
+        self, family: ContinuousFamily, data: Array, m: int, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        scheme = self._scheme(family)
+        middle, own = scheme.run(data, rng, is_forward=True)
+        ends, others = scheme.run(np.repeat(middle, m, axis=0), rng, is_forward=False)
+        # Where the datum's own path was lost, it has no rivals and the row says nothing.
+        is_lost = own == -np.inf
+        offsets = np.column_stack([np.where(is_lost, 0.0, own), others.reshape(-1, m)])
+        offsets[is_lost, 1:] = -np.inf
+        return ends.reshape(len(data), m, -1), offsets
+
+
+def _checked(name: str, given: Any) -> Any:
+    if callable(given):
+        return given
+    values = np.array(given)
+    if values.dtype.kind not in "iuf" or not np.isfinite(values).all():
+        raise ValueError(f"{name} must be a function of x or finite numbers, not {given!r}.")
+    return values.astype(float).tolist()
+
+
+class _Scheme:
+    """Euler steps of a diffusion on one family."""
+
+    def __init__(self, diffusion: Diffusion, family: ContinuousFamily) -> None:
+        self.family, self._is_scale_constant = family, not callable(diffusion.scale)
+        self._drift = coefficient(diffusion.drift, "drift", family)
+        self._scale = coefficient(diffusion.scale, "scale", family, matrix=True)
+
+        data, whiten = family.data[:: 1 + len(family.data) // 1000], family.shape.inverse_root
+        b = self._scale(data)
+        b = b if b.ndim == 3 else b[:, :, None] * np.eye(family.dimension)
+        if (np.linalg.slogdet(b)[0] == 0).any():
+            raise DataError("The diffusion's scale must be non-zero, or an invertible matrix.")
+        spreading = ((whiten @ b) ** 2).sum() / len(data)
+        drifting = np.sqrt(((self._drift(data) @ whiten.T) ** 2).sum() / len(data))
+        natural = 1 / max(spreading, drifting)
+        time = diffusion.time or natural
+        steps = np.clip(np.ceil(_LEAST_STEPS * time / natural), _LEAST_STEPS, _MOST_STEPS)
+        self.steps = 1 if self._is_scale_constant and not callable(diffusion.drift) else int(steps)
+        self._dt = time / self.steps
+
+    def _coefficients(self, x: Array) -> tuple[Array, Array, Array]:
+        """The means of a forward and a backward step from x, and the scale of both."""
+        drift = self._drift(x) * self._dt
+        pull = 0.0 if self._is_scale_constant else divergence(self._scale, self.family, x)
+        return x + drift, x - drift + pull * self._dt, self._scale(x) * np.sqrt(self._dt)
+
+    def run(self, x: Array, rng: np.random.Generator, is_forward: bool) -> tuple[Array, Array]:
+        """The ends of paths from x, and their offsets: −inf for one that left the support."""
+        going, returning = (0, 1) if is_forward else (1, 0)
+        shape, here = self.family.shape, self._coefficients(x)
+        log_ratio, is_alive = np.zeros(len(x)), np.ones(len(x), bool)
+        for _ in range(self.steps):
+            noise, b = rng.standard_normal(x.shape), here[2]
+            y = here[going] + (b * noise if b.ndim == 2 else np.einsum("nij,nj->ni", b, noise))
+            is_near = (np.abs(y - shape.centre) < _LOST * shape.spread).all(axis=1)
+            is_alive &= self.family.contains(y) & is_near
+            y = np.where(is_alive[:, None], y, x)
+            there = self._coefficients(y)
+            log_ratio += _log_normal(y - here[going], b)
+            log_ratio -= _log_normal(x - there[returning], there[2])
+            x, here = y, there
+        return x, np.where(is_alive, log_ratio if is_forward else -log_ratio, -np.inf)
+
+
+def _log_normal(gaps: Array, b: Array) -> Array:
+    """The log density of each gap under N(0, bb'), up to a constant."""
+    if b.ndim == 2:
+        return -((gaps / b) ** 2 / 2 + np.log(np.abs(b))).sum(axis=1)
+    standard = np.linalg.solve(b, gaps[:, :, None])
+    return -(standard**2).sum(axis=(1, 2)) / 2 - np.linalg.slogdet(b)[1]

@@ -24,22 +24,23 @@ class Divergence(Equation):
     def __init__(self, family: Family, sweeps: float) -> None:
         self.family, self.sweeps = family, sweeps
         self.cost = (sweeps + 1) * family.sweep_size
+        self.enough_for_slope = int(max(4000, 40 * len(family.dependent)) / min(1.0, sweeps))
 
     def draw(
-        self, eta: Array, states: States, count: int, stream: Array, with_slope: bool
-    ) -> tuple[Array, Array | None]:
+        self, eta: Array, states: States, count: int, stream: Array, stride: int
+    ) -> tuple[Array, Array]:
         family = self.family
         halfway, end = family.restarted_chains(eta, states, self.sweeps, count, stream)
         shares, starts = np.full(len(end), 1 / count), equal_groups(len(end), count)
         scores = family.rows(family.summarize(states)).dense() - family.rows(end).sums(
             shares, starts
         )
-        if not with_slope:
-            return scores, None
         # The slope is Var T − Cov(T(X_0), T(X_k)). For a reversible chain, that equals the
         # variance of T(X_{k/2}) among chains that share a start.
-        unbiased = np.full(len(states), count / (count - 1))
-        return scores, family.rows(halfway).scatter(shares, starts, unbiased)
+        few = count // stride
+        rows = family.rows(np.concatenate(halfway.reshape(len(states), count, -1)[:, :few]))
+        shares, unbiased = np.full(len(rows), 1 / few), np.full(len(states), few / (few - 1))
+        return scores, rows.scatter(shares, equal_groups(len(rows), few), unbiased)
 
 
 def fit(problem: Problem, *, sweeps: float | None = None, persistent: bool = False) -> Estimate:

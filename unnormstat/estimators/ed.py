@@ -22,7 +22,7 @@ from unnormstat.core.rows import equal_groups
 from unnormstat.estimators.noisy import Equation, solve_noisy
 from unnormstat.inference.existence import FlatDirection, factor
 from unnormstat.inference.pilot import Pilot, checked_pilot, solve
-from unnormstat.sampling.perturbations.base import Perturbation
+from unnormstat.sampling.perturbations.base import Contrasts, Perturbation
 from unnormstat.sampling.perturbations.names import perturbation_for
 
 _MOST_STORED_CELLS, _MOST_STORED_UPDATES = 30_000_000, 200_000_000
@@ -33,27 +33,25 @@ class Discrepancy(Equation):
     def __init__(
         self, family: Family, perturbation: Perturbation, pilot: Array, m: int, w: float
     ) -> None:
-        self.family, self.perturbation, self.pilot, self.m, self.w = (
-            family,
-            perturbation,
-            pilot,
-            m,
-            w,
-        )
+        self.family, self.perturbation, self.pilot = family, perturbation, pilot
+        self.m, self.w = m, w
         self.cost = perturbation.updates_per_row(family, m)
+        self.enough_for_slope = int(
+            max(10 * perturbation.rows_per_data_set(family), 4000, 200 * len(family.dependent))
+        )
 
-    def rows(self, states: States, count: int, stream: Array) -> tuple[LogSumExp, Array]:
-        """The loss's log-sum-exp over fresh rows, and the weight of the datum in each place."""
-        drawn = self.perturbation.draw(self.family, self.pilot, states, count, self.m, stream)
-        n_rows, size, _ = drawn.summaries.shape
-        offsets, data = np.full((n_rows, size), drawn.offsets), np.zeros((n_rows, size))
+    def _contrasts(self, states: States, count: int, stream: Array) -> Contrasts:
+        return self.perturbation.draw(self.family, self.pilot, states, count, self.m, stream)
+
+    def _loss(self, drawn: Contrasts, n_states: int, which: slice = slice(None)) -> LogSumExp:
+        """The log-sum-exp of some of the rows, averaged within each state."""
+        shape = drawn.summaries.shape[:2]
+        offsets = np.array(np.broadcast_to(drawn.offsets, shape)[which])
         offsets[:, 0] += np.log(self.w)
-        data[:, 0] = drawn.weights * len(states) / n_rows
-        rows = self.family.rows(drawn.summaries.reshape(n_rows * size, -1))
-        starts = equal_groups(len(rows), size)
-        return LogSumExp(
-            rows, offsets=offsets.ravel(), starts=starts, weights=data[:, 0]
-        ), data.ravel()
+        weights = np.broadcast_to(drawn.weights, shape[0])[which] * (n_states / len(offsets))
+        rows = self.family.rows(drawn.summaries[which].reshape(offsets.size, -1))
+        starts = equal_groups(len(rows), shape[1])
+        return LogSumExp(rows, offsets=offsets.ravel(), starts=starts, weights=weights)
 
     def stored(self, problem: Problem, count: int) -> Likelihood:
         """Minus the loss, on as many as ``count`` rows for each observation as memory allows."""
@@ -61,16 +59,23 @@ class Discrepancy(Equation):
         size = self.perturbation.candidates(family, self.m) * (family.observed.shape[1] + 4)
         most = min(_MOST_STORED_CELLS / size, _MOST_STORED_UPDATES / self.cost) / problem.n_obs
         problem.runner.check()
-        loss, data = self.rows(family.data, max(1, min(count, int(most))), problem.streams.new())
-        return Likelihood(loss.rows.total(data), [(1.0, loss)])
+        drawn = self._contrasts(family.data, max(1, min(count, int(most))), problem.streams.new())
+        loss = self._loss(drawn, problem.n_obs)
+        return Likelihood(family.rows(drawn.summaries[:, 0]).total(loss.weights), [(1.0, loss)])
 
     def draw(
-        self, eta: Array, states: States, count: int, stream: Array, with_slope: bool
-    ) -> tuple[Array, Array | None]:
-        loss, data = self.rows(states, count, stream)
-        by_state = equal_groups(len(data), len(data) // len(states))
-        scores = loss.rows.sums(data - loss.row_weights(eta), by_state)
-        return scores, loss.covariance(eta) if with_slope else None
+        self, eta: Array, states: States, count: int, stream: Array, stride: int
+    ) -> tuple[Array, Array]:
+        drawn = self._contrasts(states, count, stream)
+        loss, (n_rows, size, _) = self._loss(drawn, len(states)), drawn.summaries.shape
+        # A row's score is the datum's T less the softmax mean of T.
+        weights = -loss.row_weights(eta)
+        weights[::size] += loss.weights
+        scores = loss.rows.sums(weights, equal_groups(len(weights), len(weights) // len(states)))
+        if stride > 1:
+            first = np.random.default_rng(stream).integers(min(stride, n_rows))
+            loss = self._loss(drawn, len(states), slice(first, None, stride))
+        return scores, loss.covariance(eta)
 
 
 def fit(

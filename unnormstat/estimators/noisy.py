@@ -39,12 +39,17 @@ class Equation(ABC):
     #: What one draw costs, in site updates, and the fewest that a call can work with.
     cost: float
     least: int = 1
+    #: How many draws, over all observations, pin the slope down.
+    enough_for_slope: int
 
     @abstractmethod
     def draw(
-        self, eta: Array, states: States, count: int, stream: Array, with_slope: bool
-    ) -> tuple[Array, Array | None]:
-        """The mean of ``count`` draws for each state, and minus the slope of their sum, in η."""
+        self, eta: Array, states: States, count: int, stream: Array, stride: int
+    ) -> tuple[Array, Array]:
+        """The mean of ``count`` draws for each state, and minus the slope of their sum, in η.
+
+        The slope comes from one draw in every ``stride``.
+        """
 
 
 def average(
@@ -57,27 +62,22 @@ def average(
     repeats = max(2, -(-_LEAST_PARTS // n), int(np.ceil(draws / per_task)))
     count = max(equation.least, int(np.ceil(draws / repeats)))
     size = max(1, min(per_task // count, _UPDATES_PER_TASK // problem.family.sweep_size))
-    # With many parameters the slope costs more than the scores, and needs fewer draws.
-    slope_stride = max(1, int(len(eta) ** 2 / equation.cost / 200))
-    slope_stride = min(slope_stride, max(1, n * count * repeats // (200 * len(eta))), count)
+    # The slope costs more than the scores, and needs fewer draws.
+    stride = int(
+        np.clip(n * count * repeats // equation.enough_for_slope, 1, count // equation.least)
+    )
 
-    def task(job: tuple[int, Array, Array]) -> tuple[Array, Array | None]:
-        some, is_shared = states[job[0] : job[0] + size], slope_stride == 1
-        scores, slope = equation.draw(eta, some, count, job[1], is_shared)
-        if not is_shared:
-            few = max(equation.least, count // slope_stride)
-            slope = equation.draw(eta, some, few, job[2], True)[1]
-        return scores, slope
+    def task(job: tuple[int, Array]) -> tuple[Array, Array]:
+        return equation.draw(eta, states[job[0] : job[0] + size], count, job[1], stride)
 
-    new = problem.streams.new
-    jobs = [(first, new(), new()) for _ in range(repeats) for first in range(0, n, size)]
+    jobs = [(first, problem.streams.new()) for _ in range(repeats) for first in range(0, n, size)]
     results = problem.runner.map(task, jobs, n * count * repeats * equation.cost)
     parts = np.concatenate([scores for scores, _ in results]).reshape(repeats, n, -1)
     parts = problem.parameters.pull(theta, parts)
     each = parts.mean(axis=0)
     deviations = (parts - each).reshape(repeats * n, -1)
     noise = deviations.T @ deviations / (repeats * (repeats - 1))
-    slope = np.asarray(sum(slope for _, slope in results if slope is not None)) / repeats
+    slope = np.asarray(sum(slope for _, slope in results)) / repeats
     return Scores(each, problem.parameters.pull_matrix(theta, slope), noise), count * repeats
 
 

@@ -1,5 +1,6 @@
 """Runs a job's tasks on threads, and watches its clock, its progress bar and Ctrl-C."""
 
+import multiprocessing
 import sys
 import threading
 import time
@@ -27,7 +28,22 @@ def _available_cores() -> int:
 
 
 def _is_interactive() -> bool:
+    if multiprocessing.parent_process() is not None:  # many workers' bars would garble each other
+        return False
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
+def _new_bar(stage: str, elapsed: float) -> Any:
+    """A text bar, which notebooks show too, with or without widgets."""
+    from tqdm import tqdm
+
+    class Bar(tqdm):
+        monitor_interval = 0  # or a thread would outlive the fit
+
+    layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}"
+    bar = Bar(total=1.0, desc=stage, bar_format=layout, leave=False, miniters=0, disable=False)
+    bar.start_t -= elapsed
+    return bar
 
 
 class Runner:
@@ -108,10 +124,7 @@ class Runner:
         if self.seconds < self._show_after:
             return
         if self._bar is None:
-            from tqdm import tqdm
-
-            layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}"
-            self._bar = tqdm(total=1.0, bar_format=layout, leave=False, miniters=0)
+            self._bar = _new_bar(self._status[0], self.seconds)
         self._bar.set_description_str(self._status[0], refresh=False)
         self._bar.n = self._status[1]
         self._bar.update(0)

@@ -1,6 +1,6 @@
 """Networks from adjacency matrices."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import networkx as nx
@@ -200,6 +200,9 @@ def _from_file(path: Any) -> _Matrix:
     # A blank row and column may be a node about which nothing is known.
     if sheet.cells.shape[0] != sheet.cells.shape[1] or not all(map(is_value, sheet.first_row)):
         sheet = sheet.without_blanks()
+    last = sheet.cells.iloc[:, -1].tolist()
+    if not any(map(is_value, last[1:2])) and _are_labels(last[1:], sheet.first_row[:-1]):
+        sheet = replace(sheet, cells=sheet.cells.iloc[:, ::-1])  # the row labels come last
     has_header, has_stub = _margins(sheet)
     body = sheet.cells.iloc[int(has_header) :, int(has_stub) :]
     rows = [*map(Written, sheet.cells.iloc[int(has_header) :, 0])] if has_stub else None
@@ -210,6 +213,9 @@ def _from_file(path: Any) -> _Matrix:
         and columns == [f"V{k}" for k in rows]
     ):
         rows = columns = None  # as R writes a matrix without names
+    elif columns and rows and _are_labels(map(str.lower, rows), map(str.lower, columns)):
+        by_lower = {row.lower(): row for row in rows}  # headers are often put in capitals
+        columns = [by_lower.get(column.lower(), column) for column in columns]
     return _Matrix(sheet.numbers(body), rows, columns)
 
 

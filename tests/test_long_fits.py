@@ -1,0 +1,210 @@
+"""Progress, time limits, interruption, threads, forks and the cache of compiled code."""
+
+import _thread
+import io
+import itertools
+import multiprocessing
+import subprocess
+import sys
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numba
+import numpy as np
+import pytest
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
+
+import unnormstat as us
+from unnormstat.core import cache, runner
+from unnormstat.core.jit import kernel
+from unnormstat.core.problem import Problem
+from unnormstat.core.random import Streams, uniform
+
+
+def karate():
+    return us.ERGM(us.datasets.karate(), "edges + gwesp(0.25, fixed=TRUE)")
+
+
+def estimates(method="mcmcmle", n_jobs=2):
+    result = karate().fit(method, seed=1, mc_tol=0.15, n_jobs=n_jobs)
+    return [*result.params, *result.bse]
+
+
+@pytest.fixture
+def always_threaded(monkeypatch):
+    monkeypatch.setattr(runner, "_WORTH_THREADS", 0)
+
+
+@pytest.fixture
+def fast_clock(monkeypatch):
+    """Each look at the clock finds it a tenth of a second later."""
+    ticks = itertools.count()
+    monkeypatch.setattr(runner.Runner, "seconds", property(lambda _: next(ticks) / 10))
+
+
+@pytest.mark.usefixtures("always_threaded")
+@pytest.mark.parametrize("method", ["mcmcmle", "mple", "nce", "cd", "ed"])
+def test_one_seed_gives_one_result_on_any_number_of_threads(method):
+    assert estimates(method, n_jobs=1) == estimates(method, n_jobs=3)
+
+
+def test_global_state_is_left_alone():
+    before = np.random.get_state()[1].tolist()  # noqa: NPY002
+    threads = threading.active_count()
+    karate().fit(mc_tol=0.15, progress=True)
+    assert np.random.get_state()[1].tolist() == before  # noqa: NPY002
+    assert threading.active_count() == threads
+    with pytest.raises(ValueError, match="not initialized"):
+        numba.threading_layer()
+
+
+def test_one_model_fits_on_several_threads_at_once():
+    model = karate()
+
+    def fit(seed):
+        return model.fit(seed=seed, mc_tol=0.15).params.tolist()
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(fit, range(3))) == [fit(seed) for seed in range(3)]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks safely")
+@pytest.mark.usefixtures("always_threaded")
+def test_a_worker_forked_after_a_fit_can_fit():
+    expected = estimates()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(estimates).get(timeout=300) == expected
+
+
+@pytest.mark.usefixtures("fast_clock")
+@pytest.mark.parametrize("method", ["mcmcmle", "nce", "cd", "ed"])
+def test_running_out_of_time_returns_the_last_iterate(method):
+    with pytest.warns(ConvergenceWarning, match="ran out of time"):
+        result = karate().fit(method, seed=1, mc_tol=1e-4, max_time=2, n_jobs=1)
+    assert not result.converged
+    assert result.bse.isna().all()
+    assert result.params.tolist() == result.history[result.params.index].iloc[-1].tolist()
+    assert "ran out of time" in str(result.summary())
+
+
+def test_an_interrupted_fit_can_go_on(monkeypatch):
+    record = Problem.record
+
+    def press_ctrl_c(problem, stage, *arguments, **details):
+        record(problem, stage, *arguments, **details)
+        if details:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Problem, "record", press_ctrl_c)
+        with pytest.raises(KeyboardInterrupt) as interrupt:
+            karate().fit(seed=1)
+    stopped = interrupt.value.result
+    assert not stopped.converged
+    assert stopped.params.tolist() == stopped.history[stopped.params.index].iloc[-1].tolist()
+    assert stopped.model.fit(start_params=stopped.params, seed=1, mc_tol=0.15).converged
+
+
+@pytest.mark.usefixtures("always_threaded")
+def test_ctrl_c_stops_the_workers():
+    job, both_running, threads = runner.Runner(2), threading.Barrier(2), threading.active_count()
+
+    def endless(k):
+        both_running.wait()
+        if k == 0:
+            threading.Event().wait(0.05)
+            _thread.interrupt_main()
+        while True:
+            job.check()
+
+    with pytest.raises(KeyboardInterrupt):
+        job.map(endless, [0, 1], 1)
+    assert threading.active_count() == threads
+
+
+@pytest.mark.parametrize(
+    ("place", "progress", "seconds", "is_shown"),
+    [
+        ("terminal", None, 3, True),
+        ("notebook", None, 3, True),
+        ("terminal", None, 1, False),
+        ("log", None, 3, False),
+        ("log", True, 0, True),
+        ("terminal", False, 3, False),
+    ],
+)
+def test_when_the_bar_shows(monkeypatch, place, progress, seconds, is_shown):
+    class Screen(io.StringIO):
+        def isatty(self):
+            return place == "terminal"
+
+    monkeypatch.setattr(sys, "stderr", screen := Screen())
+    monkeypatch.setattr(runner.Runner, "seconds", seconds)
+    monkeypatch.setitem(sys.modules, "ipykernel", None)
+    if place != "notebook":
+        del sys.modules["ipykernel"]
+    job = runner.Runner(progress=progress)
+    job.report("sampling", 0.5)
+    job.close()
+    assert ("sampling" in screen.getvalue()) == is_shown
+
+
+@pytest.fixture
+def is_compiled_afresh(tmp_path, monkeypatch):
+    """Run a small kernel as a new process would, and say whether it had to be compiled."""
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.delenv("UNNORMSTAT_NO_CACHE", raising=False)
+    expected = np.random.Generator(np.random.SFC64(np.random.SeedSequence(1).spawn(1)[0])).random()
+
+    def run():
+        compiled = kernel(uniform)
+        assert compiled(Streams(1).new()) == expected
+        return not compiled.stats.cache_hits
+
+    return run
+
+
+def test_a_damaged_cache_is_rebuilt(is_compiled_afresh, tmp_path):
+    assert [is_compiled_afresh(), is_compiled_afresh()] == [True, False]
+    (entry,) = tmp_path.rglob("*.nbc")
+    sound = entry.read_bytes()
+    for damaged in (b"", sound[:-99], sound[:999] + bytes([sound[999] ^ 1]) + sound[1000:]):
+        entry.write_bytes(damaged)
+        assert [is_compiled_afresh(), is_compiled_afresh()] == [True, False]
+
+
+def test_an_edit_to_an_imported_file_misses_the_cache(is_compiled_afresh, monkeypatch):
+    is_compiled_afresh()
+    source = cache._source
+    monkeypatch.setattr(cache, "_source", lambda m: source(m) + b"#" * m.endswith("core.jit"))
+    assert is_compiled_afresh()
+
+
+def test_kernels_run_where_nothing_is_writable(is_compiled_afresh, monkeypatch, tmp_path):
+    def refuse(*_, **__):
+        raise PermissionError
+
+    for owner, name in [(tempfile, "TemporaryFile"), (Path, "write_bytes")]:
+        with monkeypatch.context() as patch:  # when a kernel is defined, and when it is stored
+            patch.setattr(owner, name, refuse)
+            assert is_compiled_afresh()
+    assert not list(tmp_path.rglob("*.nbc"))
+
+
+def test_the_cache_can_be_switched_off(is_compiled_afresh, monkeypatch):
+    monkeypatch.setenv("UNNORMSTAT_NO_CACHE", "1")
+    assert [is_compiled_afresh(), is_compiled_afresh()] == [True, True]
+
+
+def test_importing_compiles_nothing_and_loads_no_plotting(monkeypatch):
+    monkeypatch.setenv("UNNORMSTAT_NO_CACHE", "1")
+    script = (
+        "import sys; from numba.core import event\n"
+        "with event.install_recorder('numba:compile') as compiled: import unnormstat\n"
+        "print(compiled.buffer, {'matplotlib', 'arviz', 'igraph', 'PIL'} & set(sys.modules))"
+    )
+    root = Path(us.__file__).parents[1]
+    run = subprocess.run([sys.executable, "-c", script], cwd=root, capture_output=True, text=True)
+    assert run.stdout.strip() == "[] set()", run.stderr

@@ -27,7 +27,7 @@ def edge_table(*rows):
     [
         "source,target\n1,2\n2,100000\n",
         "To,From\n2,1\n100000,2\n",
-        "1 2\n2\t100000\n",
+        "1\t2\n2 100000\n",
         "% a comment\n1 2 0.5\n2 100000 3\n",
         "a;b\n1.0;2.0\n2.0;1e+05\n",
         ",Source ID,Target ID\n0,1,2\n1,2,100000\n",
@@ -95,6 +95,7 @@ def test_a_doubtful_network_is_refused_with_its_cause(tmp_path, edges, nodes, ca
     ("content", "caution"),
     [
         ("from,to\n1,2\n", "cannot show isolates"),
+        ("1;2\n2,3\n3,4\n", "'1;2' in data.csv was taken for a title"),
         ("from,to\n1,2\n2,1\n2,3\n", "listed both ways"),
         ("from,to\nAnn,Bob\nann,Cy\n", "differ only by case"),
         ("from,to,tie\n1,2,1\n1,3,0\n", "even where 'tie' is 0"),

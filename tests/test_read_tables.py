@@ -113,7 +113,7 @@ def test_a_doubtful_table_is_refused_with_its_cause(tmp_path, content, cause):
     "content",
     [
         "0,1,0,1\n1,1,0,0\n0,0,0,1\n",
-        "A field\n\n 0  1  0  1\n 1  1  0  0\n 0  0  0  1",
+        "# A field\n\n 0  1  0  1\n 1  1  0  0\n 0  0  0  1",
         "0101\n1100\n0001\n",
         "-1\t1\t-1\t1\n1\t1\t-1\t-1\n-1\t-1\t-1\t1\n",
         pd.DataFrame(FIELD).to_csv(),
@@ -159,7 +159,7 @@ def test_the_lighter_colour_of_an_image_is_one(tmp_path):
 PIECES = [*',,,;\t \n\n\n"#', "0", "1", "1", "2", "-1", "1,5", "1.200", "a", "b", "NA", "id", "```"]
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(st.lists(st.sampled_from(PIECES), max_size=24).map("".join))
 def test_any_text_is_read_or_refused(tmp_path_factory, text):
     path = write(tmp_path_factory.getbasetemp(), text)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
@@ -100,9 +100,7 @@ def _edge_sheet(path: Any, nodes: NodeTable | None) -> Sheet:
             f"{sheet.name} has {width} columns and no header. Name them, with source and target "
             "for the ends; or, if it is a matrix, use read_adjacency."
         )
-    return replace(
-        sheet, cells=sheet.cells.set_axis(["source", "target", "weight"][:width], axis=1)
-    )
+    return sheet.with_names(["source", "target", "weight"][:width])
 
 
 def _has_header(sheet: Sheet, nodes: NodeTable | None) -> bool:

@@ -46,8 +46,7 @@ def _item_sheet(path: Any) -> Sheet:
         if sheet.cells.columns[0] == "" and sheet.cells[""].is_unique:
             return replace(sheet, cells=sheet.cells.iloc[:, 1:])
         return sheet
-    numbered = sheet.cells.set_axis(range(sheet.cells.shape[1]), axis=1)
-    return replace(sheet, cells=numbered)
+    return sheet.with_names(range(sheet.cells.shape[1]))
 
 
 def has_header(sheet: Sheet) -> bool:

@@ -59,6 +59,8 @@ def _from_text(path: Path) -> pd.DataFrame:
         cells = sheet.with_header().cells
         if cells.columns[0] == "":
             cells = cells.iloc[:, 1:]
+    else:
+        cells = sheet.with_names(cells.columns).cells
     if cells.size and (is_blank := (cells == "").all(axis=1)).any():
         raise DataError(
             f"Row {is_blank.idxmax()} of {path.name} has only blank cells. Remove it or, if it is "

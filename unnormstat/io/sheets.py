@@ -5,6 +5,7 @@ import io
 import re
 import unicodedata
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DataError, quoted
+from unnormstat.core.errors import DataError, quoted, warn
 from unnormstat.io.text import decode, read_bytes, suffix_of
 from unnormstat.io.values import as_attribute, as_numbers, decimal_mark, is_number, is_value
 
@@ -35,6 +36,7 @@ class Sheet:
     cells: pd.DataFrame
     name: str
     separator: str = ""
+    titles: tuple[str, ...] = ()
 
     @cached_property
     def _mark(self) -> str | None:
@@ -67,6 +69,12 @@ class Sheet:
             )
         return replace(self, cells=self.cells.iloc[1:].set_axis(names, axis=1))
 
+    def with_names(self, names: Iterable[Any]) -> "Sheet":
+        """Name the columns of a table with no header, where a faulty row may pass for a title."""
+        if self.titles:
+            warn(f"{quoted(self.titles)} in {self.name} was taken for a title, and left out.")
+        return replace(self, cells=self.cells.set_axis(list(names), axis=1))
+
     def numbers(self, cells: pd.DataFrame) -> Array:
         return as_numbers(cells, self._mark, self.name)
 
@@ -87,9 +95,10 @@ def read_sheet(path: Path, *, may_be_one_column: bool = False) -> Sheet:
             may_be_one_column &= suffix_of(path) in (".csv", ".tsv", ".txt")
             separator = _separator(text, may_be_one_column)
         rows = _split(text, separator, name)
-    cells = _rectangle(_without_titles(rows, name), name)
+    rows, titles = _without_titles(rows, name)
+    cells = _rectangle(rows, name)
     _refuse_totals(cells, name)
-    return Sheet(cells, name, separator)
+    return Sheet(cells, name, separator, tuple(titles))
 
 
 def sheet_of(table: pd.DataFrame, name: str) -> Sheet:
@@ -127,18 +136,19 @@ def _separator(text: str, may_be_one_column: bool) -> str:
     """The separator that gives the most lines one same number of columns."""
     lines = text.lstrip().split("\n", _LINES_SNIFFED)[:_LINES_SNIFFED]
     lines = [line for line in lines if line.strip() and not _COMMENT.match(line)]
-    agreeing = {}
+    spaced, agreeing = [" ".join(line.split()) for line in lines], {}
     for separator in "\t;|, ":
         widths: Counter[int] = Counter()
         with suppress(csv.Error):
-            rows = csv.reader(map(str.strip, lines) if separator == " " else lines,
-                              delimiter=separator, skipinitialspace=True)  # fmt: skip
+            source = spaced if separator == " " else lines
+            rows = csv.reader(source, delimiter=separator, skipinitialspace=True)
             widths.update(len(row) for row in rows)
         usual = max((count for width, count in widths.items() if width > 1), default=0)
         agreeing[separator] = usual / max(1, widths.total())
     by_spaces = agreeing.pop(" ")
     best = max(agreeing, key=lambda separator: agreeing[separator])
-    if agreeing[best] >= 0.5:
+    is_mixed = best == "\t" and by_spaces == 1 and not all("\t" in line for line in lines[1:])
+    if agreeing[best] >= 0.5 and not is_mixed:
         return best
     # One column of names may have spaces in most of them.
     if by_spaces == 1 or (by_spaces > agreeing[best] and not may_be_one_column):
@@ -165,26 +175,37 @@ def _split(text: str, separator: str, name: str) -> Rows:
     return rows
 
 
-def _without_titles(rows: Rows, name: str) -> Rows:
-    """Drop empty lines and, above the table, comments and lines too short to belong to it."""
+def _without_titles(rows: Rows, name: str) -> tuple[Rows, list[str]]:
+    """The table's rows; and the lines above it, other than comments, too short to belong to it."""
     rows = {line: row for line, row in rows.items() if len(row) > 1 or any(row)}
     filled = [line for line, row in rows.items() if any(row) and not row[0].startswith("```")]
     if not filled:
         raise DataError(f"{name} is empty.")
-    sample = [rows[line] for line in filled[:_LINES_SNIFFED] if not _COMMENT.match(rows[line][0])]
+    top = [rows[line] for line in filled[:_LINES_SNIFFED]]
+    sample = [row for row in top if not _COMMENT.match(row[0])]
     counts = Counter(len(row) for row in sample)
     width = max(counts, key=lambda width: (counts[width], width), default=1)
     has_columns = sum(sum(map(bool, row)) > 1 for row in sample) >= len(sample) / 2
 
-    def is_title(row: list[str]) -> bool:
-        words = [cell for cell in row if cell]
-        if _COMMENT.match(words[0]) and (len(words[0]) > 1 or row[1:2] == [] or len(row) != width):
-            return True
-        is_short = len(words) == 1 or len(row) < width - 1 or words[0].endswith(":")
-        return has_columns and is_short and not is_value(words[0])
+    titles = []
+    for k, line in enumerate(filled):
+        row = rows[line]
+        is_column_name = row[0] in ("#", "%") and len(row) == width and any(map(str.isalpha, row))
+        if _COMMENT.match(row[0]) and not is_column_name:
+            continue
+        if not (has_columns and _is_title(row, top[k + 1 : k + 3], width)):
+            return {n: row for n, row in rows.items() if line <= n <= filled[-1]}, titles
+        titles.append(" ".join(filter(None, row)))
+    raise DataError(f"{name} has only titles and comments, and no table.")
 
-    first = next((line for line in filled if not is_title(rows[line])), filled[0])
-    return {line: row for line, row in rows.items() if first <= line <= filled[-1]}
+
+def _is_title(row: list[str], below: list[list[str]], width: int) -> bool:
+    words = [cell for cell in row if cell]
+    if is_value(words[0]) or (width == 2 and not row[0]):  # or the header over row labels
+        return False
+    is_above_header = [any(map(is_value, other)) for other in below] == [False, True]
+    least = width if is_above_header else width - 1
+    return len(words) == 1 or len(row) < least or words[0].endswith(":")
 
 
 def _rectangle(rows: Rows, name: str) -> pd.DataFrame:

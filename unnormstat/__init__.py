@@ -10,6 +10,7 @@ from unnormstat.core.errors import (
     NoEstimateError,
 )
 from unnormstat.core.version import VERSION
+from unnormstat.custom.model import ExponentialFamily
 from unnormstat.ergm.model import ERGM
 from unnormstat.io.adjacency import read_adjacency
 from unnormstat.io.items import read_table
@@ -27,6 +28,7 @@ __all__ = [
     "DataError",
     "DegeneracyError",
     "EstimationError",
+    "ExponentialFamily",
     "FormulaError",
     "Ising",
     "NoEstimateError",

@@ -13,7 +13,9 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import (
     DataError,
+    DegeneracyError,
     EstimationError,
+    NoEstimateError,
     OutOfTime,
     check_choice,
     check_count,
@@ -31,6 +33,7 @@ from unnormstat.inference.covariance import check_cov_type
 from unnormstat.inference.existence import fix_extremes
 from unnormstat.inference.partition import LogPartition, log_likelihood, log_partition
 from unnormstat.results.comparison import Comparison, run_comparison
+from unnormstat.results.posterior import Posterior, run_posterior
 from unnormstat.results.record import history_table, record_fit
 from unnormstat.results.results import Results
 from unnormstat.results.study import Study, run_study
@@ -230,7 +233,7 @@ class Model(ABC):
 
         Parameters
         ----------
-        method : {"mle", "exact", "mcmcmle", "mple", "nce", "cd", "ed"}
+        method : {"mle", "exact", "mcmcmle", "mple", "nce", "cd", "ed", "sm"}
             ``"mle"`` is ``"exact"`` where that is cheap, and ``"mcmcmle"`` otherwise.
         seed : int or numpy.random.Generator, optional
             One seed gives one result, whatever ``n_jobs`` is.
@@ -253,7 +256,8 @@ class Model(ABC):
             By default a terminal or notebook shows a bar once a fit has run for two seconds.
         **options
             The method's own: ``noise`` and ``n_noise`` for ``"nce"``; ``sweeps`` and
-            ``persistent`` for ``"cd"``; ``perturbation``, ``m`` and ``w`` for ``"ed"``.
+            ``persistent`` for ``"cd"``; ``perturbation``, ``m`` and ``w`` for ``"ed"``;
+            ``diffusion`` for ``"sm"``.
 
         Raises
         ------
@@ -287,8 +291,7 @@ class Model(ABC):
         except Unsupported as reason:
             raise refusal(method, reason, self._family) from None
         except EstimationError as error:
-            error.history = history_table(problem)
-            raise
+            raise _public(error, problem) from None
         finally:
             runner.close()
         for caution in estimate.cautions:
@@ -331,6 +334,24 @@ class Model(ABC):
             raise ValueError("params must give each offset the value that the model fixes it at.")
         return run_study(self, truth, self._plans(methods), replicates, Streams(seed), n_jobs)
 
+    def posterior(
+        self, *, prior: Any = None, draws: int | None = None, seed: Seed = None
+    ) -> Posterior:
+        """Draw θ from its posterior, by the exchange algorithm.
+
+        Parameters
+        ----------
+        prior : scipy.stats distribution, list or mapping, optional
+            One distribution for every free parameter, a joint one, a list, or a mapping from
+            some names. The default is normal with mean 0 and standard deviation 10, widened by
+            powers of ten where the MLE or its error exceeds 3; a decay's is half-normal(2).
+        draws : int, optional
+            How many draws to keep, over four chains. By default, enough for an effective
+            sample size of 1,000.
+        seed : int or numpy.random.Generator, optional
+        """
+        return run_posterior(self, prior, draws, seed)
+
     def _plans(
         self, methods: Iterable[str] | Mapping[str, Mapping[str, Any]]
     ) -> dict[str, dict[str, Any]]:
@@ -366,6 +387,14 @@ class Model(ABC):
         if values.shape != (len(names),) or np.isnan(values).any():
             raise ValueError(f"{option} needs a number for each of {quoted(names)}.")
         return values
+
+
+def _public(error: EstimationError, problem: Problem) -> EstimationError:
+    """The same message under the class that users know, with the iterates attached."""
+    kinds = NoEstimateError, DegeneracyError, EstimationError
+    public = next(kind for kind in kinds if isinstance(error, kind))(*error.args)
+    public.history = history_table(problem)
+    return public
 
 
 def _last_iterate(problem: Problem, reason: str) -> Estimate:

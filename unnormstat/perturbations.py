@@ -1,5 +1,6 @@
 """Perturbations of your own, for ``fit("ed", perturbation=...)``."""
 
+from unnormstat.sampling.perturbations.diffusion import Diffusion
 from unnormstat.sampling.perturbations.own import Deterministic, Neighborhood
 
-__all__ = ["Deterministic", "Neighborhood"]
+__all__ = ["Deterministic", "Diffusion", "Neighborhood"]

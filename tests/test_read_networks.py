@@ -11,7 +11,7 @@ from test_read_tables import write
 
 import unnormstat as us
 
-pytestmark = pytest.mark.filterwarnings("ignore:An edge list cannot show isolates")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:An edge list cannot show")
 
 
 def ties(graph):
@@ -36,7 +36,7 @@ def edge_table(*rows):
 )
 def test_saved_forms_of_an_edge_list_read_alike(tmp_path, content):
     graph = us.read_network(write(tmp_path, content), directed=True)
-    assert ties(graph) == {(1, 2), (2, 100000)}
+    assert list(graph.edges) == [(1, 2), (2, 100000)]
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_saved_forms_of_an_edge_list_read_alike(tmp_path, content):
         "id,money,zip,member\n007,1200,0150,TRUE\nNA,0.5,9000,false\nAl Bo,,0150,TRUE\n",
         'id,money,zip,member\n007,"1,200",0150,TRUE\nNA,0.5,9000,false\nAl Bo,NA,0150,TRUE\n',
         "id;money;zip;member\n007;1.200;0150;TRUE\nNA;0,5;9000;false\nAl Bo;;0150;TRUE\n",
-        "id\tmoney\tzip\tmember\n007\t1\xa0200\t0150\tTRUE\nNA\t,5\t9000\tFALSE\nAl Bo\t\t0150\tTrue",
+        "id|money|zip|member\n007|1\xa0200|0150|TRUE\nNA|,5|9000|FALSE\nAl Bo||0150|True",
         "member,zip,money,id\nTRUE,0150,1200,007\nfalse,9000,0.5,NA\nTRUE,0150,,Al Bo\n",
         ",id,money,zip,member\n1,007,1200,0150,TRUE\n2,NA,0.5,9000,false\n3,Al Bo,,0150,TRUE\n",
     ],

@@ -95,7 +95,7 @@ def read_sheet(path: Path, *, may_be_one_column: bool = False) -> Sheet:
             may_be_one_column &= suffix_of(path) in (".csv", ".tsv", ".txt")
             separator = _separator(text, may_be_one_column)
         rows = _split(text, separator, name)
-    rows, titles = _without_titles(rows, name)
+    rows, titles = _without_titles(rows, separator, name)
     cells = _rectangle(rows, name)
     _refuse_totals(cells, name)
     return Sheet(cells, name, separator, tuple(titles))
@@ -175,7 +175,7 @@ def _split(text: str, separator: str, name: str) -> Rows:
     return rows
 
 
-def _without_titles(rows: Rows, name: str) -> tuple[Rows, list[str]]:
+def _without_titles(rows: Rows, separator: str, name: str) -> tuple[Rows, list[str]]:
     """The table's rows; and the lines above it, other than comments, too short to belong to it."""
     rows = {line: row for line, row in rows.items() if len(row) > 1 or any(row)}
     filled = [line for line, row in rows.items() if any(row) and not row[0].startswith("```")]
@@ -190,7 +190,7 @@ def _without_titles(rows: Rows, name: str) -> tuple[Rows, list[str]]:
     titles = []
     for k, line in enumerate(filled):
         row = rows[line]
-        is_column_name = row[0] in ("#", "%") and len(row) == width and any(map(str.isalpha, row))
+        is_column_name = row[0] in ("#", "%") and len(row) == width and separator != " "
         if _COMMENT.match(row[0]) and not is_column_name:
             continue
         if not (has_columns and _is_title(row, top[k + 1 : k + 3], width)):

@@ -32,15 +32,14 @@ class Record:
     #: The log-likelihood and its Monte Carlo error, once they are known.
     log_likelihood: tuple[float, float] | None = None
     #: What the model said of its data, kept by a saved fit: a model rebuilt from clean data
-    #: cannot know that rows were dropped.
+    #: cannot know that weights were ignored.
     facts: dict[str, Any] | None = None
     notes: list[str] | None = None
 
     def described(self, model: Any) -> "Record":
         """This record with its ``facts`` and ``notes``."""
-        if self.facts is not None:
-            return self
-        return replace(self, facts=model._describe(), notes=model._notes())
+        notes = model._notes() if self.notes is None else self.notes
+        return replace(self, facts=(self.facts or {}) | model._describe(), notes=notes)
 
 
 def history_table(problem: Problem) -> pd.DataFrame:

@@ -54,11 +54,16 @@ def save_fit(model: Any, record: Record, path: str | os.PathLike[str]) -> None:
         "settings": settings,
         "arguments": arguments,
         "ask_again": {"arguments": arguments_to_ask, "settings": settings_to_ask},
-        "statistics": encode(model.statistics()),
+        "statistics": encode(_statistics(model)),
         "nobs": int(model._nobs),
     }
     text = json.dumps(content, allow_nan=False, separators=(",", ":"))
     _write_atomically(Path(path).expanduser().resolve(), gzip.compress(text.encode(), 6, mtime=0))
+
+
+def _statistics(model: Any) -> pd.Series:
+    """The observed T, with any part that has no parameter, such as a user's ``log_base``."""
+    return pd.Series(model._family.observed_total(), model._statistic_names)
 
 
 def _encode_each(values: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
@@ -128,7 +133,7 @@ def _other_version(saved: _Saved) -> str:
 def _difference(model: Any, saved: _Saved) -> str | None:
     if model.param_names != saved.param_names:
         return f"the parameters {quoted(model.param_names)}, not {quoted(saved.param_names)}"
-    found, stored = model.statistics(), saved.statistics
+    found, stored = _statistics(model), saved.statistics
     if model._nobs != saved.nobs or not found.index.equals(stored.index):
         return "other observations or statistics than were stored"
     # A sum that should be zero keeps a rounding error in proportion to the others.

@@ -14,6 +14,7 @@ from unnormstat.core.family import Chain
 from unnormstat.core.jit import inlined, kernel, view
 from unnormstat.core.random import next_bits
 from unnormstat.ising.sites import Grid, SiteGraph
+from unnormstat.ising.variates import next_uniform_pair
 
 # Odds are float32, which overflows near exp(88).
 _LARGEST_LOG_ODDS = 60.0
@@ -127,19 +128,6 @@ def _pull(spin: int, odds: np.float32, inverse: np.float32) -> np.float32:
 
 
 @inlined
-def next_uniform_pair(key: np.uint64) -> tuple[np.uint64, np.float32, np.float32]:
-    """The next key, and u and 1 − u for a uniform u, times 2³¹. Each is exact where it is small.
-
-    This is SplitMix64, whose state is a mere counter, so that a loop over it can be vectorised.
-    """
-    key += np.uint64(0x9E3779B97F4A7C15)
-    bits = (key ^ (key >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    u, half = np.int32(bits >> np.uint64(33)), np.float32(0.5)
-    return key, np.float32(u) + half, np.float32(np.int32(0x7FFFFFFF - u)) + half
-
-
-@inlined
 def _update_colour(board: Board, colour: int, key: np.uint64) -> None:
     half = board.half_row
     spins, movable = board.spins[colour, half:], board.movable[colour, half:]
@@ -157,7 +145,8 @@ def _update_colour(board: Board, colour: int, key: np.uint64) -> None:
         )
         key, u, rest = next_uniform_pair(key)
         drawn = np.int8(1) if u < rest * odds else np.int8(-1)
-        spins[k] = drawn if movable[k] else spins[k]
+        # Arithmetic, because a conditional here sends the compiler down its scalar path.
+        spins[k] += movable[k] * (drawn - spins[k])
     _copy_ghosts(board, colour)
 
 

@@ -1,28 +1,49 @@
 """Swendsen–Wang (1987) cluster updates, with an external field and couplings of either sign."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Chain
 from unnormstat.core.jit import inlined, kernel
-from unnormstat.core.random import coin, next_bits, uniform
+from unnormstat.core.random import next_bits
 from unnormstat.ising.field_system import FieldSystem, count_statistics
+from unnormstat.ising.variates import draw_logistic, next_uniform_pair
 from unnormstat.sampling.primitives import gibbs_update
+
+
+class Clusters(NamedTuple):
+    """Settings and working space. Indices are unsigned, which spares a test for negative ones."""
+
+    bonds: Array
+    #: By kind of bond: the odds that a satisfied one freezes.
+    freezing: Array
+    #: −inf at a site that cannot move.
+    barriers: Array
+    frozen: Array
+    parents: Array
+    gains: Array
+    variates: Array
 
 
 class ClusterChain(Chain):
     """Each sweep flips whole clusters, then gives the system's ``free`` sites a Gibbs update."""
 
     def __init__(self, system: FieldSystem, bonds: Array, is_movable: Array, stream: Array) -> None:
-        self.system, self.bonds, self.stream = system, bonds, stream
-        n = len(system.x)
-        self._freezing = -np.expm1(-np.abs(system.couplings))
-        self._barriers = np.where(is_movable, 0.0, -np.inf)
-        self._work = np.empty(n, np.int32), np.empty(n), np.empty(len(bonds) + 1, np.int32)
+        self.system, self.stream, n = system, stream, len(system.x)
+        self.clusters = Clusters(
+            bonds=bonds.view(np.uint32),
+            freezing=np.expm1(np.minimum(np.abs(system.couplings), 50.0)),
+            barriers=np.where(is_movable, 0.0, -np.inf).astype(np.float32),
+            frozen=np.empty(len(bonds) + 1, np.uint32),
+            parents=np.empty(n, np.uint32),
+            gains=np.empty(n),
+            variates=np.empty(n, np.float32),
+        )
 
     def run(self, out: Array, thin: int) -> None:
-        settings = (self.bonds, self._freezing, self._barriers, self._work)
-        _sweeps(self.system, *settings, self.stream, out, thin)
+        _sweeps(self.system, self.clusters, self.stream, out, thin)
 
     def state(self) -> Array:
         return self.system.x.copy()
@@ -30,23 +51,25 @@ class ClusterChain(Chain):
 
 @inlined
 def _root(parents: Array, site: int) -> int:
-    while parents[site] != site:
-        parents[site] = parents[parents[site]]
-        site = parents[site]
-    return site
+    # Most roots are within three steps, and taking those untested avoids mispredicted branches.
+    root = parents[parents[parents[site]]]
+    while parents[root] != root:
+        parents[root] = parents[parents[root]]
+        root = parents[root]
+    parents[site] = root
+    return root
 
 
 @inlined
-def _grow_clusters(
-    system: FieldSystem, bonds: Array, freezing: Array, parents: Array, frozen: Array, stream: Array
-) -> None:
+def _grow_clusters(system: FieldSystem, clusters: Clusters, key: np.uint64) -> None:
     """Freeze satisfied bonds at random. Afterwards no site's parent comes after it."""
-    n_frozen = 0
+    bonds, parents, frozen, n_frozen = clusters.bonds, clusters.parents, clusters.frozen, 0
     for bond in range(len(bonds)):
         kind = bonds[bond, 2]
         agrees = system.x[bonds[bond, 0]] == system.x[bonds[bond, 1]]
+        key, u, rest = next_uniform_pair(key)
         frozen[n_frozen] = bond
-        n_frozen += (agrees == (system.couplings[kind] > 0)) & (uniform(stream) < freezing[kind])
+        n_frozen += (agrees == (system.couplings[kind] > 0)) & (u < rest * clusters.freezing[kind])
     for site in range(len(parents)):
         parents[site] = site
     for bond in frozen[:n_frozen]:
@@ -55,37 +78,24 @@ def _grow_clusters(
 
 
 @inlined
-def _flip_clusters(
-    system: FieldSystem, barriers: Array, parents: Array, gains: Array, stream: Array
-) -> None:
+def _flip_clusters(system: FieldSystem, clusters: Clusters, key: np.uint64) -> None:
     """Flip each cluster with the odds that the field gives; one fixed site pins it."""
+    parents, gains = clusters.parents, clusters.gains
     for site in range(len(parents)):
         gains[site] = 0.0
         root = parents[site] = parents[parents[site]]
-        gains[root] += system.fields[site] * (1.0 - 2.0 * system.x[site]) + barriers[site]
+        gains[root] += system.fields[site] * (1.0 - 2.0 * system.x[site]) + clusters.barriers[site]
+    draw_logistic(clusters.variates, np.float32(1), key)
     for site in range(len(parents)):
-        if parents[site] == site:
-            gain = gains[site]
-            gains[site] = coin(stream, gain) if gain else next_bits(stream) >> np.uint64(63) == 1
-        system.x[site] ^= gains[parents[site]] > 0.0
+        system.x[site] ^= gains[parents[site]] > clusters.variates[parents[site]]
 
 
 @kernel
-def _sweeps(
-    system: FieldSystem,
-    bonds: Array,
-    freezing: Array,
-    barriers: Array,
-    work: tuple[Array, Array, Array],
-    stream: Array,
-    out: Array,
-    thin: int,
-) -> None:
-    parents, gains, frozen = work
+def _sweeps(system: FieldSystem, clusters: Clusters, stream: Array, out: Array, thin: int) -> None:
     for draw in range(len(out)):
         for _ in range(thin):
-            _grow_clusters(system, bonds, freezing, parents, frozen, stream)
-            _flip_clusters(system, barriers, parents, gains, stream)
+            _grow_clusters(system, clusters, next_bits(stream))
+            _flip_clusters(system, clusters, next_bits(stream))
             for site in system.free:
                 gibbs_update(system, site, stream)
-        count_statistics(system.x, system.design, bonds, out[draw])
+        count_statistics(system.x, system.design, clusters.bonds, out[draw])

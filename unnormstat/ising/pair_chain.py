@@ -11,9 +11,9 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Chain
-from unnormstat.core.jit import inlined, kernel
+from unnormstat.core.jit import kernel
 from unnormstat.core.random import next_bits
-from unnormstat.ising.checkerboard import next_uniform_pair
+from unnormstat.ising.variates import draw_logistic
 
 # Every variate is smaller than the first. Up to the second, parameters are rounded by under 1e-6.
 _LEAST_RANGE, _MOST_RANGE = 32.0, 1024.0
@@ -56,27 +56,6 @@ class PairChain(Chain):
         return self.x.copy()
 
 
-@inlined
-def _log(x: np.float32) -> np.float32:
-    """log x to single precision, from its exponent and a series, since np.log is not vectorised."""
-    bits = np.float32(x).view(np.int32)
-    exponent = np.int32(bits - np.int32(0x3F3504F3)) >> np.int32(23)  # 0x3F3504F3 is √½
-    mantissa = np.int32(bits - (exponent << np.int32(23))).view(np.float32)
-    s = (mantissa - np.float32(1)) / (mantissa + np.float32(1))
-    square = s * s
-    series = np.float32(2 / 3) + square * (np.float32(2 / 5) + square * np.float32(2 / 7))
-    return np.float32(np.int32(exponent)) * np.float32(np.log(2)) + s * (
-        np.float32(2) + square * series
-    )
-
-
-@inlined
-def _draw_logistic(variates: Array, scale: np.float32, key: np.uint64) -> None:
-    for k in range(len(variates)):
-        key, u, rest = next_uniform_pair(key)
-        variates[k] = np.int32(scale * _log(u / rest))
-
-
 @kernel
 def _sweeps(
     model: FixedPoint,
@@ -92,7 +71,7 @@ def _sweeps(
     for draw in range(len(out)):
         for _ in range(thin):
             if used + len(sites) > len(variates):
-                _draw_logistic(variates, model.scale, next_bits(stream))
+                draw_logistic(variates, model.scale, next_bits(stream))
                 used = 0
             batch = variates[used:]
             used += len(sites)

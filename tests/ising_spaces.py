@@ -42,6 +42,17 @@ def lattice_space(shape, given=None, data=None, **options):
     )
 
 
+def graph_space(graph, data=None):
+    nodes = list(graph)
+    outcomes = [dict(zip(nodes, x, strict=True)) for x in product((0, 1), repeat=len(nodes))]
+    return Space(
+        us.Ising(outcomes[len(outcomes) // 3] if data is None else data, graph=graph),
+        outcomes,
+        lambda y: [sum(y.values()), sum(y[a] == y[b] for a, b in graph.edges)],
+        key=lambda y: tuple(y.values() if isinstance(y, dict) else y.tolist()),
+    )
+
+
 def item_space(d, coding="01", given=None, data=None, pairs=None):
     outcomes = [
         np.array(x)
@@ -63,6 +74,8 @@ MASK = np.array([[1, 1, 0, 1], [1, 0, 1, 1], [1, 1, 1, 1]], bool)
 PARTIAL = np.array([[1, np.nan, np.nan, 0], [np.nan, np.nan, 1, np.nan], [np.nan, 0, np.nan, 1]])
 # On a torus with even sides the checkerboard applies; clamping half keeps the space small.
 TORUS_BAND = np.array([[np.nan] * 4, [1, 0, 1, 1], [0, 0, 1, 0], [np.nan] * 4])
+# A hub, triangles, a separate pair and an isolate.
+GRAPH = nx.union_all([nx.wheel_graph("abcde"), nx.path_graph([(0, 1), 7]), nx.empty_graph("z")])
 ITEM_PARAMS = [0.3, -0.6, 0.1, -0.2, 0.8, -0.5, 0.4, 0.6, -0.3, 0.5]
 
 
@@ -102,6 +115,10 @@ CASES = [
     *lattice_cases("mask", (3, 4), [0.2, 0.6], mask=MASK),
     *lattice_cases("given", (3, 4), [0.2, 0.7], PARTIAL),
     SamplerCase("lattice-supercritical-auto", lambda: lattice_space((3, 3)), [0.05, 1.5]),
+    *[
+        SamplerCase(f"nodes-{name}", lambda: graph_space(GRAPH), [0.3, beta], {"sampler": name})
+        for name, beta in [("gibbs", 0.6), ("metropolis", 0.6), ("cluster", -0.8)]
+    ],
     *item_cases("01"),
     *item_cases("pm1", coding="pm1"),
     *item_cases("given", given=[np.nan, 1, np.nan, np.nan]),

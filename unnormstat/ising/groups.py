@@ -143,9 +143,10 @@ def _covariance(results: PairResults, couplings: Array) -> Array:
 
 
 def _with_pvalues(table: pd.DataFrame, pvalues: Array) -> pd.DataFrame:
-    from statsmodels.stats.multitest import multipletests
-
-    return table.assign(pvalue=pvalues, adjusted=multipletests(pvalues, method="holm")[1])
+    # statsmodels' Holm method runs the garbage collector, which takes longer than a small fit.
+    order, adjusted = np.argsort(pvalues), np.empty(len(pvalues))
+    adjusted[order] = np.maximum.accumulate(pvalues[order] * np.arange(len(order), 0, -1))
+    return table.assign(pvalue=pvalues, adjusted=np.minimum(adjusted, 1.0))
 
 
 def _wald_test(table: pd.DataFrame, covariance: Array) -> GroupComparison:

@@ -18,8 +18,8 @@ _PATH = np.logspace(0, -4, 100)
 _ITEMS_PER_BLOCK = 25
 # A squared distance to the minimum, in standard errors.
 _THERE = 1e-6
-# A Hessian costs as much as twenty steps, so an old one is used until the steps get slow.
-_STEPS_PER_HESSIAN = 4
+# A Hessian costs as much as ten steps, so an old one is used until the steps get slow.
+_STEPS_PER_HESSIAN = 5
 _MAX_STEPS = 400
 _MAX_PASSES = 2000
 # As in glmnet, a path ends once a further λ explains almost nothing, or almost nothing is left.
@@ -66,7 +66,7 @@ class _Regressions:
 
     def __init__(self, design: Array, counts: Array, outcomes: Array, is_candidate: Array) -> None:
         self.design, self.counts, self.is_candidate = design, counts, is_candidate
-        self.weighted = design * counts[:, None]
+        self.weighted, self.single_design = design * counts[:, None], design.astype(np.float32)
         self.totals = outcomes @ self.weighted
         shares = self.totals[:, -1] / counts.sum()
         self.coefs = np.zeros_like(self.totals)
@@ -105,9 +105,11 @@ class _Regressions:
         return log_sums - (coefs * totals).sum(axis=1), totals - chances @ self.weighted
 
     def _renew_hessian(self, k: int) -> None:
+        """In single precision, since it only guides the steps, and so a little damped."""
         small = np.exp(-np.abs(self.design @ self.coefs[k]) / 2)
-        scaled = self.design * (np.sqrt(self.counts) * small / (1 + small**2))[:, None]
-        self.hessians[k] = scaled.T @ scaled
+        spreads = np.sqrt(self.counts) * np.maximum(small / (1 + small**2), 1e-6)
+        scaled = self.single_design * spreads.astype(np.float32)[:, None]
+        self.hessians[k] = scaled.T @ scaled * (1 + 1e-5 * np.eye(scaled.shape[1]))
 
     def _minimize(self, which: Array, penalties: Array) -> None:
         """Proximal Newton steps, from the minimum at the previous λ."""

@@ -49,7 +49,7 @@ def regularized_record(model: Any, gamma: float, rule: str) -> Record:
         converged=True,
         cautions=[],
         details={},
-        history=pd.DataFrame([params], columns=model.param_names).rename_axis("step"),
+        history=pd.DataFrame(params[None], columns=model.param_names).rename_axis("step"),
         settings=settings,
         seconds=runner.seconds,
     )

@@ -39,5 +39,3 @@ def draw_logistic(variates: Array, scale: np.float32, key: np.uint64) -> None:
     for k in range(len(variates)):
         key, u, rest = next_uniform_pair(key)
         variates[k] = scale * _log(u / rest)
-
-

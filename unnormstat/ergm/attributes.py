@@ -96,6 +96,14 @@ def numeric(network: Network, attr: Any, among: Array | None = None) -> tuple[st
     return name, numbers
 
 
+def numbers_or_codes(network: Network, attr: Any) -> Array:
+    """An attribute as numbers: itself if it is numeric, or else its levels counted from 0."""
+    values = _attribute(network, attr, np.arange(network.n))[1]
+    if all(isinstance(value, Real | np.bool_) for value in values):
+        return numeric(network, attr)[1]
+    return categorical(network, attr).codes.astype(float)
+
+
 def categorical(
     network: Network, attr: Any, levels: Any = None, among: Array | None = None
 ) -> Factor:

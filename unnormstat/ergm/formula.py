@@ -2,7 +2,7 @@
 
 import inspect
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,6 +16,7 @@ from unnormstat.ergm.network import Network
 from unnormstat.ergm.syntax import Node, parse
 from unnormstat.ergm.terms.base import Block, Dependent, Dyadic, check_table
 from unnormstat.ergm.terms.catalogue import TERMS
+from unnormstat.ergm.terms.objects import as_formula
 
 # Their squares, summed over dyads, must still be finite.
 _LARGEST_VALUE = 1e140
@@ -33,11 +34,8 @@ class Piece:
 
 
 def bind_formula(formula: Any, network: Network) -> list[Piece]:
-    if not isinstance(formula, str):
-        raise FormulaError(
-            f"The formula must be text, such as 'edges + triangle', not {formula!r}."
-        )
-    pieces = _pieces(right_side(parse(formula)), network)
+    formula = as_formula(formula)
+    pieces = _pieces(right_side(parse(str(formula))), network, formula._own)
     names = Counter(name for piece in pieces for name in piece.labelled(piece.block.names))
     if repeats := [name for name, count in names.items() if count > 1]:
         raise FormulaError(f"The formula has these statistics more than once: {quoted(repeats)}.")
@@ -47,7 +45,8 @@ def bind_formula(formula: Any, network: Network) -> list[Piece]:
 
 
 def storable(formula: Any) -> Any:
-    return formula
+    """A formula as text, unless it has a term of the user's own."""
+    return formula if as_formula(formula)._own else str(formula)
 
 
 def right_side(tree: Node) -> Node:
@@ -58,23 +57,24 @@ def right_side(tree: Node) -> Node:
     return tree.parts[-1] if is_tilde else tree
 
 
-def _pieces(node: Node, network: Network) -> list[Piece]:
+def _pieces(node: Node, network: Network, own: Mapping[str, Any]) -> list[Piece]:
     if node.is_a("binary", "+"):
-        return _joined(node, (_pieces(part, network) for part in node.parts))
+        return _joined(node, (_pieces(part, network, own) for part in node.parts))
     if node.is_a("binary", ":", "*"):
-        left, right = (_pieces(part, network) for part in node.parts)
+        left, right = (_pieces(part, network, own) for part in node.parts)
         product = [Piece(_finite(_interaction(node, left, right), node))]
         return product if node.value == ":" else _joined(node, [left, right, product])
     if node.is_a("call", "offset"):
         if len(node.parts) != 1:
             raise node.error("offset() takes one term. Give its value in offset_coef.")
-        return [replace(piece, is_offset=True) for piece in _pieces(node.parts[0], network)]
+        return [replace(piece, is_offset=True) for piece in _pieces(node.parts[0], network, own)]
     if node.kind not in ("name", "call"):
         raise node.error("This is not a term. Write terms such as edges, joined by '+'.")
-    if node.value not in TERMS:
+    known = own if node.text.startswith("`") and node.value in own else TERMS
+    if node.value not in known:
         raise node.error(f"Unknown term {node.value!r}. {suggestion(node.value, TERMS)}")
     with np.errstate(all="ignore"):
-        block = call(TERMS[node.value], node, network)
+        block = call(known[node.value], node, network)
     return _joined(node, [[Piece(_finite(block, node))]])
 
 

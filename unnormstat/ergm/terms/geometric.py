@@ -52,12 +52,12 @@ def _anchored(network: Network) -> tuple[Array, Array]:
     """The counts that have a statistic, and the table that shares every count among them."""
     most = max(len(counts(network)) - 1, 1)
     low, high = np.log(_OWN_STATISTICS + 1), np.log(most)
-    size = int(8 + 5.5 * (high - low)) if high > low else 0
+    size = int(8 + 6 * max(high - low, 0.0))
     if most <= _OWN_STATISTICS + 2 * size:
         anchors = np.arange(1, most + 1)
         return anchors, 1.0 * (counts(network, most) == anchors)
     spread = np.exp(low + (high - low) * (chebyshev.chebpts2(size) + 1) / 2).round()
-    far = np.unique(spread).astype(np.int64)
+    far = np.unique(np.maximum(spread, spread[0] + np.arange(size))).astype(np.int64)
     anchors = np.r_[np.arange(1, _OWN_STATISTICS + 1), far]
     table = 1.0 * (counts(network, len(anchors)) == anchors)
 

@@ -1,0 +1,122 @@
+"""Terms as Python objects. They only write the text of a formula, so the two cannot disagree."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from unnormstat.core.errors import FormulaError, quoted, suggestion
+from unnormstat.ergm.arguments import MAX_VALUES, r_text
+from unnormstat.ergm.network import Network
+from unnormstat.ergm.terms.base import Block
+from unnormstat.ergm.terms.registry import Builtin
+
+# Here a number in one of these is a level or a node itself, where in text it is a position.
+_BY_VALUE = ("levels", "b1levels", "b2levels", "nodes")
+# And in these, text with a tilde is an expression.
+_ATTRIBUTES = ("attr", "attrs", "by", "same", "byb1attr", "byb2attr")
+
+
+class Formula:
+    """Terms joined by ``+`` or ``*``. ``str()`` gives their text."""
+
+    def __init__(
+        self, text: str, own: Mapping[str, Callable[[Network], Block]] | None = None
+    ) -> None:
+        self._text = text
+        #: The user's own terms, by the name that the text has for each, in backquotes.
+        self._own = dict(own or {})
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def __add__(self, other: "Formula | str") -> "Formula":
+        return _join("{} + {}", self, other)
+
+    def __radd__(self, other: "str | int") -> "Formula":
+        return self if other == 0 else _join("{} + {}", other, self)  # sum() starts from 0
+
+    def __mul__(self, other: "Formula | str") -> "Formula":
+        return _join("({}) * ({})", self, other)
+
+
+def as_formula(given: Any) -> Formula:
+    if isinstance(given, Formula):
+        return given
+    if isinstance(given, str):
+        return Formula(given)
+    if inspect.isfunction(given):
+        raise FormulaError(f"A term has to be called, as in {given.__name__}().")
+    raise FormulaError(
+        f"A formula is text, such as 'edges + triangle', or a sum of terms; not {given!r}."
+    )
+
+
+def _join(pattern: str, *parts: Any) -> Formula:
+    formulas, own = [as_formula(part) for part in parts], {}
+    for formula in formulas:
+        if repeats := own.keys() & formula._own.keys():
+            raise FormulaError(f"The formula has more than one term called {quoted(repeats)}.")
+        own |= formula._own
+    return Formula(pattern.format(*formulas), own)
+
+
+def offset(terms: Formula | str) -> Formula:
+    """Hold these terms' coefficients at the values in ``offset_coef``."""
+    return _join("offset({})", terms)
+
+
+def _literal(value: Any) -> str:
+    if isinstance(value, str):
+        return "'" + value.replace("\\", "\\\\").replace("'", "\\'") + "'"
+    if value is None:
+        return "NULL"
+    if isinstance(value, bool | np.bool_):
+        return r_text(value)
+    if isinstance(value, Real):
+        return repr(float(value)).removesuffix(".0").replace("nan", "NA")
+    raise FormulaError(
+        f"An argument is a number, text, a flag or a list of them, not {type(value).__name__}. "
+        "Give a covariate by its name in covariates=."
+    )
+
+
+def _argument(name: str, value: Any) -> str:
+    def item(x: Any) -> str:
+        return x if name in _ATTRIBUTES and isinstance(x, str) and "~" in x else _literal(x)
+
+    is_list = isinstance(value, Iterable) and getattr(value, "ndim", 1) == 1
+    is_list = is_list and not isinstance(value, str | Mapping | set) and not hasattr(value, "edges")
+    if is_list and len(value) > MAX_VALUES:
+        raise FormulaError(f"{name} may have at most {MAX_VALUES:,} values.")
+    items = list(value) if is_list else [value]
+    text = f"c({', '.join(map(item, items))})" if is_list else item(value)
+    is_value = name in _BY_VALUE and any(
+        isinstance(x, Real) and not isinstance(x, bool) for x in items
+    )
+    return f"{name.rstrip('_').replace('_', '.')}={f'I({text})' if is_value else text}"
+
+
+def function_for(name: str, term: Builtin) -> Callable[..., Formula]:
+    """A function with the term's arguments that returns it as a ``Formula``."""
+    signature = inspect.Signature(
+        [p.replace(annotation=p.empty) for p in term.__signature__.parameters.values()][1:]
+    )
+
+    def write(*args: Any, **kwargs: Any) -> Formula:
+        for keyword in kwargs.keys() - signature.parameters.keys():
+            hint = suggestion(keyword, signature.parameters)
+            raise FormulaError(f"{name} has no argument {keyword!r}. {hint}")
+        try:
+            given = signature.bind(*args, **kwargs).arguments
+        except TypeError as error:
+            raise FormulaError(f"In {name}: {error}.") from None
+        arguments = ", ".join(_argument(key, value) for key, value in given.items())
+        return Formula(f"{name}({arguments})" if arguments else name)
+
+    write.__name__ = write.__qualname__ = name.replace(".", "_")
+    write.__module__, write.__doc__ = "unnormstat.terms", term.description
+    vars(write)["__signature__"] = signature
+    return write

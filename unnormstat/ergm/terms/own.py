@@ -1,0 +1,149 @@
+"""A user's own term, compiled and called exactly as a built-in one is."""
+
+import inspect
+import math
+from collections.abc import Callable
+from functools import cache, wraps
+from typing import Any, NamedTuple
+
+import numba
+import numpy as np
+from numba.extending import overload_method
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import FormulaError
+from unnormstat.ergm.adjacency import IN, OUT, Adjacency, degree, empty_adjacency, has_tie, partners
+from unnormstat.ergm.arguments import number
+from unnormstat.ergm.attributes import numbers_or_codes
+from unnormstat.ergm.network import Network
+from unnormstat.ergm.terms.base import Change, Dependent, Settings
+from unnormstat.ergm.terms.objects import Formula
+
+
+class Net(NamedTuple):
+    """The graph as a user's change statistic sees it. The methods are named as in networkx."""
+
+    adjacency: Adjacency
+    table: Array
+
+    def has_edge(self, a: int, b: int) -> bool:
+        return has_tie(self.adjacency, a, b)
+
+    def neighbors(self, node: int) -> Array:
+        return partners(self.adjacency, node, OUT)
+
+    def successors(self, node: int) -> Array:
+        return partners(self.adjacency, node, OUT)
+
+    def predecessors(self, node: int) -> Array:
+        return partners(self.adjacency, node, IN)
+
+    def degree(self, node: int) -> int:
+        inward = degree(self.adjacency, node, IN) if self.adjacency.inward else 0
+        return degree(self.adjacency, node, OUT) + inward
+
+    def out_degree(self, node: int) -> int:
+        return degree(self.adjacency, node, OUT)
+
+    def in_degree(self, node: int) -> int:
+        return degree(self.adjacency, node, IN)
+
+    def value(self, node: int) -> float:
+        return self.table[node, 0]
+
+
+_METHODS = {name: f for name, f in vars(Net).items() if inspect.isfunction(f) and name[0] != "_"}
+
+
+@cache
+def _teach_numba_the_methods() -> None:
+    def teach(name: str, method: Callable[..., Any]) -> None:
+        # Only with reference counting on may a function return part of an array.
+        options = {"forceinline": True, "_nrt": method.__annotations__["return"] is Array}
+
+        @overload_method(numba.types.BaseNamedTuple, name, jit_options=options, strict=False)
+        @wraps(method)
+        def choose(net: Any, *arguments: Any) -> Callable[..., Any] | None:
+            return method if net.instance_class is Net else None
+
+    for name, method in _METHODS.items():
+        teach(name, method)
+
+
+@cache
+def _compiled(change: Callable[..., float]) -> Change:
+    _teach_numba_the_methods()
+    gain = numba.njit(_nrt=False, forceinline=True, error_model="numpy")(change)
+    example = Net(empty_adjacency(2, False, 1), np.zeros((1, 1)))
+    arguments = numba.typeof(example), numba.int64, numba.int64
+    try:
+        gain.compile(arguments)
+    except (numba.NumbaError, RuntimeError, TypeError) as error:
+        raise FormulaError(
+            "its change function cannot be compiled. It takes (net, i, j), and may use loops, "
+            f"numbers, math and net's methods ({', '.join(_METHODS)}), but may not create lists, "
+            f"sets or arrays. numba says:\n{error}"
+        ) from None
+    result = gain.overloads[arguments].signature.return_type
+    if not isinstance(result, numba.types.Integer | numba.types.Float | numba.types.Boolean):
+        raise FormulaError(f"its change function must always return a number, not {result}.")
+
+    def add_gain(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
+        out[0] += gain(Net(net, settings.table), tail, head)
+        if not math.isfinite(out[0]):
+            raise FormulaError("The change function of a Term returned NaN or infinity.")
+
+    # The package's own functions are cached on disk by their source, which this one outruns.
+    add_gain.__module__ = "__main__"
+    return add_gain
+
+
+class Term(Formula):
+    """A statistic of your own, defined by what it gains from one more tie.
+
+    Add it to other terms, or to a formula's text. Test it with ``check_term`` before use.
+
+    Parameters
+    ----------
+    name : str
+        The name of its statistic and coefficient.
+    change : callable
+        ``change(net, i, j)`` returns the statistic with the tie i→j minus that without it.
+        ``net`` is the graph without that tie, with the methods ``has_edge``, ``neighbors``,
+        ``successors``, ``predecessors``, ``degree``, ``in_degree``, ``out_degree`` and ``value``.
+        Nodes are whole numbers. The function is compiled by numba, and cannot allocate.
+    attr : str, optional
+        The node attribute that ``net.value(node)`` returns. Text becomes its level's number.
+    empty : float or callable, default 0
+        The statistic of a graph with no ties, or a function from the number of nodes to that.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        change: Callable[..., float],
+        *,
+        attr: str | None = None,
+        empty: float | Callable[[int], float] = 0.0,
+    ) -> None:
+        if not isinstance(name, str) or not name.strip() or "`" in name:
+            raise FormulaError(f"A term's name must be text with no backquotes, not {name!r}.")
+        change = getattr(change, "py_func", change)
+        if not inspect.isfunction(change):
+            raise FormulaError(f"change must be a plain function of (net, i, j), not {change!r}.")
+        self._name, self._change, self._attr, self._empty = name, change, attr, empty
+        super().__init__(f"`{name}`", {name: self._block})
+
+    def _block(self, network: Network) -> Dependent:
+        if self._attr is not None:
+            values = numbers_or_codes(network, self._attr)
+        elif "value" in self._change.__code__.co_names:
+            raise FormulaError("net.value() needs an attribute. Name it in Term(attr=).")
+        else:
+            values = np.zeros(network.n)
+        empty = sum(
+            number("empty", self._empty(size) if callable(self._empty) else self._empty)
+            for size in np.bincount(network.block).tolist()
+        )
+        change = _compiled(self._change)
+        return Dependent([self._name], change, table=values[:, None], empty=empty, is_count=False)

@@ -9,8 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from unnormstat.core.arrays import Array
 from unnormstat.core.errors import listing
 from unnormstat.core.family import States, Unsupported
+from unnormstat.core.linalg import Cholesky
 from unnormstat.core.problem import Estimate, Problem
 from unnormstat.inference.covariance import Scores, equation_uncertainty
 from unnormstat.inference.existence import FlatDirection, factor
@@ -43,7 +45,11 @@ def fit(problem: Problem, *, diffusion: Any = None) -> Estimate:
     def on_simulated(states: States) -> Scores:
         return scores(ScoreMatching(family, np.asarray(states), scale))
 
-    uncertainty = equation_uncertainty(problem, theta, lambda: scores(objective), on_simulated)
+    def on_data() -> Scores:
+        slopes = parameters.pull(theta, objective.slopes.transpose(0, 2, 1))
+        return _left_out(scores(objective), slopes, problem.penalty)
+
+    uncertainty = equation_uncertainty(problem, theta, on_data, on_simulated)
     estimate = uncertainty.estimate(theta)
     estimate.details["Diffusion"] = label
     if family.is_positive and scale is not None and not _vanishes_at_zero(family, scale):
@@ -52,6 +58,18 @@ def fit(problem: Problem, *, diffusion: Any = None) -> Estimate:
             "density falls to zero quickly there. The default, b(x) = x, has no such condition."
         )
     return estimate
+
+
+def _left_out(scores: Scores, slopes: Array, penalty: Array) -> Scores:
+    """Scores that make the sandwich the exact jackknife, as HC3 does for a regression.
+
+    A few outlying rows carry much of Ā, and the fit shrinks their scores. Leaving out row i takes
+    A_i = G'G from the slope H, for G in ``slopes``, and Woodbury's identity gives H(H − A_i)⁻¹g_i.
+    """
+    pulls = slopes @ Cholesky(scores.slope + np.diag(penalty)).inverse()
+    remaining = (1 + 1e-12) * np.eye(slopes.shape[1]) - pulls @ slopes.transpose(0, 2, 1)
+    extra = np.linalg.solve(remaining, pulls @ scores.each[:, :, None])
+    return Scores(scores.each + (extra * slopes).sum(axis=1), scores.slope)
 
 
 def _scale(family: ContinuousFamily, diffusion: Any) -> tuple[Field | None, str]:

@@ -86,7 +86,7 @@ class ScoreMatching(SumOverObservations):
             *(along(family.statistics, family, states, column) for column in columns), strict=True
         )
         #: Db and k, for each state.
-        self._slopes, self._k = np.stack(first, axis=2), np.sum(second, axis=0)
+        self.slopes, self._k = np.stack(first, axis=2), np.sum(second, axis=0)
         # The second derivative must not depend on the step, as it does at a kink or a jump.
         length = np.sqrt(np.mean(np.sum((np.array(columns) / family.shape.spread) ** 2, (0, 2))))
         size = np.abs(second).sum(axis=0) + length * np.abs(first).sum(axis=0).mean(axis=0)
@@ -95,13 +95,13 @@ class ScoreMatching(SumOverObservations):
         given, p = family.gradient, family.statistics.main.size
         jacobian = None if given is None else given(states).reshape(len(states), p, -1)
         if jacobian is not None:
-            self._slopes[:, :p] = jacobian * b[:, None] if b.ndim == 2 else jacobian @ b
+            self.slopes[:, :p] = jacobian * b[:, None] if b.ndim == 2 else jacobian @ b
         if scale is not None:
             drift = divergence(scale, family, states)
             self._k += along(family.statistics, family, states, drift)[0]
         elif family.laplacian is not None:
             self._k[:, :p] = family.laplacian(states)
-        self._a = np.tensordot(self._slopes, self._slopes, axes=([0, 2], [0, 2]))
+        self._a = np.tensordot(self.slopes, self.slopes, axes=([0, 2], [0, 2]))
 
     def evaluate(self, eta: Array) -> tuple[float, Array]:
         k = self._k.sum(axis=0)
@@ -111,4 +111,4 @@ class ScoreMatching(SumOverObservations):
         return self._a
 
     def scores(self, eta: Array) -> Array:
-        return -np.einsum("npk,nk->np", self._slopes, eta @ self._slopes) - self._k
+        return -np.einsum("npk,nk->np", self.slopes, eta @ self.slopes) - self._k

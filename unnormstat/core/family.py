@@ -145,10 +145,6 @@ class Family(ABC):
         """A plain distribution that roughly matches the data."""
         raise Unsupported("this model has no simple noise distribution")
 
-    def log_base(self, states: States) -> Array:
-        """The part of each state's log density that has no parameter."""
-        return np.zeros(len(states))
-
     def exact(self) -> Exact:
         raise Unsupported("this model has no exact likelihood")
 

@@ -22,6 +22,8 @@ _FIRST_RADIUS, _LEAST_RADIUS = 3.0, 0.1
 # From a pilot this far out, it is quicker and safer to start from independence.
 _HOPELESS = 20.0
 _MOST_STEPS, _MOST_RETREATS = 150, 4
+# Once this many sweeps for each observation have led nowhere, there is no further retreat.
+_PATIENT_SWEEPS = 1_000_000
 _MIXED = 8.0
 
 
@@ -48,6 +50,12 @@ class Approach:
         self._path: list[_Point] = []
         self._radius, self._steps, self._retreats = _FIRST_RADIUS, 0, 0
         self._culprits = ""
+        self._patience = _PATIENT_SWEEPS * problem.n_obs
+
+    @property
+    def has_estimate(self) -> bool:
+        """Whether the MLE is known to exist, as it does when the pilot's maximum does."""
+        return self._pilot.is_maximum and not self.problem.family.hidden
 
     def walk(self, within: float = 1.0) -> list[Batch]:
         """Return well-mixed batches, of which the last is ``within`` reach of the data."""
@@ -62,7 +70,7 @@ class Approach:
     def retreat(self) -> None:
         """Give up the latest point, where the chains only seemed to behave."""
         self._retreats += 1
-        if self._retreats > _MOST_RETREATS:
+        if self._retreats > _MOST_RETREATS or self.sampler.sweeps > self._patience:
             raise self.degeneracy()
         if len(self._path) > 1:
             self._path.pop()
@@ -141,7 +149,7 @@ class Approach:
         information = parameters.pull_matrix(theta, covariance) + np.diag(problem.penalty) / n
         squared = gradient @ damped_cholesky(information + 1e-3 * self._floor).solve(gradient)
         distance = float(np.sqrt(np.maximum(squared - len(theta) / self._size, 0.0)))
-        problem.record("approach", theta, distance=distance, draws=self._size)
+        problem.record("approach", theta, distance=distance, draws=self._size, thin=batch.thin)
 
         misses = np.abs(gradient) > 3 * np.sqrt(np.diag(information))
         if misses.any():

@@ -88,13 +88,13 @@ class Sampler:
 
     def __init__(self, problem: Problem) -> None:
         family, streams, runner = problem.family, problem.streams, problem.runner
-        self.problem, self.thin = problem, 1
+        self.problem, self.thin, self.sweeps = problem, 1, 0.0
         self.chains = Chains(family, streams, runner, guarded=True)
         self.completing = Chains.completing(family, list(family.hidden), streams, runner)
 
     def draw(self, theta: Array, size: float, burnin_draws: int = 16) -> Batch:
         problem, thin, burnin = self.problem, self.thin, burnin_draws * self.thin
-        eta = problem.parameters.natural(theta)
+        eta, self.sweeps = problem.parameters.natural(theta), self.sweeps + size * thin
         draws = self.chains.draw(eta, int(np.ceil(size / len(self.chains))), thin, burnin)
         completions = None
         if problem.family.hidden:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.family import Noise, States
+from unnormstat.core.family import Noise
 from unnormstat.core.objectives import Objective, logistic_fit
 from unnormstat.core.problem import Problem
 from unnormstat.estimators.batches import Sampler, block_variance, enough_for_covariance
@@ -28,7 +28,7 @@ class Source(ABC):
 
     @abstractmethod
     def log_densities(self, summaries: Array) -> Array:
-        """log h less the family's log base, for the data and then the draws."""
+        """log h, up to a constant, for the data and then the draws."""
 
 
 class ModelNoise(Source):
@@ -53,11 +53,8 @@ class IndependentNoise(Source):
     def __init__(self, problem: Problem, distribution: Noise) -> None:
         self.problem, self.distribution = problem, distribution
         self._rng, family = problem.streams.generator(), problem.family
-        self._logs = [self._log_density(family.data)]
+        self._logs = [distribution.log_density(family.data)]
         self.draws = family.observed[None, :0]
-
-    def _log_density(self, states: States) -> Array:
-        return self.distribution.log_density(states) - self.problem.family.log_base(states)
 
     def extend(self, n: int) -> None:
         family, parts = self.problem.family, [self.draws[0]]
@@ -66,7 +63,7 @@ class IndependentNoise(Source):
             self.problem.runner.check()
             states = self.distribution.sample(min(size, n - done), self._rng)
             parts.append(family.summarize(states))
-            self._logs.append(self._log_density(states))
+            self._logs.append(self.distribution.log_density(states))
         self.draws = np.concatenate(parts)[None]
 
     def log_densities(self, summaries: Array) -> Array:

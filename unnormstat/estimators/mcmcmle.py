@@ -46,6 +46,8 @@ def _refine(problem: Problem, approach: Approach, batches: list[Batch]) -> Estim
         except FlatDirection:
             # The data are not inside the hull of the draws. More draws may yet surround them.
             failures += 1
+            if failures > 1 and approach.has_estimate:
+                raise Strayed from None
             if failures == _MOST_FAILURES:
                 raise
             theta, growth = batches[-1].theta, 3.0

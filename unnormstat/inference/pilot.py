@@ -21,6 +21,8 @@ class Pilot:
     metric: Array
     #: Why that objective had no maximum, if so. ``theta`` is then a shrunken stand-in.
     doubt: FlatDirection | None = None
+    #: Whether there was such an objective, and it had a maximum.
+    is_maximum: bool = False
 
 
 def solve(
@@ -94,7 +96,7 @@ def find_pilot(problem: Problem) -> Pilot:
     metric = problem.target(objective).information(theta)
     if doubt or parameters.curves:
         metric += np.diag(_shrinkage(problem))
-    pilot = Pilot(theta if given is None else given, metric, doubt)
+    pilot = Pilot(theta if given is None else given, metric, doubt, doubt is None)
     problem.record("pilot", pilot.theta)
     return pilot
 

@@ -51,13 +51,8 @@ def _mean_energy(family: Family, eta: Array, streams: Streams) -> tuple[float, f
         chains = Chains(family, streams, runner)
         thin = chains.settle(eta, apart=1.0)
         each = int(max(1000, len(family.data) / _MC_SHARE**2) / len(chains))
-        if family.log_base(family.data).any():
-            states = chains.draw_states(eta, each, thin)
-            summaries, base = family.summarize(states), family.log_base(states)
-        else:
-            summaries, base = np.concatenate(list(chains.draw(eta, each, thin))), np.zeros(1)
-    rows = family.rows(summaries)
-    energies = rows.dot(eta) + base
+        rows = family.rows(np.concatenate(chains.draw(eta, each, thin)))
+    energies = rows.dot(eta)
     time = autocorrelation_times(energies.reshape(len(chains), -1, 1))[0]
     slope = -rows.total(energies - energies.mean()) / len(rows)
     return float(energies.mean()), float(np.sqrt(energies.var() * time / len(rows))), slope

@@ -1,0 +1,47 @@
+"""The calibration's test beds. Each gives a model, its true parameters and the methods to try."""
+
+import networkx as nx
+import numpy as np
+
+import unnormstat as us
+
+METHODS = {
+    "mple": {"method": "mple"},
+    "mcmcmle": {"method": "mcmcmle"},
+    "nce": {"method": "nce"},
+    "cd": {"method": "cd"},
+    "ed bernoulli": {"method": "ed", "perturbation": "bernoulli"},
+    "ed gibbs": {"method": "ed", "perturbation": "gibbs"},
+}
+
+
+def _observed(build, template, params):
+    """The model on data drawn at ``params``, where its chains then start."""
+    model = build(build(template).simulate(params, seed=0, n=len(template)))
+    return model, params, METHODS
+
+
+def items():
+    rng = np.random.default_rng(0)
+    params = np.r_[rng.normal(0, 0.2, 8), rng.normal(0, 0.25, 28)]
+    return _observed(lambda x: us.PairwiseIsing(x, coding="pm1"), np.zeros((1000, 8)), params)
+
+
+def lattices(count, side, params):
+    return _observed(us.Ising, np.zeros((count, side, side)), params)
+
+
+def graph():
+    start = nx.gnm_random_graph(64, 128, seed=0)
+    nx.set_node_attributes(start, {node: node % 2 for node in start}, "group")
+    formula = "edges + nodematch('group') + gwesp(0.5, fixed=TRUE)"
+    return _observed(lambda graphs: us.ERGM(graphs[0], formula), [start], [-4.05, 0.8, 0.8])
+
+
+BEDS = {
+    "items": items,
+    "lattice": lambda: lattices(1, 32, [0.05, 0.6]),
+    "graph": graph,
+    "ten lattices": lambda: lattices(10, 8, [0.05, 0.6]),
+    "near-critical": lambda: lattices(1, 32, [0.0, 0.8]),
+}

@@ -1,6 +1,6 @@
 """Estimation for exponential families whose normalising constant cannot be computed."""
 
-from unnormstat import datasets, perturbations
+from unnormstat import datasets, perturbations, terms
 from unnormstat.core.errors import (
     BoundaryWarning,
     DataError,
@@ -17,6 +17,7 @@ from unnormstat.io.items import read_table
 from unnormstat.io.lattices import read_lattice
 from unnormstat.io.networks import read_network
 from unnormstat.ising.field import Ising
+from unnormstat.ising.groups import compare_groups
 from unnormstat.ising.pairwise import PairwiseIsing
 from unnormstat.results.results import Results, load
 
@@ -34,6 +35,7 @@ __all__ = [
     "NoEstimateError",
     "PairwiseIsing",
     "Results",
+    "compare_groups",
     "datasets",
     "load",
     "perturbations",
@@ -41,4 +43,5 @@ __all__ = [
     "read_lattice",
     "read_network",
     "read_table",
+    "terms",
 ]

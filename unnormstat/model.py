@@ -1,13 +1,16 @@
 """The base of every model: ``fit`` finds an estimator and wraps what it returns."""
 
 import copy
+import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from contextlib import closing
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from numba.core.serialize import dumps
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from unnormstat.core.arrays import Array, Seed
@@ -30,7 +33,7 @@ from unnormstat.core.random import Streams
 from unnormstat.core.runner import Runner
 from unnormstat.estimators.registry import METHODS, choose_method, refusal
 from unnormstat.inference.covariance import check_cov_type
-from unnormstat.inference.existence import fix_extremes
+from unnormstat.inference.existence import fix_extremes, with_decays_in_range
 from unnormstat.inference.partition import LogPartition, log_likelihood, log_partition
 from unnormstat.results.comparison import Comparison, run_comparison
 from unnormstat.results.posterior import Posterior, run_posterior
@@ -56,6 +59,18 @@ class Model(ABC):
 
     def __init__(self, family: Family, parameters: Parameters) -> None:
         self._family, self._parameters = family, parameters
+
+    def __getstate__(self) -> bytes:
+        # Terms and users' statistics are closures, which only cloudpickle (here numba's) can store.
+        return dumps(vars(self))
+
+    def __setstate__(self, state: bytes) -> None:
+        vars(self).update(pickle.loads(state))
+
+    def __copy__(self) -> Self:
+        model = object.__new__(type(self))
+        vars(model).update(vars(self))
+        return model
 
     @property
     @abstractmethod
@@ -277,7 +292,7 @@ class Model(ABC):
             start = np.where(np.isfinite(start), start, parameters.values)[parameters.free]
         problem = Problem(self._family, parameters, streams, runner, start, mc_tol, cov_type, ridge)
         try:
-            estimate = METHODS[chosen].fit(problem, **options)
+            estimate = with_decays_in_range(problem, partial(METHODS[chosen].fit, **options))
         except OutOfTime:
             estimate = _last_iterate(problem, f"The fit ran out of time ({max_time=:g} s).")
         except KeyboardInterrupt as interrupt:
@@ -386,6 +401,8 @@ class Model(ABC):
         values = np.array(params, dtype=float, ndmin=1)
         if values.shape != (len(names),) or np.isnan(values).any():
             raise ValueError(f"{option} needs a number for each of {quoted(names)}.")
+        if (is_bad := self._parameters.is_decay & ~((values >= 0) & np.isfinite(values))).any():
+            raise ValueError(f"{quoted(np.array(names)[is_bad])} must be finite and at least 0.")
         return values
 
 

@@ -1,5 +1,7 @@
 """Whether a finite, unique estimate exists, and which terms are to blame if not."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from unnormstat.core.arrays import Array
@@ -7,6 +9,7 @@ from unnormstat.core.errors import BoundaryWarning, NoEstimateError, listing, wa
 from unnormstat.core.family import Family
 from unnormstat.core.linalg import Cholesky, Singular
 from unnormstat.core.parameters import Parameters
+from unnormstat.core.problem import Estimate, Problem
 
 
 class FlatDirection(NoEstimateError):
@@ -48,6 +51,25 @@ def fix_extremes(family: Family, parameters: Parameters, ridge: float) -> Parame
             BoundaryWarning,
         )
     return fixed
+
+
+def with_decays_in_range(problem: Problem, fit: Callable[[Problem], Estimate]) -> Estimate:
+    """Fit; while an estimated decay comes out negative, hold it at 0 and fit again."""
+    held: list[str] = []
+    while True:
+        estimate, parameters = fit(problem), problem.parameters
+        values = parameters.full(estimate.theta)
+        is_below = parameters.is_decay & (values < 0)
+        if not (is_below.any() and estimate.converged):
+            break
+        held += list(np.array(parameters.names)[is_below])
+        problem.parameters, problem.start = parameters.fixing(is_below, np.zeros(len(values))), None
+    if held:
+        estimate.cautions.append(
+            f"{listing(held)} would be negative, so it is held at its bound of 0, with no standard "
+            "error. The other errors take it as known."
+        )
+    return estimate
 
 
 def factor(information: Array, parameters: Parameters) -> Cholesky:

@@ -51,20 +51,33 @@ def count_pairs(sizes: Array, first: Array, second: Array, is_directed: bool) ->
     return np.where(first == second, within, sizes[first] * sizes[second])
 
 
+def _check_size(network: Network, block_of: Array, is_second: Array, width: int) -> None:
+    """Refuse a table that is too large, from the network and mode of each class."""
+    in_all, in_second = np.bincount(block_of), np.bincount(block_of, is_second)
+    if network.n_first:
+        n_kinds = (in_all - in_second) @ in_second
+    else:
+        n_kinds = in_all @ in_all / (1 if network.is_directed else 2)
+    if n_kinds * (width + 8) + len(block_of) ** 2 / 2 > MAX_TABLE_CELLS:
+        raise DataError(
+            f"The formula tells {len(block_of):,} classes of nodes apart, which makes too large "
+            "a table of dyads. Round or group the continuous attributes."
+        )
+
+
 class Dyads:
-    def __init__(self, network: Network, blocks: Sequence[Dyadic]) -> None:
+    def __init__(
+        self, network: Network, blocks: Sequence[Dyadic], fixing: Sequence[Dyadic] = ()
+    ) -> None:
+        """Dyads are fixed wherever one of ``fixing`` has a value other than zero."""
         self.n, self.is_directed = network.n, network.is_directed
-        attributes = [x for block in blocks for x in block.attributes]
+        attributes = [x for block in (*blocks, *fixing) for x in block.attributes]
         node_class = classes_of([network.block, network.is_second, *attributes], self.n)
         sizes, width = np.bincount(node_class), sum(len(block.names) for block in blocks)
-        if len(sizes) ** 2 * (width + 8) > MAX_TABLE_CELLS * (1 if self.is_directed else 2):
-            raise DataError(
-                f"The formula tells {len(sizes):,} classes of nodes apart, which makes too large "
-                "a table of dyads. Round or group the continuous attributes."
-            )
         members = np.argsort(node_class, kind="stable")
         starts = np.cumsum(sizes) - sizes
         block_of, is_second = network.block[members[starts]], network.is_second[members[starts]]
+        _check_size(network, block_of, is_second, width)
         is_possible = block_of[:, None] == block_of
         np.fill_diagonal(is_possible, sizes > 1)
         if network.n_first:
@@ -82,6 +95,8 @@ class Dyads:
             values[:, own] = np.reshape(block.values(tails, heads), (len(first), -1))
         spans = np.column_stack([starts[first], sizes[first], starts[second], sizes[second]])
         is_free = np.ones(len(first), bool)
+        for rule in fixing:
+            is_free &= ~np.reshape(rule.values(tails, heads), (len(first), -1)).any(axis=1)
         self.kinds = Kinds(node_class, of_classes, members, spans.astype(np.int32), is_free, values)
         #: The number of free dyads of each kind.
         self.counts = count_pairs(sizes, first, second, self.is_directed) * is_free

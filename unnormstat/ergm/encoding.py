@@ -21,7 +21,8 @@ def encode(network: Network, data: Any) -> tuple[Array, Array]:
         strict=True,
     )
     network.check_modes(network.joined(ties), "A tie")
-    return network.joined(ties), network.joined(unobserved)
+    hidden = network.joined(unobserved)
+    return np.setdiff1d(network.joined(ties), hidden), hidden
 
 
 def _from_graph(network: Network, block: int, graph: Any) -> tuple[Array, Array]:

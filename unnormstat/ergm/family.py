@@ -1,6 +1,6 @@
 """An ERGM as an exponential family. A state is the sorted site numbers of its ties."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -8,8 +8,20 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import RunawayError
-from unnormstat.core.family import Chain, States
+from unnormstat.core.family import Chain, States, Unsupported
+from unnormstat.ergm.counting import CERTAIN
 from unnormstat.ergm.dyads import Dyads
+from unnormstat.ergm.moves import (
+    CHAIN,
+    HANDOVER,
+    PIVOT,
+    STAR,
+    TOGGLE,
+    Space,
+    new_walk,
+    shares_of,
+    take_walk,
+)
 from unnormstat.ergm.sampler import metropolis_hastings, odds_at
 from unnormstat.ergm.sites import nodes_of
 from unnormstat.ergm.strata import stratify
@@ -21,6 +33,8 @@ from unnormstat.sampling.binary import NO_SITES, SWEEPS, BinaryFamily, starts_of
 
 # With fewer dyads than this, listing them all is quicker than stratifying.
 _FEW_DYADS = 5000
+_ALL_BUT_FORBIDDEN = -5.0
+_ACROSS_GAPS = shares_of({TOGGLE: 0.6, PIVOT: 0.05, STAR: 0.25, HANDOVER: 0.05, CHAIN: 0.05})
 
 
 class GraphFamily(BinaryFamily):
@@ -30,9 +44,16 @@ class GraphFamily(BinaryFamily):
     )
 
     def __init__(
-        self, blocks: Sequence[Block], dyads: Dyads, data: States, hidden: dict[int, Array]
+        self,
+        space: Space,
+        blocks: Sequence[Block],
+        dyads: Dyads,
+        data: States,
+        hidden: dict[int, Array],
     ) -> None:
-        self.blocks, self.dyads, self.hidden = blocks, dyads, hidden
+        self.space, self.blocks, self.dyads, self.hidden = space, blocks, dyads, hidden
+        #: Moves to mix in whatever the parameters, by their shares.
+        self.extra_shares: Array | None = None
         self.data = [np.setdiff1d(ties, hidden.get(k, NO_SITES)) for k, ties in enumerate(data)]
         self.dependents = [block for block in blocks if isinstance(block, Dependent)]
         widths = [len(block.names) for block in blocks]
@@ -43,7 +64,7 @@ class GraphFamily(BinaryFamily):
         self._odds: tuple[bytes, Odds] | None = None
 
     def with_data(self, data: States, hidden: dict[int, Array]) -> "GraphFamily":
-        return GraphFamily(self.blocks, self.dyads, data, hidden)
+        return type(self)(self.space, self.blocks, self.dyads, data, hidden)
 
     def __getstate__(self) -> dict[str, Any]:
         # The addresses of compiled terms mean nothing in another process.
@@ -72,6 +93,18 @@ class GraphFamily(BinaryFamily):
     def all_sites(self) -> Array:
         return self.dyads.free_sites
 
+    def from_vectors(self, vectors: Array) -> States:
+        sites, fixed = self.all_sites(), self.data[0][~self.dyads.are_free(self.data[0])]
+        return [np.union1d(sites[vector == 1], fixed) for vector in vectors]
+
+    def sample_space(self) -> Hashable:
+        kinds, space = self.dyads.kinds, self.space
+        # How many free dyads each node is in does not depend on the formula, as classes do.
+        is_free = (kinds.of_classes >= 0) & kinds.is_free[kinds.of_classes]
+        sizes = np.bincount(kinds.node_class)
+        free = [(x @ sizes - x.diagonal())[kinds.node_class] for x in (is_free, is_free.T)]
+        return space.keeps_count, np.concatenate([space.lower, space.upper, *free]).tobytes()
+
     def on_sites(self, states: States) -> tuple[Array, Array]:
         return np.concatenate(list(states)), starts_of(states)
 
@@ -93,7 +126,8 @@ class GraphFamily(BinaryFamily):
     ) -> GraphSystem:
         dyads, odds = self.dyads, self._odds
         if odds is None or odds[0] != eta.tobytes():
-            odds = eta.tobytes(), odds_at(dyads, eta[~self.dependent], eta[self.dependent])
+            by_kind = dyads.kinds.values @ eta[~self.dependent]
+            odds = eta.tobytes(), odds_at(dyads, by_kind, eta[self.dependent], self._shift(by_kind))
             self._odds = odds
         most_partners, most_ties = room or self._usual_room
         ties = no_ties(
@@ -102,6 +136,24 @@ class GraphFamily(BinaryFamily):
         change = np.zeros(len(self._columns[1]))
         model = dyads.kinds, dyads.uniform_choice, self._terms, odds[1], *self._columns
         return GraphSystem(self._empty.copy(), free, ties, *model, change)
+
+    def _shift(self, by_kind: Array) -> float:
+        """What the sample space adds to all the log-odds, as far as proposals should know."""
+        return 0.0
+
+    def is_spanned_by_toggles(self, eta: Array) -> bool:
+        """Whether every toggle of a free dyad is sure to have a chance, given its kind's odds."""
+        return not (np.abs(eta[self.dependent]) > CERTAIN).any()
+
+    def move_shares(self, eta: Array) -> Array | None:
+        """The mixture of ``moves`` to sample with, or None where single toggles will do.
+
+        They will not where a count is all but forbidden. With −inf on degree(3), say, no toggle
+        could take a node from two ties to four.
+        """
+        if not (eta[self.dependent] < _ALL_BUT_FORBIDDEN).any():
+            return self.extra_shares
+        return _ACROSS_GAPS if self.extra_shares is None else _ACROSS_GAPS + self.extra_shares
 
     def loaded_system(
         self, eta: Array, state: Array, free: Array, room: tuple[int, int] | None = None
@@ -128,11 +180,28 @@ class GraphFamily(BinaryFamily):
         sites: Array | None = None,
         guarded: bool = False,
     ) -> Chain:
-        if sites is None and sampler != "gibbs":
-            return GraphChain(self, eta, state, stream, None, NO_SITES, guarded)
-        sweeps = SWEEPS["gibbs" if sampler == "auto" else sampler]
-        free = self.all_sites() if sites is None else sites
+        shares, sweeps = self.move_shares(eta), SWEEPS["gibbs" if sampler == "auto" else sampler]
+        if sampler == "gibbs":
+            if not self.is_spanned_by_toggles(eta):
+                raise Unsupported(
+                    "sampler='gibbs' changes one dyad at a time, which may not reach every network "
+                    "under these constraints or infinite coefficients. Use sampler='auto'."
+                )
+            sites = self.all_sites() if sites is None else sites
+        elif shares is not None:
+            walk = new_walk(self.space, shares, len(eta))
+            steps = self.sweep_size if sites is None else 2 * len(sites)
+
+            def sweeps(system: GraphSystem, stream: Array, out: Array, thin: int) -> None:
+                take_walk(system, walk, stream, out, thin * steps)
+
+        elif sites is None:
+            sweeps = self._sparse_sweeps
+        free = NO_SITES if sites is None else sites
         return GraphChain(self, eta, state, stream, sweeps, free, guarded)
+
+    def _sparse_sweeps(self, system: GraphSystem, stream: Array, out: Array, thin: int) -> None:
+        metropolis_hastings(system, stream, out, thin * self.sweep_size)
 
     def strata(self, state: Array, hidden: Array) -> tuple[Array, Array]:
         reaches = [block.reach for block in self.dependents]
@@ -155,6 +224,12 @@ class GraphFamily(BinaryFamily):
             is_count = [block.is_count for block in self.dependents for _ in block.names]
             is_zero = np.abs(self.observed[0, self.dependent]) < 1e-9
             signs[self.dependent] = np.where(is_zero & np.array(is_count, bool), -1.0, 0.0)
+            if dyads.kinds.is_free.all() and not (ties.any() and non_ties.any()):
+                # What an empty or complete graph has of a count, and no toggle adds to, is all.
+                changes, values = self.changes(self.data, [self.strata(self.data[0], NO_SITES)[0]])
+                gains = (changes * (1 - 2 * values[:, None]))[:, self.dependent]
+                is_highest = ~is_zero & np.array(is_count, bool) & (gains < 1e-9).all(axis=0)
+                signs[self.dependent] += is_highest
         return signs
 
 
@@ -163,7 +238,7 @@ def _more_room(system: GraphSystem) -> tuple[int, int]:
 
 
 class GraphChain(Chain):
-    """Runs the sparse sampler, or a scan by ``sweeps``, and makes more room when it runs out."""
+    """Runs ``sweeps``, and makes more room when it runs out."""
 
     def __init__(
         self,
@@ -171,7 +246,7 @@ class GraphChain(Chain):
         eta: Array,
         state: Array,
         stream: Array,
-        sweeps: Callable[..., None] | None,
+        sweeps: Callable[..., None],
         free: Array,
         guarded: bool,
     ) -> None:
@@ -185,10 +260,7 @@ class GraphChain(Chain):
         while True:
             ties = self.system.ties
             before, stream = ties.sites[: ties.status[COUNT]].copy(), self.stream.copy()
-            if self.sweeps is None:
-                metropolis_hastings(self.system, stream, out, thin * self.family.sweep_size)
-            else:
-                self.sweeps(self.system, stream, out, thin)
+            self.sweeps(self.system, stream, out, thin)
             if ties.status[COUNT] >= self._most_ties:
                 raise RunawayError(
                     f"A chain ran away to dense networks: {ties.status[COUNT]:,} ties and rising, "

@@ -1,21 +1,32 @@
 """The ``ERGM`` model."""
 
+import copy
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 
-from unnormstat.core.arrays import Array
+from unnormstat.core.arrays import Array, Seed
+from unnormstat.core.errors import DataError, NoEstimateError, listing, quoted
 from unnormstat.core.family import States
+from unnormstat.ergm.constrained import ConstrainedFamily, family_on
+from unnormstat.ergm.constraints import check_degrees, read_constraints
 from unnormstat.ergm.dyads import Dyads
 from unnormstat.ergm.encoding import encode
 from unnormstat.ergm.family import GraphFamily
+from unnormstat.ergm.features import features
 from unnormstat.ergm.formula import bind_formula, parameters_of
 from unnormstat.ergm.network import Network
+from unnormstat.ergm.prediction import tie_probabilities
+from unnormstat.ergm.results import ERGMResults
 from unnormstat.ergm.sites import nodes_of
 from unnormstat.ergm.terms.base import Dyadic
+from unnormstat.inference.partition import LogPartition
 from unnormstat.model import Model
+from unnormstat.sampling.binary import NO_SITES
 
 
 class ERGM(Model):
@@ -23,83 +34,220 @@ class ERGM(Model):
 
     Parameters
     ----------
-    network : networkx.Graph or networkx.DiGraph
-        The observed network. Terms read its node attributes.
+    network : networkx.Graph, networkx.DiGraph or igraph.Graph, or a list of them
+        The observed network. Terms read its node attributes. The networks of a list are
+        independent and share θ.
     formula : str
         Terms as statnet writes them, such as ``"edges + gwesp(0.25, fixed=TRUE)"``.
+    constraints : str, optional
+        Any of ``bd``, ``edges``, ``degrees``, ``odegrees``, ``idegrees``, ``blocks`` and
+        ``blockdiag``, joined by ``+``, such as ``"bd(maxout=4)"``.
     offset_coef : sequence of float, optional
         The fixed coefficients of the ``offset()`` terms, in order. ``-inf`` forbids ties.
     covariates : mapping, optional
-        For each name used in ``edgecov``, a graph or a DataFrame labelled by node.
+        For each name used in ``edgecov``, a graph or a DataFrame labelled by node. For a list
+        of networks, a list of those, or one that they share.
     missing_dyads : iterable of pairs, optional
-        Pairs of nodes whose tie was not observed, whatever the network holds there.
+        Pairs of nodes whose tie was not observed, whatever the network holds there. For a list
+        of networks, a list with the pairs of each.
+    bipartite : str, optional
+        The node attribute that gives the mode of a two-mode network. The lower value is mode 1.
     """
 
     _family: GraphFamily
+    _results_type = ERGMResults
 
     def __init__(
         self,
         network: nx.Graph | Sequence[nx.Graph],
-        formula: str,
+        formula: Any,
         *,
+        constraints: str | None = None,
         offset_coef: Any = None,
         covariates: Mapping[str, Any] | None = None,
         missing_dyads: Iterable[Any] | None = None,
         bipartite: str | None = None,
     ) -> None:
-        self._network, self._formula = Network(network, covariates, bipartite), formula
-        pieces = bind_formula(formula, self._network)
+        self._network = nodes = Network(network, covariates, bipartite, missing_dyads)
+        self._formula, self._constraints = formula, constraints
+        pieces = bind_formula(formula, nodes)
         blocks = [piece.block for piece in pieces]
         self._names = [name for piece in pieces for name in piece.labelled(piece.block.names)]
-        dyads = Dyads(self._network, [block for block in blocks if isinstance(block, Dyadic)])
-        unobserved = self._network.unobserved
-        if missing_dyads is not None:
-            listed = self._network.checked_sites(missing_dyads, "missing_dyads")
-            unobserved = np.union1d(unobserved, listed)
-        hidden = {0: unobserved} if len(unobserved) else {}
-        family = GraphFamily(blocks, dyads, [self._network.ties], hidden)
+        space, fixing = read_constraints(constraints, nodes)
+        dyads = Dyads(nodes, [block for block in blocks if isinstance(block, Dyadic)], fixing)
+        unobserved = nodes.unobserved[dyads.are_free(nodes.unobserved)]
+        if len(unobserved) < len(nodes.unobserved):
+            nodes.notes.append("Unobserved dyads that a constraint fixes were taken as non-ties.")
+        if len(unobserved) == dyads.counts.sum():
+            raise DataError("Every dyad is fixed by the constraints or unobserved.")
+        family = family_on(space, blocks, dyads, [nodes.ties], _as_hidden(unobserved))
         super().__init__(family, parameters_of(pieces, offset_coef, family.units))
+        self._check_infinite_offsets()
+
+    @property
+    def _offsets(self) -> Array:
+        """For each statistic, its fixed coefficient if it has one, and otherwise zero."""
+        parameters, offsets = self._parameters, np.zeros(len(self._names))
+        is_offset = ~parameters.free & (parameters.statistic >= 0)
+        offsets[parameters.statistic[is_offset]] = parameters.values[is_offset]
+        return offsets
+
+    def _check_infinite_offsets(self) -> None:
+        """Refuse data that such an offset gives no chance at all."""
+        family, offsets = self._family, self._offsets
+        kinds, ties = family.dyads.kinds, family.data[0]
+        for column in np.flatnonzero(np.isinf(offsets)):
+            name, sign = self._names[column], np.sign(offsets[column])
+            if family.dependent[column]:
+                if sign < 0 and not family.hidden and (value := family.observed[0, column]) > 1e-9:
+                    raise DataError(
+                        f"A coefficient of -inf forbids any {name}, but the network has {value:g}."
+                    )
+                continue
+            pulls = sign * kinds.values[:, np.count_nonzero(~family.dependent[:column])]
+            if len(
+                forbidden := ties[
+                    family.dyads.are_free(ties) & (pulls[family.dyads.kind_of(ties)] < 0)
+                ]
+            ):
+                raise DataError(
+                    f"The infinite coefficient of {name} forbids {len(forbidden)} observed ties, "
+                    f"such as {quoted(self._network.pairs(forbidden), 3)}. Remove them, or hold "
+                    "them fixed with the blocks constraint."
+                )
+            if absent := (self._observed_counts - family.dyads.tally(ties))[pulls > 0].sum():
+                raise DataError(
+                    f"The infinite coefficient of {name} requires {absent} ties that are absent."
+                )
 
     @property
     def _statistic_names(self) -> list[str]:
         return self._names
 
     @property
+    def _observed_counts(self) -> Array:
+        """The number of observed free dyads of each kind."""
+        dyads = self._family.dyads
+        return dyads.counts - dyads.tally(self._family.hidden.get(0, NO_SITES))
+
+    @property
     def _nobs(self) -> int:
-        return self._family.n_sites - sum(map(len, self._family.hidden.values()))
+        is_infinite = np.isinf(self._offsets[~self._family.dependent])
+        is_settled = self._family.dyads.kinds.values[:, is_infinite].any(axis=1)
+        return int(self._observed_counts[~is_settled].sum())
+
+    def _check_method(self, method: str, options: Mapping[str, Any]) -> str:
+        chosen, family = super()._check_method(method, options), self._family
+        if isinstance(family, ConstrainedFamily) and family.has_fixed_count:
+            # A count that is zero throughout is at its extreme, and is dealt with as such.
+            varies = ~family.never_varying | (family.dependent & (family.observed[0] == 0))
+            if (is_held := self._parameters.free & ~self._parameters.touching(varies)).any():
+                raise NoEstimateError(
+                    f"The constraints ({self._constraints}) hold "
+                    f"{listing(np.array(self.param_names)[is_held])} constant, so there is nothing "
+                    "to estimate for it. Remove it from the formula."
+                )
+        return chosen
 
     def _encode(self, data: Any) -> tuple[States, dict[int, Array]]:
         ties, unobserved = encode(self._network, data)
-        return [ties], {0: unobserved} if len(unobserved) else {}
+        return [ties], _as_hidden(unobserved[self._family.dyads.are_free(unobserved)])
 
-    def _decode(self, states: States) -> list[nx.Graph]:
+    def _allowed(self, data: Any) -> tuple[States, dict[int, Array]]:
+        """``_encode``, for data that have to meet the constraints."""
+        (ties, unobserved), family = encode(self._network, data), self._family
+        space, is_free, observed = family.space, family.dyads.are_free, family.data[0]
+        # Whatever a constraint fixes is known, even if it was left open.
+        ties = np.union1d(ties, np.intersect1d(unobserved[~is_free(unobserved)], observed))
+        unobserved = unobserved[is_free(unobserved)]
+        if len(changed := np.setxor1d(ties[~is_free(ties)], observed[~is_free(observed)])):
+            pairs = quoted(self._network.pairs(changed), 3)
+            raise DataError(f"The constraints fix these dyads at their other value: {pairs}.")
+        if len(unobserved) and isinstance(family, ConstrainedFamily) and family.has_fixed_count:
+            raise DataError(
+                f"With the constraints {self._constraints!r}, no dyad can be left as NaN."
+            )
+        check_degrees(self._network, ties, space.lower, space.upper)
+        if space.keeps_count and not np.array_equal(
+            *(np.sort(space.block[nodes_of(x)[0]]) for x in (ties, observed))
+        ):
+            raise DataError("The edges constraint needs as many ties as the model's network has.")
+        return [ties], _as_hidden(unobserved)
+
+    def _conditioning(self, given: Any) -> tuple[States, list[Array]]:
+        starts, sites = super()._conditioning(given)
+        return [self._allowed(given)[0][0]] * len(starts), sites
+
+    def _decode(self, states: States) -> list[Any]:
         return [self._network.graph(state) for state in states]
+
+    def _features(self, states: States) -> dict[str, pd.DataFrame]:
+        return features(self._network, states[0])
+
+    def _predict(self, params: Array, data: Any, seed: Seed) -> Any:
+        family = self._family if data is None else self._family.with_data(*self._allowed(data))
+        return tie_probabilities(self._network, family, self._natural(params), seed)
+
+    def _countable(self, params: Any) -> tuple["ERGM", Array]:
+        """This model at ``params``, in a form that has a reference with a known log Z."""
+        family, old, values = self._family, self._parameters, self._aligned(params, "params")
+        if not isinstance(family, ConstrainedFamily) or family.is_countable:
+            return self, values
+        model = copy.copy(self)
+        model._family = family.relaxed()
+        model._parameters = replace(
+            old,
+            names=[*old.names, "excess"],
+            values=np.r_[old.values, -np.inf],
+            free=np.r_[old.free, False],
+            penalized=np.r_[old.penalized, False],
+            units=np.r_[old.units, 1.0],
+        )
+        return model, np.r_[values, -np.inf]
+
+    def log_partition(self, params: Any, *, tol: float = 0.1, seed: Seed = None) -> LogPartition:
+        """log Z, over the networks that meet the constraints: its ``value`` and ``mcse``."""
+        return Model.log_partition(*self._countable(params), tol=tol, seed=seed)
+
+    def _log_likelihood(self, params: Any, seed: Seed) -> LogPartition:
+        return Model._log_likelihood(*self._countable(params), seed)
 
     def _describe(self) -> dict[str, Any]:
         network, ties = self._network, self._family.data[0]
-        facts = {
-            "Network": "directed" if network.is_directed else "undirected",
-            "Nodes": network.n,
+        kind = (
+            "directed" if network.is_directed else "two-mode" if network.n_first else "undirected"
+        )
+        facts: dict[str, Any] = (
+            {"Networks": f"{len(network.numbers)} {kind}"} if network.is_list else {"Network": kind}
+        )
+        modes = f"{network.n_first} + {network.n - network.n_first}"
+        facts |= {
+            "Nodes": modes if network.n_first else network.n,
             "Ties": len(ties),
             "Isolates": network.n - len(np.unique(nodes_of(ties))),
             "Dyads": self._nobs,
         }
         if self._family.hidden:
-            facts["Unobserved dyads"] = self._family.n_sites - self._nobs
+            facts["Unobserved dyads"] = len(self._family.hidden[0])
         return facts
 
     def _arguments(self) -> dict[str, Any]:
         network, family, parameters = self._network, self._family, self._parameters
+        unobserved = network.pairs_by_network(family.hidden.get(0, NO_SITES))
         return {
             "network": network.graph(family.data[0]),
             "formula": self._formula,
+            "constraints": self._constraints,
             "offset_coef": parameters.values[~parameters.free].tolist(),
             "covariates": network.given_covariates,
-            "missing_dyads": network.as_given(network.pairs_by_network(family.hidden[0]))
-            if family.hidden
-            else None,
+            "missing_dyads": network.as_given(unobserved) if family.hidden else None,
             "bipartite": network.bipartite,
         }
 
     def _notes(self) -> list[str]:
-        return list(dict.fromkeys(self._network.notes))
+        constraints = [] if self._constraints is None else [f"Constraints: {self._constraints}."]
+        return [*constraints, *dict.fromkeys(self._network.notes)]
+
+
+def _as_hidden(unobserved: Array) -> dict[int, Array]:
+    return {0: unobserved} if len(unobserved) else {}

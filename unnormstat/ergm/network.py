@@ -36,7 +36,11 @@ class Network:
     """The nodes of a network, numbered 0 to n − 1, and all that terms may know about them."""
 
     def __init__(
-        self, given: Any, covariates: Mapping[str, Any] | None = None, bipartite: str | None = None
+        self,
+        given: Any,
+        covariates: Mapping[str, Any] | None = None,
+        bipartite: str | None = None,
+        missing_dyads: Any = None,
     ) -> None:
         self.is_list = isinstance(given, list | tuple)
         graphs = [checked_graph(graph) for graph in (given if self.is_list else [given])]
@@ -64,9 +68,12 @@ class Network:
         self.numbers: list[dict[Hashable, int]] = [dict.fromkeys(graph, 0) for graph in graphs]
         for number, (k, node) in enumerate(nodes):
             self.numbers[k][node] = number
-        self.ties = self.joined(self.sites(graph.edges(), k) for k, graph in enumerate(graphs))
-        #: The dyads that the graphs themselves mark as unobserved.
         self.unobserved = self.joined(self.marked_missing(g, k) for k, g in enumerate(graphs))
+        if missing_dyads is not None:
+            listed = self.checked_sites(missing_dyads, "missing_dyads")
+            self.unobserved = np.union1d(self.unobserved, listed)
+        stored = self.joined(self.sites(graph.edges(), k) for k, graph in enumerate(graphs))
+        self.ties = np.setdiff1d(stored, self.unobserved)
 
         if not isinstance(covariates, Mapping | None):
             raise DataError("covariates must map each name in the formula to a graph or matrix.")
@@ -150,7 +157,7 @@ class Network:
         return sites
 
     def marked_missing(self, graph: nx.Graph, block: int) -> Array:
-        """The pairs in ``graph.graph["missing_dyads"]``, where ``read_adjacency`` puts NaN cells."""
+        """The pairs in ``graph.graph["missing_dyads"]``: the NaN cells of ``read_adjacency``."""
         pairs = [p for p in graph.graph.get("missing_dyads", ()) if all(x in graph for x in p)]
         if self.n_first:
             mode = dict(

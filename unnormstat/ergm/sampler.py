@@ -29,10 +29,10 @@ _TRIAD_SHARE = 0.4
 _RETURN_SHARE = 0.1
 
 
-def odds_at(dyads: Dyads, dyadic_eta: Array, dependent_eta: Array) -> Odds:
-    by_kind = dyads.kinds.values @ dyadic_eta
+def odds_at(dyads: Dyads, by_kind: Array, dependent_eta: Array, shift: float = 0.0) -> Odds:
+    """New ties are proposed as if ``shift`` were added to all the log-odds."""
     # The floor keeps a tie proposable where only the dependent terms make it likely.
-    chances = np.maximum(expit(by_kind), 1e-12)
+    chances = np.maximum(expit(by_kind + shift), 1e-12)
     weights = dyads.counts * chances
     gain = by_kind - np.log(chances / weights.sum())
     return Odds(dependent_eta, by_kind, alias_table(weights), gain)
@@ -56,31 +56,36 @@ def _triad_dyad(ties: Ties, start: int, centre: int, stream: Array) -> tuple[int
 
 
 @inlined
-def _step(system: GraphSystem, stream: Array) -> None:
+def propose(system: GraphSystem, stream: Array) -> tuple[int, int, int, bool, bool]:
+    """A dyad, its kind (-1 to stay put), whether it is a tie, and whether the move is local."""
     ties, net = system.ties, system.ties.net
     count, move = ties.status[COUNT], uniform(stream)
     local_share = _TRIAD_SHARE + (_RETURN_SHARE if net.inward else 0.0)
     is_local = move < local_share
     if move >= (1.0 + local_share) / 2:
         tail, head, kind = draw_dyad(system.kinds, system.odds.proposal, stream)
-        if has_tie(net, tail, head):
-            return
-        is_tie = False
-    elif count == 0:
-        return
-    else:
-        end = below(stream, 2 * count)
-        tail, head = nodes_of(ties.sites[np.uint64(end >> 1)])
-        if move < _TRIAD_SHARE:
-            start, centre = (tail, head) if end & 1 else (head, tail)
-            tail, head = _triad_dyad(ties, start, centre, stream)
-        elif is_local:
-            tail, head = head, tail
-        kind = kind_at(system.kinds, tail, head)
-        if tail == head or kind < 0 or not system.kinds.is_free[np.uint64(kind)]:
-            return
-        is_tie = has_tie(net, tail, head)
+        return tail, head, -1 if has_tie(net, tail, head) else kind, False, False
+    if count == 0:
+        return 0, 0, -1, False, False
+    end = below(stream, 2 * count)
+    tail, head = nodes_of(ties.sites[np.uint64(end >> 1)])
+    if move < _TRIAD_SHARE:
+        start, centre = (tail, head) if end & 1 else (head, tail)
+        tail, head = _triad_dyad(ties, start, centre, stream)
+    elif is_local:
+        tail, head = head, tail
+    kind = kind_at(system.kinds, tail, head)
+    if tail == head or kind < 0 or not system.kinds.is_free[np.uint64(kind)]:
+        return 0, 0, -1, False, False
+    return tail, head, kind, has_tie(net, tail, head), is_local
 
+
+@inlined
+def _step(system: GraphSystem, stream: Array) -> None:
+    ties, net, count = system.ties, system.ties.net, system.ties.status[COUNT]
+    tail, head, kind, is_tie, is_local = propose(system, stream)
+    if kind < 0:
+        return
     tail, head = ordered(net, tail, head)
     place = hide(ties, tail, head) if is_tie else 0
     # The Metropolis–Hastings ratio for adding the tie, to a graph with this many others.

@@ -1,0 +1,136 @@
+"""The probability of each tie, given the other dyads that were observed."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from unnormstat.core.arrays import Array, Seed
+from unnormstat.core.errors import DataError, warn
+from unnormstat.core.jit import kernel
+from unnormstat.core.random import Streams
+from unnormstat.core.runner import Runner
+from unnormstat.ergm.constrained import ConstrainedFamily
+from unnormstat.ergm.constraints import row_degrees
+from unnormstat.ergm.family import GraphFamily
+from unnormstat.ergm.network import Network
+from unnormstat.ergm.sites import nodes_of
+from unnormstat.ergm.system import GraphSystem
+from unnormstat.sampling.binary import NO_SITES
+from unnormstat.sampling.chains import N_CHAINS, Chains
+from unnormstat.sampling.primitives import log_odds
+
+MAX_NODES = 10_000
+_MOST_DRAWS, _LEAST_DRAWS = 2000, 200
+_SITES_PER_CALL = 1_000_000
+
+
+def tie_probabilities(network: Network, family: GraphFamily, eta: Array, seed: Seed) -> Any:
+    """A labelled matrix for each network."""
+    if network.n > MAX_NODES:
+        raise DataError(
+            f"predict gives a value for every pair of nodes, and takes at most {MAX_NODES:,} "
+            "nodes. Use simulate() instead."
+        )
+    sites, state = family.all_sites(), family.data[0]
+    if isinstance(family, ConstrainedFamily) and family.has_fixed_count:
+        chances = _frequencies(sites, _draws(family, eta, seed))
+    elif family.hidden and (eta[family.dependent].any() or _is_bounded(family)):
+        chances = _over_completions(family, eta, seed)
+    else:
+        chances = expit(_conditional_log_odds(family, eta, state))
+    fixed = state[~family.dyads.are_free(state)]
+    return _labelled(network, np.r_[sites, fixed], np.r_[chances, np.ones(len(fixed))])
+
+
+def _is_bounded(family: GraphFamily) -> bool:
+    return isinstance(family, ConstrainedFamily)
+
+
+@kernel
+def _log_odds_at(system: GraphSystem, sites: Array, out: Array) -> None:
+    for k in range(len(sites)):
+        out[k] = log_odds(system, sites[k])
+
+
+def _conditional_log_odds(family: GraphFamily, eta: Array, state: Array) -> Array:
+    sites, system = family.all_sites(), family.loaded_system(eta, state, NO_SITES)
+    out = np.empty(len(sites))
+    for first in range(0, len(sites), _SITES_PER_CALL):
+        some = slice(first, first + _SITES_PER_CALL)
+        _log_odds_at(system, sites[some], out[some])
+    if _is_bounded(family):
+        n, is_directed, space = family.dyads.n, family.dyads.is_directed, family.space
+        (tails, heads), is_tie = nodes_of(sites), np.isin(sites, state)
+        degrees = row_degrees(state, n, is_directed)
+        for rows in (tails, heads + n * is_directed):
+            out[is_tie & (degrees == space.lower)[rows]] = np.inf
+            out[~is_tie & (degrees == space.upper)[rows]] = -np.inf
+    return out
+
+
+def _draws(family: GraphFamily, eta: Array, seed: Seed) -> Iterator[Array]:
+    """Networks from the model, with the observed dyads kept if any are unobserved."""
+    total = int(np.clip(5e7 / family.n_sites, _LEAST_DRAWS, _MOST_DRAWS))
+    sites = [family.hidden[0]] * N_CHAINS if family.hidden else None
+    with closing(Runner(progress=None)) as runner:
+        chains = Chains(family, Streams(seed), runner, sites=sites)
+        for states in chains.batches_of_states(eta, total, chains.settle(eta)):
+            yield from states
+
+
+def _frequencies(sites: Array, states: Iterator[Array]) -> Array:
+    counts, total = np.zeros(len(sites)), 0
+    for state in states:
+        counts[np.searchsorted(sites, state[np.isin(state, sites)])] += 1
+        total += 1
+    return counts / total
+
+
+def _over_completions(family: GraphFamily, eta: Array, seed: Seed) -> Array:
+    """Average over the unobserved dyads.
+
+    The completions are drawn given every observed dyad. To leave one out, use that the odds of
+    its other value are the mean, over those completions, of its conditional odds.
+    """
+    sites = family.all_sites()
+    is_hidden, signs = np.isin(sites, family.hidden[0]), 1 - 2 * np.isin(sites, family.data[0])
+    other_odds, chances, total = np.zeros(len(sites)), np.zeros(is_hidden.sum()), 0
+    for state in _draws(family, eta, seed):
+        conditional = _conditional_log_odds(family, eta, state)
+        other_odds += np.exp(np.minimum(signs * conditional, 300.0))
+        chances += expit(conditional[is_hidden])
+        total += 1
+    result = np.where(signs > 0, other_odds, total) / (other_odds + total)
+    if not family.is_spanned_by_toggles(eta):
+        # Some completions are possible only with the other value, and those are never drawn.
+        warn(
+            "With bounds on degree or an infinite coefficient of a dependent term, only the "
+            "unobserved dyads are predicted. The observed ones are NaN."
+        )
+        result[:] = np.nan
+    result[is_hidden] = chances / total
+    return result
+
+
+def _labelled(network: Network, sites: Array, values: Array) -> Any:
+    matrix = np.zeros((network.n, network.n))
+    np.fill_diagonal(matrix, np.nan)
+    tails, heads = nodes_of(sites)
+    matrix[tails, heads] = values
+    if not network.is_directed:
+        matrix[heads, tails] = values
+    tables = []
+    for numbers in network.numbers:
+        rows = columns = np.array(list(numbers.values()))
+        if network.n_first:
+            rows, columns = rows[rows < network.n_first], rows[rows >= network.n_first]
+        index, names = (
+            pd.Index([network.own_labels[k] for k in axis], tupleize_cols=False)
+            for axis in (rows, columns)
+        )
+        tables.append(pd.DataFrame(matrix[np.ix_(rows, columns)], index, names))
+    return network.as_given(tables)

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import NoEstimateError
-from unnormstat.core.family import Noise, States, Unsupported
+from unnormstat.core.family import States, Unsupported
 from unnormstat.core.objectives import Logistic, SumOverObservations
 from unnormstat.core.random import Streams
 from unnormstat.core.rows import Rows
@@ -59,9 +59,6 @@ class ConstrainedFamily(GraphFamily):
     def require_single_flips(self) -> None:
         raise Unsupported("its constraints do not let each dyad change on its own")
 
-    def simple_noise(self) -> Noise:
-        raise Unsupported("independent noise would break its constraints")
-
     def is_spanned_by_toggles(self, eta: Array) -> bool:
         return False
 
@@ -87,15 +84,15 @@ class ConstrainedFamily(GraphFamily):
         self, eta: Array, states: States, sweeps: float, count: int, stream: Array
     ) -> tuple[Array, Array]:
         steps = max(1, round(sweeps * self.sweep_size / 2))
-        out, summaries = self.new_summaries(len(states), count, 2), self.summarize(states)
+        out, summaries = self.new_summaries(len(states), 2 * count), self.summarize(states)
 
         def task(system: GraphSystem) -> None:
             walk, own = moves.new_walk(self.space, self.move_shares(eta), len(eta)), stream.copy()
             for state, summary, rows in zip(states, summaries, out, strict=True):
-                moves.restarted_walks(system, walk, state, summary, steps, own, rows)
+                moves.take_walk(system, walk, own, rows, steps, state, summary)
 
         self.run(eta, task)
-        return out[:, :, 0].reshape(-1, len(eta)), out[:, :, 1].reshape(-1, len(eta))
+        return out[:, ::2].reshape(-1, len(eta)), out[:, 1::2].reshape(-1, len(eta))
 
     def pilot_objective(self) -> SumOverObservations:
         """The pseudo-likelihood with the constraints ignored, which is good enough to start."""

@@ -193,7 +193,7 @@ class GraphFamily(BinaryFamily):
             steps = self.sweep_size if sites is None else 2 * len(sites)
 
             def sweeps(system: GraphSystem, stream: Array, out: Array, thin: int) -> None:
-                take_walk(system, walk, stream, out, thin * steps)
+                take_walk(system, walk, stream, out, thin * steps, NO_SITES, np.empty(0))
 
         elif sites is None:
             sweeps = self._sparse_sweeps

@@ -281,23 +281,16 @@ def _steps(system: GraphSystem, walk: Walk, steps: int, stream: Array) -> None:
 
 
 @kernel
-def take_walk(system: GraphSystem, walk: Walk, stream: Array, out: Array, steps: int) -> None:
+def take_walk(
+    system: GraphSystem, walk: Walk, stream: Array, out: Array, steps: int, on: Array, start: Array
+) -> None:
+    """Write the summary after every ``steps``.
+
+    If ``start`` is not empty, each pair of draws begins afresh from the ties ``on``, whose
+    summary it is. One kernel serves both ends because it is slow to compile.
+    """
     for draw in range(len(out)):
+        if len(start) and draw % 2 == 0:
+            restore(system, on, start)
         _steps(system, walk, steps, stream)
         copy_into(system.summary, out[draw])
-
-
-@kernel
-def restarted_walks(
-    system: GraphSystem,
-    walk: Walk,
-    on: Array,
-    summary: Array,
-    steps: int,
-    stream: Array,
-    out: Array,
-) -> None:
-    """``out[c]`` is walk c from one state, after ``steps`` and after as many again."""
-    for chain in range(len(out)):
-        restore(system, on, summary)
-        take_walk(system, walk, stream, out[chain], steps)

@@ -158,7 +158,7 @@ CASES = [
         f"graph-{name}",
         lambda name=name: named_space(name),
         params,
-        {"thin": 80 if name == "forbidden-degree" else 15},
+        {"thin": 30 if name == "forbidden-degree" else 15},
     )
     for name, (*_, params) in SPACES.items()
 ]

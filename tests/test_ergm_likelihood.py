@@ -166,7 +166,7 @@ def test_data_that_an_offset_forbids_are_refused():
         space(5, False, ["edges", f"offset({MATCH})"], KITE, offset_coef=[-np.inf])
     with pytest.raises(us.DataError, match="requires 2 ties"):
         space(5, False, ["edges", f"offset({MATCH})"], KITE, offset_coef=[np.inf])
-    with pytest.raises(us.DataError, match="forbids any offset.degree2., but the network has 3"):
+    with pytest.raises(us.DataError, match=r"any offset\(degree2\), but the network has 3"):
         space(5, False, ["edges", "offset(degree(2))"], KITE, offset_coef=[-np.inf])
 
 
@@ -184,3 +184,10 @@ def test_nodes_cross_a_forbidden_degree():
 def test_complete_and_empty_graphs_have_no_estimate(graph):
     with pytest.raises(us.NoEstimateError, match="Nothing is left to estimate"):
         us.ERGM(graph, "edges + triangle + degree(0) + gwesp(0.5, fixed=TRUE)").fit()
+
+
+def test_counts_the_cubic_graphs_on_ten_nodes():
+    # Sequence A002829 in the On-Line Encyclopedia of Integer Sequences.
+    got = us.ERGM(nx.petersen_graph(), "edges", constraints="degrees").log_partition([0], seed=1)
+    assert got.value == pytest.approx(np.log(11_180_820), abs=4 * got.mcse)
+    assert got.mcse < 0.1

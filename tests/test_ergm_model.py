@@ -44,7 +44,7 @@ def with_edge(graph, *edge, **data):
         (KARATE, {"bipartite": "club"}, "ties join nodes of the same mode"),
         (MONKS, {"bipartite": "group"}, "must be undirected"),
         (KARATE, {"constraints": "bd(maxout=16)"}, r"Node 33 has degree 17(.|\n)*\^\^\^"),
-        (MONKS, {"constraints": "bd(minin=1)"}, "in-degree 0, but may have at least 1"),
+        (MONKS, {"constraints": "bd(minin=2)"}, "in-degree 1, but may have at least 2"),
         (KARATE, {"constraints": "blockdiag('club')"}, "11 observed ties join different blocks"),
         (KARATE, {"constraints": "degrees", "missing_dyads": [(0, 1)]}, "are not known"),
     ],

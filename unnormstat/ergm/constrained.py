@@ -48,13 +48,13 @@ class ConstrainedFamily(GraphFamily):
         return [rows[is_first], rows[~is_first]] if space.is_two_mode else []
 
     @cached_property
-    def _is_pinned(self) -> Array:
+    def is_pinned(self) -> Array:
         return self.space.lower == self.space.upper
 
     @cached_property
     def has_fixed_count(self) -> bool:
-        pinned_sides = [self._is_pinned[rows].all() for rows in self.sides]
-        return bool(self.space.keeps_count or self._is_pinned.all() or any(pinned_sides))
+        pinned_sides = [self.is_pinned[rows].all() for rows in self.sides]
+        return bool(self.space.keeps_count or self.is_pinned.all() or any(pinned_sides))
 
     def require_single_flips(self) -> None:
         raise Unsupported("its constraints do not let each dyad change on its own")
@@ -63,11 +63,11 @@ class ConstrainedFamily(GraphFamily):
         return False
 
     def move_shares(self, eta: Array) -> Array:
-        if self._is_pinned.all():
+        if self.is_pinned.all():
             shares = {ROTATION: 0.98, CHAIN: 0.02}
         elif not self.has_fixed_count:
             shares = {TOGGLE: 0.65, PIVOT: 0.25, ROTATION: 0.07, CHAIN: 0.03}
-        elif any(self._is_pinned[rows].all() for rows in self.sides):
+        elif any(self.is_pinned[rows].all() for rows in self.sides):
             shares = {PIVOT: 0.85, ROTATION: 0.1, HANDOVER: 0.02, CHAIN: 0.03}
         else:
             shares = {EXCHANGE: 0.7, PIVOT: 0.2, ROTATION: 0.05, HANDOVER: 0.02, CHAIN: 0.03}
@@ -87,7 +87,8 @@ class ConstrainedFamily(GraphFamily):
         out, summaries = self.new_summaries(len(states), 2 * count), self.summarize(states)
 
         def task(system: GraphSystem) -> None:
-            walk, own = moves.new_walk(self.space, self.move_shares(eta), len(eta)), stream.copy()
+            walk = moves.new_walk(self.space, self.dyads, self.move_shares(eta), len(eta))
+            own = stream.copy()
             for state, summary, rows in zip(states, summaries, out, strict=True):
                 moves.take_walk(system, walk, own, rows, steps, state, summary)
 
@@ -132,7 +133,7 @@ class ConstrainedFamily(GraphFamily):
         """The side that has all the bounds, if any does. Its rows are then independent."""
         is_bounded = bounded_rows(self.space, self.dyads.n)
         for rows in self.sides:
-            adds_nothing = not self.space.keeps_count or self._is_pinned[rows].all()
+            adds_nothing = not self.space.keeps_count or self.is_pinned[rows].all()
             if is_bounded[rows].sum() == is_bounded.sum() and adds_nothing and not self.hidden:
                 return rows
         return None

@@ -161,7 +161,7 @@ def blocks(
         return Constraint()
     choices = {"levels": levels, "b1levels": b1levels, "b2levels": b2levels}
     chosen = {name: choice for name, choice in choices.items() if choice is not None}
-    cells = TERMS["nodemix"](network, attr, levels2=levels2, **chosen)
+    cells = TERMS["nodemix"](network, attr=attr, levels2=levels2, **chosen)
     assert isinstance(cells, Dyadic)
     return Constraint([cells])
 

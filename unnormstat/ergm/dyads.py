@@ -109,6 +109,11 @@ class Dyads:
         kinds = self.kind_of(sites)
         return (kinds >= 0) & self.kinds.is_free[kinds]
 
+    @cached_property
+    def free_pairs(self) -> Array:
+        """Whether the dyads between each two classes are free."""
+        return (self.kinds.of_classes >= 0) & self.kinds.is_free[self.kinds.of_classes]
+
     def tally(self, sites: Array) -> Array:
         """How many of these sites are free dyads of each kind."""
         return np.bincount(self.kind_of(sites[self.are_free(sites)]), minlength=len(self.counts))

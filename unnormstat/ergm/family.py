@@ -9,32 +9,24 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import RunawayError
 from unnormstat.core.family import Chain, States, Unsupported
+from unnormstat.ergm import moves
 from unnormstat.ergm.counting import CERTAIN
 from unnormstat.ergm.dyads import Dyads
-from unnormstat.ergm.moves import (
-    CHAIN,
-    HANDOVER,
-    PIVOT,
-    STAR,
-    TOGGLE,
-    Space,
-    new_walk,
-    shares_of,
-    take_walk,
-)
+from unnormstat.ergm.moves import CHAIN, EXCURSION, HANDOVER, PIVOT, STAR, TOGGLE, Space
 from unnormstat.ergm.sampler import metropolis_hastings, odds_at
 from unnormstat.ergm.sites import nodes_of
 from unnormstat.ergm.strata import stratify
 from unnormstat.ergm.system import GraphSystem, Odds, TermTable, term_table
-from unnormstat.ergm.terms.base import Block, Dependent
+from unnormstat.ergm.terms.base import Block, Dependent, Dyadic
 from unnormstat.ergm.ties import COUNT, OVERFLOWED, no_ties
 from unnormstat.sampling import kernels
 from unnormstat.sampling.binary import NO_SITES, SWEEPS, BinaryFamily, starts_of
 
 # With fewer dyads than this, listing them all is quicker than stratifying.
 _FEW_DYADS = 5000
-_ALL_BUT_FORBIDDEN = -5.0
-_ACROSS_GAPS = shares_of({TOGGLE: 0.6, PIVOT: 0.05, STAR: 0.25, HANDOVER: 0.05, CHAIN: 0.05})
+_ACROSS_GAPS = moves.shares_of(
+    {TOGGLE: 0.5, EXCURSION: 0.15, PIVOT: 0.05, STAR: 0.23, HANDOVER: 0.05, CHAIN: 0.02}
+)
 
 
 class GraphFamily(BinaryFamily):
@@ -51,7 +43,9 @@ class GraphFamily(BinaryFamily):
         data: States,
         hidden: dict[int, Array],
     ) -> None:
-        self.space, self.blocks, self.dyads, self.hidden = space, blocks, dyads, hidden
+        self.space, self.dyads, self.hidden = space, dyads, hidden
+        # The dyads hold all of a dyadic block's values, and its function would not pickle.
+        self.blocks = [Dyadic(b.names, np.add) if isinstance(b, Dyadic) else b for b in blocks]
         #: Moves to mix in whatever the parameters, by their shares.
         self.extra_shares: Array | None = None
         self.data = [np.setdiff1d(ties, hidden.get(k, NO_SITES)) for k, ties in enumerate(data)]
@@ -100,7 +94,7 @@ class GraphFamily(BinaryFamily):
     def sample_space(self) -> Hashable:
         kinds, space = self.dyads.kinds, self.space
         # How many free dyads each node is in does not depend on the formula, as classes do.
-        is_free = (kinds.of_classes >= 0) & kinds.is_free[kinds.of_classes]
+        is_free = self.dyads.free_pairs
         sizes = np.bincount(kinds.node_class)
         free = [(x @ sizes - x.diagonal())[kinds.node_class] for x in (is_free, is_free.T)]
         return space.keeps_count, np.concatenate([space.lower, space.upper, *free]).tobytes()
@@ -151,7 +145,7 @@ class GraphFamily(BinaryFamily):
         They will not where a count is all but forbidden. With −inf on degree(3), say, no toggle
         could take a node from two ties to four.
         """
-        if not (eta[self.dependent] < _ALL_BUT_FORBIDDEN).any():
+        if not (eta[self.dependent] < moves.ALL_BUT_FORBIDDEN).any():
             return self.extra_shares
         return _ACROSS_GAPS if self.extra_shares is None else _ACROSS_GAPS + self.extra_shares
 
@@ -189,11 +183,11 @@ class GraphFamily(BinaryFamily):
                 )
             sites = self.all_sites() if sites is None else sites
         elif shares is not None:
-            walk = new_walk(self.space, shares, len(eta))
+            walk = moves.new_walk(self.space, self.dyads, shares, len(eta))
             steps = self.sweep_size if sites is None else 2 * len(sites)
 
             def sweeps(system: GraphSystem, stream: Array, out: Array, thin: int) -> None:
-                take_walk(system, walk, stream, out, thin * steps, NO_SITES, np.empty(0))
+                moves.take_walk(system, walk, stream, out, thin * steps, NO_SITES, np.empty(0))
 
         elif sites is None:
             sweeps = self._sparse_sweeps

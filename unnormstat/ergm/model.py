@@ -1,7 +1,7 @@
 """The ``ERGM`` model."""
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,18 +10,20 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array, Seed
-from unnormstat.core.errors import DataError, NoEstimateError, listing, quoted
+from unnormstat.core.errors import DataError, NoEstimateError, check_positive, listing, quoted
 from unnormstat.core.family import States
+from unnormstat.core.random import Streams
 from unnormstat.ergm.constrained import ConstrainedFamily, family_on
 from unnormstat.ergm.constraints import check_degrees, read_constraints
 from unnormstat.ergm.dyads import Dyads
 from unnormstat.ergm.encoding import encode
 from unnormstat.ergm.family import GraphFamily
 from unnormstat.ergm.features import features
-from unnormstat.ergm.formula import bind_formula, parameters_of
+from unnormstat.ergm.formula import bind_formula, parameters_of, storable
 from unnormstat.ergm.network import Network
 from unnormstat.ergm.prediction import tie_probabilities
 from unnormstat.ergm.results import ERGMResults
+from unnormstat.ergm.sequential import FixedDegrees
 from unnormstat.ergm.sites import nodes_of
 from unnormstat.ergm.terms.base import Dyadic
 from unnormstat.inference.partition import LogPartition
@@ -37,8 +39,9 @@ class ERGM(Model):
     network : networkx.Graph, networkx.DiGraph or igraph.Graph, or a list of them
         The observed network. Terms read its node attributes. The networks of a list are
         independent and share θ.
-    formula : str
-        Terms as statnet writes them, such as ``"edges + gwesp(0.25, fixed=TRUE)"``.
+    formula : str or terms
+        Terms as statnet writes them, such as ``"edges + gwesp(0.25, fixed=TRUE)"``, or a sum of
+        objects from ``unnormstat.terms``.
     constraints : str, optional
         Any of ``bd``, ``edges``, ``degrees``, ``odegrees``, ``idegrees``, ``blocks`` and
         ``blockdiag``, joined by ``+``, such as ``"bd(maxout=4)"``.
@@ -69,8 +72,8 @@ class ERGM(Model):
         bipartite: str | None = None,
     ) -> None:
         self._network = nodes = Network(network, covariates, bipartite, missing_dyads)
-        self._formula, self._constraints = formula, constraints
         pieces = bind_formula(formula, nodes)
+        self._formula, self._constraints = storable(formula), constraints
         blocks = [piece.block for piece in pieces]
         self._names = [name for piece in pieces for name in piece.labelled(piece.block.names)]
         space, fixing = read_constraints(constraints, nodes)
@@ -188,12 +191,42 @@ class ERGM(Model):
         family = self._family if data is None else self._family.with_data(*self._allowed(data))
         return tie_probabilities(self._network, family, self._natural(params), seed)
 
-    def _countable(self, params: Any) -> tuple["ERGM", Array]:
-        """This model at ``params``, in a form that has a reference with a known log Z."""
+    def log_partition(self, params: Any, *, tol: float = 0.1, seed: Seed = None) -> LogPartition:
+        """log Z, over the networks that meet the constraints: its ``value`` and ``mcse``."""
+        check_positive("tol", tol)
+        return self._from_reference(
+            lambda model, values, share: Model.log_partition(
+                model, values, tol=share * tol, seed=seed
+            ),
+            params,
+            tol,
+            seed,
+        )
+
+    def _log_likelihood(self, params: Any, seed: Seed) -> LogPartition:
+        return self._from_reference(
+            lambda model, values, _: Model._log_likelihood(model, values, seed), params, 0.1, seed
+        )
+
+    def _from_reference(
+        self,
+        find: Callable[["ERGM", Array, float], LogPartition],
+        params: Any,
+        tol: float,
+        seed: Seed,
+    ) -> LogPartition:
+        """Call ``find`` with a form of this model that has a reference with a known log Z, the
+        parameters of that form, and the share of ``tol`` that is left.
+        """
         family, old, values = self._family, self._parameters, self._aligned(params, "params")
         if not isinstance(family, ConstrainedFamily) or family.is_countable:
-            return self, values
+            return find(self, values, 1.0)
         model = copy.copy(self)
+        if family.is_pinned.all():
+            stream = Streams(Streams(seed).generator()).new()
+            model._family = sampled = FixedDegrees(family, stream, 0.28 * tol)
+            found = find(model, values, 0.96)
+            return LogPartition(found.value, float(np.hypot(found.mcse, sampled.mcse)))
         model._family = family.relaxed()
         model._parameters = replace(
             old,
@@ -203,14 +236,7 @@ class ERGM(Model):
             penalized=np.r_[old.penalized, False],
             units=np.r_[old.units, 1.0],
         )
-        return model, np.r_[values, -np.inf]
-
-    def log_partition(self, params: Any, *, tol: float = 0.1, seed: Seed = None) -> LogPartition:
-        """log Z, over the networks that meet the constraints: its ``value`` and ``mcse``."""
-        return Model.log_partition(*self._countable(params), tol=tol, seed=seed)
-
-    def _log_likelihood(self, params: Any, seed: Seed) -> LogPartition:
-        return Model._log_likelihood(*self._countable(params), seed)
+        return find(model, np.r_[values, -np.inf], 1.0)
 
     def _describe(self) -> dict[str, Any]:
         network, ties = self._network, self._family.data[0]

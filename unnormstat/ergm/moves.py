@@ -15,17 +15,20 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.jit import inlined, kernel, subroutine
 from unnormstat.core.random import below, uniform
-from unnormstat.ergm.adjacency import IN, OUT, degree, has_tie
-from unnormstat.ergm.dyads import kind_at
+from unnormstat.ergm.adjacency import IN, OUT, Adjacency, degree, has_tie
+from unnormstat.ergm.dyads import Dyads, kind_at
 from unnormstat.ergm.network import Network
 from unnormstat.ergm.sampler import propose
 from unnormstat.ergm.sites import nodes_of, site_of
-from unnormstat.ergm.system import GraphSystem, book, evaluate, ordered
-from unnormstat.ergm.ties import COUNT, OVERFLOWED
-from unnormstat.sampling.primitives import copy_into, restore, toggle
+from unnormstat.ergm.system import GraphSystem, book, evaluate_absent, ordered, toggle_tie
+from unnormstat.ergm.ties import COUNT, OVERFLOWED, Ties
+from unnormstat.sampling.primitives import copy_into, restore
 
 #: The first five can be links of a chain.
-TOGGLE, PIVOT, ROTATION, STAR, HANDOVER, EXCHANGE, CHAIN = range(7)
+TOGGLE, PIVOT, ROTATION, STAR, HANDOVER, EXCHANGE, EXCURSION, CHAIN = range(8)
+#: A dependent statistic with a lower coefficient than this may wall off part of the space.
+ALL_BUT_FORBIDDEN = -5.0
+_SOFTENED, _LONGEST_EXCURSION = -0.5, 100
 _IMPOSSIBLE = -np.inf
 _LONGEST_TRAIL, _LARGEST_MOVE = 256, 32
 
@@ -58,16 +61,25 @@ def open_space(network: Network) -> Space:
     return Space(*bounds, False, network.block, *pools, is_two_mode)
 
 
+class Trail(NamedTuple):
+    """The first ``length[0]`` entries are the sites toggled so far in a move, with +1 for each
+    that was added and -1 for each that was removed.
+    """
+
+    sites: Array
+    signs: Array
+    length: Array
+    #: Each node's class, and whether each pair of classes may be toggled.
+    node_class: Array
+    is_free: Array
+
+
 class Walk(NamedTuple):
     """One chain's mixture of moves, and its buffers."""
 
     space: Space
     cumulative_shares: Array
-    #: The first ``length[0]`` entries are the sites toggled so far, and +1 for each that was
-    #: added or -1 for each that was removed.
-    trail: Array
-    signs: Array
-    length: Array
+    trail: Trail
     picked: Array
     saved_summary: Array
 
@@ -76,47 +88,47 @@ def shares_of(by_move: dict[int, float]) -> Array:
     return np.array([by_move.get(move, 0.0) for move in range(CHAIN + 1)])
 
 
-def new_walk(space: Space, shares: Array, n_statistics: int) -> Walk:
-    trail, signs = np.zeros((2, _LONGEST_TRAIL), np.int64)
-    length, picked = np.zeros(1, np.int64), np.zeros((_LARGEST_MOVE, 2), np.int64)
-    cumulative = np.cumsum(shares) / np.sum(shares)
-    return Walk(space, cumulative, trail, signs, length, picked, np.zeros(n_statistics))
+def new_walk(space: Space, dyads: Dyads, shares: Array, n_statistics: int) -> Walk:
+    sites, signs = np.zeros((2, _LONGEST_TRAIL), np.int64)
+    trail = Trail(sites, signs, np.zeros(1, np.int64), dyads.kinds.node_class, dyads.free_pairs)
+    cumulative, picked = np.cumsum(shares) / np.sum(shares), np.zeros((_LARGEST_MOVE, 2), np.int64)
+    return Walk(space, cumulative, trail, picked, np.zeros(n_statistics))
 
 
 @subroutine
-def _set(system: GraphSystem, walk: Walk, tail: int, head: int, sign: int) -> bool:
+def _set(ties: Ties, trail: Trail, node: int, side: int, other: int, sign: int) -> bool:
     """Add (+1) or remove (-1) a tie, unless the dyad is fixed or is that way already."""
-    kind, length = kind_at(system.kinds, tail, head), walk.length[0]
-    if tail == head or kind < 0 or not system.kinds.is_free[kind] or length == _LONGEST_TRAIL:
+    tail, head = (node, other) if side == OUT else (other, node)
+    tail, head = ordered(ties.net, tail, head)
+    length, is_free = trail.length[0], trail.is_free[trail.node_class[tail], trail.node_class[head]]
+    if tail == head or not is_free or length == _LONGEST_TRAIL:
         return False
-    if has_tie(system.ties.net, tail, head) == (sign > 0):
+    if has_tie(ties.net, tail, head) == (sign > 0):
         return False
-    tail, head = ordered(system.ties.net, tail, head)
-    walk.trail[length], walk.signs[length], walk.length[0] = site_of(tail, head), sign, length + 1
-    toggle(system, site_of(tail, head))
+    trail.sites[length], trail.signs[length], trail.length[0] = (
+        site_of(tail, head),
+        sign,
+        length + 1,
+    )
+    toggle_tie(ties, site_of(tail, head))
     return True
 
 
 @inlined
-def _set_at(system: GraphSystem, walk: Walk, node: int, side: int, other: int, sign: int) -> bool:
-    tail, head = (node, other) if side == OUT else (other, node)
-    return _set(system, walk, np.int64(tail), np.int64(head), np.int64(sign))
+def _among(members: Array, spans: Array, node: int, stream: Array) -> int:
+    return members[spans[node, 0] + below(stream, spans[node, 1])]
 
 
 @inlined
-def _among(space: Space, spans: Array, node: int, stream: Array) -> int:
-    return space.members[spans[node, 0] + below(stream, spans[node, 1])]
+def _any_partner(net: Adjacency, node: int, side: int, stream: Array) -> int:
+    return int(
+        np.int64(net.lists[node + side * net.inward, below(stream, degree(net, node, side))])
+    )
 
 
 @inlined
-def _any_partner(system: GraphSystem, node: int, side: int, stream: Array) -> int:
-    net = system.ties.net
-    return net.lists[node + side * net.inward, below(stream, degree(net, node, side))]
-
-
-@inlined
-def _any_tie(system: GraphSystem, stream: Array) -> tuple[int, int]:
-    return nodes_of(system.ties.sites[below(stream, system.ties.status[COUNT])])
+def _any_tie(ties: Ties, stream: Array) -> tuple[int, int]:
+    return nodes_of(ties.sites[below(stream, ties.status[COUNT])])
 
 
 @inlined
@@ -126,12 +138,12 @@ def _at_least(least: int, chance_of_more: float, stream: Array) -> int:
     return least
 
 
-@subroutine
-def _toggle(system: GraphSystem, walk: Walk, stream: Array, wanted: int) -> float:
+@inlined
+def _toggle(system: GraphSystem, trail: Trail, stream: Array, wanted: int) -> float:
     """A move of the unconstrained sampler. A ``wanted`` of ±1 admits only that sign."""
     tail, head, kind, is_tie, is_local = propose(system, stream)
     others, sign = system.ties.status[COUNT] - is_tie, 1 - 2 * is_tie
-    if kind < 0 or sign == -wanted or not _set_at(system, walk, tail, OUT, head, sign):
+    if kind < 0 or sign == -wanted or not _set(system.ties, trail, tail, OUT, head, sign):
         return _IMPOSSIBLE
     if is_local:
         return sign * np.log(others / (others + 1))
@@ -140,144 +152,147 @@ def _toggle(system: GraphSystem, walk: Walk, stream: Array, wanted: int) -> floa
 
 
 @inlined
-def _pivot(system: GraphSystem, walk: Walk, stream: Array) -> float:
+def _pivot(ties: Ties, trail: Trail, space: Space, stream: Array) -> float:
     """Keep one end of a tie, and give the other to a peer."""
-    tail, head = _any_tie(system, stream)
+    tail, head = _any_tie(ties, stream)
     node, side, old = (tail, OUT, head) if below(stream, 2) else (head, IN, tail)
-    new = _among(walk.space, walk.space.peers, old, stream)
-    is_done = _set_at(system, walk, node, side, new, 1) and _set_at(
-        system, walk, node, side, old, -1
-    )
+    new = _among(space.members, space.peers, old, stream)
+    is_done = _set(ties, trail, node, side, new, 1) and _set(ties, trail, node, side, old, -1)
     return 0.0 if is_done else _IMPOSSIBLE
 
 
 @inlined
-def _rotation(system: GraphSystem, walk: Walk, stream: Array) -> float:
+def _rotation(ties: Ties, trail: Trail, space: Space, picked: Array, stream: Array) -> float:
     """Pass the heads of some ties around, which keeps every degree.
 
     Two ties make the usual swap. Three can reverse a directed 3-cycle, which swaps cannot.
     """
-    net, picked, size = system.ties.net, walk.picked, _at_least(2, 0.25, stream)
-    tail, head = _any_tie(system, stream)
-    if not (net.inward or walk.space.is_two_mode) and below(stream, 2):
+    net, size = ties.net, _at_least(2, 0.25, stream)
+    tail, head = _any_tie(ties, stream)
+    if not (net.inward or space.is_two_mode) and below(stream, 2):
         tail, head = head, tail
     picked[0, 0], picked[0, 1] = tail, head
     for k in range(1, size):
-        node = _among(walk.space, walk.space.peers, tail, stream)
+        node = _among(space.members, space.peers, tail, stream)
         if degree(net, node, OUT) == 0:
             return _IMPOSSIBLE
-        picked[k, 0], picked[k, 1] = node, _any_partner(system, node, OUT, stream)
+        picked[k, 0], picked[k, 1] = node, _any_partner(net, node, OUT, stream)
     for shift in range(2):
         for k in range(size):
             head = picked[(k + shift) % size, 1]
-            if not _set_at(system, walk, picked[k, 0], OUT, head, 2 * shift - 1):
+            if not _set(ties, trail, picked[k, 0], OUT, head, 2 * shift - 1):
                 return _IMPOSSIBLE
     return 0.0
 
 
 @inlined
-def _star(system: GraphSystem, walk: Walk, stream: Array, is_handover: bool) -> float:
+def _star(ties: Ties, trail: Trail, space: Space, stream: Array, is_handover: bool) -> float:
     """Give a node several ties, or take several away, or hand them to a peer."""
-    net, space, log_ratio = system.ties.net, walk.space, 0.0
+    net, log_ratio = ties.net, 0.0
     node, side, size = below(stream, net.n), below(stream, 2), _at_least(2, 0.6, stream)
     loses = is_handover or below(stream, 2) == 1
     gains = is_handover or not loses
-    taker = _among(space, space.peers, node, stream) if is_handover else node
+    taker = _among(space.members, space.peers, node, stream) if is_handover else node
     if loses and degree(net, node, side) < size:
         return _IMPOSSIBLE
     for _ in range(size):
         if loses:
-            other, choices = _any_partner(system, node, side, stream), degree(net, node, side)
-            if not _set_at(system, walk, node, side, other, -1):
+            other, choices = _any_partner(net, node, side, stream), degree(net, node, side)
+            if not _set(ties, trail, node, side, other, -1):
                 return _IMPOSSIBLE
         else:
-            other, choices = _among(space, space.others, node, stream), space.others[node, 1]
-        if gains and not _set_at(system, walk, taker, side, other, 1):
+            other, choices = (
+                _among(space.members, space.others, node, stream),
+                space.others[node, 1],
+            )
+        if gains and not _set(ties, trail, taker, side, other, 1):
             return _IMPOSSIBLE
         choices_back = degree(net, taker, side) if gains else space.others[node, 1]
         log_ratio += np.log(choices / choices_back)
     return log_ratio
 
 
-@subroutine
-def _link(system: GraphSystem, walk: Walk, stream: Array, move: int) -> float:
-    if move == TOGGLE:
-        return _toggle(system, walk, stream, np.int64(0))
-    if move >= STAR:
-        return _star(system, walk, stream, move == HANDOVER)
-    if system.ties.status[COUNT] == 0:
-        return _IMPOSSIBLE
-    return _pivot(system, walk, stream) if move == PIVOT else _rotation(system, walk, stream)
+@inlined
+def _excursion(system: GraphSystem, trail: Trail, stream: Array) -> float:
+    """Take Metropolis steps with the walls softened, until what they forbid is as it was.
+
+    The steps are reversible under the softened model, so that gives the proposal ratio.
+    """
+    ties, eta, softened_gain, excess = system.ties, system.odds.dependent, 0.0, 0.0
+    for _ in range(_LONGEST_EXCURSION):
+        last, log_ratio = trail.length[0], _toggle(system, trail, stream, 0)
+        if log_ratio != _IMPOSSIBLE and not ties.status[OVERFLOWED]:
+            sign, (tail, head) = trail.signs[last], nodes_of(trail.sites[last])
+            if sign > 0:
+                toggle_tie(ties, trail.sites[last])
+            gain, step = system.odds.by_kind[kind_at(system.kinds, tail, head)], 0.0
+            evaluate_absent(system, tail, head)
+            for k in range(len(eta)):
+                gain += system.change[k] * (_SOFTENED if eta[k] < ALL_BUT_FORBIDDEN else eta[k])
+                step += system.change[k] * (eta[k] < ALL_BUT_FORBIDDEN)
+            is_taken = uniform(stream) < np.exp(log_ratio + sign * gain)
+            if is_taken == (sign > 0):
+                toggle_tie(ties, trail.sites[last])
+            trail.length[0] = last + is_taken
+            softened_gain += is_taken * sign * gain
+            excess += is_taken * sign * step
+        if abs(excess) < 1e-9:
+            return -softened_gain
+    return _IMPOSSIBLE
 
 
 @inlined
-def _listed(system: GraphSystem, walk: Walk, stream: Array) -> float:
-    """Toggle a few of the sites in ``system.free``, such as the unobserved ones."""
+def _listed(ties: Ties, trail: Trail, free: Array, stream: Array) -> float:
+    """Toggle a few of the sites ``free``, such as the unobserved ones."""
     for _ in range(_at_least(1, 0.4, stream)):
-        tail, head = nodes_of(system.free[below(stream, len(system.free))])
-        if not _set_at(system, walk, tail, OUT, head, 1 - 2 * has_tie(system.ties.net, tail, head)):
+        tail, head = nodes_of(free[below(stream, len(free))])
+        if not _set(ties, trail, tail, OUT, head, 1 - 2 * has_tie(ties.net, tail, head)):
             return _IMPOSSIBLE
     return 0.0
 
 
 @inlined
 def _move(system: GraphSystem, walk: Walk, stream: Array) -> float:
+    ties, trail, space = system.ties, walk.trail, walk.space
     if len(system.free):
-        return _listed(system, walk, stream)
-    move, position = 0, uniform(stream)
+        return _listed(ties, trail, system.free, stream)
+    move, position, log_ratio = 0, uniform(stream), 0.0
     while move < CHAIN and position >= walk.cumulative_shares[move]:
         move += 1
-    log_ratio = 0.0
+    if move == EXCURSION:
+        return _excursion(system, trail, stream)
     for k in range(_at_least(2, 0.5, stream) if move == CHAIN else 2 if move == EXCHANGE else 1):
-        if move == EXCHANGE:
-            log_ratio += _toggle(system, walk, stream, 2 * k - 1)
+        link = below(stream, HANDOVER + 1) if move == CHAIN else move
+        if link in (TOGGLE, EXCHANGE):
+            # An exchange is a removal and then an addition.
+            log_ratio += _toggle(system, trail, stream, (2 * k - 1) * (link == EXCHANGE))
+        elif link in (STAR, HANDOVER):
+            log_ratio += _star(ties, trail, space, stream, link == HANDOVER)
+        elif ties.status[COUNT] == 0:
+            return _IMPOSSIBLE
+        elif link == PIVOT:
+            log_ratio += _pivot(ties, trail, space, stream)
         else:
-            link = below(stream, HANDOVER + 1) if move == CHAIN else move
-            log_ratio += _link(system, walk, stream, link)
-        if log_ratio == _IMPOSSIBLE or system.ties.status[OVERFLOWED]:
+            log_ratio += _rotation(ties, trail, space, walk.picked, stream)
+        if log_ratio == _IMPOSSIBLE or ties.status[OVERFLOWED]:
             return _IMPOSSIBLE
     return log_ratio
 
 
 @inlined
-def _is_allowed(system: GraphSystem, walk: Walk) -> bool:
-    net, space, length = system.ties.net, walk.space, walk.length[0]
-    for k in range(length):
-        tail, head = nodes_of(walk.trail[k])
+def _is_allowed(net: Adjacency, trail: Trail, space: Space) -> bool:
+    for k in range(trail.length[0]):
+        tail, head = nodes_of(trail.sites[k])
         for row in (tail, head + net.inward):
             if not space.lower[row] <= net.degrees[row] <= space.upper[row]:
                 return False
         gained = 0
-        for j in range(length if space.keeps_count else 0):
-            gained += walk.signs[j] * (space.block[nodes_of(walk.trail[j])[0]] == space.block[tail])
+        for j in range(trail.length[0] if space.keeps_count else 0):
+            is_same_network = space.block[nodes_of(trail.sites[j])[0]] == space.block[tail]
+            gained += trail.signs[j] * is_same_network
         if gained:
             return False
     return True
-
-
-@subroutine
-def _steps(system: GraphSystem, walk: Walk, steps: int, stream: Array) -> None:
-    for _ in range(steps):
-        walk.length[0] = 0
-        log_ratio = _move(system, walk, stream)
-        if system.ties.status[OVERFLOWED]:
-            return
-        is_open = log_ratio != _IMPOSSIBLE and _is_allowed(system, walk)
-        if is_open:
-            copy_into(system.summary, walk.saved_summary)
-        # Go back along the trail, adding up the change in T if the move has any chance.
-        for k in range(walk.length[0] - 1, -1, -1):
-            if is_open:
-                tail, head = nodes_of(walk.trail[k])
-                kind, sign = kind_at(system.kinds, tail, head), 1.0 * walk.signs[k]
-                log_ratio += sign * (system.odds.by_kind[kind] + evaluate(system, tail, head)[0])
-                book(system, kind, sign)
-            toggle(system, walk.trail[k])
-        if is_open and uniform(stream) < np.exp(log_ratio):
-            for k in range(walk.length[0]):
-                toggle(system, walk.trail[k])
-        elif is_open:
-            copy_into(walk.saved_summary, system.summary)
 
 
 @kernel
@@ -289,8 +304,35 @@ def take_walk(
     If ``start`` is not empty, each pair of draws begins afresh from the ties ``on``, whose
     summary it is. One kernel serves both ends because it is slow to compile.
     """
+    ties, trail = system.ties, walk.trail
     for draw in range(len(out)):
         if len(start) and draw % 2 == 0:
             restore(system, on, start)
-        _steps(system, walk, steps, stream)
+        for _ in range(steps):
+            trail.length[0] = 0
+            log_ratio = _move(system, walk, stream)
+            if ties.status[OVERFLOWED]:
+                return
+            is_open = log_ratio != _IMPOSSIBLE and _is_allowed(ties.net, trail, walk.space)
+            if is_open:
+                copy_into(system.summary, walk.saved_summary)
+            # Go back along the trail, adding up the change in T if the move has any chance.
+            for k in range(trail.length[0] - 1, -1, -1):
+                sign, (tail, head) = 1.0 * trail.signs[k], nodes_of(trail.sites[k])
+                if sign > 0:
+                    toggle_tie(ties, trail.sites[k])
+                if is_open:
+                    kind, dependent = (
+                        kind_at(system.kinds, tail, head),
+                        evaluate_absent(system, tail, head),
+                    )
+                    log_ratio += sign * (system.odds.by_kind[kind] + dependent)
+                    book(system, kind, sign)
+                if sign < 0:
+                    toggle_tie(ties, trail.sites[k])
+            if is_open and uniform(stream) < np.exp(log_ratio):
+                for k in range(trail.length[0]):
+                    toggle_tie(ties, trail.sites[k])
+            elif is_open:
+                copy_into(walk.saved_summary, system.summary)
         copy_into(system.summary, out[draw])

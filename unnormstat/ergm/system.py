@@ -111,7 +111,7 @@ def book(system: GraphSystem, kind: int, sign: float) -> None:
 
 
 @inlined
-def evaluate(system: GraphSystem, tail: int, head: int) -> tuple[float, bool]:
+def _evaluate(system: GraphSystem, tail: int, head: int) -> tuple[float, bool]:
     """``evaluate_absent`` for any dyad, and whether it is a tie."""
     is_tie = has_tie(system.ties.net, tail, head)
     place = hide(system.ties, tail, head) if is_tie else 0
@@ -124,18 +124,18 @@ def evaluate(system: GraphSystem, tail: int, head: int) -> tuple[float, bool]:
 @implements(log_odds, GraphSystem)
 def _log_odds(system: GraphSystem, site: int) -> float:
     tail, head = nodes_of(site)
-    return system.odds.by_kind[kind_at(system.kinds, tail, head)] + evaluate(system, tail, head)[0]
+    return system.odds.by_kind[kind_at(system.kinds, tail, head)] + _evaluate(system, tail, head)[0]
 
 
 @implements(count_flip, GraphSystem)
 def _count_flip(system: GraphSystem, site: int) -> None:
     tail, head = nodes_of(site)
-    is_tie = evaluate(system, tail, head)[1]
+    is_tie = _evaluate(system, tail, head)[1]
     book(system, kind_at(system.kinds, tail, head), -1.0 if is_tie else 1.0)
 
 
 @subroutine
-def _toggle_tie(ties: Ties, site: int) -> None:
+def toggle_tie(ties: Ties, site: int) -> None:
     tail, head = nodes_of(site)
     if has_tie(ties.net, tail, head):
         drop(ties, hide(ties, tail, head))
@@ -145,7 +145,7 @@ def _toggle_tie(ties: Ties, site: int) -> None:
 
 @implements(toggle, GraphSystem)
 def _toggle(system: GraphSystem, site: int) -> None:
-    _toggle_tie(system.ties, site)
+    toggle_tie(system.ties, site)
 
 
 @implements(is_on, GraphSystem)

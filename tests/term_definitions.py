@@ -222,6 +222,7 @@ ONE_MODE = {
     "triangle": lambda g: triangles(g, g.y),
     "triangle('sex')": lambda g: triangles(g, g.within(g.sex)),
     "triangle('sex', diff=TRUE)": lambda g: [triangles(g, of_sex(g, k)) for k in "FM"],
+    "triangle('sex', levels='M')": lambda g: triangles(g, of_sex(g, "M")),
     "triadcensus(TRUE)": lambda g: g.census(),
     "gwesp(0, fixed=TRUE)": lambda g: sum(g.shared("esp") > 0),
     "gwesp(0.7, fixed=TRUE)": lambda g: geometric(g.shared("esp"), 0.7),
@@ -238,6 +239,7 @@ UNDIRECTED = {
     "altkstar(1.5, TRUE)": lambda g: sum(
         stars(g.degrees(""), k) / (-1.5) ** (k - 2) for k in range(2, g.n)
     ),
+    "kstar(2, 'group', 1)": lambda g: stars(g.degrees("", g.within(g.group == "a")), 2),
     "balance": lambda g: sum(g.census()[1::2]),
     "threetrail": lambda g: g.trails("R", "R"),
     "nodemix('group')": lambda g: mixing(g, g.group, g.group, "ab bb ac bc cc"),
@@ -259,6 +261,7 @@ DIRECTED = {
     "ttriple": lambda g: transitive(g.y),
     "ctriple": lambda g: cyclic(g.y),
     "ctriple('sex')": lambda g: cyclic(g.within(g.sex)),
+    "ttriple('group', levels=1)": lambda g: transitive(g.within(g.group == "a")),
     "m2star": lambda g: g.shared("dsp").sum(),
     "balance": lambda g: g.census()[2] + g.census()[15],
     "threetrail": lambda g: [g.trails(first, last) for first in "RL" for last in "RL"],

@@ -32,7 +32,7 @@ def test_weights_and_their_slopes_are_accurate_at_every_count(n):
     (block,) = us.ERGM(nx.empty_graph(n), "gwdegree(fixed=FALSE)")._family.dependents
     assert len(block.names) < 80
     k = np.arange(1, n)
-    for decay in (-0.3, 1e-3, 0.5, 2.0, 3.5, 5.0, 8.0, 12.0):
+    for decay in (1e-3, 0.5, 2.0, 3.5, 5.0, 8.0, 12.0):
         ratio = -np.expm1(-decay)
         exact = np.exp(decay) * (1 - ratio**k)
         weights, slopes = (block.table[1:] @ part for part in block.decay.weights(decay))

@@ -1,5 +1,6 @@
 """Formula text, attributes, levels and covariates: what is accepted, and what is refused."""
 
+import pickle
 import warnings
 from contextlib import suppress
 
@@ -46,6 +47,7 @@ def test_the_reference_is_current():
         ("gwdegree(0.5, TRUE, 'sex', 9, 1)", "gwdeg0.5.sex.F"),
         ("dgwesp(log(1), TRUE, type='ITP')", "gwesp.fixed.0"),
         ("mm('sex') + mm(sex ~ .)", "mm[sex=F,sex=M] mm[sex=M,sex=M] mm[sex=M,.]"),
+        ("nodecov(~age**2.0/100000) + gwesp(.0001, T)", "nodecov.age^2/1e+05 gwesp.fixed.1e-04"),
         ("edges * absdiff('age', 2)", "edges absdiff2.age edges:absdiff2.age"),
     ],
 )
@@ -70,6 +72,7 @@ def test_names_are_statnets(formula, names):
         ("nodefactor('group', 1, levels=2)", "only one way"),
         ("nodemix('group', levels2='a.b')", "positions"),
         ("edgecov(distanse)", "Did you mean 'distance'"),
+        ("transitive", "not built in"),
         ("idegree(1)", "directed network.*Use degree"),
         ("b1star(2)", "bipartite="),
         ("gwesp(fixed=TRUE)", "needs the value"),
@@ -101,6 +104,11 @@ def test_a_missing_value_names_its_node(gap, formula):
         del graph.nodes[2]["x"]
     with pytest.raises(us.DataError, match=r"'x' is missing.*: 2\."):
         us.ERGM(graph, formula)
+
+
+def test_a_model_pickles():
+    model = us.ERGM(GRAPH, "edges * nodecov(~log(age)) + gwesp(fixed=FALSE)")
+    assert pickle.loads(pickle.dumps(model)).statistics().equals(model.statistics())
 
 
 def test_numbers_stored_as_text_are_refused():

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from unnormstat.core.errors import FormulaError, listing, quoted
-from unnormstat.ergm.syntax import Node
+from unnormstat.ergm.syntax import Node, number_text
 
 MAX_VALUES = 10_000
 MAX_STATISTICS = 2_000
@@ -157,4 +157,4 @@ def r_text(value: Any) -> str:
     """A value as R prints it inside a statistic's name."""
     if isinstance(value, bool | np.bool_):
         return "TRUE" if value else "FALSE"
-    return f"{value:.15g}" if isinstance(value, float | np.floating) else str(value)
+    return number_text(value) if isinstance(value, float | np.floating) else str(value)

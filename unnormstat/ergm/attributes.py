@@ -36,7 +36,7 @@ class Factor:
 
     @property
     def matching_codes(self) -> Array:
-        """``codes``, with the levels left out as one more, as statnet's triad terms have it."""
+        """``codes``, with the levels left out as one more, as some statnet terms have it."""
         return np.where(self.codes < 0, len(self.levels), self.codes)
 
     def names(self, stem: str, by_level: bool = True) -> list[str]:

@@ -15,7 +15,7 @@ from unnormstat.ergm.arguments import as_list, check_width, value_of
 from unnormstat.ergm.network import Network
 from unnormstat.ergm.syntax import Node, parse
 from unnormstat.ergm.terms.base import Block, Dependent, Dyadic, check_table
-from unnormstat.ergm.terms.catalogue import TERMS
+from unnormstat.ergm.terms.catalogue import NOT_BUILT_IN, TERMS
 from unnormstat.ergm.terms.objects import as_formula
 
 # Their squares, summed over dyads, must still be finite.
@@ -72,6 +72,11 @@ def _pieces(node: Node, network: Network, own: Mapping[str, Any]) -> list[Piece]
         raise node.error("This is not a term. Write terms such as edges, joined by '+'.")
     known = own if node.text.startswith("`") and node.value in own else TERMS
     if node.value not in known:
+        if NOT_BUILT_IN.fullmatch(node.value):
+            raise node.error(
+                f"statnet's {node.value} is not built in. Write it with unnormstat.terms.Term, "
+                "or if it is dyad-independent, as an edgecov."
+            )
         raise node.error(f"Unknown term {node.value!r}. {suggestion(node.value, TERMS)}")
     with np.errstate(all="ignore"):
         block = call(known[node.value], node, network)
@@ -105,8 +110,12 @@ def _finite(block: Block, node: Node) -> Block:
     if isinstance(block, Dependent):
         checked(block.table)
         return block
-    values = np.errstate(all="ignore")(block.values)
-    return replace(block, values=lambda i, j: checked(values(i, j)))
+
+    def values(i: Array, j: Array) -> Array:
+        with np.errstate(all="ignore"):
+            return checked(block.values(i, j))
+
+    return replace(block, values=values)
 
 
 def _side_by_side(node: Node, pieces: list[Piece]) -> Dyadic:

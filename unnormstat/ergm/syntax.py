@@ -2,6 +2,9 @@
 
 import re
 from dataclasses import dataclass, replace
+from typing import SupportsFloat
+
+import numpy as np
 
 from unnormstat.core.errors import FormulaError
 
@@ -46,9 +49,8 @@ class Node:
 
     @property
     def compact(self) -> str:
-        """The text as statnet puts it in a name: no spaces, and double quotes."""
-        tokens = _Parser(self.text).tokens
-        return "".join(f'"{t.value[1:-1]}"' if t.kind == "text" else t.value for t in tokens)
+        """The text as statnet puts it in a name: with no spaces, as R prints it."""
+        return "".join(map(_as_r_prints, _Parser(self.text).tokens))
 
     def is_a(self, kind: str, *values: str) -> bool:
         return self.kind == kind and (not values or self.value in values)
@@ -62,6 +64,21 @@ class Node:
 
     def error(self, message: str) -> FormulaError:
         return FormulaError(self.pointing(message))
+
+
+def number_text(value: SupportsFloat) -> str:
+    """A number as R prints it: to 15 digits, with an exponent only where that is shorter."""
+    rounded = float(f"{float(value):.15g}") + 0.0
+    plain = np.format_float_positional(rounded, trim="-")
+    return min(plain, np.format_float_scientific(rounded, trim="-"), key=len)
+
+
+def _as_r_prints(token: Node) -> str:
+    if token.kind == "text":
+        return f'"{token.value[1:-1]}"'
+    if token.kind == "number" and not token.value.endswith("L"):
+        return number_text(float(token.value))
+    return "^" if token.value == "**" else token.value
 
 
 def parse(source: str) -> Node:

@@ -1,5 +1,6 @@
 """Every built-in term, by name."""
 
+import re
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
@@ -12,3 +13,11 @@ for _module in iter_modules([str(Path(__file__).parent)]):
 REGISTERED["nodemain"] = REGISTERED["nodecov"]
 
 TERMS = dict(sorted(REGISTERED.items()))
+
+#: Other terms and operators of statnet's. They are not misspellings, so no near name is offered.
+NOT_BUILT_IN = re.compile(
+    r"b[12](twostar|starmix|mindegree)|(b[12]|node[io]?)(covrange|factordistinct)|(in)?transitive"
+    r"|(near)?simmelian(ties)?|attrcov|coincidence|concurrentties|degcor|degcrossprod|dyadcov"
+    r"|hamming|isolatededges|localtriangle|opentriad|smalldiff|tripercent"
+    r"|Curve|Exp|F|For|Label|Log|N|NodematchFilter|Offset|Prod|Proj(ect|1|2)|S|Sum|Symmetrize"
+)

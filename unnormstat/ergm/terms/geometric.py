@@ -21,8 +21,6 @@ from unnormstat.ergm.terms.base import Decay, counts
 
 _OWN_STATISTICS = 30
 _USUAL_DECAY = 0.5
-# Below -log 2 the weights explode. Holding them finite lets a line search step back.
-_LEAST_RATIO = -1.001
 
 
 @dataclass(frozen=True)
@@ -40,11 +38,15 @@ def geometric_weights(ratio: float, n: int) -> Array:
 
 
 def _weights_and_slopes(anchors: Array, decay: float) -> tuple[Array, Array]:
-    ratio = max(-np.expm1(-max(decay, -1.0)), _LEAST_RATIO)
+    if decay < 0:
+        # A search may stray below the bound, where the true weights would oscillate and explode.
+        weights, slopes = _weights_and_slopes(anchors, 0.0)
+        return weights + decay * slopes, slopes
+    ratio = -np.expm1(-decay)
     exponents = np.arange(anchors[-1] - 1)
     powers = ratio**exponents
     weights = np.r_[1.0, 1.0 + ratio * np.cumsum(powers)]
-    slopes = np.r_[0.0, np.cumsum((exponents + 1) * powers)] * (1.0 - ratio)
+    slopes = np.r_[0.0, np.cumsum((exponents + 1) * powers)] * np.exp(-decay)
     return weights[anchors - 1], slopes[anchors - 1]
 
 

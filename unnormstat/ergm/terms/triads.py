@@ -124,7 +124,7 @@ def _closed(
     names, change, labels = [name], _triples, None
     if factor is not None:
         names, change = factor.names(name, diff), _triples_alike
-        labels = factor.codes if diff else factor.matching_codes
+        labels = factor.codes if diff or name == "triangle" else factor.matching_codes
     return Dependent(names, change, (transitive, cyclic, diff), labels, reach=2, uses_degrees=False)
 
 

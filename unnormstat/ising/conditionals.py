@@ -33,7 +33,7 @@ class IsingFamily(BinaryFamily):
         """Every site's log-odds given the rest, with a row for each state."""
 
 
-def site_probabilities(family: IsingFamily, eta: Array, seed: Seed) -> Array:
+def site_probabilities(family: IsingFamily, eta: Array, seed: Seed, sampler: str = "auto") -> Array:
     """A row for each observation. It is exact unless many of its sites are unobserved."""
     streams, chances = Streams(seed), expit(family.site_log_odds(eta, family.data))
     by_count = defaultdict(list)
@@ -46,7 +46,7 @@ def site_probabilities(family: IsingFamily, eta: Array, seed: Seed) -> Array:
             if size:
                 parts = _every_completion(family, eta, batch)
             else:
-                parts = _drawn_completions(family, eta, batch[0], streams)
+                parts = _drawn_completions(family, eta, batch[0], streams, sampler)
             chances[batch] = _average(family, eta, batch, parts)
     return chances
 
@@ -70,10 +70,10 @@ def _every_completion(
 
 
 def _drawn_completions(
-    family: IsingFamily, eta: Array, k: int, streams: Streams
+    family: IsingFamily, eta: Array, k: int, streams: Streams, sampler: str
 ) -> Iterator[tuple[Array, Array]]:
     starts, sites = [family.data[k]] * N_CHAINS, [family.hidden[k]] * N_CHAINS
-    chains = Chains(family, streams, Runner(), starts=starts, sites=sites)
+    chains = Chains(family, streams, Runner(), starts=starts, sites=sites, sampler=sampler)
     total = int(np.clip(_SAMPLED_CELLS // family.n_sites, _FEWEST_DRAWS, _DRAWS))
     for states in chains.batches_of_states(eta, total, chains.settle(eta)):
         yield np.array(states)[None], np.ones((1, len(states)))

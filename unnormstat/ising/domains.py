@@ -130,8 +130,10 @@ class Lattice(Domain):
     def arguments(
         self, fields: Array, is_single: bool, exog: Mapping[str, Array]
     ) -> dict[str, Any]:
+        stack = np.zeros((len(fields), *self.exists.shape), fields.dtype)
+        stack[:, self.exists] = fields
         return {
-            "data": self.place(fields)[0] if is_single else self.place(fields),
+            "data": stack[0] if is_single else stack,
             "neighbors": self.grid.neighbors,
             "boundary": "periodic" if self.grid.is_periodic else "free",
             "anisotropic": self.grid.is_anisotropic,

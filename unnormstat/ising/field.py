@@ -85,8 +85,8 @@ class Ising(Model):
             domain = Nodes(graph, mask)
         values, is_boolean = domain.read_fields(data)
         self._domain, self._was_single = domain, domain.is_single(data)
-        self._levels = levels_of(check_binary(values, "The field"), is_boolean)
         n_hidden = int(np.isnan(values).sum())
+        self._levels = levels_of(check_binary(values, "The field"), is_boolean and not n_hidden)
         if n_hidden == values.size:
             raise DataError("The field has no observed sites.")
         if n_hidden and missing == "raise":

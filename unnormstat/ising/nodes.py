@@ -137,7 +137,7 @@ def _check_simple(graph: nx.Graph) -> None:
             f"{len(twice)} edges are repeated: {quoted(twice, 3)}. Merge them with nx.Graph(graph)."
         )
     weights = graph.edges(data="weight", default=1)
-    if odd := [(a, b) for a, b, weight in weights if not (isinstance(weight, Real) and weight > 0)]:
+    if odd := [(a, b) for a, b, w in weights if not (isinstance(w, Real) and float(w) > 0)]:
         raise DataError(
             f"{len(odd)} edges have a weight that is not positive: {quoted(odd, 3)}. Weights are "
             "ignored, so remove any edge that does not join neighbours."

@@ -14,6 +14,7 @@ from unnormstat.core.family import Chain
 from unnormstat.core.jit import kernel
 from unnormstat.core.random import next_bits
 from unnormstat.ising.variates import draw_logistic
+from unnormstat.sampling.primitives import copy_into
 
 # Every variate is smaller than the first. Up to the second, parameters are rounded by under 1e-6.
 _LEAST_RANGE, _MOST_RANGE = 32.0, 1024.0
@@ -83,5 +84,4 @@ def _sweeps(
                     couplings = model.couplings[site]
                     for other in range(len(log_odds)):
                         log_odds[other] += sign * couplings[other]
-        for site in range(len(x)):
-            out[draw, site] = x[site]
+        copy_into(x, out[draw])

@@ -157,7 +157,9 @@ class PairwiseIsing(Model):
 
     @cached_property
     def _triplets(self) -> Array:
-        return chosen_triplets(self._family.items)
+        """In the order of their observed counts, which makes a plot readable."""
+        triplets, on = chosen_triplets(self._family.items), self._family.answers()[0]
+        return triplets[np.argsort(on[:, triplets].all(axis=2).sum(axis=0), kind="stable")]
 
     def _features(self, states: States) -> dict[str, pd.DataFrame]:
         states, items = np.asarray(states), self._family.items

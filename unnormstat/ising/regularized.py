@@ -1,13 +1,10 @@
 """The result of the eLasso, and the stability of its edges under resampling."""
 
-import textwrap
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
 from statsmodels.iolib.summary import Summary
-from statsmodels.iolib.table import SimpleTable
-from statsmodels.iolib.tableformatting import fmt_params
 
 from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import EstimationError, check_count, listing, warn
@@ -21,6 +18,7 @@ from unnormstat.results.record import Record
 from unnormstat.results.replicates import Failure, describe_failures, run_replicates
 from unnormstat.results.report import Report
 from unnormstat.results.summary import number
+from unnormstat.results.tables import FitSummary
 
 METHOD = "elasso"
 _MOST_PLOTTED = 60
@@ -107,22 +105,17 @@ class RegularizedResults(PairResults):
         """The fields and the nonzero couplings."""
         settings, family = self._record.settings, self.model._family
         shown = self.params[~family.dependent | (self._record.params != 0)]
-        title = "PairwiseIsing: eLasso (nodewise)"
-        style = {**fmt_params, "data_fmts": ["%s"], "colwidths": 18}
-        rows = [[number(value)] for value in shown]
-        summary = Summary()
-        summary.tables.append(SimpleTable(rows, ["coef"], list(shown.index), title, txt_fmt=style))
+        facts = [[f"{label}:", str(fact), "", ""] for label, fact in self.model._describe().items()]
+        rows = [["", "coef"], *([name, number(value)] for name, value in shown.items())]
         which = "both are" if settings["rule"] == "and" else "either is"
         notes = [
-            "; ".join(f"{label}: {value}" for label, value in self.model._describe().items()) + ".",
             f"{len(shown) - family.n_sites} of {family.dependent.sum()} couplings are nonzero, by "
             f"the extended BIC with gamma={settings['gamma']:g}. A coupling is the mean of two "
             f"slopes, kept if {which} nonzero (the {settings['rule'].upper()} rule). There are no "
             "standard errors; bootstrap() shows how stable the edges are.",
             *self.model._notes(),
         ]
-        summary.add_extra_txt([line for note in notes for line in textwrap.wrap(note, 78)])
-        return summary
+        return FitSummary("PairwiseIsing: eLasso (nodewise)", facts, rows, notes)
 
     def bootstrap(
         self, replicates: int = 200, *, seed: Seed = None, n_jobs: int | None = None

@@ -69,7 +69,10 @@ class Restoration:
         graph = replace(self._model._family.graph, design=design)
         start = (self._fields > 0).astype(np.uint8)
         posterior = FieldFamily(graph, start[None], {0: np.arange(n)})
-        return site_probabilities(posterior, np.r_[0.0, 1.0, self._couplings], self._seed)[0]
+        # Strong evidence at every site pins large clusters, so that flipping them is wasted work.
+        is_pinned = np.abs(self._fields).min() > np.abs(self._couplings).max() / 2
+        eta, sampler = np.r_[0.0, 1.0, self._couplings], "gibbs" if is_pinned else "auto"
+        return site_probabilities(posterior, eta, self._seed, sampler)[0]
 
 
 def most_probable(fields: Array, ends: Array, couplings: Array) -> Array:

@@ -142,8 +142,8 @@ class ERGM(Model):
     def _check_method(self, method: str, options: Mapping[str, Any]) -> str:
         chosen, family = super()._check_method(method, options), self._family
         if isinstance(family, ConstrainedFamily) and family.has_fixed_count:
-            # A count that is zero throughout is at its extreme, and is dealt with as such.
-            varies = ~family.never_varying | (family.dependent & (family.observed[0] == 0))
+            # A statistic at its extreme may be too rare to move, and is dealt with as such.
+            varies = ~family.never_varying | (family.extremes() != 0)
             if (is_held := self._parameters.free & ~self._parameters.touching(varies)).any():
                 raise NoEstimateError(
                     f"The constraints ({self._constraints}) hold "

@@ -1,5 +1,6 @@
 """Fields: exact fits against enumeration, and Monte Carlo fits against the transfer matrix."""
 
+from collections import Counter
 from itertools import product
 
 import networkx as nx
@@ -10,8 +11,10 @@ from hypothesis import strategies as st
 from ising_spaces import GRAPH, MASK, PARTIAL, TREND, graph_space, lattice_space
 from numpy.testing import assert_allclose
 from scipy import ndimage, optimize, special
+from spaces import assert_drawn_from
 
 import unnormstat as us
+from unnormstat.core.random import Streams
 
 OPTIONS = {
     "free": ((3, 4), [0.2, 0.5], {}),
@@ -92,6 +95,18 @@ def test_a_front_of_several_blocks_matches_the_row_transfer_matrix():
         weights = own * (between @ weights)
     value = us.Ising(np.eye(10, 12)).log_partition([alpha, beta]).value
     assert value == pytest.approx(np.log(weights.sum()), rel=1e-12)
+
+
+@pytest.mark.parametrize("name", ["eight", "anisotropic", "covariate", "overflowing"])
+def test_restarted_chains_reach_the_model(name):
+    spike = {"exog": {"z": np.diag([1, 0, 0])}}
+    shape, params, options = OPTIONS.get(name, ((3, 3), [0.2, 800.0, 0.5], spike))
+    space, expected = lattice_space(shape, **options), Counter()
+    for statistics, chance in zip(space.statistics, space.probabilities(params), strict=True):
+        expected[tuple(statistics.round(6))] += chance
+    family = space.model._family
+    ends = family.restarted_chains(np.array(params), family.data, 60, 4000, Streams(1).new())[1]
+    assert_drawn_from([tuple(row) for row in ends.round(6)], expected)
 
 
 STRIP = (5, 40)

@@ -9,7 +9,6 @@ from scipy import optimize, special, stats
 from statsmodels.stats.multitest import multipletests
 
 import unnormstat as us
-from unnormstat.ising.groups import compare_groups
 
 VOTES = us.datasets.house_votes().dropna().iloc[:, 1:6]
 BLANK = us.PairwiseIsing(pd.DataFrame(np.eye(4), columns=list("abcd")))
@@ -83,7 +82,7 @@ def test_wald_test_of_groups_is_calibrated_when_only_the_fields_differ():
     shifted = CHAIN + np.r_[0.5, 0, -0.5, np.zeros(7)]
     first, second = (BLANK.simulate(p, 60_000, seed=k) for k, p in enumerate((CHAIN, shifted)))
     parts = [slice(k, k + 1000) for k in range(0, 60_000, 1000)]
-    pvalues = [compare_groups(first[part], second[part].iloc[:, ::-1]).pvalue for part in parts]
+    pvalues = [us.compare_groups(first[part], second[part].iloc[:, ::-1]).pvalue for part in parts]
     assert stats.kstest(pvalues, "uniform").pvalue > 0.01
 
 
@@ -91,25 +90,25 @@ def test_group_tests_find_the_coupling_that_differs():
     a = us.PairwiseIsing(BLANK.simulate(CHAIN, 600, seed=1))
     rows = BLANK.simulate(CHAIN * (np.arange(10) != 7) - (np.arange(10) == 7), 600, seed=2)
     b = us.PairwiseIsing(rows[list("dbca")], coding="pm1")
-    wald = compare_groups(a, b)
+    wald = us.compare_groups(a, b)
     assert (wald.method, wald.df, wald.table["pvalue"].idxmin()) == ("wald", 6, "J[b,c]")
-    assert wald.statistic == pytest.approx(compare_groups(a, rows).statistic)
+    assert wald.statistic == pytest.approx(us.compare_groups(a, rows).statistic)
     assert_allclose(wald.table["adjusted"], multipletests(wald.table["pvalue"], method="holm")[1])
     shuffling = {"permutations": 19, "seed": 1, "n_jobs": 1}
     for one, other in [
         (a.fit_regularized(), b.fit_regularized()),
         (a.fit(ridge=1), b.fit(ridge=16)),
     ]:
-        assert compare_groups(one, other, **shuffling).pvalue == 1 / 20
-    assert compare_groups(a, a, **shuffling).pvalue == 1
+        assert us.compare_groups(one, other, **shuffling).pvalue == 1 / 20
+    assert us.compare_groups(a, a, **shuffling).pvalue == 1
 
 
 def test_groups_that_cannot_be_compared():
     rows = BLANK.simulate(CHAIN, 300, seed=1)
     model = us.PairwiseIsing(rows)
     with pytest.raises(us.DataError, match="only one has 'd'"):
-        compare_groups(rows, rows[list("abc")])
+        us.compare_groups(rows, rows[list("abc")])
     with pytest.raises(us.DataError, match="same graph"):
-        compare_groups(rows, us.PairwiseIsing(rows, graph=nx.Graph(["ab"])))
+        us.compare_groups(rows, us.PairwiseIsing(rows, graph=nx.Graph(["ab"])))
     with pytest.raises(ValueError, match="same way"):
-        compare_groups(model.fit(), model.fit_regularized())
+        us.compare_groups(model.fit(), model.fit_regularized())

@@ -10,7 +10,12 @@ from unnormstat.io.binary_values import observed_mask
 from unnormstat.ising.checkerboard import CheckerboardChain, Layout, fits_float32, has_two_colours
 from unnormstat.ising.cluster import ClusterChain
 from unnormstat.ising.conditionals import IsingFamily
-from unnormstat.ising.field_system import FieldSystem, count_surroundings, summarize_fields
+from unnormstat.ising.field_system import (
+    FieldSystem,
+    count_surroundings,
+    odds_tables,
+    summarize_fields,
+)
 from unnormstat.ising.sites import SiteGraph
 from unnormstat.ising.transfer import EITHER, transfer_matrix
 from unnormstat.sampling.binary import NO_SITES
@@ -33,9 +38,9 @@ class FieldFamily(IsingFamily):
 
     def system(self, eta: Array, free: Array = NO_SITES) -> FieldSystem:
         x, graph = np.zeros(self.n_sites, np.uint8), self.graph
-        return FieldSystem(
-            x, self.empty_summary(), free, *graph.split(eta), graph.design, *graph.neighbours
-        )
+        terms = graph.split(eta)
+        fixed = graph.design, *graph.neighbours, *odds_tables(*terms, graph.most_neighbours)
+        return FieldSystem(x, self.empty_summary(), free, *terms, *fixed)
 
     def loaded_system(self, eta: Array, state: Array, free: Array) -> FieldSystem:
         return self.system(eta, free)._replace(x=state.copy(), summary=self.summarize([state])[0])

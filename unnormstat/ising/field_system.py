@@ -2,9 +2,15 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from unnormstat.core.arrays import Array
 from unnormstat.core.jit import implements, inlined, kernel
-from unnormstat.sampling.primitives import count_flip, log_odds
+from unnormstat.core.random import below, next_bits
+from unnormstat.sampling.primitives import advance, clear, count_flip, gibbs_update, log_odds
+
+# Odds overflow near exp(709).
+_LARGEST_LOG_ODDS = 600.0
 
 
 class FieldSystem(NamedTuple):
@@ -17,6 +23,19 @@ class FieldSystem(NamedTuple):
     starts: Array
     neighbours: Array
     kinds: Array
+    #: From ``odds_tables``.
+    field_odds: Array
+    bond_odds: Array
+
+
+def odds_tables(fields: Array, couplings: Array, most: int) -> tuple[Array, Array]:
+    """exp(field), and exp(coupling·s) by kind and by s + ``most``, for spin sums up to ``most``.
+
+    Both are empty if their products could overflow.
+    """
+    if np.abs(fields).max() + most * np.abs(couplings).max() > _LARGEST_LOG_ODDS:
+        return np.empty(0), np.empty((2, 0))
+    return np.exp(fields), np.exp(np.outer(couplings[[0, -1]], np.arange(-most, most + 1)))
 
 
 @implements(log_odds, FieldSystem)
@@ -36,6 +55,45 @@ def _count_flip(system: FieldSystem, site: int) -> None:
     for entry in range(system.starts[site], system.starts[site + 1]):
         spin = 2.0 * system.x[system.neighbours[entry]] - 1.0
         system.summary[n_covariates + system.kinds[entry]] += sign * spin
+
+
+@implements(clear, FieldSystem)
+def _clear(system: FieldSystem) -> None:
+    for site in range(len(system.x)):
+        system.x[site] = 0
+
+
+@implements(advance, FieldSystem)
+def _advance(system: FieldSystem, steps: int, stream: Array) -> None:
+    """Gibbs updates at random sites, with no exp and no branch that depends on the outcome."""
+    x, n_covariates, most = system.x, system.design.shape[1], system.bond_odds.shape[1] // 2
+    if not len(system.field_odds):
+        for _ in range(steps):
+            gibbs_update(system, below(stream, len(x)), stream)
+        return
+    ones = first_kind = second_kind = 0
+    for _ in range(steps):
+        # Half of the bits choose the site, and half its value. Unsigned indices are faster.
+        bits = next_bits(stream)
+        site = ((bits >> np.uint64(32)) * np.uint64(len(x))) >> np.uint64(32)
+        u = np.int64(bits & np.uint64(0xFFFFFFFF)) + 0.5
+        every = second = 0
+        for entry in range(system.starts[site], system.starts[site + np.uint64(1)]):
+            spin = 2 * np.int64(x[np.uint32(system.neighbours[np.uint64(entry)])]) - 1
+            every += spin
+            second += spin * system.kinds[np.uint64(entry)]
+        odds = system.field_odds[site] * system.bond_odds[0, np.uint64(most + every - second)]
+        odds *= system.bond_odds[1, np.uint64(most + second)]
+        value = np.int64(u < (2.0**32 - u) * odds)
+        change, x[site] = value - np.int64(x[site]), value
+        ones += change
+        first_kind += change * (every - second)
+        second_kind += change * second
+        for column in range(1, n_covariates):
+            system.summary[column] += change * system.design[site, column]
+    system.summary[0] += ones
+    system.summary[n_covariates] += first_kind
+    system.summary[-1] += second_kind
 
 
 @inlined

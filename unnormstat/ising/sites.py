@@ -107,6 +107,10 @@ class SiteGraph:
         return matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32), matrix.data - 1
 
     @cached_property
+    def most_neighbours(self) -> int:
+        return int(np.diff(self.neighbours[0]).max())
+
+    @cached_property
     def branching(self) -> float:
         """How many further bonds one meets, on average, at the far end of a bond."""
         degrees = np.bincount(self.bonds[:, :2].ravel(), minlength=self.n_sites)

@@ -66,12 +66,24 @@ def test_a_column_of_names_is_not_split_at_spaces(tmp_path):
     assert list(us.read_network(edge_table(("Al Bo", "Cy Do")), nodes=nodes))[2] == "Ed Fo"
 
 
+def test_headers_above_text_ids(tmp_path):
+    edges = write(tmp_path, "Person 1,Person 2\nann,bob\n", "edges.csv")
+    assert list(us.read_network(edges)) == ["ann", "bob"]
+    titled = write(tmp_path, "Our class\n\nname\ncy\nbob\nann\n")
+    assert list(us.read_network(edges, nodes=titled)) == ["cy", "bob", "ann"]
+    for headless in ("cy\nbob\nann\n", "cy,7\nbob,8\nann,9\n"):
+        with pytest.warns(UserWarning, match="'cy'.* taken for the header"):
+            us.read_network(edges, nodes=write(tmp_path, headless))
+
+
 @pytest.mark.parametrize(
     ("edges", "nodes", "cause"),
     [
         ("ann,bob\ncy,di\n", None, "could be a header or a tie"),
         ("0,1,0,1\n1,0,0,0\n0,0,0,1\n1,0,1,0\n", None, "read_adjacency"),
         ("from,to\n1,\n2,3\n", None, "missing in rows 2"),
+        ("from,to\n1,2\nfrom,to\n3,4\n", None, "Row 3 .* repeats the header"),
+        ("n1,n2\nn3,n4\n", None, "could be a header or a tie"),
         ("from,to\n1,NA\n", None, "could be a node or a missing value"),
         ("from,to\n1,1\n2,2\n1,2\n", None, "2 self-loops, at 1, 2"),
         ("from,to\n1,2\n1,2\n", None, r"more than once: \(1, 2\)"),

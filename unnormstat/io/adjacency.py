@@ -169,7 +169,7 @@ def _from_memory(matrix: Any) -> _Matrix:
         return _Matrix(matrix)
     if not isinstance(matrix, pd.DataFrame):
         if isinstance(matrix, np.ma.MaskedArray):
-            matrix = matrix.astype(float).filled(np.nan)
+            matrix = np.ma.filled(matrix.astype(float), np.nan)
         if (array := np.asarray(matrix, object if isinstance(matrix, list) else None)).ndim != 2:
             raise DataError("matrix must be a path, or a square table, array or sparse matrix.")
         matrix = pd.DataFrame(array)

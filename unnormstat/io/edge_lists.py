@@ -115,6 +115,11 @@ def _has_header(sheet: Sheet, nodes: NodeTable | None) -> bool:
         return False
     if nodes is not None:
         return not any(map(nodes.mentions, first[:2]))
+    stems = re.fullmatch(r"(.{2,})1\n\1[2]|(.{2,})a\n\2b", "\n".join(first[:2]).lower())
+    if stems and not any(
+        cell.lower().startswith(stems[1] or stems[2]) for cell in below.iloc[:, 0]
+    ):
+        return True  # such as person1 and person2, above ids of another kind
     for _, column in below.items():
         present = [cell for cell in column.unique() if not is_missing(cell)]
         if present and all(map(is_number, present)):

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
@@ -28,7 +28,8 @@ class Written(str):
 def id_key(node: Any) -> str:
     """What an id has in common with itself as another file or table writes it."""
     text = str(node)
-    return str(int(Decimal(text))) if _is_whole(text) else text
+    is_float_like = "." in text or "+" in text
+    return str(int(Decimal(text))) if is_float_like and _is_whole(text) else text
 
 
 def _is_whole(text: str) -> bool:
@@ -87,13 +88,7 @@ def read_nodes(nodes: Any) -> NodeTable | None:
     if nodes is None:
         return None
     if is_path(nodes):
-        sheet = read_sheet(as_path(nodes), may_be_one_column=True).without_blanks()
-        if not is_number(sheet.first_row[0]):
-            sheet = sheet.with_header()
-        elif sheet.cells.shape[1] > 1:
-            raise DataError(f"{sheet.name} has no header. Add a row that names its columns.")
-        if sheet.cells.empty:
-            raise DataError(f"{sheet.name} has a header, but no nodes.")
+        sheet = _node_sheet(nodes)
         return NodeTable(sheet.cells, sheet.name, sheet)
     if not isinstance(nodes, pd.DataFrame):
         if isinstance(nodes, dict | set) or not isinstance(nodes, Iterable):
@@ -107,6 +102,26 @@ def read_nodes(nodes: Any) -> NodeTable | None:
         ids = nodes.index.to_flat_index().to_frame(name="index" if name in nodes else name)
         nodes = pd.concat([ids.reset_index(drop=True), nodes.reset_index(drop=True)], axis=1)
     return NodeTable(nodes, "the node table")
+
+
+def _node_sheet(path: Any) -> Sheet:
+    sheet = read_sheet(as_path(path), may_be_one_column=True).without_blanks()
+    cells = sheet.cells
+    if cells.shape[1] == 1:  # where a title is as wide as the table
+        top = [k for k, cell in enumerate(cells.iloc[:4, 0]) if cell.lower() in _ID_NAMES]
+        sheet = replace(sheet, cells=(cells := cells.iloc[min(top, default=0) :]))
+    header, below = sheet.first_row, cells.iloc[1:]
+    if is_number(header[0]):
+        if len(header) > 1:
+            raise DataError(f"{sheet.name} has no header. Add a row that names its columns.")
+        return sheet.with_names(["id"])
+    if below.empty:
+        raise DataError(f"{sheet.name} has a header, but no nodes.")
+    is_known = header[0].lower() in ("", *_ID_NAMES) or all(map(is_number, below.iloc[:, 0]))
+    is_like_data = any(map(is_number, header)) or (below == header).any(axis=None)
+    if not is_known and (is_like_data or len(header) == 1):
+        warn(f"{quoted(header)} in {sheet.name} was taken for the header, and not for a node.")
+    return sheet.with_header()
 
 
 def add_nodes(

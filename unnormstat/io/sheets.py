@@ -67,7 +67,12 @@ class Sheet:
                 f"Row {line} of {self.name} was taken for the header, but it repeats "
                 f"{quoted(names[names.duplicated()].unique())}. Give each column its own name."
             )
-        return replace(self, cells=self.cells.iloc[1:].set_axis(names, axis=1))
+        body = self.cells.iloc[1:]
+        if len(names) > 1 and (is_again := (body == self.first_row).all(axis=1)).any():
+            raise DataError(
+                f"Row {is_again.idxmax()} of {self.name} repeats the header. Remove it."
+            )
+        return replace(self, cells=body.set_axis(names, axis=1))
 
     def with_names(self, names: Iterable[Any]) -> "Sheet":
         """Name the columns of a table with no header, where a faulty row may pass for a title."""
@@ -187,7 +192,7 @@ def _without_titles(rows: Rows, separator: str, name: str) -> tuple[Rows, list[s
     width = max(counts, key=lambda width: (counts[width], width), default=1)
     has_columns = sum(sum(map(bool, row)) > 1 for row in sample) >= len(sample) / 2
 
-    titles = []
+    titles: list[str] = []
     for k, line in enumerate(filled):
         row = rows[line]
         is_column_name = row[0] in ("#", "%") and len(row) == width and separator != " "

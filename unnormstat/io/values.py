@@ -14,6 +14,7 @@ from unnormstat.core.errors import DataError, quoted, warn
 _MISSING = {"", ".", "na", "n/a", "#n/a", "<na>", "nan", "null"}
 _WORDS = dict.fromkeys(("yes", "y", "true", "t"), 1.0)
 _WORDS |= dict.fromkeys(("no", "n", "false", "f"), 0.0)
+_PLAIN = re.compile(r"-?\d+(\.(\d\d?|\d{4,}))?")
 # By decimal mark; the other mark, a space or an apostrophe may group the thousands.
 _NUMBER = {
     mark: re.compile(
@@ -30,6 +31,8 @@ def is_missing(cell: str) -> bool:
 
 def _readings(cell: str) -> dict[str, float]:
     """The cell's value under each decimal mark that makes it a number."""
+    if _PLAIN.fullmatch(cell):  # the usual case, and several times faster
+        return dict.fromkeys("." if "." in cell else ".,", float(cell))
     text = unicodedata.normalize("NFKC", cell).replace("−", "-").lower()
     return {
         mark: float(re.sub(f"[{other} ']", "", text).replace(",", "."))

@@ -49,7 +49,7 @@ def encode(value: Any) -> Any:
         return [encode(item) for item in value]
     for kind, collection in _COLLECTIONS.items():
         if isinstance(value, collection):
-            return {kind: [encode(item) for item in value]}  # type: ignore[attr-defined]
+            return {kind: [encode(item) for item in value]}
     for kind, (cls, _) in _TEXTUAL.items():
         if isinstance(value, cls):
             return {kind: str(value)}

@@ -43,7 +43,7 @@ class _Saved:
 def save_fit(model: Any, record: Record, path: str | os.PathLike[str]) -> None:
     arguments, arguments_to_ask = _encode_each(model._arguments())
     settings, settings_to_ask = _encode_each(record.settings)
-    fields = vars(record.described(model)) | {"settings": {}}
+    fields = vars(replace(record.described(model), settings={}))
     content = {
         "format": _FORMAT,
         "format_version": _FORMAT_VERSION,
@@ -174,7 +174,7 @@ def _parse(content: dict[str, Any]) -> _Saved:
         {name: decode(value) for name, value in content[part].items()}
         for part in ("record", "settings", "arguments")
     )
-    record, names = Record(**fields | {"settings": settings}), content["param_names"]
+    record, names = replace(Record(**fields), settings=settings), content["param_names"]
     n_free = int(record.free.sum())
     sizes = [len(record.params), len(record.free), len(record.mcse)]
     is_square = record.covariance is None or record.covariance.shape == (n_free, n_free)

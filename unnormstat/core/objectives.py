@@ -21,6 +21,10 @@ class Objective(ABC):
     def information(self, eta: Array) -> Array:
         """Minus the Hessian."""
 
+    def shortcut(self, penalty: Array) -> Array | None:
+        """The maximum, less ½ Σ penalty·η², if it can be found and proved without the Hessian."""
+        return None
+
 
 class SumOverObservations(Objective):
     """An objective that can also give each observation's part of its gradient."""

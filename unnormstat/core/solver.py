@@ -12,7 +12,7 @@ from unnormstat.core.parameters import Parameters
 
 _MAX_STEPS = 200
 # Newton decrements: squared distances to the maximum, in standard errors.
-_ROUGH, _NEAR, _THERE = 1e-4, 1e-7, 1e-11
+_ROUGH, _NEAR, _THERE = 2.5e-5, 1e-7, 1e-11
 
 
 class Diverged(Exception):
@@ -37,7 +37,8 @@ class Target:
 
     def information(self, theta: Array) -> Array:
         natural = self.objective.information(self.parameters.natural(theta))
-        return self.parameters.pull_matrix(theta, natural) + np.diag(self.penalty)
+        information = self.parameters.pull_matrix(theta, natural)
+        return information + np.diag(self.penalty) if self.penalty.any() else information
 
 
 def maximize(
@@ -47,7 +48,7 @@ def maximize(
 
     A ``rough`` climb stops sooner, which suits an objective with Monte Carlo error.
     """
-    near, there = (_ROUGH, _ROUGH) if rough else (_NEAR, _THERE)
+    near, there = (_ROUGH * max(4, len(theta)),) * 2 if rough else (_NEAR, _THERE)
     start, is_bounded = theta, False
     value, gradient = target.evaluate(theta)
     for _ in range(_MAX_STEPS):

@@ -122,7 +122,11 @@ class Approach:
 
     def _trusted_step(self, here: _Point) -> tuple[Array, float]:
         """The best step within the radius, and its length."""
-        curvatures, axes = eigh(here.information, here.information + self._floor)
+        metric = here.information + self._floor
+        newton = damped_cholesky(here.information + 1e-9 * metric).solve(here.gradient)
+        if (length := float(np.sqrt(newton @ metric @ newton))) <= self._radius:
+            return newton, length
+        curvatures, axes = eigh(here.information, metric)
         curvatures, pulls = np.maximum(curvatures, 1e-9), axes.T @ here.gradient
 
         def excess(damping: float) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from unnormstat.sampling.chains import Chains, slowest_time
 LEAST_EFFECTIVE = 400
 _DRAWS_PER_BLOCK = 16
 _MOST_BLOCKS = 512
+_WIDE = 1000
 _LONGEST_THIN = 1024
 
 
@@ -41,16 +43,24 @@ class Draws(LogSumExp):
         self._few = Draws(problem, psi, draws[:, ::stride], is_pooled) if is_thinned else None
 
     def covariance(self, eta: Array) -> Array:
-        return self._few.covariance(eta) if self._few else super().covariance(eta)
+        if self._few:
+            return self._few.covariance(eta)
+        return self._own_covariance if self.rows.width > _WIDE else super().covariance(eta)
 
-    def mean_variance(self, eta: Array, time: float) -> Array:
-        """The Monte Carlo variance of the reweighted mean of T."""
+    @cached_property
+    def _own_covariance(self) -> Array:
+        """At ψ. With this many statistics it is costly, and hardly differs near ψ."""
+        shares = np.full(len(self.rows), len(self.weights) / len(self.rows))
+        return self.rows.scatter(shares, self.starts, self.weights)
+
+    def mean_noise(self, eta: Array, time: float) -> Array:
+        """The ``block_noise`` of the reweighted mean of T."""
         groups = len(self.weights)
-        return block_variance(self.rows, self.shares(eta), self.n_chains, groups, time)
+        return block_noise(self.rows, self.shares(eta), self.n_chains, groups, time)
 
 
-def block_variance(rows: Rows, weights: Array, n_chains: int, n_groups: int, time: float) -> Array:
-    """The variance of Σ weight·(T − its group's weighted mean), by batch means.
+def block_noise(rows: Rows, weights: Array, n_chains: int, n_groups: int, time: float) -> Array:
+    """Rows R such that R'R is the variance of Σ weight·(T − its group's mean), by batch means.
 
     ``time`` is the autocorrelation time of the chains, in draws.
     """
@@ -64,7 +74,7 @@ def block_variance(rows: Rows, weights: Array, n_chains: int, n_groups: int, tim
     means = sums.sum(axis=1, keepdims=True) / masses.sum(axis=1, keepdims=True)
     deviations = (sums - masses * means).reshape(-1, rows.width)
     blocks = sums.shape[1]
-    return deviations.T @ deviations * blocks / (blocks - 1)
+    return deviations * np.sqrt(blocks / (blocks - 1))
 
 
 @dataclass(frozen=True)
@@ -123,12 +133,11 @@ def pooled_likelihood(problem: Problem, pool: Sequence[tuple[float, Batch]]) -> 
     return Likelihood(problem.family.complete_total, parts)
 
 
-def score_variance(problem: Problem, pool: Sequence[tuple[float, Batch]], theta: Array) -> Array:
-    """The Monte Carlo variance of the pooled likelihood's gradient."""
-    eta = problem.parameters.natural(theta)
-    variance = np.zeros((len(eta), len(eta)))
+def score_noise(problem: Problem, pool: Sequence[tuple[float, Batch]], theta: Array) -> Array:
+    """Rows R such that R'R is the Monte Carlo variance of the pooled likelihood's gradient."""
+    eta, parts = problem.parameters.natural(theta), []
     for weight, batch in pool:
-        variance += (weight * problem.n_obs) ** 2 * batch.model.mean_variance(eta, batch.time)
+        parts.append(weight * problem.n_obs * batch.model.mean_noise(eta, batch.time))
         if batch.completions:
-            variance += weight**2 * batch.completions.mean_variance(eta, batch.time)
-    return problem.parameters.pull_matrix(theta, variance)
+            parts.append(weight * batch.completions.mean_noise(eta, batch.time))
+    return problem.parameters.pull(theta, np.concatenate(parts))

@@ -8,7 +8,7 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.family import Noise
 from unnormstat.core.objectives import Objective, logistic_fit
 from unnormstat.core.problem import Problem
-from unnormstat.estimators.batches import Sampler, block_variance, enough_for_covariance
+from unnormstat.estimators.batches import Sampler, block_noise, enough_for_covariance
 from unnormstat.sampling.chains import slowest_time
 
 _SITES_PER_DRAW = 2_000_000
@@ -119,8 +119,8 @@ class Contrast(Objective):
         rows = self.family.rows(self.rows.summaries[some])
         return rows.scatter(weights / mass, np.array([0, len(some)]), np.array([mass]))
 
-    def noise_variance(self, eta: Array) -> Array:
-        """The Monte Carlo variance of the gradient."""
+    def gradient_noise(self, eta: Array) -> Array:
+        """Rows R such that R'R is the Monte Carlo variance of the gradient."""
         noise, source = self.family.rows(self.rows.summaries[self.n_data :]), self.source
         weights = self.profile(eta)[2][self.n_data :]
-        return block_variance(noise, weights, len(source.draws), 1, source.time)
+        return block_noise(noise, weights, len(source.draws), 1, source.time)

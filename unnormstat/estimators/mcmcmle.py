@@ -11,7 +11,7 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import RunawayError
 from unnormstat.core.problem import Estimate, Problem, effort_needed
 from unnormstat.estimators.approach import Approach
-from unnormstat.estimators.batches import LEAST_EFFECTIVE, Batch, pooled_likelihood, score_variance
+from unnormstat.estimators.batches import LEAST_EFFECTIVE, Batch, pooled_likelihood, score_noise
 from unnormstat.inference.covariance import likelihood_uncertainty
 from unnormstat.inference.existence import FlatDirection, factor
 from unnormstat.inference.pilot import checked_pilot, solve
@@ -41,8 +41,8 @@ def _refine(problem: Problem, approach: Approach, batches: list[Batch]) -> Estim
         effective = sum(batch.effective_size for _, batch in pool)
         try:
             theta = solve(problem, likelihood, theta, "likelihood", rough=True)
-            information = problem.target(likelihood).information(theta)
-            inverse = factor(information, problem.parameters).inverse()
+            target = problem.target(likelihood)
+            inverse = factor(target.information(theta), problem.parameters).inverse()
         except FlatDirection:
             # The data are not inside the hull of the draws. More draws may yet surround them.
             failures += 1
@@ -52,7 +52,8 @@ def _refine(problem: Problem, approach: Approach, batches: list[Batch]) -> Estim
                 raise
             theta, growth = batches[-1].theta, 3.0
         else:
-            error = inverse @ score_variance(problem, pool, theta) @ inverse
+            noise = score_noise(problem, pool, theta) @ inverse
+            error = noise.T @ noise
             growth = effort_needed(np.diag(error) ** 0.5, np.diag(inverse) ** 0.5, problem.mc_tol)
             growth = max(growth, LEAST_EFFECTIVE / effective)
             moved = _squared_distance(problem, batches[-1], theta)

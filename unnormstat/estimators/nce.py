@@ -64,7 +64,8 @@ def _regress(problem: Problem, source: Source, theta: Array, n_noise: int | None
             raise _too_far("the regression separates them completely") from flat
 
         eta, time = parameters.natural(theta), source.time
-        error = inverse @ parameters.pull_matrix(theta, contrast.noise_variance(eta)) @ inverse
+        noise = parameters.pull(theta, contrast.gradient_noise(eta)) @ inverse
+        error = noise.T @ noise
         overlap = contrast.overlap(eta) / time
         growth = effort_needed(np.diag(error) ** 0.5, np.diag(inverse) ** 0.5, problem.mc_tol)
         growth = max(growth, LEAST_EFFECTIVE / overlap)

@@ -45,7 +45,13 @@ def solve(
 
 def solve_from_zero(problem: Problem, objective: Objective, what: str, stage: str | None) -> Array:
     """Check the rank, then maximise. Decays are set free last, as they mean nothing at zero."""
-    held = _holding(problem, problem.parameters.is_decay)
+    parameters = problem.parameters
+    is_natural = parameters.free.all() and len(parameters.names) == len(parameters.units)
+    if is_natural and (found := objective.shortcut(problem.penalty)) is not None:
+        if stage:
+            problem.record(stage, found)
+        return found
+    held = _holding(problem, parameters.is_decay)
     start = held.parameters.start
     factor(held.target(objective).information(start), held.parameters)
     theta = held.parameters.full(solve(held, objective, start, what, stage))[

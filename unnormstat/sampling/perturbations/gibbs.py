@@ -20,9 +20,6 @@ class Gibbs(Perturbation, by_name=True):
     name = "gibbs"
     is_informed = True
 
-    def check(self, family: Family) -> None:
-        binary(family)
-
     def updates_per_row(self, family: Family, m: int) -> float:
         return (m + 1) * _SWEEPS * family.sweep_size
 

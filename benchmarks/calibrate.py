@@ -1,0 +1,103 @@
+"""Measure the coverage of 95% intervals, and check reported Monte Carlo errors.
+
+    python benchmarks/calibrate.py coverage [--replicates 1000] [BED ...]
+    python benchmarks/calibrate.py mcse [--replicates 100] [BED ...]
+
+Prints Markdown tables for docs/calibration.md. This takes too long for CI.
+"""
+
+import argparse
+import warnings
+
+import numpy as np
+from beds import BEDS
+from continuous_beds import BEDS as CONTINUOUS_BEDS
+from joblib import Parallel, delayed
+
+MC_TOL = 0.1
+# With more parameters than this, a bed's figures are pooled over them.
+MOST_SHOWN = 4
+OTHER_MONTE_CARLO = {
+    "cd persistent": {"method": "cd", "persistent": True},
+    "nce bernoulli": {"method": "nce", "noise": "bernoulli"},
+    **{
+        f"ed {name}": {"method": "ed", "perturbation": name}
+        for name in ("grid", "block", "pool", "grad_grid", "grad_bernoulli")
+    },
+}
+# Pooling identifies no item parameter, and Bernoulli noise resembles only small data.
+UNSUITED = {"items": ["ed pool"], "lattice": ["nce bernoulli"], "graph": ["nce bernoulli"]}
+
+
+def print_row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_head(*titles):
+    print_row(*titles)
+    print("|" + "---|" * len(titles))
+
+
+def joined(values, digits):
+    shown = [np.mean(values)] if len(values) > MOST_SHOWN else values
+    return " / ".join(f"{value:.{digits}f}" for value in shown)
+
+
+def load(bed):
+    return BEDS[bed]() if bed in BEDS else CONTINUOUS_BEDS[bed]
+
+
+def coverage(beds, replicates):
+    print_head("Bed", "Method", "Coverage", "Efficiency", "Failures")
+    for bed in beds:
+        model, params, methods = load(bed)
+        plans = {
+            label: {"method": label, **given, "mc_tol": MC_TOL} for label, given in methods.items()
+        }
+        study = model.study(params, plans, replicates=replicates, seed=2026)
+        squared = study.table["rmse"] ** 2
+        for label in plans:
+            rows, efficiency = study.table.loc[label], squared["mcmcmle"] / squared[label]
+            print_row(
+                bed,
+                label,
+                joined(rows["coverage"], 3),
+                joined(efficiency, 2),
+                rows["failures"].max(),
+            )
+        for note in study._notes():
+            print(f"<!-- {bed}, {note} -->")
+
+
+def one_fit(model, options, seed):
+    warnings.simplefilter("ignore")
+    result = model.fit(seed=seed, mc_tol=MC_TOL, cov_type="none", n_jobs=1, **options)
+    return result.params.to_numpy(), result.mcse.to_numpy()
+
+
+def mcse(beds, seeds):
+    print_head("Bed", "Method", "Spread over seeds ÷ reported mcse (least to most)")
+    for bed in beds:
+        model, _, methods = load(bed)
+        for label, options in (methods | (OTHER_MONTE_CARLO if bed in BEDS else {})).items():
+            if options["method"] in ("mple", "sm") or label in UNSUITED.get(bed, []):
+                continue
+            fits = Parallel(n_jobs=-1)(delayed(one_fit)(model, options, s) for s in range(seeds))
+            estimates, errors = np.swapaxes(fits, 0, 1)
+            ratios = estimates.std(axis=0, ddof=1) / errors.mean(axis=0)
+            print_row(bed, label, f"{np.nanmin(ratios):.2f} to {np.nanmax(ratios):.2f}")
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("check", choices=["coverage", "mcse"])
+    parser.add_argument("beds", nargs="*", help=f"any of: {', '.join(BEDS | CONTINUOUS_BEDS)}")
+    parser.add_argument("--replicates", type=int)
+    arguments = parser.parse_intermixed_args()
+    warnings.simplefilter("ignore")
+    if arguments.check == "coverage":
+        coverage(arguments.beds or [*BEDS, *CONTINUOUS_BEDS], arguments.replicates or 1000)
+    else:
+        mcse(
+            arguments.beds or [*UNSUITED, next(iter(CONTINUOUS_BEDS))], arguments.replicates or 100
+        )

@@ -1,7 +1,7 @@
 # Each target sets up its own virtual environment, so a fresh machine needs only Python 3.11+.
 PYTHON ?= python3
 
-.PHONY: demo test
+.PHONY: demo test bench
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python vignettes/demo.py
@@ -9,7 +9,11 @@ demo: .venv-demo/ready
 test: .venv-test/ready
 	.venv-test/bin/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 
+bench: .venv-bench/ready
+	.venv-bench/bin/python benchmarks/run.py $(PARTS)
+
 .venv-demo/ready: EXTRAS =
+.venv-bench/ready: EXTRAS = [bench]
 .venv-test/ready: EXTRAS = [test]
 
 .venv-%/ready: setup.cfg pyproject.toml

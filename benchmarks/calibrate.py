@@ -13,6 +13,7 @@ import numpy as np
 from beds import BEDS
 from continuous_beds import BEDS as CONTINUOUS_BEDS
 from joblib import Parallel, delayed
+from timing import print_head, print_row
 
 MC_TOL = 0.1
 # With more parameters than this, a bed's figures are pooled over them.
@@ -27,15 +28,6 @@ OTHER_MONTE_CARLO = {
 }
 # Pooling identifies no item parameter, and Bernoulli noise resembles only small data.
 UNSUITED = {"items": ["ed pool"], "lattice": ["nce bernoulli"], "graph": ["nce bernoulli"]}
-
-
-def print_row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def print_head(*titles):
-    print_row(*titles)
-    print("|" + "---|" * len(titles))
 
 
 def joined(values, digits):

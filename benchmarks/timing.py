@@ -1,0 +1,46 @@
+"""What the benchmarks share: one thread, CPU time, medians of three seeds, and Markdown tables."""
+
+import os
+import platform
+import statistics
+import time
+from pathlib import Path
+
+SEEDS = (1, 2, 3)
+
+
+def use_one_thread():
+    """Call before numpy is imported. Processes started later inherit this."""
+    for name in ("OMP", "OPENBLAS", "MKL", "RAYON"):
+        os.environ[f"{name}_NUM_THREADS"] = "1"
+
+
+def timed(function, *arguments, clock=time.process_time, **options):
+    """The seconds that a call takes, and what it returns."""
+    start = clock()
+    result = function(*arguments, **options)
+    return clock() - start, result
+
+
+def median_seconds(function, clock=time.process_time):
+    """The median time of ``function(seed)``."""
+    return statistics.median(timed(function, seed, clock=clock)[0] for seed in SEEDS)
+
+
+def print_row(*cells):
+    shown = (f"{cell:.3g}" if isinstance(cell, float) else str(cell) for cell in cells)
+    print("| " + " | ".join(shown) + " |", flush=True)
+
+
+def print_head(*titles):
+    print()
+    print_row(*titles)
+    print("|" + "---|" * len(titles))
+
+
+def hardware():
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    name = names[0] if names else platform.processor()
+    return f"{name}, {os.cpu_count()} cores, Python {platform.python_version()}"

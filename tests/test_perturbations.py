@@ -125,8 +125,9 @@ def test_a_users_own_perturbations_fit():
         Neighborhood(flip_one_or_none),
         Deterministic(lambda x: x[3:], preimage=fill_first_three),
     ):
-        result = lattices().model.fit("ed", perturbation=own, seed=1, mc_tol=0.3, cov_type="none")
-        assert (np.abs(result.params - coef) < 3 * se).all()
+        result = lattices().model.fit("ed", perturbation=own, seed=1, mc_tol=0.3)
+        assert (np.abs(result.params - coef) < 3 * result.bse).all()
+        assert (result.bse / se).between(0.9, 3).all()
 
 
 @pytest.mark.parametrize(

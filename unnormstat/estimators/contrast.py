@@ -12,6 +12,7 @@ from unnormstat.estimators.batches import Sampler, block_noise, enough_for_covar
 from unnormstat.sampling.chains import slowest_time
 
 _SITES_PER_DRAW = 2_000_000
+_MOST_DRAWS, _MOST_SITES = 3e7, 1e9
 
 
 class Source(ABC):
@@ -21,6 +22,8 @@ class Source(ABC):
     draws: Array
     #: Their autocorrelation time.
     time: float = 1.0
+    #: The most draws that are worth waiting for.
+    most_draws: float = np.inf
 
     @abstractmethod
     def extend(self, n: int) -> None:
@@ -54,11 +57,12 @@ class IndependentNoise(Source):
         self.problem, self.distribution = problem, distribution
         self._rng, family = problem.streams.generator(), problem.family
         self._logs = [distribution.log_density(family.data)]
-        self.draws = family.observed[None, :0]
+        self.draws, self._width = family.observed[None, :0], family.vectors(family.data[:1]).size
+        self.most_draws = min(_MOST_DRAWS, _MOST_SITES / self._width)
 
     def extend(self, n: int) -> None:
         family, parts = self.problem.family, [self.draws[0]]
-        size = max(1, _SITES_PER_DRAW // family.vectors(family.data[:1]).size)
+        size = max(1, _SITES_PER_DRAW // self._width)
         for done in range(0, n, size):
             self.problem.runner.check()
             states = self.distribution.sample(min(size, n - done), self._rng)

@@ -24,7 +24,6 @@ from unnormstat.sampling.noise import OwnNoise
 
 # Noise draws that pass for data. With fewer, the standard errors cannot be trusted.
 _LEAST_OVERLAP = 30
-_MOST_DRAWS = 30_000_000
 
 
 def fit(problem: Problem, *, noise: Any = "model", n_noise: int | None = None) -> Estimate:
@@ -71,8 +70,8 @@ def _regress(problem: Problem, source: Source, theta: Array, n_noise: int | None
         growth = max(growth, LEAST_EFFECTIVE / overlap)
         nu = contrast.profile(eta)[0]
         problem.record("nce", theta, 1 / growth, draws=contrast.n_noise, nu=nu)
-        if n_noise and overlap < _LEAST_OVERLAP:
-            raise _too_far(f"only about {overlap:.0f} of its draws resemble them")
+        if overlap < _LEAST_OVERLAP and (n_noise or contrast.n_noise > source.most_draws / 100):
+            raise _too_far(f"only about {overlap:.0f} of {contrast.n_noise:,} draws resemble them")
         if n_noise or growth <= 1.0:
             # The inverse Hessian already holds the error that independent noise would bring.
             estimate = likelihood_uncertainty(problem, inverse - error / time).estimate(
@@ -80,7 +79,7 @@ def _regress(problem: Problem, source: Source, theta: Array, n_noise: int | None
             )
             estimate.details.update({"Noise draws": contrast.n_noise, "nu": nu})
             return estimate
-        if growth * contrast.n_noise > _MOST_DRAWS and not isinstance(source, ModelNoise):
+        if growth * contrast.n_noise > source.most_draws:
             raise _too_far(f"meeting mc_tol would take {growth * contrast.n_noise:.1g} draws")
         source.extend(int(np.clip(1.1 * growth - 1.0, 0.2, 30.0) * contrast.n_noise))
 

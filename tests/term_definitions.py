@@ -33,7 +33,7 @@ def network_of_kind(kind, n, density, seed):
 
 class Plain:
     def __init__(self, graph, covariates=None):
-        self.y = y = nx.to_numpy_array(graph, dtype=int)
+        self.y = nx.to_numpy_array(graph, dtype=int)
         self.graph, self.n, self.is_directed = graph, len(graph), graph.is_directed()
         self.group, self.age, self.sex, mode = (
             np.array([value for _, value in graph.nodes(data=name)])
@@ -42,7 +42,15 @@ class Plain:
         self.modes = {"b1": mode == 0, "b2": mode == 1}
         self.distance = covariates["distance"].to_numpy() if covariates else None
         self.dyads = list((permutations if self.is_directed else combinations)(range(self.n), 2))
-        self.ties = [dyad for dyad in self.dyads if y[dyad]]
+
+    @property
+    def ties(self):
+        return [dyad for dyad in self.dyads if self.y[dyad]]
+
+    def toggle(self, i, j):
+        (self.graph.remove_edge if self.y[i, j] else self.graph.add_edge)(i, j)
+        self.y[i, j] ^= 1
+        self.y[j, i] ^= not self.is_directed
 
     def over_ties(self, value):
         return sum(value(i, j) for i, j in self.ties)

@@ -5,7 +5,7 @@ import re
 import networkx as nx
 import numpy as np
 import pytest
-from term_definitions import DEFINITIONS, network_of_kind, plain_statistics
+from term_definitions import DEFINITIONS, Plain, network_of_kind, plain_statistics
 
 import unnormstat as us
 from unnormstat.ergm import family as family_module
@@ -22,7 +22,8 @@ def test_change_statistics_match_the_definition(term, kind):
     for density in (0.3, 0.75):
         graph, options = network_of_kind(kind, SIZES[kind], density, seed=int(100 * density))
         model = us.ERGM(graph, term, **options)
-        before = plain_statistics(graph, [term], options["covariates"])
+        plain, definition = Plain(graph, options["covariates"]), DEFINITIONS[kind][term]
+        before = np.ravel(definition(plain))
         np.testing.assert_allclose(model.statistics(), before, atol=1e-9)
 
         sites = model._family.all_sites()
@@ -30,9 +31,9 @@ def test_change_statistics_match_the_definition(term, kind):
         expected = []
         for pair, is_tie in zip(model._network.pairs(sites), values, strict=True):
             assert is_tie == graph.has_edge(*pair)
-            (graph.remove_edge if is_tie else graph.add_edge)(*pair)
-            difference = plain_statistics(graph, [term], options["covariates"]) - before
-            (graph.add_edge if is_tie else graph.remove_edge)(*pair)
+            plain.toggle(*pair)
+            difference = np.ravel(definition(plain)) - before
+            plain.toggle(*pair)
             expected.append(-difference if is_tie else difference)
         np.testing.assert_allclose(changes, expected, atol=1e-9)
 

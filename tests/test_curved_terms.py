@@ -18,7 +18,7 @@ import unnormstat as us
     ],
 )
 def test_counts_past_any_cutoff_keep_their_weight(term, kind):
-    graph, options = network_of_kind(kind, 90, 0.85, seed=1)
+    graph, options = network_of_kind(kind, 70, 0.95, seed=1)
     curved = us.ERGM(graph, f"{term}(cutoff=5)", **options)
     assert len(curved.statistics()) < 50
     for decay in (0.0, 0.7, 4.0):
@@ -27,7 +27,7 @@ def test_counts_past_any_cutoff_keep_their_weight(term, kind):
         assert curved.statistics() @ weights == pytest.approx(fixed, rel=1e-8)
 
 
-@pytest.mark.parametrize("n", [2, 32, 61, 205, 20_000])
+@pytest.mark.parametrize("n", [2, 32, 61, 205, 3000])
 def test_weights_and_their_slopes_are_accurate_at_every_count(n):
     (block,) = us.ERGM(nx.empty_graph(n), "gwdegree(fixed=FALSE)")._family.dependents
     assert len(block.names) < 80

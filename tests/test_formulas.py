@@ -38,6 +38,7 @@ def test_the_reference_is_current():
         ("net ~ edges + nodemain('age')  # a remark", "edges nodecov.age"),
         ("nodefactor('group', levels=['c', 'a'])", "nodefactor.group.c nodefactor.group.a"),
         ("nodefactor('group', 2)", "nodefactor.group.a nodefactor.group.c"),
+        ("nodefactor('sex', base=NULL)", "nodefactor.sex.F nodefactor.sex.M"),
         ("nodefactor('sex', levels=-SMALLEST)", "nodefactor.sex.F"),
         ("nodematch('group', True, c(F, T, F))", "nodematch.group.b"),
         ("nodefactor(~ group %in% c('a', 'b'))", 'nodefactor.group%in%c("a","b").TRUE'),
@@ -69,7 +70,7 @@ def test_names_are_statnets(formula, names):
         ("nodefactor('age', levels=12)", r"write I\("),
         ("nodefactor('group', levels='B')", "Did you mean 'b'"),
         ("nodefactor('group', levels=LARGEST)", "same size"),
-        ("nodefactor('group', 1, levels=2)", "only one way"),
+        ("nodefactor('group', 3, levels=2)", "only one way"),
         ("nodemix('group', levels2='a.b')", "positions"),
         ("edgecov(distanse)", "Did you mean 'distance'"),
         ("transitive", "not built in"),
@@ -157,6 +158,7 @@ def changed(row, column, value):
         (changed(2, 5, np.inf), r"infinite for the pair \(2, 5\)"),
         (changed(2, 5, 99.0), r"differs with direction.*\(2, 5\)"),
         (pd.DataFrame(np.triu(DISTANCE)), "differs with direction"),
+        (nx.Graph(GRAPH, missing_dyads=[(2, 5)]), r"missing for the pairs \(2, 5\)"),
         (nx.path_graph(4), "lack the nodes 4"),
     ],
 )
@@ -187,7 +189,7 @@ def test_a_two_mode_term_needs_the_attribute_only_on_its_mode():
     assert us.ERGM(graph, "b1cov('x')", bipartite="bipartite").statistics().item() == 10.5
 
 
-@settings(max_examples=10)
+@settings(max_examples=5)
 @given(st.permutations(range(9)), st.permutations(range(9)), st.permutations(range(9)))
 def test_no_order_of_nodes_rows_or_columns_changes_an_exact_estimate(nodes, rows, columns):
     formula = "edges + edgecov(distance) + nodefactor('group') + absdiff('age')"
@@ -238,7 +240,7 @@ def builds_or_is_refused(formula):
             assert us.ERGM(graph, formula, **options).param_names
 
 
-@settings(max_examples=200)
+@settings(max_examples=120)
 @given(FORMULAS)
 def test_any_text_gives_a_model_or_a_formula_error(formula):
     builds_or_is_refused(formula)

@@ -147,7 +147,7 @@ def check_width(count: int) -> None:
 def shown(value: Any) -> str:
     """An argument, for a message."""
     if isinstance(value, list | AsIs):
-        return listing(map(shown, getattr(value, "values", value))) or "nothing"
+        return listing(map(shown, value.values if isinstance(value, AsIs) else value)) or "nothing"
     if isinstance(value, Expression | TwoSided):
         return "a formula"
     return repr(value) if isinstance(value, str) else getattr(value, "name", r_text(value))

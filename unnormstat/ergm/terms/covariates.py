@@ -46,6 +46,8 @@ def edgecov(network: Network, x: Any, attrname: Any = None) -> Dyadic:
 
 def _from_graph(network: Network, name: str, graph: nx.Graph, attrname: str | None) -> Array:
     _check_labels(name, "nodes", list(graph), network.labels)
+    if unobserved := list(graph.graph.get("missing_dyads", ())):
+        raise DataError(f"Covariate {name!r} is missing for the pairs {quoted(unobserved, 3)}.")
     if attrname is not None:
         if odd := [tie for tie in graph.edges(data=attrname) if not isinstance(tie[2], Real)]:
             raise FormulaError(

@@ -1,5 +1,6 @@
 """Ties and node attributes."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -25,7 +26,7 @@ from unnormstat.ergm.terms.registry import (
 
 _EITHER = replace(BOTH, on=On.ANY)
 _DIRECTIONS = {"t-h": 1, "tail-head": 1, "b1-b2": 1, "h-t": -1, "head-tail": -1, "b2-b1": -1}
-_SIGN_ACTIONS = {
+_SIGN_ACTIONS: dict[str, Callable[[Array], Array]] = {
     "identity": lambda x: x,
     "abs": np.abs,
     "posonly": lambda x: np.maximum(x, 0),
@@ -70,6 +71,11 @@ def _at_ends(ends: Ends, names: list[str], codes: Array) -> Dyadic:
     return Dyadic(names, values, [codes])
 
 
+def _chosen(levels: Any, base: Any) -> Any:
+    """Where the first is left out by default, statnet's ``base=NULL`` keeps it."""
+    return levels if base == 1 else unless_older(levels, -1, base=base or 0)
+
+
 def _stem(ends: Ends) -> str:
     return ends.prefix if ends.on is On.TWO_MODE else f"node{ends.prefix}"
 
@@ -84,11 +90,9 @@ def nodecov(ends: Ends, network: Network, attr: Any) -> Dyadic:
 
 
 @variants("node{}factor", _EITHER, HEADS, TAILS, b1factor=FIRST, b2factor=SECOND)
-def nodefactor(
-    ends: Ends, network: Network, attr: Any, base: Any = None, levels: Any = -1
-) -> Dyadic:
+def nodefactor(ends: Ends, network: Network, attr: Any, base: Any = 1, levels: Any = -1) -> Dyadic:
     """For each level of an attribute but the first, the number of ties' {end}s at that level."""
-    factor = categorical(network, attr, unless_older(levels, -1, base=base), ends.nodes(network))
+    factor = categorical(network, attr, _chosen(levels, base), ends.nodes(network))
     if factor.left_out:
         network.notes.append(f"Reference level of {factor.name}: {', '.join(factor.left_out)}.")
     return _at_ends(ends, factor.names(f"{_stem(ends)}factor"), factor.codes)
@@ -111,16 +115,16 @@ def mode_sociality(ends: Ends, network: Network, nodes: Any = -1) -> Dyadic:
 
 
 @term(on=On.UNDIRECTED, instead="sender or receiver")
-def sociality(network: Network, *, base: Any = None, nodes: Any = -1) -> Dyadic:
+def sociality(network: Network, *, base: Any = 1, nodes: Any = -1) -> Dyadic:
     """The degree of each node but the first."""
-    return _per_node(BOTH, network, "sociality", unless_older(nodes, -1, base=base))
+    return _per_node(BOTH, network, "sociality", _chosen(nodes, base))
 
 
 @variants("", sender=TAILS, receiver=HEADS)
-def sender(ends: Ends, network: Network, base: Any = None, nodes: Any = -1) -> Dyadic:
+def sender(ends: Ends, network: Network, base: Any = 1, nodes: Any = -1) -> Dyadic:
     """The {degree} of each node but the first."""
     stem = "sender" if ends.tail else "receiver"
-    return _per_node(ends, network, stem, unless_older(nodes, -1, base=base))
+    return _per_node(ends, network, stem, _chosen(nodes, base))
 
 
 @term()

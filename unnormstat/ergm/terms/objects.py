@@ -55,7 +55,8 @@ def as_formula(given: Any) -> Formula:
 
 
 def _join(pattern: str, *parts: Any) -> Formula:
-    formulas, own = [as_formula(part) for part in parts], {}
+    formulas = [as_formula(part) for part in parts]
+    own: dict[str, Callable[[Network], Block]] = {}
     for formula in formulas:
         if repeats := own.keys() & formula._own.keys():
             raise FormulaError(f"The formula has more than one term called {quoted(repeats)}.")

@@ -82,7 +82,7 @@ def _stem(ends: Ends) -> str:
 
 @variants("node{}cov", _EITHER, HEADS, TAILS, b1cov=FIRST, b2cov=SECOND)
 def nodecov(ends: Ends, network: Network, attr: Any) -> Dyadic:
-    """The sum of a numeric attribute over every tie's {end}s."""
+    """The sum over ties of a numeric attribute at each {end}."""
     found = [numeric(network, each, ends.nodes(network)) for each in as_list(attr) or [[]]]
     names = [f"{_stem(ends)}cov.{name}" for name, _ in found]
     x = np.column_stack([values for _, values in found])
@@ -91,7 +91,7 @@ def nodecov(ends: Ends, network: Network, attr: Any) -> Dyadic:
 
 @variants("node{}factor", _EITHER, HEADS, TAILS, b1factor=FIRST, b2factor=SECOND)
 def nodefactor(ends: Ends, network: Network, attr: Any, base: Any = 1, levels: Any = -1) -> Dyadic:
-    """For each level of an attribute but the first, the number of ties' {end}s at that level."""
+    """For each level of an attribute but the first, the number of {end}s of ties at that level."""
     factor = categorical(network, attr, _chosen(levels, base), ends.nodes(network))
     if factor.left_out:
         network.notes.append(f"Reference level of {factor.name}: {', '.join(factor.left_out)}.")

@@ -9,7 +9,7 @@ from unnormstat.core.family import Chain
 from unnormstat.core.jit import inlined, kernel
 from unnormstat.core.random import next_bits
 from unnormstat.ising.field_system import FieldSystem, count_statistics
-from unnormstat.ising.variates import draw_logistic, next_uniform_pair
+from unnormstat.ising.variates import draw_logistic
 from unnormstat.sampling.primitives import gibbs_update
 
 
@@ -17,7 +17,7 @@ class Clusters(NamedTuple):
     """Settings and working space. Indices are unsigned, which spares a test for negative ones."""
 
     bonds: Array
-    #: By kind of bond: the odds that a satisfied one freezes.
+    #: By kind of bond and by whether its ends differ: the log-odds that it freezes.
     freezing: Array
     #: −inf at a site that cannot move.
     barriers: Array
@@ -32,14 +32,17 @@ class ClusterChain(Chain):
 
     def __init__(self, system: FieldSystem, bonds: Array, is_movable: Array, stream: Array) -> None:
         self.system, self.stream, n = system, stream, len(system.x)
+        strengths = np.clip(np.outer(system.couplings, [1, -1]), 0.0, 50.0)
+        with np.errstate(divide="ignore"):
+            freezing = np.log(np.expm1(strengths))
         self.clusters = Clusters(
             bonds=bonds.view(np.uint32),
-            freezing=np.expm1(np.minimum(np.abs(system.couplings), 50.0)),
+            freezing=freezing.astype(np.float32),
             barriers=np.where(is_movable, 0.0, -np.inf).astype(np.float32),
             frozen=np.empty(len(bonds) + 1, np.uint32),
             parents=np.empty(n, np.uint32),
             gains=np.empty(n),
-            variates=np.empty(n, np.float32),
+            variates=np.empty(max(n, len(bonds)), np.float32),
         )
 
     def run(self, out: Array, thin: int) -> None:
@@ -64,12 +67,11 @@ def _root(parents: Array, site: int) -> int:
 def _grow_clusters(system: FieldSystem, clusters: Clusters, key: np.uint64) -> None:
     """Freeze satisfied bonds at random. Afterwards no site's parent comes after it."""
     bonds, parents, frozen, n_frozen = clusters.bonds, clusters.parents, clusters.frozen, 0
+    draw_logistic(clusters.variates[: len(bonds)], np.float32(1), key)
     for bond in range(len(bonds)):
-        kind = bonds[bond, 2]
-        agrees = system.x[bonds[bond, 0]] == system.x[bonds[bond, 1]]
-        key, u, rest = next_uniform_pair(key)
-        frozen[n_frozen] = bond
-        n_frozen += (agrees == (system.couplings[kind] > 0)) & (u < rest * clusters.freezing[kind])
+        differs = np.uint8(system.x[bonds[bond, 0]] ^ system.x[bonds[bond, 1]])
+        frozen[np.uint64(n_frozen)] = bond
+        n_frozen += clusters.variates[bond] < clusters.freezing[bonds[bond, 2], differs]
     for site in range(len(parents)):
         parents[site] = site
     for bond in frozen[:n_frozen]:
@@ -85,7 +87,7 @@ def _flip_clusters(system: FieldSystem, clusters: Clusters, key: np.uint64) -> N
         gains[site] = 0.0
         root = parents[site] = parents[parents[site]]
         gains[root] += system.fields[site] * (1.0 - 2.0 * system.x[site]) + clusters.barriers[site]
-    draw_logistic(clusters.variates, np.float32(1), key)
+    draw_logistic(clusters.variates[: len(parents)], np.float32(1), key)
     for site in range(len(parents)):
         system.x[site] ^= gains[parents[site]] > clusters.variates[parents[site]]
 

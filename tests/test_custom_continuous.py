@@ -133,6 +133,15 @@ def test_a_matrix_diffusion_is_unbiased():
         assert (np.abs(result.params - bivariate_mle(data)) < 3 * result.bse).all()
 
 
+def test_energy_discrepancy_runs_from_score_matching_to_maximum_likelihood():
+    x = np.random.default_rng(0).normal(size=300)
+    model = us.ExponentialFamily(x, lambda x: x[0] ** 4, support="real")
+    limits = {0.001: -0.75 * np.mean(x**2) / np.mean(x**6), 30: -0.25 / np.mean(x**4)}
+    for time, limit in limits.items():
+        result = model.fit("ed", perturbation=Diffusion(0, 1, time=time), m=128, mc_tol=0.1, seed=1)
+        assert result.params.item() == pytest.approx(limit, rel=0.07)
+
+
 def test_given_derivatives_are_used_and_checked():
     x, options = np.random.default_rng(0).normal(size=150), {"support": "real"}
     right = {"gradient": lambda x: (1.0, 2 * x[0]), "laplacian": lambda x: (0.0, 2.0)}

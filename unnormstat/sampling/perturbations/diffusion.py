@@ -64,6 +64,13 @@ class Diffusion(ContinuousPerturbation):
     def updates_per_row(self, family: Family, m: int) -> float:
         return super().updates_per_row(family, m) * self._scheme(family).steps
 
+    def _generator(
+        self, family: ContinuousFamily, count: int, n_states: int, stream: Array
+    ) -> np.random.Generator:
+        if self._scheme(family).is_short:
+            return _Mirrored(count, n_states, stream)
+        return super()._generator(family, count, n_states, stream)
+
     def alternatives(
         self, family: ContinuousFamily, data: Array, m: int, rng: np.random.Generator
     ) -> tuple[Array, Array]:
@@ -75,6 +82,22 @@ class Diffusion(ContinuousPerturbation):
         offsets = np.column_stack([np.where(is_lost, 0.0, own), others.reshape(-1, m)])
         offsets[is_lost, 1:] = -np.inf
         return ends.reshape(len(data), m, -1), offsets
+
+
+class _Mirrored(np.random.Generator):
+    """Half of each state's rows take the opposite noise of the other half.
+
+    Over a time t, a row's score is of order t and its noise of order √t. The pairs cancel that.
+    """
+
+    def __init__(self, count: int, n_states: int, stream: Array) -> None:
+        super().__init__(np.random.PCG64(stream))
+        self._count, self._n_states = count, n_states
+
+    def standard_normal(self, size: Any) -> Array:  # type: ignore[override]
+        width = int(np.prod(size)) // (self._n_states * self._count)
+        half = super().standard_normal((self._n_states, -(-self._count // 2), width))
+        return np.hstack([half, -half])[:, : self._count].reshape(size)
 
 
 def _checked(name: str, given: Any) -> Any:
@@ -105,7 +128,7 @@ class _Scheme:
         time = diffusion.time or natural
         steps = np.clip(np.ceil(_LEAST_STEPS * time / natural), _LEAST_STEPS, _MOST_STEPS)
         self.steps = 1 if self._is_scale_constant and not callable(diffusion.drift) else int(steps)
-        self._dt = time / self.steps
+        self._dt, self.is_short = time / self.steps, time < natural / 4
 
     def _coefficients(self, x: Array) -> tuple[Array, Array, Array]:
         """The means of a forward and a backward step from x, and the scale of both."""

@@ -25,12 +25,18 @@ class ContinuousPerturbation(Perturbation):
     ) -> tuple[Array, Array]:
         """For each row of ``data``, m alternatives, and m + 1 offsets with the datum's first."""
 
+    def _generator(
+        self, family: ContinuousFamily, count: int, n_states: int, stream: Array
+    ) -> np.random.Generator:
+        return np.random.default_rng(stream)
+
     def draw(
         self, family: Family, pilot: Array, states: States, count: int, m: int, stream: Array
     ) -> Contrasts:
         family = continuous(family, "this perturbation")
         data = np.repeat(np.asarray(states), count, axis=0)
-        others, offsets = self.alternatives(family, data, m, np.random.default_rng(stream))
+        rng = self._generator(family, count, len(states), stream)
+        others, offsets = self.alternatives(family, data, m, rng)
         # An alternative outside the support cannot be the datum, and T may not exist there.
         is_out = ~family.contains(others) | (offsets[:, 1:] == -np.inf)
         offsets[:, 1:][is_out] = -np.inf

@@ -196,7 +196,7 @@ def test_an_estimate_with_no_density_is_flagged():
 
 
 def test_score_matching_refuses_a_kink_that_other_methods_fit():
-    x = stats.laplace().rvs(1000, random_state=0)
+    x = stats.laplace().rvs(30, random_state=0)
     model = us.ExponentialFamily(x, lambda x: abs(x[0]), names=["size"], support="real")
     with pytest.raises(ValueError, match="size has a kink"):
         model.fit("sm")

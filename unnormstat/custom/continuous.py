@@ -11,7 +11,7 @@ from unnormstat.core.objectives import Likelihood, LogSumExp, Objective
 from unnormstat.core.user_function import shown
 from unnormstat.inference.importance import log_weights
 from unnormstat.sampling.continuous import ContinuousFamily
-from unnormstat.sampling.derivatives import ScoreMatching, numerical_derivatives
+from unnormstat.sampling.derivatives import ScoreMatching, numerical_derivatives, rough_statistics
 
 # Up to this many columns, a few thousand weighted points stand in well for the whole density.
 _FEW_COLUMNS = 2
@@ -19,7 +19,7 @@ _PILOT_POINTS = 2000
 
 
 class CustomContinuousFamily(ContinuousFamily):
-    def pilot_objective(self) -> Objective:  # type: ignore[override]
+    def pilot_objective(self) -> Objective:
         return self._pilot
 
     @cached_property
@@ -52,7 +52,7 @@ class CustomContinuousFamily(ContinuousFamily):
             self.require_normalizable(eta)
         except (Singular, RunawayError):
             return False
-        return not objective.is_rough.any()
+        return not rough_statistics(self).any()
 
     def check_derivatives(self) -> None:
         """Hold the user's ``gradient`` and ``laplacian`` to numerical ones, at some of the data."""

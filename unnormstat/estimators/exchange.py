@@ -27,7 +27,6 @@ _FIRST_DRAWS, _MOST_DRAWS = 2000, 16_000
 _BURNIN, _SPACING = 4, 2
 _LEAST_BURNIN = 10
 _MEASURING_DRAWS = 500
-_ACCEPTANCE = 0.25
 _LEAST_WARM_UPS, _MOST_WARM_UPS = 2, 30
 
 
@@ -85,7 +84,8 @@ class Exchange:
         # The simulation doubles the variance of the log ratio, so the usual 2.4 shrinks by √2.
         self.size, self.thin = 1.7 / np.sqrt(len(centre)), 2 * len(centre)
         self.thetas = self._scattered(centre)
-        self.accepted = 0.0
+        # The best acceptance rate falls from about 0.4 in one dimension to a quarter in many.
+        self.goal, self.accepted = 0.23 + 0.17 / len(centre), 0.0
 
     @property
     def burnin(self) -> int:
@@ -159,7 +159,7 @@ class Exchange:
                     walker.fill(theta, self.spacing)
             share = np.mean([self._step() for _ in range(self.thin)])
             if is_adapting:
-                self.size *= np.exp((share - _ACCEPTANCE) / np.sqrt(1 + draw))
+                self.size *= np.exp((share - self.goal) / np.sqrt(1 + draw))
             draws[:, draw], accepted = self.thetas, accepted + share
         self.accepted = accepted / n
         return draws

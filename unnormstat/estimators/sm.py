@@ -17,7 +17,7 @@ from unnormstat.core.problem import Estimate, Problem
 from unnormstat.inference.covariance import Scores, equation_uncertainty
 from unnormstat.inference.existence import FlatDirection, factor
 from unnormstat.sampling.continuous import ContinuousFamily, continuous
-from unnormstat.sampling.derivatives import Field, ScoreMatching, coefficient
+from unnormstat.sampling.derivatives import Field, ScoreMatching, coefficient, rough_statistics
 from unnormstat.sampling.perturbations.diffusion import Diffusion
 
 
@@ -25,8 +25,8 @@ def fit(problem: Problem, *, diffusion: Any = None) -> Estimate:
     family, parameters = continuous(problem.family, "score matching"), problem.parameters
     scale, label = _scale(family, diffusion)
     objective = ScoreMatching(family, family.data, scale)
-    if objective.is_rough.any():
-        rough = listing(np.array(parameters.names)[parameters.touching(objective.is_rough)])
+    if (is_rough := rough_statistics(family)).any():
+        rough = listing(np.array(parameters.names)[parameters.touching(is_rough)])
         raise Unsupported(f"it needs two derivatives, but {rough or 'log_base'} has a kink or jump")
 
     target, zero = problem.target(objective), np.zeros(len(parameters.start))

@@ -72,6 +72,12 @@ class ContinuousFamily(Family):
         return Ellipse.around(self.data)
 
     @cached_property
+    def typical_spread(self) -> Array:
+        """Each column's standard deviation, or less where outliers inflate that."""
+        quartiles = np.diff(np.quantile(self.data, [0.25, 0.75], axis=0), axis=0)[0]
+        return np.clip(quartiles, self.shape.spread / 100, self.shape.spread)
+
+    @cached_property
     def _whole(self) -> "_Slice":
         outline = Ellipse.around(self.points(self.data))
         return _Slice(self, self.data[0], np.arange(self.dimension), outline)

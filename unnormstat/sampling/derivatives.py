@@ -16,6 +16,7 @@ Field = Callable[[Array], Array]
 
 # As a share of the data's spread. Five-point differences are then good to about eight digits.
 _STEP = 0.005
+_MOST_SCANNED = 4000
 
 
 def coefficient(given: Any, name: str, family: ContinuousFamily, *, matrix: bool = False) -> Field:
@@ -37,7 +38,7 @@ def coefficient(given: Any, name: str, family: ContinuousFamily, *, matrix: bool
 
 def _reach(family: ContinuousFamily, states: Array) -> Array:
     """How far each coordinate of each state moves in a difference."""
-    spread = np.broadcast_to(family.shape.spread, states.shape)
+    spread = np.broadcast_to(family.typical_spread, states.shape)
     return _STEP * (np.minimum(spread, states) if family.is_positive else spread)
 
 
@@ -73,6 +74,26 @@ def numerical_derivatives(
     return np.stack([part[0] for part in parts], axis=2), np.sum([p[1] for p in parts], axis=0)
 
 
+def rough_statistics(family: ContinuousFamily) -> Array:
+    """Marks the statistics with a kink or jump along the axes through the middle of the data.
+
+    There the second difference depends on the step, and is huge. Between observations, such a
+    spike would be left out of score matching without a trace.
+    """
+    data, is_rough = family.data, np.zeros(family.statistics.size, bool)
+    for j, axis in enumerate(np.eye(family.dimension)):
+        line = np.quantile(data[:, j], np.linspace(0, 1, 41))
+        reach = _reach(family, np.outer(line, axis))[:, j]
+        distance = np.r_[0, np.cumsum(np.diff(line) / reach[:-1] + 1)]
+        marks = np.linspace(0, distance[-1], min(int(distance[-1]) + 1, _MOST_SCANNED))
+        states = np.tile(family.shape.centre + 0.1 * family.typical_spread, (len(marks), 1))
+        states[:, j] = np.interp(marks, distance, line)
+        first, second, doubt = along(family.statistics, family, states, axis)
+        usual = np.abs(first).mean(axis=0) / family.typical_spread[j]
+        is_rough |= (doubt > 0.1 * np.abs(second) + 3 * usual).any(axis=0)
+    return is_rough
+
+
 class ScoreMatching(SumOverObservations):
     """Minus the sum of ½ η'A(x)η + η·k(x), with A = DΣD' and k = ∇·(Σ∇T).
 
@@ -82,15 +103,11 @@ class ScoreMatching(SumOverObservations):
     def __init__(self, family: ContinuousFamily, states: Array, scale: Field | None) -> None:
         b = np.ones(states.shape) if scale is None else scale(states)
         columns = [b * axis if b.ndim == 2 else b @ axis for axis in np.eye(family.dimension)]
-        first, second, doubt = zip(
+        first, second, _ = zip(
             *(along(family.statistics, family, states, column) for column in columns), strict=True
         )
         #: Db and k, for each state.
         self.slopes, self._k = np.stack(first, axis=2), np.sum(second, axis=0)
-        # The second derivative must not depend on the step, as it does at a kink or a jump.
-        length = np.sqrt(np.mean(np.sum((np.array(columns) / family.shape.spread) ** 2, (0, 2))))
-        size = np.abs(second).sum(axis=0) + length * np.abs(first).sum(axis=0).mean(axis=0)
-        self.is_rough = (np.sum(doubt, axis=0) > 0.1 * size).any(axis=0)
 
         given, p = family.gradient, family.statistics.main.size
         jacobian = None if given is None else given(states).reshape(len(states), p, -1)

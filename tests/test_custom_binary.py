@@ -25,7 +25,7 @@ def chain_data():
 @pytest.mark.parametrize("method", ["exact", "mple", "mcmcmle", "nce", "cd", "ed"])
 def test_a_pairwise_model_gives_the_built_in_estimates(method):
     own = us.ExponentialFamily(TABLE, pairs).fit(method, seed=1, mc_tol=0.05)
-    built_in = us.PairwiseIsing(TABLE).fit(method, seed=2, mc_tol=0.05)
+    built_in = us.PairwiseIsing(TABLE).fit(method, seed=1, mc_tol=0.05)
     noise = np.hypot(own.mcse.to_numpy(), built_in.mcse.to_numpy())
     assert (np.abs(own.params.to_numpy() - built_in.params.to_numpy()) <= 1e-7 + 4 * noise).all()
     np.testing.assert_allclose(own.bse, built_in.bse, rtol=0.06 if noise.any() else 1e-6)

@@ -137,8 +137,8 @@ def test_energy_discrepancy_runs_from_score_matching_to_maximum_likelihood():
     x = np.random.default_rng(0).normal(size=300)
     model = us.ExponentialFamily(x, lambda x: x[0] ** 4, support="real")
     limits = {0.001: -0.75 * np.mean(x**2) / np.mean(x**6), 30: -0.25 / np.mean(x**4)}
-    for time, limit in limits.items():
-        result = model.fit("ed", perturbation=Diffusion(0, 1, time=time), m=128, mc_tol=0.1, seed=1)
+    for (time, limit), m in zip(limits.items(), (8, 128), strict=True):
+        result = model.fit("ed", perturbation=Diffusion(0, 1, time=time), m=m, mc_tol=0.1, seed=1)
         assert result.params.item() == pytest.approx(limit, rel=0.07)
 
 

@@ -65,7 +65,7 @@ class _Walker:
             self.problem.n_obs,
         )
         eta = natural(proposal)
-        self._inner.states = [family.data[self.rng.integers(n)]]
+        self._inner.states = [family.data[int(self.rng.integers(n))]]
         try:
             simulated = self._inner.draw(eta, n, spacing, burnin - spacing)[0]
         except RunawayError:  # data like ours have no chance there

@@ -103,6 +103,6 @@ def _sample(law: Any) -> Array:
 def _label(law: Any) -> str:
     if not hasattr(law, "dist"):
         return str(law) if hasattr(law, "sample") else type(law).__name__.removesuffix("_frozen")
-    arguments = [f"{value:g}" if np.isscalar(value) else str(value) for value in law.args]
+    arguments = [f"{value:g}" if isinstance(value, float) else str(value) for value in law.args]
     arguments += [f"{name}={value}" for name, value in law.kwds.items()]
     return f"{law.dist.name}({', '.join(arguments)})"

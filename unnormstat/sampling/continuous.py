@@ -64,7 +64,7 @@ class ContinuousFamily(Family):
 
     def contains(self, states: Array) -> Array:
         """Marks the states, along the last axis, that lie in the support."""
-        return (states > (0.0 if self.is_positive else -np.inf)).all(axis=-1)
+        return np.asarray((states > (0.0 if self.is_positive else -np.inf)).all(axis=-1))
 
     @cached_property
     def shape(self) -> Ellipse:

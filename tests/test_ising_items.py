@@ -111,3 +111,35 @@ def test_rows_of_statistics_match_their_dense_form():
     eta, weights = rng.normal(size=rows.width), np.r_[rng.random(1200), -rng.random(100)]
     assert_allclose(rows.dot(eta), rows.dense() @ eta)
     assert_allclose(rows.total(weights), weights @ rows.dense())
+
+
+@pytest.mark.parametrize("coding", ["01", "pm1"])
+def test_counting_bits_gives_the_covariance(coding):
+    n = 2**14 + 77
+    states = (np.random.default_rng(0).random((n, 6)) < 0.3).astype(np.uint8)
+    rows = us.PairwiseIsing(states, coding=coding)._family.rows(states)
+    found = rows.scatter(np.full(n, 1 / n), np.array([0, n]), np.array([3.0]))
+    assert_allclose(found, 3 * np.cov(rows.dense().T, bias=True), atol=1e-12)
+
+
+def wide_table():
+    rng = np.random.default_rng(0)
+    return (rng.normal(size=(600, 26)) + 0.6 * rng.normal(size=(600, 1)) > 0.4).astype(int)
+
+
+@pytest.mark.parametrize(("coding", "ridge"), [("01", 0.0), ("pm1", 0.0), ("01", 2.0)])
+def test_the_wide_pseudo_likelihood_needs_no_hessian(coding, ridge):
+    family = us.PairwiseIsing(wide_table(), coding=coding)._family
+    objective, penalty = family.pseudo_likelihood(family.data), ridge * family.dependent
+    eta = objective.shortcut(penalty)
+    gradient = objective.evaluate(eta)[1] - penalty * eta
+    assert (
+        abs(np.linalg.solve(objective.information(eta) + np.diag(penalty), gradient)).max() < 1e-5
+    )
+
+
+def test_the_wide_pseudo_likelihood_claims_no_maximum_where_there_is_none():
+    table = wide_table()
+    table[:, 0] &= table[:, 1]
+    family = us.PairwiseIsing(table)._family
+    assert family.pseudo_likelihood(family.data).shortcut(np.zeros(351)) is None

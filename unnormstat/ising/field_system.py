@@ -79,13 +79,13 @@ def _advance(system: FieldSystem, steps: int, stream: Array) -> None:
         u = np.int64(bits & np.uint64(0xFFFFFFFF)) + 0.5
         every = second = 0
         for entry in range(system.starts[site], system.starts[site + np.uint64(1)]):
-            spin = 2 * np.int64(x[np.uint32(system.neighbours[np.uint64(entry)])]) - 1
+            spin = 2 * int(np.int64(x[np.uint32(system.neighbours[np.uint64(entry)])])) - 1
             every += spin
             second += spin * system.kinds[np.uint64(entry)]
         odds = system.field_odds[site] * system.bond_odds[0, np.uint64(most + every - second)]
         odds *= system.bond_odds[1, np.uint64(most + second)]
-        value = np.int64(u < (2.0**32 - u) * odds)
-        change, x[site] = value - np.int64(x[site]), value
+        value = int(u < (2.0**32 - u) * odds)
+        change, x[site] = value - int(np.int64(x[site])), value
         ones += change
         first_kind += change * (every - second)
         second_kind += change * second

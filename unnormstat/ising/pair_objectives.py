@@ -5,7 +5,11 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.jit import kernel
 from unnormstat.core.objectives import Normalizer, SumOverObservations, logistic_fit
+from unnormstat.ising.pair_descent import proven_maximum
 from unnormstat.ising.pair_rows import Pairs
+
+# Up to this many parameters, Newton's method is as fast.
+_NARROW = 300
 
 
 class PairPseudoLikelihood(SumOverObservations):
@@ -21,11 +25,27 @@ class PairPseudoLikelihood(SumOverObservations):
         log_odds = self.rise * (fields + self.values @ couplings)
         return logistic_fit(log_odds, self.signs, self.weights)
 
+    def _gradient(self, misses: Array) -> Array:
+        residuals = self.weights * self.signs * misses
+        products = residuals.T @ self.values
+        return self.rise * self.pairs.join(residuals.sum(axis=0), products + products.T)
+
     def evaluate(self, eta: Array) -> tuple[float, Array]:
         value, misses = self._fit(eta)
-        residuals = self.rise * self.weights * self.signs * misses
-        products = residuals.T @ self.values
-        return value, self.pairs.join(residuals.sum(axis=0), products + products.T)
+        return value, self._gradient(misses)
+
+    def shortcut(self, penalty: Array) -> Array | None:
+        pairs, ridge = self.pairs, float(penalty[-1])
+        is_plain = np.array_equal(penalty, ridge * (np.arange(pairs.width) >= pairs.n_items))
+        if pairs.width <= _NARROW or not is_plain or not (ridge or self.weights.all()):
+            return None
+
+        def evaluate(eta: Array) -> tuple[float, Array, Array, float]:
+            value, misses = self._fit(eta)
+            totals = self.rise**2 * np.einsum("ij,ij,ij->j", self.weights, misses, 1.0 - misses)
+            return value, self._gradient(misses), totals, float(misses.min())
+
+        return proven_maximum(evaluate, pairs, self.values, ridge)
 
     def scores(self, eta: Array) -> Array:
         residuals = self.rise * self.weights * self.signs * self._fit(eta)[1]

@@ -12,9 +12,11 @@ from scipy.sparse import csr_array
 from unnormstat.core.arrays import Array
 from unnormstat.core.jit import kernel
 from unnormstat.core.rows import Rows
+from unnormstat.ising.bit_counts import product_covariance
 
 # Small enough that a block of 100 items stays in the cache.
 _BLOCK_ROWS = 512
+_WORTH_PACKING = 1024
 
 
 @dataclass(frozen=True)
@@ -95,6 +97,15 @@ class PairRows(Rows):
             quadratic = np.einsum("ij,ij->i", values @ halves, values)
             out[first : first + _BLOCK_ROWS] = quadratic + values @ fields
         return out
+
+    def scatter(self, shares: Array, starts: Array, group_weights: Array) -> Array:
+        is_one_group = len(starts) == 2 and starts[1] - starts[0] == len(self) >= _WORTH_PACKING
+        if not is_one_group or np.ptp(shares) > 1e-12 * shares[0]:
+            return super().scatter(shares, starts, group_weights)
+        pairs = self.pairs
+        covariance = product_covariance(self.summaries, pairs.first, pairs.second, bool(pairs.off))
+        covariance *= group_weights[0]
+        return covariance
 
     def sums(self, weights: Array, starts: Array) -> Array:
         pairs, out = self.pairs, np.zeros((len(starts) - 1, self.width))

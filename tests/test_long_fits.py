@@ -177,8 +177,7 @@ def test_a_damaged_cache_is_rebuilt(is_compiled_afresh, tmp_path):
 
 def test_an_edit_to_an_imported_file_misses_the_cache(is_compiled_afresh, monkeypatch):
     is_compiled_afresh()
-    source = cache._source
-    monkeypatch.setattr(cache, "_source", lambda m: source(m) + b"#" * m.endswith("core.jit"))
+    monkeypatch.setitem(cache._SOURCES, "unnormstat.core.jit", b"# edited")
     assert is_compiled_afresh()
 
 

@@ -268,7 +268,7 @@ def ranked_network():
     [
         lambda: us.ERGM(us.datasets.davis(), "edges", bipartite="bipartite"),
         lambda: us.ERGM([us.datasets.sampson(1), us.datasets.sampson(2)], "edges + mutual"),
-        lambda: us.ERGM(us.datasets.karate(), "edges", constraints="bd(maxout=17)"),
+        lambda: us.ERGM(us.datasets.karate(), "edges", constraints="blocks('club', levels2=2)"),
         lambda: us.ERGM(ranked_network(), us.terms.edges() + us.terms.nodefactor("rank")),
         lambda: us.Ising({k: k % 3 == 0 for k in range(34)}, graph=us.datasets.karate()),
         lambda: us.PairwiseIsing(us.datasets.lsat(), graph=nx.Graph([("Q3", "Q1")])),

@@ -21,14 +21,22 @@ from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
 
 _ROOT = Path(__file__).parents[2]
-_IMPORT = re.compile(rb"^from (unnormstat[\w.]*) import", re.MULTILINE)
+_IMPORT = re.compile(rb"^from (unnormstat[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 _CHECKSUM_BYTES = 32
+# Read now: after an upgrade, a process still running must not file its old code under new keys.
+_SOURCES = {
+    ".".join(path.relative_to(_ROOT).with_suffix("").parts): path.read_bytes()
+    for path in _ROOT.glob("unnormstat/**/[!.]*.py")
+}
 
 
 @cache
-def _source(module: str) -> bytes:
-    path = _ROOT.joinpath(*module.split(".")).with_suffix(".py")
-    return path.read_bytes() if path.is_file() else b""
+def _imports(module: str) -> set[str]:
+    """The modules of ours that this one imports, or imports from."""
+    names = set()
+    for parent, members in _IMPORT.findall(_SOURCES.get(module, b"")):
+        names |= {parent, *(parent + b"." + member for member in re.findall(rb"\w+", members))}
+    return {name.decode() for name in names} & _SOURCES.keys()
 
 
 def _sources_behind(modules: set[str]) -> bytes:
@@ -36,9 +44,8 @@ def _sources_behind(modules: set[str]) -> bytes:
     found: set[str] = set()
     while modules:
         found |= modules
-        imported = {name.decode() for m in modules for name in _IMPORT.findall(_source(m))}
-        modules = imported - found
-    return b"".join(_source(module) for module in sorted(found))
+        modules = {name for module in modules for name in _imports(module)} - found
+    return b"".join(_SOURCES.get(module, b"") for module in sorted(found))
 
 
 @cache

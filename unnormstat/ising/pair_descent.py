@@ -41,8 +41,8 @@ def proven_maximum(evaluate: Evaluation, pairs: Pairs, values: Array, ridge: flo
     for _ in range(_MAX_STEPS):
         if weights.min() < 1e-8:
             return None
-        shapes = linalg.eigh(covariance + np.diag(ridge / (2 * weights)), np.diag(weights))
-        precondition = partial(_solve, pairs, means, weights, *shapes)
+        scales, axes = linalg.eigh(covariance + np.diag(ridge / (2 * weights)), np.diag(weights))
+        precondition = partial(_solve, pairs, means, weights, scales, axes)
         decrement = gradient @ precondition(gradient)
         if decrement < _THERE and (ridge or decrement < least_miss**2):
             return eta
@@ -50,7 +50,8 @@ def proven_maximum(evaluate: Evaluation, pairs: Pairs, values: Array, ridge: flo
         for _halving in range(30):
             trial = eta + step
             new_value, slope, weights, least_miss = evaluate(trial)
-            new_value, slope = new_value - penalty @ trial**2 / 2, slope - penalty * trial
+            new_value -= float(penalty @ trial**2) / 2
+            slope -= penalty * trial
             if new_value - value >= 1e-4 * (gradient @ step) - 1e-13 * abs(value):
                 break
             step /= 2
@@ -83,6 +84,9 @@ def _quasi_newton_step(
         shares.append(move @ gradient / (move @ fall))
         gradient = gradient - shares[-1] * fall
     step = precondition(gradient)
+    if memory:
+        move, fall = memory[-1]
+        step *= move @ fall / (fall @ precondition(fall))
     for (move, fall), share in zip(memory, reversed(shares), strict=True):
         step += (share - fall @ step / (move @ fall)) * move
     return step

@@ -50,7 +50,7 @@ def _distribution(problem: Problem, noise: Any) -> Noise | None:
 
 def _regress(problem: Problem, source: Source, theta: Array, n_noise: int | None) -> Estimate:
     """Add noise until ``mc_tol`` is met, unless the user has fixed its amount."""
-    parameters, wanted = problem.parameters, max(1000, 20 * problem.n_obs, 20 * len(theta))
+    parameters, wanted = problem.parameters, max(1200, 20 * problem.n_obs, 20 * len(theta))
     source.extend(n_noise or wanted)
     while True:
         contrast = Contrast(problem, source)

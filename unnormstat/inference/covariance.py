@@ -19,7 +19,6 @@ from unnormstat.sampling.chains import Chains
 
 _COV_TYPES = ("auto", "hac", "none")
 _ENOUGH_FOR_SANDWICH = 100
-_SIMULATED_DATA_SETS = 400
 _DRIFT_LIMIT = 3.0
 
 
@@ -98,11 +97,13 @@ def simulated_godambe(
     """Evaluate the estimating function, without refitting, on data simulated at θ̂."""
     family, parameters, eta = problem.family, problem.parameters, problem.parameters.natural(theta)
     chains = Chains(family, problem.streams, problem.runner, guarded=True)
-    total = max(_SIMULATED_DATA_SETS, 10 * len(theta))
+    # 400 data sets at the default mc_tol leave about 4% of noise in a standard error.
+    total = max(int(np.clip(12 / problem.mc_tol, 100, 2000)), 10 * len(theta))
     parts, summaries = [], []
     try:
         problem.runner.report("standard errors")
-        spacing = chains.settle(eta, apart=0.8, strict=True)
+        # Scores forget their past sooner than the statistics do.
+        spacing = chains.settle(eta, apart=0.5, strict=True)
         for states in chains.batches_of_states(eta, total, spacing):
             parts.append(evaluate(states))
             summaries.append(family.summarize(states))

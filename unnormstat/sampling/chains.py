@@ -91,13 +91,13 @@ class Chains:
         Draws two such times apart have a correlation of about 0.02.
         Chains that do not mix get a warning or, if ``strict``, a ``DegeneracyError``.
         """
-        thin = 1
+        thin, length = 1, 128 if apart >= 1 else 64
         while True:
-            time = slowest_time(self.draw(eta, 128, thin, burnin=32 * thin))
+            time = slowest_time(self.draw(eta, length, thin, burnin=length // 4 * thin))
             if time < 5.0:
                 return int(np.ceil(apart * time * thin))
             if thin * time > _LONGEST_SPACING:
-                problem = f"The chains had not mixed after {160 * thin} sweeps."
+                problem = f"The chains had not mixed after {length * thin} sweeps."
                 if strict:
                     raise DegeneracyError(problem)
                 warn(f"{problem} The model is near-degenerate here; the draws may mislead.")

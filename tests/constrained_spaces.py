@@ -158,7 +158,7 @@ CASES = [
         f"graph-{name}",
         lambda name=name: named_space(name),
         params,
-        {"thin": 30 if name == "forbidden-degree" else 15},
+        {"thin": 20 if name in ("forbidden-degree", "degrees-cycle") else 8},
     )
     for name, (*_, params) in SPACES.items()
 ]

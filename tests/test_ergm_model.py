@@ -225,3 +225,8 @@ def test_odds_ratios_and_a_table_of_models():
     for text in (table.as_text(), table.as_latex()):
         assert f"{np.log(ratio):.4f}***" in text
         assert f"{fits[0].aic:.1f}" in text
+
+
+def test_a_curved_term_keeps_the_quick_sampler():
+    model = us.ERGM(KARATE, "edges + gwdegree(2, fixed=FALSE)")
+    assert model._family.move_shares(model._natural([-1.0, -3.0, 2.0])) is None

@@ -18,7 +18,7 @@ from unnormstat.ergm.constraints import row_degrees
 from unnormstat.ergm.counting import log_sum_by_network, log_sum_by_row, tilt
 from unnormstat.ergm.dyads import Dyads
 from unnormstat.ergm.family import GraphFamily
-from unnormstat.ergm.moves import CHAIN, EXCHANGE, HANDOVER, PIVOT, ROTATION, TOGGLE, Space
+from unnormstat.ergm.moves import CHAIN, EXCHANGE, HANDOVER, PIVOT, ROTATION, SWAP, TOGGLE, Space
 from unnormstat.ergm.system import GraphSystem
 from unnormstat.ergm.terms.base import Block, Dependent, Settings
 from unnormstat.sampling.binary import NO_SITES
@@ -64,13 +64,20 @@ class ConstrainedFamily(GraphFamily):
 
     def move_shares(self, eta: Array) -> Array:
         if self.is_pinned.all():
-            shares = {ROTATION: 0.98, CHAIN: 0.02}
+            shares = {SWAP: 0.75, ROTATION: 0.23, CHAIN: 0.02}
         elif not self.has_fixed_count:
-            shares = {TOGGLE: 0.65, PIVOT: 0.25, ROTATION: 0.07, CHAIN: 0.03}
+            shares = {TOGGLE: 0.65, PIVOT: 0.25, SWAP: 0.05, ROTATION: 0.02, CHAIN: 0.03}
         elif any(self.is_pinned[rows].all() for rows in self.sides):
-            shares = {PIVOT: 0.85, ROTATION: 0.1, HANDOVER: 0.02, CHAIN: 0.03}
+            shares = {PIVOT: 0.85, SWAP: 0.07, ROTATION: 0.03, HANDOVER: 0.02, CHAIN: 0.03}
         else:
-            shares = {EXCHANGE: 0.7, PIVOT: 0.2, ROTATION: 0.05, HANDOVER: 0.02, CHAIN: 0.03}
+            shares = {
+                EXCHANGE: 0.7,
+                PIVOT: 0.2,
+                SWAP: 0.03,
+                ROTATION: 0.02,
+                HANDOVER: 0.02,
+                CHAIN: 0.03,
+            }
         own, across_gaps = moves.shares_of(shares), super().move_shares(eta)
         return own if across_gaps is None else own + across_gaps / 2
 
@@ -185,7 +192,7 @@ class _WithIntercept(Logistic):
 
     def _log_odds(self, eta: Array) -> Array:
         log_odds = self.rows.dot(eta)
-        return log_odds + tilt(log_odds, self.weights, self.weights @ self._outcomes)
+        return log_odds + tilt(log_odds, self.weights, float(self.weights @ self._outcomes))
 
     def _centred(self, chances: Array) -> tuple[Array, Array]:
         variances = self.weights * chances * (1.0 - chances)

@@ -52,6 +52,9 @@ class GraphFamily(BinaryFamily):
         self.dependents = [block for block in blocks if isinstance(block, Dependent)]
         widths = [len(block.names) for block in blocks]
         self.dependent = np.repeat([isinstance(block, Dependent) for block in blocks], widths)
+        # A curved term weights its counts smoothly, so however low they are it leaves no gap.
+        is_plain = [isinstance(block, Dependent) and block.decay is None for block in blocks]
+        self._may_have_gaps = np.repeat(is_plain, widths)
         self._columns = np.flatnonzero(~self.dependent), np.flatnonzero(self.dependent)
         self.n_sites = int(dyads.counts.sum())
         self.sweep_size = min(self.n_sites, 2 * len(self.data[0]) + dyads.n)
@@ -145,7 +148,7 @@ class GraphFamily(BinaryFamily):
         They will not where a count is all but forbidden. With −inf on degree(3), say, no toggle
         could take a node from two ties to four.
         """
-        if not (eta[self.dependent] < moves.ALL_BUT_FORBIDDEN).any():
+        if not (eta[self._may_have_gaps] < moves.ALL_BUT_FORBIDDEN).any():
             return self.extra_shares
         return _ACROSS_GAPS if self.extra_shares is None else _ACROSS_GAPS + self.extra_shares
 

@@ -171,9 +171,8 @@ class ERGM(Model):
                 f"With the constraints {self._constraints!r}, no dyad can be left as NaN."
             )
         check_degrees(self._network, ties, space.lower, space.upper)
-        if space.keeps_count and not np.array_equal(
-            *(np.sort(space.block[nodes_of(x)[0]]) for x in (ties, observed))
-        ):
+        ours, theirs = (np.sort(space.block[nodes_of(x)[0]]) for x in (observed, ties))
+        if space.keeps_count and not np.array_equal(ours, theirs):
             raise DataError("The edges constraint needs as many ties as the model's network has.")
         return [ties], _as_hidden(unobserved)
 

@@ -15,7 +15,7 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.jit import inlined, kernel, subroutine
 from unnormstat.core.random import below, uniform
-from unnormstat.ergm.adjacency import IN, OUT, Adjacency, degree, has_tie
+from unnormstat.ergm.adjacency import IN, OUT, Adjacency, degree, has_tie, is_partner, partners
 from unnormstat.ergm.dyads import Dyads, kind_at
 from unnormstat.ergm.network import Network
 from unnormstat.ergm.sampler import propose
@@ -24,8 +24,8 @@ from unnormstat.ergm.system import GraphSystem, book, evaluate_absent, ordered, 
 from unnormstat.ergm.ties import COUNT, OVERFLOWED, Ties
 from unnormstat.sampling.primitives import copy_into, restore
 
-#: The first five can be links of a chain.
-TOGGLE, PIVOT, ROTATION, STAR, HANDOVER, EXCHANGE, EXCURSION, CHAIN = range(8)
+#: The first six can be links of a chain.
+TOGGLE, PIVOT, SWAP, ROTATION, STAR, HANDOVER, EXCHANGE, EXCURSION, CHAIN = range(9)
 #: A dependent statistic with a lower coefficient than this may wall off part of the space.
 ALL_BUT_FORBIDDEN = -5.0
 _SOFTENED, _LONGEST_EXCURSION = -0.5, 100
@@ -152,13 +152,63 @@ def _toggle(system: GraphSystem, trail: Trail, stream: Array, wanted: int) -> fl
 
 
 @inlined
-def _pivot(ties: Ties, trail: Trail, space: Space, stream: Array) -> float:
-    """Keep one end of a tie, and give the other to a peer."""
-    tail, head = _any_tie(ties, stream)
+def _nearby_shares(net: Adjacency, space: Space) -> tuple[float, float]:
+    """How often a new end closes a two-path, and how often it returns a tie."""
+    return 0.0 if space.is_two_mode else 0.4, 0.15 if net.inward else 0.0
+
+
+@inlined
+def _new_end(net: Adjacency, space: Space, node: int, side: int, stream: Array) -> int:
+    """A possible partner on this side of the node, or -1."""
+    (closing, returning), position = _nearby_shares(net, space), uniform(stream)
+    if position >= closing + returning:
+        return _among(space.members, space.others, node, stream)
+    way = side if position < closing else 1 - side
+    for _ in range(2 if position < closing else 1):
+        if degree(net, node, way) == 0:
+            return -1
+        node = _any_partner(net, node, way, stream)
+    return node
+
+
+@inlined
+def _chance_of_end(net: Adjacency, space: Space, node: int, side: int, end: int) -> float:
+    closing, returning = _nearby_shares(net, space)
+    chance = (1.0 - closing - returning) / space.others[node, 1]
+    if is_partner(net, node, 1 - side, end):
+        chance += returning / degree(net, node, 1 - side)
+    for middle in partners(net, node, side):
+        if is_partner(net, middle, side, end):
+            chance += closing / degree(net, node, side) / degree(net, middle, side)
+    return chance
+
+
+@inlined
+def _pivot(ties: Ties, trail: Trail, space: Space, stream: Array, is_swap: bool) -> float:
+    """Keep one end of a tie, and move the other from an old node to a new one.
+
+    In a swap, a tie of the new node moves to the old one, so that every degree is kept.
+    """
+    net, (tail, head) = ties.net, _any_tie(ties, stream)
     node, side, old = (tail, OUT, head) if below(stream, 2) else (head, IN, tail)
-    new = _among(space.members, space.peers, old, stream)
-    is_done = _set(ties, trail, node, side, new, 1) and _set(ties, trail, node, side, old, -1)
-    return 0.0 if is_done else _IMPOSSIBLE
+    if not _set(ties, trail, node, side, old, -1):
+        return _IMPOSSIBLE
+    new = _new_end(net, space, node, side, stream)
+    if new < 0 or new == node or is_partner(net, node, side, new):
+        return _IMPOSSIBLE
+    ratio = 1.0 / _chance_of_end(net, space, node, side, new)
+    if is_swap:
+        choices = degree(net, new, 1 - side)
+        if choices == 0:
+            return _IMPOSSIBLE
+        other = _any_partner(net, new, 1 - side, stream)
+        if not (_set(ties, trail, other, side, new, -1) and _set(ties, trail, other, side, old, 1)):
+            return _IMPOSSIBLE
+        ratio *= choices / degree(net, old, 1 - side)
+    ratio *= _chance_of_end(net, space, node, side, old)
+    if not _set(ties, trail, node, side, new, 1):
+        return _IMPOSSIBLE
+    return np.log(ratio)
 
 
 @inlined
@@ -270,8 +320,8 @@ def _move(system: GraphSystem, walk: Walk, stream: Array) -> float:
             log_ratio += _star(ties, trail, space, stream, link == HANDOVER)
         elif ties.status[COUNT] == 0:
             return _IMPOSSIBLE
-        elif link == PIVOT:
-            log_ratio += _pivot(ties, trail, space, stream)
+        elif link in (PIVOT, SWAP):
+            log_ratio += _pivot(ties, trail, space, stream, link == SWAP)
         else:
             log_ratio += _rotation(ties, trail, space, walk.picked, stream)
         if log_ratio == _IMPOSSIBLE or ties.status[OVERFLOWED]:

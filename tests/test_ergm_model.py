@@ -230,3 +230,10 @@ def test_odds_ratios_and_a_table_of_models():
 def test_a_curved_term_keeps_the_quick_sampler():
     model = us.ERGM(KARATE, "edges + gwdegree(2, fixed=FALSE)")
     assert model._family.move_shares(model._natural([-1.0, -3.0, 2.0])) is None
+
+
+def test_too_many_classes_of_nodes_are_refused():
+    graph = nx.empty_graph(12_000)
+    nx.set_node_attributes(graph, {node: node for node in graph}, "x")
+    with pytest.raises(us.DataError, match="12,000 classes"):
+        us.ERGM(graph, "edges + nodecov('x')")

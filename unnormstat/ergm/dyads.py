@@ -19,7 +19,8 @@ from unnormstat.ergm.network import Network
 from unnormstat.ergm.sites import nodes_of, site_of
 from unnormstat.ergm.terms.base import Dyadic
 
-MAX_TABLE_CELLS = 400_000_000
+# Enough for 10,000 undirected nodes that all differ, with four dyad-independent statistics.
+MAX_TABLE_CELLS = 650_000_000
 MAX_LISTED_DYADS = 100_000_000
 
 

@@ -16,19 +16,16 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import (
     DataError,
-    DegeneracyError,
     EstimationError,
-    NoEstimateError,
     OutOfTime,
     check_choice,
     check_count,
     check_positive,
-    quoted,
     warn,
 )
 from unnormstat.core.family import Family, States, Unsupported
 from unnormstat.core.parameters import Parameters
-from unnormstat.core.problem import Estimate, Problem
+from unnormstat.core.problem import Problem
 from unnormstat.core.random import Streams
 from unnormstat.core.runner import Runner
 from unnormstat.estimators.registry import METHODS, choose_method, refusal
@@ -37,7 +34,7 @@ from unnormstat.inference.existence import fix_extremes, with_decays_in_range
 from unnormstat.inference.partition import LogPartition, log_likelihood, log_partition
 from unnormstat.results.comparison import Comparison, run_comparison
 from unnormstat.results.posterior import Posterior, run_posterior
-from unnormstat.results.record import history_table, record_fit
+from unnormstat.results.record import last_iterate, public_error, record_fit
 from unnormstat.results.results import Results
 from unnormstat.results.study import Study, run_study
 from unnormstat.sampling.chains import N_CHAINS, Chains
@@ -286,7 +283,9 @@ class Model(ABC):
         check_positive("ridge", ridge, or_zero=True)
         check_cov_type(self._family, cov_type)
         streams, runner = Streams(seed), Runner(n_jobs, max_time, progress)
-        start = None if start_params is None else self._aligned(start_params, "start_params")
+        start = (
+            None if start_params is None else self._parameters.aligned(start_params, "start_params")
+        )
         parameters = fix_extremes(self._family, self._parameters, ridge)
         if start is not None:
             start = np.where(np.isfinite(start), start, parameters.values)[parameters.free]
@@ -294,9 +293,9 @@ class Model(ABC):
         try:
             estimate = with_decays_in_range(problem, partial(METHODS[chosen].fit, **options))
         except OutOfTime:
-            estimate = _last_iterate(problem, f"The fit ran out of time ({max_time=:g} s).")
+            estimate = last_iterate(problem, f"The fit ran out of time ({max_time=:g} s).")
         except KeyboardInterrupt as interrupt:
-            estimate = _last_iterate(problem, "The fit was interrupted.")
+            estimate = last_iterate(problem, "The fit was interrupted.")
             record = record_fit(problem, estimate, chosen, options)
             interrupt.result = self._results_type(self, record)  # type: ignore[attr-defined]
             interrupt.add_note(
@@ -306,7 +305,7 @@ class Model(ABC):
         except Unsupported as reason:
             raise refusal(method, reason, self._family) from None
         except EstimationError as error:
-            raise _public(error, problem) from None
+            raise public_error(error, problem) from None
         finally:
             runner.close()
         for caution in estimate.cautions:
@@ -344,7 +343,7 @@ class Model(ABC):
         active backend. One that fails is counted and reported.
         """
         check_count("replicates", replicates, least=2)
-        truth, parameters = self._aligned(params, "params"), self._parameters
+        truth, parameters = self._parameters.aligned(params, "params"), self._parameters
         if (truth != parameters.values)[~parameters.free].any():
             raise ValueError("params must give each offset the value that the model fixes it at.")
         return run_study(self, truth, self._plans(methods), replicates, Streams(seed), n_jobs)
@@ -385,38 +384,4 @@ class Model(ABC):
         return plans
 
     def _natural(self, params: Any) -> Array:
-        return self._parameters.natural_from_full(self._aligned(params, "params"))
-
-    def _aligned(self, params: Any, option: str) -> Array:
-        """A value for each parameter, matched by name where there are names."""
-        names = self.param_names
-        if isinstance(params, pd.Series | Mapping):
-            given = dict(params.items())
-            absent, unknown = [n for n in names if n not in given], given.keys() - set(names)
-            if absent or unknown:
-                faults = [f"lacks {quoted(absent)}"] * bool(absent)
-                faults += [f"has the unknown {quoted(sorted(unknown, key=str))}"] * bool(unknown)
-                raise ValueError(f"{option} {' and '.join(faults)}. See the model's param_names.")
-            params = [given[name] for name in names]
-        values = np.array(params, dtype=float, ndmin=1)
-        if values.shape != (len(names),) or np.isnan(values).any():
-            raise ValueError(f"{option} needs a number for each of {quoted(names)}.")
-        if (is_bad := self._parameters.is_decay & ~((values >= 0) & np.isfinite(values))).any():
-            raise ValueError(f"{quoted(np.array(names)[is_bad])} must be finite and at least 0.")
-        return values
-
-
-def _public(error: EstimationError, problem: Problem) -> EstimationError:
-    """The same message under the class that users know, with the iterates attached."""
-    kinds = NoEstimateError, DegeneracyError, EstimationError
-    public = next(kind for kind in kinds if isinstance(error, kind))(*error.args)
-    public.history = history_table(problem)
-    return public
-
-
-def _last_iterate(problem: Problem, reason: str) -> Estimate:
-    """The latest θ that did not send a chain away, with no claim to be an estimate."""
-    sound = [values for values, facts in problem.history if facts["stage"] != "runaway"]
-    theta = sound[-1][problem.parameters.free] if sound else problem.parameters.start
-    caution = f"{reason} These are its last iterates; pass them as start_params to go on."
-    return Estimate(theta, None, "unavailable", np.nan, converged=False, cautions=[caution])
+        return self._parameters.natural_from_full(self._parameters.aligned(params, "params"))

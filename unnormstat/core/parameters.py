@@ -1,12 +1,15 @@
 """The map from the free parameters θ to the natural parameters η."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.errors import quoted
 
 # Log-odds that stand in for infinity: exp(-1000) is exactly zero, and 0 × 1000 is not NaN.
 _CERTAIN = 1000.0
@@ -81,6 +84,24 @@ class Parameters:
     def fixing(self, which: Array, values: Array) -> "Parameters":
         """A copy with the parameters marked in ``which`` held at their entries of ``values``."""
         return replace(self, values=np.where(which, values, self.values), free=self.free & ~which)
+
+    def aligned(self, params: Any, option: str) -> Array:
+        """A value for each parameter, matched by name where there are names."""
+        names = self.names
+        if isinstance(params, pd.Series | Mapping):
+            given = dict(params.items())
+            absent, unknown = [n for n in names if n not in given], given.keys() - set(names)
+            if absent or unknown:
+                faults = [f"lacks {quoted(absent)}"] * bool(absent)
+                faults += [f"has the unknown {quoted(sorted(unknown, key=str))}"] * bool(unknown)
+                raise ValueError(f"{option} {' and '.join(faults)}. See the model's param_names.")
+            params = [given[name] for name in names]
+        values = np.array(params, dtype=float, ndmin=1)
+        if values.shape != (len(names),) or np.isnan(values).any():
+            raise ValueError(f"{option} needs a number for each of {quoted(names)}.")
+        if (is_bad := self.is_decay & ~((values >= 0) & np.isfinite(values))).any():
+            raise ValueError(f"{quoted(np.array(names)[is_bad])} must be finite and at least 0.")
+        return values
 
     def full(self, theta: Array) -> Array:
         """Every parameter, fixed ones included."""

@@ -18,6 +18,8 @@ R = TypeVar("R")
 _QUIET_SECONDS = 2.0
 # Below this many elementary updates, starting threads costs more than it saves.
 _WORTH_THREADS = 50_000
+# A task this long gets a thread even when alone, so that this one can answer Ctrl-C.
+_LONG_TASK = 2_000_000
 
 
 @cache
@@ -97,7 +99,8 @@ class Runner:
             self.check()
             return function(item)
 
-        if self.n_jobs == 1 or len(items) == 1 or updates < _WORTH_THREADS:
+        is_shared = min(self.n_jobs, len(items)) > 1 and updates >= _WORTH_THREADS
+        if not is_shared and updates < _LONG_TASK * len(items):
             return [task(item) for item in items]
         # A pool for each call, so that no thread is alive when the user forks.
         with self._pool() as pool:
@@ -113,12 +116,18 @@ class Runner:
     @contextmanager
     def _pool(self) -> Iterator[ThreadPoolExecutor]:
         pool = ThreadPoolExecutor(self.n_jobs)
+        is_over = False
         try:
             yield pool
+        except (KeyboardInterrupt, OutOfTime):
+            is_over = True
+            raise
         finally:
             self._cancelled.set()
-            pool.shutdown(cancel_futures=True)
-            self._cancelled.clear()
+            # When the whole job is over, a kernel in mid-call is left to finish by itself.
+            pool.shutdown(wait=not is_over, cancel_futures=True)
+            if not is_over:
+                self._cancelled.clear()
 
     def _draw(self) -> None:
         if self.seconds < self._show_after:

@@ -87,6 +87,8 @@ class Approach:
             "The model is degenerate: no parameters were found whose simulations stay near the "
             f"data. {self._culprits}The dependence comes from {terms or 'the offsets'}. "
             f"{problem.family.remedy}"
+            + " An estimated decay can also drift off; try fixed=TRUE."
+            * bool(parameters.curves)
         )
 
     def _start(self) -> None:

@@ -9,6 +9,7 @@ conditional logit for which candidate is the datum: convex, with an unbiased sco
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -58,8 +59,12 @@ class Discrepancy(Equation):
         family = self.family
         size = self.perturbation.candidates(family, self.m) * (family.observed.shape[1] + 4)
         most = min(_MOST_STORED_CELLS / size, _MOST_STORED_UPDATES / self.cost) / problem.n_obs
-        problem.runner.check()
-        drawn = self._contrasts(family.data, max(1, min(count, int(most))), problem.streams.new())
+        count = max(1, min(count, int(most)))
+        draw, updates = (
+            partial(self._contrasts, family.data, count),
+            count * problem.n_obs * self.cost,
+        )
+        (drawn,) = problem.runner.map(draw, [problem.streams.new()], updates)
         loss = self._loss(drawn, problem.n_obs)
         return Likelihood(family.rows(drawn.summaries[:, 0]).total(loss.weights), [(1.0, loss)])
 

@@ -90,6 +90,9 @@ def collinearity(singular: Singular, parameters: Parameters) -> FlatDirection:
         )
     else:
         message = f"{names[last]} does not vary, so it has no estimate. Remove that term."
+    if (is_infinite := np.isinf(parameters.values)).any():
+        held = listing(np.array(parameters.names)[is_infinite])
+        message = f"With {held} infinite, too little is left to vary. {message}"
     return _flat(message, singular.direction, singular.involved, True)
 
 

@@ -112,8 +112,8 @@ def _draw_band(axis: Any, observed: pd.Series, draws: pd.DataFrame) -> None:
 def _features(model: Any, params: Array, states: States) -> dict[str, pd.DataFrame]:
     family, parameters = model._family, model._parameters
     total, names = family.rows(family.summarize(states)).total(), model._statistic_names
-    if parameters.curves:
-        # A curved term's many counts matter only through the two sums that the fit matches.
+    if parameters.curves or len(total) != len(params):
+        # Where statistics and parameters do not pair off, show the sums that the fit matches.
         finite = np.where(np.isfinite(params), params, 0.0)[parameters.free]
         total, names = parameters.pull(finite, total), parameters.free_names
     return model._features(states) | {_STATISTICS: pd.DataFrame([total], columns=names)}

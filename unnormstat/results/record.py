@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DegeneracyError, EstimationError, NoEstimateError
 from unnormstat.core.problem import Estimate, Problem
 from unnormstat.core.version import VERSION
 
@@ -72,3 +73,19 @@ def record_fit(
         settings=settings | options,
         seconds=problem.runner.seconds,
     )
+
+
+def public_error(error: EstimationError, problem: Problem) -> EstimationError:
+    """The same message under the class that users know, with the iterates attached."""
+    kinds = NoEstimateError, DegeneracyError, EstimationError
+    public = next(kind for kind in kinds if isinstance(error, kind))(*error.args)
+    public.history = history_table(problem)
+    return public
+
+
+def last_iterate(problem: Problem, reason: str) -> Estimate:
+    """The latest θ that did not send a chain away, with no claim to be an estimate."""
+    sound = [values for values, facts in problem.history if facts["stage"] != "runaway"]
+    theta = sound[-1][problem.parameters.free] if sound else problem.parameters.start
+    caution = f"{reason} These are its last iterates; pass them as start_params to go on."
+    return Estimate(theta, None, "unavailable", np.nan, converged=False, cautions=[caution])

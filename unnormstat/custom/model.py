@@ -147,7 +147,7 @@ class ExponentialFamily(Model):
         )
 
     def _natural(self, params: Any) -> Array:
-        if np.isinf(self._aligned(params, "params")).any():
+        if np.isinf(self._parameters.aligned(params, "params")).any():
             raise ValueError("params must be finite for an ExponentialFamily.")
         return super()._natural(params)
 

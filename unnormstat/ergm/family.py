@@ -13,7 +13,7 @@ from unnormstat.ergm import moves
 from unnormstat.ergm.counting import CERTAIN
 from unnormstat.ergm.dyads import Dyads
 from unnormstat.ergm.moves import CHAIN, EXCURSION, HANDOVER, PIVOT, STAR, TOGGLE, Space
-from unnormstat.ergm.sampler import metropolis_hastings, odds_at
+from unnormstat.ergm.sampler import local_shares, metropolis_hastings, odds_at
 from unnormstat.ergm.sites import nodes_of
 from unnormstat.ergm.strata import stratify
 from unnormstat.ergm.system import GraphSystem, Odds, TermTable, term_table
@@ -124,8 +124,9 @@ class GraphFamily(BinaryFamily):
         dyads, odds = self.dyads, self._odds
         if odds is None or odds[0] != eta.tobytes():
             by_kind = dyads.kinds.values @ eta[~self.dependent]
-            odds = eta.tobytes(), odds_at(dyads, by_kind, eta[self.dependent], self._shift(by_kind))
-            self._odds = odds
+            shares = local_shares(self.dependents, dyads.is_directed, self.space.is_two_mode)
+            found = odds_at(dyads, by_kind, eta[self.dependent], self._shift(by_kind), shares)
+            odds = self._odds = eta.tobytes(), found
         most_partners, most_ties = room or self._usual_room
         ties = no_ties(
             dyads.n, dyads.is_directed, min(most_partners, dyads.n), min(most_ties, dyads.n**2)

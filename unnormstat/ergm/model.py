@@ -217,7 +217,11 @@ class ERGM(Model):
         """Call ``find`` with a form of this model that has a reference with a known log Z, the
         parameters of that form, and the share of ``tol`` that is left.
         """
-        family, old, values = self._family, self._parameters, self._parameters.aligned(params, "params")
+        family, old, values = (
+            self._family,
+            self._parameters,
+            self._parameters.aligned(params, "params"),
+        )
         if not isinstance(family, ConstrainedFamily) or family.is_countable:
             return find(self, values, 1.0)
         model = copy.copy(self)

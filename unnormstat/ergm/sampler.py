@@ -12,6 +12,8 @@ The last two reach a dyad by routes that do not depend on its own state, so thei
 is only the change in the number of ties to start from.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import expit
 
@@ -22,20 +24,29 @@ from unnormstat.ergm.adjacency import IN, OUT, degree, has_tie
 from unnormstat.ergm.dyads import Dyads, alias_table, draw_dyad, kind_at
 from unnormstat.ergm.sites import nodes_of
 from unnormstat.ergm.system import GraphSystem, Odds, book, evaluate_absent, ordered
+from unnormstat.ergm.terms.base import Dependent
 from unnormstat.ergm.ties import COUNT, OVERFLOWED, Ties, add, drop, hide, show
 from unnormstat.sampling.primitives import advance, copy_into
 
-_TRIAD_SHARE = 0.4
-_RETURN_SHARE = 0.1
+
+def local_shares(
+    blocks: Sequence[Dependent], is_directed: bool, is_two_mode: bool
+) -> tuple[float, float]:
+    """The shares of triad and return moves. They are wasted unless a term reaches that far."""
+    reach = max([0, *(2 if block.reach is None else block.reach for block in blocks)])
+    triad_share = 0.4 if reach >= 2 and not is_two_mode else 0.0
+    return triad_share, (0.1 if triad_share else 0.25) if is_directed and reach >= 1 else 0.0
 
 
-def odds_at(dyads: Dyads, by_kind: Array, dependent_eta: Array, shift: float = 0.0) -> Odds:
+def odds_at(
+    dyads: Dyads, by_kind: Array, dependent_eta: Array, shift: float, shares: tuple[float, float]
+) -> Odds:
     """New ties are proposed as if ``shift`` were added to all the log-odds."""
     # The floor keeps a tie proposable where only the dependent terms make it likely.
     chances = np.maximum(expit(by_kind + shift), 1e-12)
     weights = dyads.counts * chances
     gain = by_kind - np.log(chances / weights.sum())
-    return Odds(dependent_eta, by_kind, alias_table(weights), gain)
+    return Odds(dependent_eta, by_kind, alias_table(weights), gain, shares)
 
 
 @inlined
@@ -46,9 +57,8 @@ def _triad_dyad(ties: Ties, start: int, centre: int, stream: Array) -> tuple[int
     if not net.inward:
         # Skip over start, by giving its turn to the last in the list.
         other = net.lists[np.uint64(centre), np.uint64(below(stream, outward - 1))]
-        return start, net.lists[
-            np.uint64(centre), np.uint64(outward - 1)
-        ] if other == start else other
+        last = net.lists[np.uint64(centre), np.uint64(outward - 1)]
+        return start, last if other == start else other
     pick = below(stream, outward + degree(net, centre, IN))
     if pick < outward:
         return start, net.lists[np.uint64(centre), np.uint64(pick)]
@@ -60,7 +70,8 @@ def propose(system: GraphSystem, stream: Array) -> tuple[int, int, int, bool, bo
     """A dyad, its kind (-1 to stay put), whether it is a tie, and whether the move is local."""
     ties, net = system.ties, system.ties.net
     count, move = ties.status[COUNT], uniform(stream)
-    local_share = _TRIAD_SHARE + (_RETURN_SHARE if net.inward else 0.0)
+    triad_share, return_share = system.odds.local_shares
+    local_share = triad_share + return_share
     is_local = move < local_share
     if move >= (1.0 + local_share) / 2:
         tail, head, kind = draw_dyad(system.kinds, system.odds.proposal, stream)
@@ -69,7 +80,7 @@ def propose(system: GraphSystem, stream: Array) -> tuple[int, int, int, bool, bo
         return 0, 0, -1, False, False
     end = below(stream, 2 * count)
     tail, head = nodes_of(ties.sites[np.uint64(end >> 1)])
-    if move < _TRIAD_SHARE:
+    if move < triad_share:
         start, centre = (tail, head) if end & 1 else (head, tail)
         tail, head = _triad_dyad(ties, start, centre, stream)
     elif is_local:

@@ -62,6 +62,8 @@ class Odds(NamedTuple):
     #: over the chance that one given dyad of it is proposed.
     proposal: Array
     proposal_gain: Array
+    #: The shares of proposals that close or open a triad, and that return a tie.
+    local_shares: tuple[float, float]
 
 
 class GraphSystem(NamedTuple):

@@ -4,6 +4,7 @@ This is a logistic regression of each site on its change statistics. The sites a
 so that regression's own standard errors are not valid.
 """
 
+from unnormstat.core.arrays import Array
 from unnormstat.core.family import States
 from unnormstat.core.objectives import SumOverObservations
 from unnormstat.core.problem import Estimate, Problem
@@ -24,7 +25,7 @@ def fit(problem: Problem) -> Estimate:
         slope = parameters.pull_matrix(theta, of.information(eta))
         return Scores(parameters.pull(theta, of.scores(eta)), slope)
 
-    def on_simulated(states: States) -> Scores:
+    def on_simulated(states: States, _: Array) -> Scores:
         return scores(family.pseudo_likelihood(states))
 
     uncertainty = equation_uncertainty(problem, theta, lambda: scores(objective), on_simulated)

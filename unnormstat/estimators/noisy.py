@@ -155,8 +155,10 @@ def solve_noisy(
     if not root.refine(se, max(problem.mc_tol, _ROUGHLY), first_draws):
         return _unsettled(root)
 
-    def on_simulated(states: States) -> Scores:
-        draws = root.draws * effort_needed(root.mcse, se, np.sqrt(_SIMULATED_NOISE))
+    def on_simulated(states: States, least_se: Array) -> Scores:
+        # The pilot's errors can be much too large, as they are for the field of a lattice.
+        yardstick = np.fmax(np.fmin(se, 1.3 * least_se), se / 4)
+        draws = root.draws * effort_needed(root.mcse, yardstick, np.sqrt(_SIMULATED_NOISE))
         return average(problem, equation, root.theta, states, draws)[0]
 
     uncertainty = equation_uncertainty(problem, root.theta, lambda: root.scores, on_simulated)

@@ -7,13 +7,14 @@ A ridge penalty is added to both H and J, which allows for its bias as a normal 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DegeneracyError, check_choice, listing
 from unnormstat.core.family import Family, States
-from unnormstat.core.linalg import Cholesky, Singular, covariance_of
+from unnormstat.core.linalg import Cholesky, Singular, covariance_of, damped_cholesky
 from unnormstat.core.problem import Estimate, Problem
 from unnormstat.sampling.chains import Chains
 
@@ -49,6 +50,11 @@ class Uncertainty:
         total = None if covariance is None else covariance + mc_covariance
         mcse = np.sqrt(np.diag(mc_covariance))
         return Estimate(theta, total, self.cov_type, mcse, cautions=cautions)
+
+
+#: From simulated states, and roughly the standard errors of the MLE, to their scores. No estimator
+#: is more precise than the MLE, so Monte Carlo noise well below those errors is surely harmless.
+Evaluate: TypeAlias = Callable[[States, Array], Scores]
 
 
 def has_many_observations(problem: Problem) -> bool:
@@ -91,9 +97,7 @@ def empirical_sandwich(problem: Problem, scores: Scores) -> Uncertainty:
     return Uncertainty(covariance, "hac" if problem.cov_type == "hac" else "sandwich")
 
 
-def simulated_godambe(
-    problem: Problem, theta: Array, evaluate: Callable[[States], Scores]
-) -> Uncertainty:
+def simulated_godambe(problem: Problem, theta: Array, evaluate: Evaluate) -> Uncertainty:
     """Evaluate the estimating function, without refitting, on data simulated at θ̂."""
     family, parameters, eta = problem.family, problem.parameters, problem.parameters.natural(theta)
     chains = Chains(family, problem.streams, problem.runner, guarded=True)
@@ -104,8 +108,12 @@ def simulated_godambe(
         problem.runner.report("standard errors")
         # Scores forget their past sooner than the statistics do.
         spacing = chains.settle(eta, apart=0.5, strict=True)
+        settled = parameters.pull(theta, family.rows(np.concatenate(chains.settled)).dense())
+        information = problem.n_obs * covariance_of(settled) + np.diag(problem.penalty)
+        with np.errstate(over="ignore"):
+            least_se = np.sqrt(np.diag(damped_cholesky(information).inverse()))
         for states in chains.batches_of_states(eta, total, spacing):
-            parts.append(evaluate(states))
+            parts.append(evaluate(states, least_se))
             summaries.append(family.summarize(states))
             problem.runner.report("standard errors", sum(map(len, summaries)) / total)
     except DegeneracyError as error:
@@ -148,7 +156,7 @@ def equation_uncertainty(
     problem: Problem,
     theta: Array,
     on_data: Callable[[], Scores],
-    evaluate: Callable[[States], Scores],
+    evaluate: Evaluate,
 ) -> Uncertainty:
     """The valid recipe for an estimator that is not the MLE."""
     if problem.cov_type == "none":

@@ -40,6 +40,8 @@ class Chains:
             starts = [family.data[k] for k in picks]
         self.family, self.runner = family, runner
         self.states = self.starts = list(starts)
+        #: The summaries from which ``settle`` last judged the chains.
+        self.settled = self.blank(len(self.states), 0)
         self._streams = streams
         self._sites, self._sampler, self._guarded = sites, sampler, guarded
 
@@ -93,7 +95,8 @@ class Chains:
         """
         thin, length = 1, 128 if apart >= 1 else 64
         while True:
-            time = slowest_time(self.draw(eta, length, thin, burnin=length // 4 * thin))
+            self.settled = self.draw(eta, length, thin, burnin=length // 4 * thin)
+            time = slowest_time(self.settled)
             if time < 5.0:
                 return int(np.ceil(apart * time * thin))
             if thin * time > _LONGEST_SPACING:

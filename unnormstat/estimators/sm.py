@@ -42,7 +42,7 @@ def fit(problem: Problem, *, diffusion: Any = None) -> Estimate:
         slope = parameters.pull_matrix(theta, of.information(eta))
         return Scores(parameters.pull(theta, of.scores(eta)), slope)
 
-    def on_simulated(states: States) -> Scores:
+    def on_simulated(states: States, _: Array) -> Scores:
         return scores(ScoreMatching(family, np.asarray(states), scale))
 
     def on_data() -> Scores:

@@ -4,9 +4,8 @@ import multiprocessing
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
-from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -20,6 +19,7 @@ _QUIET_SECONDS = 2.0
 _WORTH_THREADS = 50_000
 # A task this long gets a thread even when alone, so that this one can answer Ctrl-C.
 _LONG_TASK = 2_000_000
+_PATIENCE_SECONDS = 0.5
 
 
 @cache
@@ -103,8 +103,10 @@ class Runner:
         if not is_shared and updates < _LONG_TASK * len(items):
             return [task(item) for item in items]
         # A pool for each call, so that no thread is alive when the user forks.
-        with self._pool() as pool:
-            futures = [pool.submit(task, item) for item in items]
+        pool, futures, patience = ThreadPoolExecutor(self.n_jobs), [], None
+        try:
+            for item in items:
+                futures.append(pool.submit(task, item))
             while True:
                 done, pending = wait(futures, timeout=0.1, return_when=FIRST_EXCEPTION)
                 for future in done:
@@ -112,21 +114,15 @@ class Runner:
                 if not pending:
                     return [future.result() for future in futures]
                 self.check()
-
-    @contextmanager
-    def _pool(self) -> Iterator[ThreadPoolExecutor]:
-        pool = ThreadPoolExecutor(self.n_jobs)
-        is_over = False
-        try:
-            yield pool
         except (KeyboardInterrupt, OutOfTime):
-            is_over = True
+            # The whole job is over, so a long kernel call may be left to finish by itself.
+            patience = _PATIENCE_SECONDS
             raise
         finally:
             self._cancelled.set()
-            # When the whole job is over, a kernel in mid-call is left to finish by itself.
-            pool.shutdown(wait=not is_over, cancel_futures=True)
-            if not is_over:
+            pool.shutdown(wait=False, cancel_futures=True)
+            if not wait([f for f in futures if not f.cancelled()], patience).not_done:
+                pool.shutdown()
                 self._cancelled.clear()
 
     def _draw(self) -> None:

@@ -1,5 +1,6 @@
 """Node attributes and their levels, as terms ask for them."""
 
+import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from itertools import compress, cycle
@@ -116,7 +117,8 @@ def categorical(
     if len(names) > 1:
         values = [".".join(map(r_text, row)) for row in zip(*columns, strict=True)]
     sizes = Counter(values)
-    stated = {level: k for k, level in enumerate(network.levels.get(name, ()))}
+    order = network.levels.get(re.sub(r"^(?:as\.)?factor\((.*)\)$", r"\1", name), ())
+    stated = {level: k for k, level in enumerate(order)}
     found = sorted(sizes, key=lambda level: (stated.get(level, len(stated)), _collation(level)))
     _warn_of_lookalikes(name, found)
     if isinstance(levels, Symbol) and (extreme := _BY_SIZE.get(levels.name.removeprefix("-"))):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DataError, FormulaError, quoted, suggestion
+from unnormstat.core.errors import DataError, FormulaError, quoted, suggestion, warn
 from unnormstat.ergm.arguments import as_list
 from unnormstat.ergm.attributes import categorical
 from unnormstat.ergm.formula import call, right_side
@@ -158,6 +158,8 @@ def blocks(
 ) -> Constraint:
     """Hold as observed the dyads that ``nodemix`` would count with the same arguments."""
     if levels2 is False:
+        categorical(network, attr)
+        warn("blocks() fixes no dyad unless levels2= says which.")
         return Constraint()
     choices = {"levels": levels, "b1levels": b1levels, "b2levels": b2levels}
     chosen = {name: choice for name, choice in choices.items() if choice is not None}

@@ -8,7 +8,7 @@ import pandas as pd
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted
 from unnormstat.ergm.graphs import checked_graph
-from unnormstat.ergm.network import Network
+from unnormstat.ergm.network import Network, check_labelled
 
 
 def encode(network: Network, data: Any) -> tuple[Array, Array]:
@@ -43,6 +43,7 @@ def _from_graph(network: Network, block: int, graph: Any) -> tuple[Array, Array]
 def _from_matrix(network: Network, block: int, table: pd.DataFrame) -> tuple[Array, Array]:
     """The matrix is square or, for two modes, may have a row for each node of the first."""
     number, is_second = network.numbers[block], network.is_second
+    check_labelled(table, list(number), "The matrix")
     is_square = not network.n_first or len(table) == len(number)
     _check_nodes(table.index, [x for x in number if is_square or not is_second[number[x]]])
     _check_nodes(table.columns, [x for x in number if is_square or is_second[number[x]]])

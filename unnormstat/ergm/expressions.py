@@ -57,6 +57,8 @@ def evaluate(node: Node, column: Callable[[str], list[Any]]) -> Array:
         values, wanted = evaluate(node.parts[0], column), np.ravel(value_of(node.parts[1]))
         matches = [_equal(node, values, np.array(item, object)) for item in wanted]
         return np.any([np.zeros(values.shape, bool), *matches], axis=0)
+    if any(part.is_a("call", "factor", "as.factor") for part in node.parts):
+        raise FormulaError("factor() can only be the outermost call. Recode the attribute instead.")
     with np.errstate(all="ignore"):
         return np.asarray(_apply(node, [evaluate(part, column) for part in node.parts]))
 

@@ -190,6 +190,13 @@ def parameters_of(pieces: list[Piece], offset_coef: Any, units: Array) -> Parame
 
     fixed, start = np.array(is_offset), np.array(values)
     start[fixed] = _offset_values(offset_coef, list(np.array(names)[fixed]))
+    for curve in curves:
+        coefficient, decay = start[curve.coefficient : curve.coefficient + 2]
+        if not (np.isfinite(coefficient) and 0 <= decay < np.inf):
+            raise FormulaError(
+                f"{names[curve.coefficient]} is curved, so offset_coef needs a finite coefficient "
+                "and a finite decay of at least 0 for it. For -inf, use fixed=TRUE."
+            )
     return Parameters(names, start, ~fixed, np.array(names) != "edges", units, tuple(curves))
 
 

@@ -10,7 +10,14 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array, Seed
-from unnormstat.core.errors import DataError, NoEstimateError, check_positive, listing, quoted
+from unnormstat.core.errors import (
+    DataError,
+    FormulaError,
+    NoEstimateError,
+    check_positive,
+    listing,
+    quoted,
+)
 from unnormstat.core.family import States
 from unnormstat.core.random import Streams
 from unnormstat.ergm.constrained import ConstrainedFamily, family_on
@@ -102,17 +109,11 @@ class ERGM(Model):
         for column in np.flatnonzero(np.isinf(offsets)):
             name, sign = self._names[column], np.sign(offsets[column])
             if family.dependent[column]:
-                if sign < 0 and not family.hidden and (value := family.observed[0, column]) > 1e-9:
-                    raise DataError(
-                        f"A coefficient of -inf forbids any {name}, but the network has {value:g}."
-                    )
+                self._check_forbidden_count(column, sign)
                 continue
             pulls = sign * kinds.values[:, np.count_nonzero(~family.dependent[:column])]
-            if len(
-                forbidden := ties[
-                    family.dyads.are_free(ties) & (pulls[family.dyads.kind_of(ties)] < 0)
-                ]
-            ):
+            forbidden = ties[family.dyads.are_free(ties) & (pulls[family.dyads.kind_of(ties)] < 0)]
+            if len(forbidden):
                 raise DataError(
                     f"The infinite coefficient of {name} forbids {len(forbidden)} observed ties, "
                     f"such as {quoted(self._network.pairs(forbidden), 3)}. Remove them, or hold "
@@ -122,6 +123,17 @@ class ERGM(Model):
                 raise DataError(
                     f"The infinite coefficient of {name} requires {absent} ties that are absent."
                 )
+
+    def _check_forbidden_count(self, column: int, sign: float) -> None:
+        family, name = self._family, self._names[column]
+        if sign > 0:
+            raise FormulaError(f"{name} depends on other ties, so its offset cannot be +inf.")
+        if (value := family.observed[0, column]) > 1e-9:
+            unobserved = ", with its unobserved dyads as non-ties," if family.hidden else ""
+            raise DataError(
+                f"A coefficient of -inf forbids any {name}, but the network{unobserved} has "
+                f"{value:g}."
+            )
 
     @property
     def _statistic_names(self) -> list[str]:

@@ -158,7 +158,15 @@ class Network:
 
     def marked_missing(self, graph: nx.Graph, block: int) -> Array:
         """The pairs in ``graph.graph["missing_dyads"]``: the NaN cells of ``read_adjacency``."""
-        pairs = [p for p in graph.graph.get("missing_dyads", ()) if all(x in graph for x in p)]
+        if not (marked := graph.graph.get("missing_dyads")):
+            return np.empty(0, np.int64)
+        now = {data.get("missing_dyads_label", x): x for x, data in graph.nodes(data=True)}
+        pairs = [(now[a], now[b]) for a, b in marked if a in now and b in now]
+        if tied := [pair for pair in pairs if graph.has_edge(*pair)]:
+            warn(
+                f"{len(tied)} ties, such as {quoted(tied, 3)}, are taken as unobserved, because "
+                'graph.graph["missing_dyads"] lists them. Take them off that list to use them.'
+            )
         if self.n_first:
             mode = dict(
                 zip(
@@ -207,6 +215,8 @@ class Network:
             [given] * len(self.numbers) if is_shared else given, f"Covariate {name!r}"
         )
         if all(isinstance(part, nx.Graph) for part in parts):
+            if len({(part.is_directed(), part.is_multigraph()) for part in parts}) > 1:
+                raise DataError(f"The graphs of covariate {name!r} must all be of one kind.")
             return nx.compose_all(
                 nx.relabel_nodes(part, {node: Member(k, node) for node in part})
                 for k, part in enumerate(parts)
@@ -218,6 +228,8 @@ class Network:
             )
         if not all(pd.api.types.is_numeric_dtype(kind) for part in parts for kind in part.dtypes):
             raise DataError(f"Covariate {name!r} has columns that are not numeric.")
+        for part, number in zip(parts, self.numbers, strict=True):
+            check_labelled(part, list(number), f"Covariate {name!r}")
         if sum(map(len, parts)) > _MOST_NODES_FOR_MATRICES:
             raise DataError(
                 f"The matrices of covariate {name!r} may cover {_MOST_NODES_FOR_MATRICES:,} nodes "
@@ -227,6 +239,18 @@ class Network:
             block_diag(*(part.to_numpy(float, na_value=np.nan) for part in parts)),
             index=[Member(k, node) for k, part in enumerate(parts) for node in part.index],
             columns=[Member(k, node) for k, part in enumerate(parts) for node in part.columns],
+        )
+
+
+def check_labelled(table: pd.DataFrame, nodes: list[Hashable], what: str) -> None:
+    """Refuse pandas' default numbering where it could be either labels or positions."""
+    in_order = list(range(len(nodes)))
+    is_default = any(isinstance(axis, pd.RangeIndex) and axis.start == 0 for axis in table.axes)
+    if is_default and nodes != in_order and set(nodes) == set(in_order):
+        raise DataError(
+            f"{what} has pandas' default numbering, but the nodes come in the order "
+            f"{quoted(nodes, 4)}. Give it index and columns: list(graph) if its rows follow the "
+            "graph's order, as in nx.to_numpy_array, or sorted(graph) if row k is node k."
         )
 
 

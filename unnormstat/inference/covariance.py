@@ -12,7 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DegeneracyError, check_choice, listing
+from unnormstat.core.errors import DegeneracyError, check_choice, listing, warn
 from unnormstat.core.family import Family, States
 from unnormstat.core.linalg import Cholesky, Singular, covariance_of, damped_cholesky
 from unnormstat.core.problem import Estimate, Problem
@@ -97,12 +97,31 @@ def empirical_sandwich(problem: Problem, scores: Scores) -> Uncertainty:
     return Uncertainty(covariance, "hac" if problem.cov_type == "hac" else "sandwich")
 
 
+def _simulations(family: Family, mc_tol: float, n_parameters: int) -> int:
+    """How many observations to simulate. 400 large ones leave 4% of noise in a standard error."""
+    total = max(int(np.clip(12 / mc_tol, 100, 2000)), 10 * n_parameters)
+    # The scores of small observations have heavy tails, so take up to whole data sets of them.
+    return int(total * np.clip(200 / family.sweep_size, 1, len(family.data)))
+
+
+def check_joint_test(family: Family, cov_type: str, mc_tol: float, p: int, q: int) -> None:
+    """A test of q constraints inverts a covariance, which takes many more scores than q."""
+    n = len(family.data)
+    counts = {"sandwich": n, "hac": n ** (2 / 3), "simulated": _simulations(family, mc_tol, p)}
+    scores = counts.get(cov_type, np.inf)
+    cause = f"A {cov_type} covariance from about {scores:.0f} scores"
+    advice = f"Test fewer at once{'' if cov_type == 'hac' else ', or fit the likelihood'}."
+    if q >= scores / 2:
+        raise ValueError(f"{cause} cannot test {q} constraints jointly. {advice}")
+    if q**1.5 > scores / 3:
+        warn(f"{cause} is too noisy for {q} constraints: the p-value is too small. {advice}")
+
+
 def simulated_godambe(problem: Problem, theta: Array, evaluate: Evaluate) -> Uncertainty:
     """Evaluate the estimating function, without refitting, on data simulated at θ̂."""
     family, parameters, eta = problem.family, problem.parameters, problem.parameters.natural(theta)
     chains = Chains(family, problem.streams, problem.runner, guarded=True)
-    # 400 data sets at the default mc_tol leave about 4% of noise in a standard error.
-    total = max(int(np.clip(12 / problem.mc_tol, 100, 2000)), 10 * len(theta))
+    total = _simulations(family, problem.mc_tol, len(theta))
     parts, summaries = [], []
     try:
         problem.runner.report("standard errors")
@@ -122,7 +141,7 @@ def simulated_godambe(problem: Problem, theta: Array, evaluate: Evaluate) -> Unc
     simulated = parameters.pull(theta, family.rows(np.concatenate(summaries)).dense())
     observed = parameters.pull(theta, family.rows(family.observed).total()) / problem.n_obs
     names = np.array(parameters.free_names)
-    is_frozen = (simulated == np.median(simulated, axis=0)).mean(axis=0) > 0.97
+    is_frozen = (simulated == np.median(simulated, axis=0)).mean(axis=0) ** problem.n_obs > 0.97
     if is_frozen.any():
         return _withheld(f"In simulations at the estimate, {listing(names[is_frozen])} froze.")
 
@@ -136,7 +155,8 @@ def simulated_godambe(problem: Problem, theta: Array, evaluate: Evaluate) -> Unc
         blamed = listing(names[singular.involved])
         return _withheld(f"Simulations at the estimate carry no information on {blamed}.")
 
-    drift = np.abs(simulated.mean(axis=0) - observed) / simulated.std(axis=0)
+    spreads = simulated.std(axis=0) * np.sqrt(1 / problem.n_obs + 1 / len(simulated))
+    drift = np.abs(simulated.mean(axis=0) - observed) / spreads
     if drift.max() <= _DRIFT_LIMIT:
         return Uncertainty(covariance, "simulated")
     caution = (

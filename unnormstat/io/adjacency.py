@@ -81,6 +81,8 @@ def read_adjacency(
     graph.add_edges_from((a, b, {"weight": w} if is_weighted else {}) for (a, b), w in ties.items())
     if len(ties) < len(cells):
         graph.graph["missing_dyads"] = [pair for pair in cells if pair not in ties]
+        # The pairs must still find their nodes after the user has relabelled them.
+        nx.set_node_attributes(graph, {node: node for node in graph}, "missing_dyads_label")
         if _has_no_zeros(graph, len(cells)):
             warn("Blank cells are unobserved dyads. If they mean no tie, write 0 in them.")
     return graph

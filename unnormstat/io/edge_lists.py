@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -18,6 +18,7 @@ _END_NAMES = [
     *(("ego", "alter"), ("src", "dst"), ("origin", "destination"), ("node1", "node2")),
     ("v1", "v2"),
 ]
+_YES, _NO = {"1", "1.0", "true", "yes", "y"}, {"0", "0.0", "false", "no", "n"}
 
 
 @dataclass
@@ -37,7 +38,10 @@ def read_edge_list(edges: Any, nodes: NodeTable | None) -> Ties:
     if sheet is None and list(table.columns) == [0, 1, 2]:
         table = table.rename(columns={2: "weight"})
     columns = [column for column in table if column not in ("", "Unnamed: 0")]
-    ends = _end_columns(columns, name, is_checked=nodes is not None)
+    if columns == ["V1", "V2", "V3"]:
+        columns[2], table = "weight", table.rename(columns={"V3": "weight"})
+        sheet = sheet and replace(sheet, cells=table)
+    ends = _named_ends(columns) or _first_two(table[columns], name, nodes)
     for end in ends:
         check_ids(table[end].astype(object), name)
     tails, heads = ([*map(Written, table[end])] if sheet else table[end].tolist() for end in ends)
@@ -52,12 +56,23 @@ def read_edge_list(edges: Any, nodes: NodeTable | None) -> Ties:
     data = records(attributes)
     if "weight" in others:
         return Ties(tails, heads, [{"weight": float("nan")} | tie for tie in data])
-    if flags := [c for c, values in others.items() if set(values.dropna().astype(str)) in _FLAGS]:
+    if flags := [column for column, values in others.items() if _may_deny_ties(values)]:
         warn(f"Every row of {name} is read as a tie, even where {quoted(flags)} is 0 or false.")
     return Ties(tails, heads, data)
 
 
-_FLAGS = ({"0", "1"}, {"0.0", "1.0"}, {"False", "True"})
+def _may_deny_ties(values: pd.Series) -> bool:
+    """Whether a column is yes in some rows, and no or blank in the others."""
+    found = set(values.dropna().astype(str).str.strip().str.lower())
+    is_denied = bool(found & _NO) or bool(values.isna().any())
+    return bool(found & _YES) and found <= _YES | _NO and is_denied
+
+
+def _names_two_columns(table: pd.DataFrame, nodes: NodeTable | None) -> bool:
+    """Whether the node table settles the ends, in that no third column opens with node ids too."""
+    if nodes is None:
+        return False
+    return sum(all(nodes.mentions(str(x)) for x in table[c].unique()[:5]) for c in table) <= 2
 
 
 def _plain(name: Hashable) -> str:
@@ -73,16 +88,15 @@ def _named_ends(names: list[Any]) -> list[Any]:
     return next(([by_plain[a], by_plain[b]] for a, b in _END_NAMES if {a, b} <= {*by_plain}), [])
 
 
-def _end_columns(columns: list[Any], name: str, *, is_checked: bool) -> list[Any]:
-    if ends := _named_ends(columns):
-        return ends
+def _first_two(table: pd.DataFrame, name: str, nodes: NodeTable | None) -> list[Any]:
+    columns = list(table)
     others = [column for column in columns if not _is_weight(column)]
     if len(others) < 2:
         raise DataError(
             f"An edge list needs a column for each end of a tie, but {name} has only "
             f"{quoted(columns)}."
         )
-    if len(others) > 2 and not is_checked:
+    if len(others) > 2 and not _names_two_columns(table[others], nodes):
         warn(
             f"The ends of each tie were taken from the columns {quoted(others[:2])} of {name}. "
             "To choose, name two columns source and target."

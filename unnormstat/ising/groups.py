@@ -139,6 +139,8 @@ def _covariance(results: PairResults, couplings: Array) -> Array:
             f"A group has {results.nobs} rows for {results.df_model} parameters, too few to trust "
             "the Wald test. Pass permutations=999."
         )
+    else:
+        results._check_joint_test(len(couplings))
     return results._record.covariance[np.ix_(couplings, couplings)]
 
 

@@ -12,6 +12,7 @@ from statsmodels.iolib.summary import Summary
 
 from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import quoted
+from unnormstat.inference.covariance import check_joint_test
 from unnormstat.results.analysis import Analysis
 from unnormstat.results.hypotheses import linear_hypotheses
 from unnormstat.results.record import Record
@@ -189,7 +190,14 @@ class Results(Analysis, LikelihoodModelResults):
 
     def wald_test(self, r_matrix: Any, *, scalar: bool = True) -> Any:
         """Test linear hypotheses jointly, with a chi-squared statistic."""
-        return self._free_block().wald_test(self._on_free(r_matrix), use_f=False, scalar=scalar)
+        block, hypotheses = self._free_block(), self._on_free(r_matrix)
+        self._check_joint_test(int(np.linalg.matrix_rank(hypotheses[0])))
+        return block.wald_test(hypotheses, use_f=False, scalar=scalar)
+
+    def _check_joint_test(self, n_constraints: int) -> None:
+        record = self._record
+        settings = record.cov_type, record.settings["mc_tol"], len(record.mcse)
+        check_joint_test(self.model._family, *settings, n_constraints)
 
     def summary(self, *, alpha: float = 0.05) -> Summary:
         """A table of the fit. It shows a slow log-likelihood only once ``llf`` has been read."""

@@ -10,7 +10,7 @@ import pandas as pd
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, FormulaError, quoted, suggestion
 from unnormstat.ergm.arguments import Symbol, shown
-from unnormstat.ergm.network import Network
+from unnormstat.ergm.network import Network, check_labelled
 from unnormstat.ergm.terms.base import Dyadic
 from unnormstat.ergm.terms.registry import term
 
@@ -49,6 +49,8 @@ def _from_graph(network: Network, name: str, graph: nx.Graph, attrname: str | No
     if unobserved := list(graph.graph.get("missing_dyads", ())):
         raise DataError(f"Covariate {name!r} is missing for the pairs {quoted(unobserved, 3)}.")
     if attrname is not None:
+        if repeats := [pair for pair in graph.edges() if graph.number_of_edges(*pair) > 1]:
+            raise DataError(f"Covariate {name!r} has several values for {quoted(repeats, 3)}.")
         if odd := [tie for tie in graph.edges(data=attrname) if not isinstance(tie[2], Real)]:
             raise FormulaError(
                 f"Each tie of covariate {name!r} needs a number in {attrname!r}, unlike "
@@ -63,6 +65,7 @@ def _from_graph(network: Network, name: str, graph: nx.Graph, attrname: str | No
 
 def _from_table(network: Network, name: str, table: pd.DataFrame) -> Array:
     """A two-mode network's table may also have one mode in its rows and one in its columns."""
+    check_labelled(table, list(network.labels), f"Covariate {name!r}")
     rows = columns = network.labels
     if network.n_first and not set(rows) <= set(table.index) & set(table.columns):
         rows, columns = rows[: network.n_first], rows[network.n_first :]

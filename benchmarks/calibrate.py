@@ -18,16 +18,17 @@ from timing import print_head, print_row
 MC_TOL = 0.1
 # With more parameters than this, a bed's figures are pooled over them.
 MOST_SHOWN = 4
-OTHER_MONTE_CARLO = {
-    "cd persistent": {"method": "cd", "persistent": True},
-    "nce bernoulli": {"method": "nce", "noise": "bernoulli"},
-    **{
-        f"ed {name}": {"method": "ed", "perturbation": name}
-        for name in ("grid", "block", "pool", "grad_grid", "grad_bernoulli")
+PERTURBATIONS = ("grid", "block", "pool", "grad_grid", "grad_bernoulli")
+# The beds on which Monte Carlo errors are checked, with the methods that each adds to its own.
+MCSE_BEDS = {
+    "ten lattices": {
+        "cd persistent": {"method": "cd", "persistent": True},
+        **{f"ed {name}": {"method": "ed", "perturbation": name} for name in PERTURBATIONS},
     },
+    "graph": {},
+    "items": {"nce bernoulli": {"method": "nce", "noise": "bernoulli"}},
+    "gaussian": {},
 }
-# Pooling identifies no item parameter, and Bernoulli noise resembles only small data.
-UNSUITED = {"items": ["ed pool"], "lattice": ["nce bernoulli"], "graph": ["nce bernoulli"]}
 
 
 def joined(values, digits):
@@ -71,8 +72,8 @@ def mcse(beds, seeds):
     print_head("Bed", "Method", "Spread over seeds ÷ reported mcse (least to most)")
     for bed in beds:
         model, _, methods = load(bed)
-        for label, options in (methods | (OTHER_MONTE_CARLO if bed in BEDS else {})).items():
-            if options["method"] in ("mple", "sm") or label in UNSUITED.get(bed, []):
+        for label, options in (methods | MCSE_BEDS.get(bed, {})).items():
+            if options["method"] in ("mple", "sm"):
                 continue
             fits = Parallel(n_jobs=-1)(delayed(one_fit)(model, options, s) for s in range(seeds))
             estimates, errors = np.swapaxes(fits, 0, 1)
@@ -90,6 +91,4 @@ if __name__ == "__main__":
     if arguments.check == "coverage":
         coverage(arguments.beds or [*BEDS, *CONTINUOUS_BEDS], arguments.replicates or 1000)
     else:
-        mcse(
-            arguments.beds or [*UNSUITED, next(iter(CONTINUOUS_BEDS))], arguments.replicates or 100
-        )
+        mcse(arguments.beds or MCSE_BEDS, arguments.replicates or 100)

@@ -36,7 +36,7 @@ SHIPPED = {
 CHAINS = {
     "mesa_gwesp": (8, 8192, 4000),
     "magnolia_gwesp": (8, 65536, 2000),
-    "dixon_gwesp": (32, 65536, 2000),
+    "dixon_gwesp": (32, 262144, 800),
 }
 
 

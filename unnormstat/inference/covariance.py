@@ -101,7 +101,7 @@ def _simulations(family: Family, mc_tol: float, n_parameters: int) -> int:
     """How many observations to simulate. 400 large ones leave 4% of noise in a standard error."""
     total = max(int(np.clip(12 / mc_tol, 100, 2000)), 10 * n_parameters)
     # The scores of small observations have heavy tails, so take up to whole data sets of them.
-    return int(total * np.clip(200 / family.sweep_size, 1, len(family.data)))
+    return int(total * np.clip(64 / family.sweep_size, 1, len(family.data)))
 
 
 def check_joint_test(family: Family, cov_type: str, mc_tol: float, p: int, q: int) -> None:

@@ -8,6 +8,7 @@ import pytest
 from term_definitions import DEFINITIONS, Plain, network_of_kind, plain_statistics
 
 import unnormstat as us
+from unnormstat.ergm import adjacency
 from unnormstat.ergm import family as family_module
 from unnormstat.ergm.terms.catalogue import TERMS
 
@@ -36,6 +37,21 @@ def test_change_statistics_match_the_definition(term, kind):
             plain.toggle(*pair)
             expected.append(-difference if is_tie else difference)
         np.testing.assert_allclose(changes, expected, atol=1e-9)
+
+
+@pytest.mark.parametrize("is_directed", [False, True])
+@pytest.mark.parametrize("n", [130, 600])
+def test_lists_and_rows_of_bits_give_the_same_chain(n, is_directed, monkeypatch):
+    """Enumeration covers only rows of one word. These have three, and too many to intersect."""
+    graph = nx.gnm_random_graph(n, 2 * n, seed=0, directed=is_directed)
+    terms = ["edges", "gwesp(0.5, fixed=TRUE)", "gwdsp(0.5, fixed=TRUE)"]
+    params, found = [np.log(2 / n), 1.0, -0.02], []
+    for most_nodes in (n, 0):
+        monkeypatch.setattr(adjacency, "_MOST_NODES_FOR_BITS", most_nodes)
+        model = us.ERGM(graph, " + ".join(terms))
+        found.append(model.simulate(params, 8, output="statistics", seed=0, burnin=20, thin=2))
+    np.testing.assert_allclose(*found)
+    assert found[0].iloc[:, 1].min() > 0, "the chain must meet triads"
 
 
 @pytest.mark.parametrize("kind", DEFINITIONS)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.bits import lowest_one, ones_in
 from unnormstat.core.jit import inlined, view
 
 #: The two sides of a node. In an undirected graph they are the same.
@@ -12,10 +13,15 @@ OUT, IN = 0, 1
 
 # Past this, searching a short list beats a bit matrix that no cache can hold.
 _MOST_NODES_FOR_BITS = 8192
+# Up to this many words, intersecting two rows of bits beats walking along a list.
+_SHORT_ROW = 8
 
 
 class Adjacency(NamedTuple):
-    """Row ``node + side * inward`` of ``lists`` holds that side's ``degrees`` partners."""
+    """Row ``node + side * inward`` of ``lists`` holds that side's ``degrees`` partners.
+
+    The same row of ``bits`` marks them. The last row of ``lists`` is spare.
+    """
 
     lists: Array
     degrees: Array
@@ -27,8 +33,8 @@ class Adjacency(NamedTuple):
 
 def empty_adjacency(n: int, is_directed: bool, most_partners: int) -> Adjacency:
     rows = 2 * n if is_directed else n
-    bits = np.zeros(n * n // 8 + 1 if n <= _MOST_NODES_FOR_BITS else 0, np.uint8)
-    lists = np.empty((rows, most_partners), np.int32)
+    bits = np.zeros((rows, (n + 63) // 64 if n <= _MOST_NODES_FOR_BITS else 0), np.uint64)
+    lists = np.empty((rows + 1, most_partners), np.int32)
     return Adjacency(lists, np.zeros(rows, np.int32), bits, n, rows - n)
 
 
@@ -44,12 +50,12 @@ def partners(net: Adjacency, node: int, side: int) -> Array:
 
 
 @inlined
-def has_tie(net: Adjacency, tail: int, head: int) -> bool:
-    if len(net.bits):
-        bit = tail * net.n + head
-        return (net.bits[np.uint64(bit >> 3)] >> (bit & 7)) & 1 == 1
-    side = OUT if degree(net, tail, OUT) <= degree(net, head, IN) else IN
-    node, other = (tail, head) if side == OUT else (head, tail)
+def is_partner(net: Adjacency, node: int, side: int, other: int) -> bool:
+    if net.bits.shape[1]:
+        word = net.bits[np.uint64(node + side * net.inward), np.uint64(other >> 6)]
+        return (word >> np.uint64(other & 63)) & np.uint64(1) != 0
+    if degree(net, node, side) > degree(net, other, 1 - side):
+        node, side, other = other, 1 - side, node
     for partner in partners(net, node, side):  # noqa: SIM110 - numba has no generators here
         if partner == other:
             return True
@@ -57,16 +63,51 @@ def has_tie(net: Adjacency, tail: int, head: int) -> bool:
 
 
 @inlined
-def is_partner(net: Adjacency, node: int, side: int, other: int) -> bool:
-    return has_tie(net, node, other) if side == OUT else has_tie(net, other, node)
+def has_tie(net: Adjacency, tail: int, head: int) -> bool:
+    return is_partner(net, tail, OUT, head)
+
+
+@inlined
+def _common_word(net: Adjacency, a: int, a_side: int, b: int, b_side: int, word: int) -> np.uint64:
+    one, other = np.uint64(a + a_side * net.inward), np.uint64(b + b_side * net.inward)
+    return net.bits[one, word] & net.bits[other, word]
 
 
 @inlined
 def count_shared(net: Adjacency, a: int, a_side: int, b: int, b_side: int) -> int:
     """How many nodes are partners both of a, on ``a_side``, and of b, on ``b_side``."""
+    count = 0
+    if 0 < net.bits.shape[1] <= _SHORT_ROW:
+        for word in range(net.bits.shape[1]):
+            count += ones_in(_common_word(net, a, a_side, b, b_side, word))
+        return count
     if degree(net, a, a_side) > degree(net, b, b_side):
         a, a_side, b, b_side = b, b_side, a, a_side
-    count = 0
     for partner in partners(net, a, a_side):
         count += is_partner(net, b, b_side, partner)
     return count
+
+
+@inlined
+def find_shared(net: Adjacency, a: int, a_side: int, b: int, b_side: int) -> int:
+    """``count_shared``, which also leaves those nodes for ``found`` until the next call."""
+    spare, count = np.uint64(len(net.degrees)), 0
+    if 0 < net.bits.shape[1] <= _SHORT_ROW:
+        for word in range(net.bits.shape[1]):
+            common = _common_word(net, a, a_side, b, b_side, word)
+            while common:
+                net.lists[spare, np.uint64(count)] = 64 * word + lowest_one(common)
+                common &= common - np.uint64(1)
+                count += 1
+        return count
+    if degree(net, a, a_side) > degree(net, b, b_side):
+        a, a_side, b, b_side = b, b_side, a, a_side
+    for partner in partners(net, a, a_side):
+        net.lists[spare, np.uint64(count)] = partner
+        count += is_partner(net, b, b_side, partner)
+    return count
+
+
+@inlined
+def found(net: Adjacency, k: int) -> int:
+    return net.lists[np.uint64(len(net.degrees)), k]

@@ -21,6 +21,7 @@ from unnormstat.ergm.family import GraphFamily
 from unnormstat.ergm.moves import CHAIN, EXCHANGE, HANDOVER, PIVOT, ROTATION, SWAP, TOGGLE, Space
 from unnormstat.ergm.system import GraphSystem
 from unnormstat.ergm.terms.base import Block, Dependent, Settings
+from unnormstat.ergm.walk import take_walk
 from unnormstat.sampling.binary import NO_SITES
 
 
@@ -97,7 +98,7 @@ class ConstrainedFamily(GraphFamily):
             walk = moves.new_walk(self.space, self.dyads, self.move_shares(eta), len(eta))
             own = stream.copy()
             for state, summary, rows in zip(states, summaries, out, strict=True):
-                moves.take_walk(system, walk, own, rows, steps, state, summary)
+                take_walk(system, walk, own, rows, steps, state, summary)
 
         self.run(eta, task)
         return out[:, ::2].reshape(-1, len(eta)), out[:, 1::2].reshape(-1, len(eta))

@@ -19,6 +19,7 @@ from unnormstat.ergm.strata import stratify
 from unnormstat.ergm.system import GraphSystem, Odds, TermTable, term_table
 from unnormstat.ergm.terms.base import Block, Dependent, Dyadic
 from unnormstat.ergm.ties import COUNT, OVERFLOWED, no_ties
+from unnormstat.ergm.walk import take_walk
 from unnormstat.sampling import kernels
 from unnormstat.sampling.binary import NO_SITES, SWEEPS, BinaryFamily, starts_of
 
@@ -191,7 +192,7 @@ class GraphFamily(BinaryFamily):
             steps = self.sweep_size if sites is None else 2 * len(sites)
 
             def sweeps(system: GraphSystem, stream: Array, out: Array, thin: int) -> None:
-                moves.take_walk(system, walk, stream, out, thin * steps, NO_SITES, np.empty(0))
+                take_walk(system, walk, stream, out, thin * steps, NO_SITES, np.empty(0))
 
         elif sites is None:
             sweeps = self._sparse_sweeps

@@ -1,4 +1,4 @@
-"""Metropolis–Hastings with moves that toggle several dyads at once.
+"""Moves that toggle several dyads at once.
 
 Single toggles cannot keep degrees or the number of ties fixed, nor carry a node across a degree
 that an infinite coefficient forbids. Each move here toggles its dyads, notes them on a *trail*,
@@ -13,23 +13,22 @@ from typing import NamedTuple
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.jit import inlined, kernel, subroutine
+from unnormstat.core.jit import inlined, subroutine
 from unnormstat.core.random import below, uniform
 from unnormstat.ergm.adjacency import IN, OUT, Adjacency, degree, has_tie, is_partner, partners
 from unnormstat.ergm.dyads import Dyads, kind_at
 from unnormstat.ergm.network import Network
-from unnormstat.ergm.sampler import propose
+from unnormstat.ergm.sampler import REMOVAL_SHARE, proposal_ratio, propose
 from unnormstat.ergm.sites import nodes_of, site_of
-from unnormstat.ergm.system import GraphSystem, book, evaluate_absent, ordered, toggle_tie
+from unnormstat.ergm.system import GraphSystem, evaluate_absent, ordered, toggle_tie
 from unnormstat.ergm.ties import COUNT, OVERFLOWED, Ties
-from unnormstat.sampling.primitives import copy_into, restore
 
 #: The first six can be links of a chain.
 TOGGLE, PIVOT, SWAP, ROTATION, STAR, HANDOVER, EXCHANGE, EXCURSION, CHAIN = range(9)
 #: A dependent statistic with a lower coefficient than this may wall off part of the space.
 ALL_BUT_FORBIDDEN = -5.0
 _SOFTENED, _LONGEST_EXCURSION = -0.5, 100
-_IMPOSSIBLE = -np.inf
+IMPOSSIBLE = -np.inf
 _LONGEST_TRAIL, _LARGEST_MOVE = 256, 32
 
 
@@ -140,15 +139,17 @@ def _at_least(least: int, chance_of_more: float, stream: Array) -> int:
 
 @inlined
 def _toggle(system: GraphSystem, trail: Trail, stream: Array, wanted: int) -> float:
-    """A move of the unconstrained sampler. A ``wanted`` of ±1 admits only that sign."""
-    tail, head, kind, is_tie, is_local = propose(system, stream)
-    others, sign = system.ties.status[COUNT] - is_tie, 1 - 2 * is_tie
-    if kind < 0 or sign == -wanted or not _set(system.ties, trail, tail, OUT, head, sign):
-        return _IMPOSSIBLE
-    if is_local:
-        return sign * np.log(others / (others + 1))
-    odds = system.odds
-    return sign * (odds.proposal_gain[kind] - odds.by_kind[kind] - np.log(others + 1))
+    """A move of the unconstrained sampler. A ``wanted`` of ±1 asks for that sign."""
+    move = 0.0 if wanted < 0 else uniform(stream)
+    move = REMOVAL_SHARE + (1.0 - REMOVAL_SHARE) * move if wanted > 0 else move
+    tail, head, kind = propose(system, stream, move)
+    ties, is_tie = system.ties, move < REMOVAL_SHARE
+    if kind < 0 or (is_tie and not _set(ties, trail, tail, OUT, head, -1)):
+        return IMPOSSIBLE
+    log_ratio = np.log(proposal_ratio(system, tail, head, kind, ties.status[COUNT]))
+    if is_tie:
+        return -log_ratio
+    return log_ratio if _set(ties, trail, tail, OUT, head, 1) else IMPOSSIBLE
 
 
 @inlined
@@ -192,22 +193,22 @@ def _pivot(ties: Ties, trail: Trail, space: Space, stream: Array, is_swap: bool)
     net, (tail, head) = ties.net, _any_tie(ties, stream)
     node, side, old = (tail, OUT, head) if below(stream, 2) else (head, IN, tail)
     if not _set(ties, trail, node, side, old, -1):
-        return _IMPOSSIBLE
+        return IMPOSSIBLE
     new = _new_end(net, space, node, side, stream)
     if new < 0 or new == node or is_partner(net, node, side, new):
-        return _IMPOSSIBLE
+        return IMPOSSIBLE
     ratio = 1.0 / _chance_of_end(net, space, node, side, new)
     if is_swap:
         choices = degree(net, new, 1 - side)
         if choices == 0:
-            return _IMPOSSIBLE
+            return IMPOSSIBLE
         other = _any_partner(net, new, 1 - side, stream)
         if not (_set(ties, trail, other, side, new, -1) and _set(ties, trail, other, side, old, 1)):
-            return _IMPOSSIBLE
+            return IMPOSSIBLE
         ratio *= choices / degree(net, old, 1 - side)
     ratio *= _chance_of_end(net, space, node, side, old)
     if not _set(ties, trail, node, side, new, 1):
-        return _IMPOSSIBLE
+        return IMPOSSIBLE
     return np.log(ratio)
 
 
@@ -225,13 +226,13 @@ def _rotation(ties: Ties, trail: Trail, space: Space, picked: Array, stream: Arr
     for k in range(1, size):
         node = _among(space.members, space.peers, tail, stream)
         if degree(net, node, OUT) == 0:
-            return _IMPOSSIBLE
+            return IMPOSSIBLE
         picked[k, 0], picked[k, 1] = node, _any_partner(net, node, OUT, stream)
     for shift in range(2):
         for k in range(size):
             head = picked[(k + shift) % size, 1]
             if not _set(ties, trail, picked[k, 0], OUT, head, 2 * shift - 1):
-                return _IMPOSSIBLE
+                return IMPOSSIBLE
     return 0.0
 
 
@@ -244,19 +245,19 @@ def _star(ties: Ties, trail: Trail, space: Space, stream: Array, is_handover: bo
     gains = is_handover or not loses
     taker = _among(space.members, space.peers, node, stream) if is_handover else node
     if loses and degree(net, node, side) < size:
-        return _IMPOSSIBLE
+        return IMPOSSIBLE
     for _ in range(size):
         if loses:
             other, choices = _any_partner(net, node, side, stream), degree(net, node, side)
             if not _set(ties, trail, node, side, other, -1):
-                return _IMPOSSIBLE
+                return IMPOSSIBLE
         else:
             other, choices = (
                 _among(space.members, space.others, node, stream),
                 space.others[node, 1],
             )
         if gains and not _set(ties, trail, taker, side, other, 1):
-            return _IMPOSSIBLE
+            return IMPOSSIBLE
         choices_back = degree(net, taker, side) if gains else space.others[node, 1]
         log_ratio += np.log(choices / choices_back)
     return log_ratio
@@ -271,7 +272,7 @@ def _excursion(system: GraphSystem, trail: Trail, stream: Array) -> float:
     ties, eta, softened_gain, excess = system.ties, system.odds.dependent, 0.0, 0.0
     for _ in range(_LONGEST_EXCURSION):
         last, log_ratio = trail.length[0], _toggle(system, trail, stream, 0)
-        if log_ratio != _IMPOSSIBLE and not ties.status[OVERFLOWED]:
+        if log_ratio != IMPOSSIBLE and not ties.status[OVERFLOWED]:
             sign, (tail, head) = trail.signs[last], nodes_of(trail.sites[last])
             if sign > 0:
                 toggle_tie(ties, trail.sites[last])
@@ -288,7 +289,7 @@ def _excursion(system: GraphSystem, trail: Trail, stream: Array) -> float:
             excess += is_taken * sign * step
         if abs(excess) < 1e-9:
             return -softened_gain
-    return _IMPOSSIBLE
+    return IMPOSSIBLE
 
 
 @inlined
@@ -297,20 +298,18 @@ def _listed(ties: Ties, trail: Trail, free: Array, stream: Array) -> float:
     for _ in range(_at_least(1, 0.4, stream)):
         tail, head = nodes_of(free[below(stream, len(free))])
         if not _set(ties, trail, tail, OUT, head, 1 - 2 * has_tie(ties.net, tail, head)):
-            return _IMPOSSIBLE
+            return IMPOSSIBLE
     return 0.0
 
 
 @inlined
-def _move(system: GraphSystem, walk: Walk, stream: Array) -> float:
+def make_move(system: GraphSystem, walk: Walk, move: int, stream: Array) -> float:
     ties, trail, space = system.ties, walk.trail, walk.space
     if len(system.free):
         return _listed(ties, trail, system.free, stream)
-    move, position, log_ratio = 0, uniform(stream), 0.0
-    while move < CHAIN and position >= walk.cumulative_shares[move]:
-        move += 1
     if move == EXCURSION:
         return _excursion(system, trail, stream)
+    log_ratio = 0.0
     for k in range(_at_least(2, 0.5, stream) if move == CHAIN else 2 if move == EXCHANGE else 1):
         link = below(stream, HANDOVER + 1) if move == CHAIN else move
         if link in (TOGGLE, EXCHANGE):
@@ -319,70 +318,11 @@ def _move(system: GraphSystem, walk: Walk, stream: Array) -> float:
         elif link in (STAR, HANDOVER):
             log_ratio += _star(ties, trail, space, stream, link == HANDOVER)
         elif ties.status[COUNT] == 0:
-            return _IMPOSSIBLE
+            return IMPOSSIBLE
         elif link in (PIVOT, SWAP):
             log_ratio += _pivot(ties, trail, space, stream, link == SWAP)
         else:
             log_ratio += _rotation(ties, trail, space, walk.picked, stream)
-        if log_ratio == _IMPOSSIBLE or ties.status[OVERFLOWED]:
-            return _IMPOSSIBLE
+        if log_ratio == IMPOSSIBLE or ties.status[OVERFLOWED]:
+            return IMPOSSIBLE
     return log_ratio
-
-
-@inlined
-def _is_allowed(net: Adjacency, trail: Trail, space: Space) -> bool:
-    for k in range(trail.length[0]):
-        tail, head = nodes_of(trail.sites[k])
-        for row in (tail, head + net.inward):
-            if not space.lower[row] <= net.degrees[row] <= space.upper[row]:
-                return False
-        gained = 0
-        for j in range(trail.length[0] if space.keeps_count else 0):
-            is_same_network = space.block[nodes_of(trail.sites[j])[0]] == space.block[tail]
-            gained += trail.signs[j] * is_same_network
-        if gained:
-            return False
-    return True
-
-
-@kernel
-def take_walk(
-    system: GraphSystem, walk: Walk, stream: Array, out: Array, steps: int, on: Array, start: Array
-) -> None:
-    """Write the summary after every ``steps``.
-
-    If ``start`` is not empty, each pair of draws begins afresh from the ties ``on``, whose
-    summary it is. One kernel serves both ends because it is slow to compile.
-    """
-    ties, trail = system.ties, walk.trail
-    for draw in range(len(out)):
-        if len(start) and draw % 2 == 0:
-            restore(system, on, start)
-        for _ in range(steps):
-            trail.length[0] = 0
-            log_ratio = _move(system, walk, stream)
-            if ties.status[OVERFLOWED]:
-                return
-            is_open = log_ratio != _IMPOSSIBLE and _is_allowed(ties.net, trail, walk.space)
-            if is_open:
-                copy_into(system.summary, walk.saved_summary)
-            # Go back along the trail, adding up the change in T if the move has any chance.
-            for k in range(trail.length[0] - 1, -1, -1):
-                sign, (tail, head) = 1.0 * trail.signs[k], nodes_of(trail.sites[k])
-                if sign > 0:
-                    toggle_tie(ties, trail.sites[k])
-                if is_open:
-                    kind, dependent = (
-                        kind_at(system.kinds, tail, head),
-                        evaluate_absent(system, tail, head),
-                    )
-                    log_ratio += sign * (system.odds.by_kind[kind] + dependent)
-                    book(system, kind, sign)
-                if sign < 0:
-                    toggle_tie(ties, trail.sites[k])
-            if is_open and uniform(stream) < np.exp(log_ratio):
-                for k in range(trail.length[0]):
-                    toggle_tie(ties, trail.sites[k])
-            elif is_open:
-                copy_into(walk.saved_summary, system.summary)
-        copy_into(system.summary, out[draw])

@@ -1,15 +1,13 @@
 """Metropolis–Hastings for sparse graphs.
 
-Each step proposes to toggle one dyad, by a move that is reversible on its own:
+Each step proposes either to remove a uniform tie, or to add one by any of three routes:
 
-- *Add or remove.* Either a dyad drawn in proportion to its probability under the
-  dyad-independent terms, or a uniform tie.
-- *Close or open a triad.* From a uniform tie, step on to another partner of one of its ends,
-  and toggle the dyad that would close that path.
-- *Return a tie.* In a directed graph, toggle the reverse of a uniform tie.
+- *Anywhere.* A dyad drawn in proportion to its probability under the dyad-independent terms.
+- *Close a triad.* From a uniform tie, step on to a further partner, and close that two-path.
+- *Return a tie.* In a directed graph, the reverse of a uniform tie.
 
-The last two reach a dyad by routes that do not depend on its own state, so their proposal ratio
-is only the change in the number of ties to start from.
+The acceptance ratio sums over all the routes to a dyad. So a tie that triads hold in place is
+about as easy to remove as any other, and most proposals are accepted.
 """
 
 from collections.abc import Sequence
@@ -20,13 +18,15 @@ from scipy.special import expit
 from unnormstat.core.arrays import Array
 from unnormstat.core.jit import implements, inlined, kernel, subroutine
 from unnormstat.core.random import below, uniform
-from unnormstat.ergm.adjacency import IN, OUT, degree, has_tie
+from unnormstat.ergm.adjacency import IN, OUT, Adjacency, degree, find_shared, found, has_tie
 from unnormstat.ergm.dyads import Dyads, alias_table, draw_dyad, kind_at
 from unnormstat.ergm.sites import nodes_of
 from unnormstat.ergm.system import GraphSystem, Odds, book, evaluate_absent, ordered
 from unnormstat.ergm.terms.base import Dependent
-from unnormstat.ergm.ties import COUNT, OVERFLOWED, Ties, add, drop, hide, show
+from unnormstat.ergm.ties import COUNT, OVERFLOWED, add, drop, hide, show
 from unnormstat.sampling.primitives import advance, copy_into
+
+REMOVAL_SHARE = 0.45
 
 
 def local_shares(
@@ -34,8 +34,8 @@ def local_shares(
 ) -> tuple[float, float]:
     """The shares of triad and return moves. They are wasted unless a term reaches that far."""
     reach = max([0, *(2 if block.reach is None else block.reach for block in blocks)])
-    triad_share = 0.4 if reach >= 2 and not is_two_mode else 0.0
-    return triad_share, (0.1 if triad_share else 0.25) if is_directed and reach >= 1 else 0.0
+    return_share = 0.12 if is_directed and reach >= 1 else 0.0
+    return 0.35 - return_share if reach >= 2 and not is_two_mode else 0.0, return_share
 
 
 def odds_at(
@@ -45,66 +45,78 @@ def odds_at(
     # The floor keeps a tie proposable where only the dependent terms make it likely.
     chances = np.maximum(expit(by_kind + shift), 1e-12)
     weights = dyads.counts * chances
-    gain = by_kind - np.log(chances / weights.sum())
-    return Odds(dependent_eta, by_kind, alias_table(weights), gain, shares)
+    anywhere = (1 - REMOVAL_SHARE - sum(shares)) * chances / weights.sum()
+    return Odds(dependent_eta, by_kind, alias_table(weights), anywhere, shares)
 
 
 @inlined
-def _triad_dyad(ties: Ties, start: int, centre: int, stream: Array) -> tuple[int, int]:
-    """``start`` and a uniform partner of ``centre``, which may be ``start`` again."""
-    net = ties.net
-    outward = degree(net, centre, OUT)
-    if not net.inward:
-        # Skip over start, by giving its turn to the last in the list.
-        other = net.lists[np.uint64(centre), np.uint64(below(stream, outward - 1))]
-        last = net.lists[np.uint64(centre), np.uint64(outward - 1)]
-        return start, last if other == start else other
-    pick = below(stream, outward + degree(net, centre, IN))
-    if pick < outward:
-        return start, net.lists[np.uint64(centre), np.uint64(pick)]
-    return start, net.lists[np.uint64(centre + net.inward), np.uint64(pick - outward)]
+def _step_on(net: Adjacency, start: int, centre: int, stream: Array) -> int:
+    """A uniform partner of ``centre``, along the direction of ties; ``start`` if it has none."""
+    choices = degree(net, centre, OUT) - (net.inward == 0)
+    if choices == 0:
+        return start
+    other = net.lists[np.uint64(centre), np.uint64(below(stream, choices))]
+    # In an undirected graph, skip over start by giving its turn to the last in the list.
+    is_skipped = net.inward == 0 and other == start
+    return net.lists[np.uint64(centre), np.uint64(choices)] if is_skipped else other
 
 
 @inlined
-def propose(system: GraphSystem, stream: Array) -> tuple[int, int, int, bool, bool]:
-    """A dyad, its kind (-1 to stay put), whether it is a tie, and whether the move is local."""
-    ties, net = system.ties, system.ties.net
-    count, move = ties.status[COUNT], uniform(stream)
+def _triad_routes(net: Adjacency, tail: int, head: int) -> float:
+    """The chances that ``_step_on`` closes this absent tie, summed over the ties to start from."""
+    total = 0.0
+    for k in range(find_shared(net, tail, OUT, head, IN)):
+        total += 1.0 / (degree(net, found(net, k), OUT) - (net.inward == 0))
+    return total
+
+
+@inlined
+def propose(system: GraphSystem, stream: Array, move: float) -> tuple[int, int, int]:
+    """A dyad and its kind, or -1 to stay put. ``move`` is uniform, and lowest for a removal."""
+    ties, net, count = system.ties, system.ties.net, system.ties.status[COUNT]
     triad_share, return_share = system.odds.local_shares
-    local_share = triad_share + return_share
-    is_local = move < local_share
-    if move >= (1.0 + local_share) / 2:
+    if move >= REMOVAL_SHARE + triad_share + return_share:
         tail, head, kind = draw_dyad(system.kinds, system.odds.proposal, stream)
-        return tail, head, -1 if has_tie(net, tail, head) else kind, False, False
+        return tail, head, -1 if has_tie(net, tail, head) else kind
     if count == 0:
-        return 0, 0, -1, False, False
+        return 0, 0, -1
     end = below(stream, 2 * count)
     tail, head = nodes_of(ties.sites[np.uint64(end >> 1)])
-    if move < triad_share:
-        start, centre = (tail, head) if end & 1 else (head, tail)
-        tail, head = _triad_dyad(ties, start, centre, stream)
-    elif is_local:
-        tail, head = head, tail
+    if move >= REMOVAL_SHARE:
+        if move < REMOVAL_SHARE + triad_share:
+            tail, centre = (tail, head) if net.inward or end & 1 else (head, tail)
+            head = _step_on(net, tail, centre, stream)
+        else:
+            tail, head = head, tail
+        if (tail == head) | has_tie(net, tail, head):
+            return 0, 0, -1
     kind = kind_at(system.kinds, tail, head)
-    if tail == head or kind < 0 or not system.kinds.is_free[np.uint64(kind)]:
-        return 0, 0, -1, False, False
-    return tail, head, kind, has_tie(net, tail, head), is_local
+    return tail, head, kind if kind >= 0 and system.kinds.is_free[np.uint64(kind)] else -1
 
 
 @inlined
-def _step(system: GraphSystem, stream: Array) -> None:
-    ties, net, count = system.ties, system.ties.net, system.ties.status[COUNT]
-    tail, head, kind, is_tie, is_local = propose(system, stream)
-    if kind < 0:
-        return
-    tail, head = ordered(net, tail, head)
+def proposal_ratio(system: GraphSystem, tail: int, head: int, kind: int, others: int) -> float:
+    """For a tie absent from a graph of ``others``: its removal's chance over its addition's."""
+    net, (triad_share, return_share), local = system.ties.net, system.odds.local_shares, 0.0
+    if triad_share:
+        local += triad_share * _triad_routes(net, tail, head)
+    if return_share:
+        local += return_share * has_tie(net, head, tail)
+    adding = system.odds.anywhere[np.uint64(kind)] + local / max(others, 1)
+    return REMOVAL_SHARE / ((others + 1) * adding)
+
+
+@inlined
+def attempt(
+    system: GraphSystem, tail: int, head: int, kind: int, is_tie: bool, stream: Array
+) -> None:
+    """Accept or reject a proposal."""
+    ties = system.ties
+    tail, head = ordered(ties.net, tail, head)
     place = hide(ties, tail, head) if is_tie else 0
-    # The Metropolis–Hastings ratio for adding the tie, to a graph with this many others.
-    others, log_ratio = count - is_tie, evaluate_absent(system, tail, head)
-    if is_local:
-        ratio = np.exp(log_ratio + system.odds.by_kind[np.uint64(kind)]) * others / (others + 1)
-    else:
-        ratio = np.exp(log_ratio + system.odds.proposal_gain[np.uint64(kind)]) / (others + 1)
+    # The Metropolis–Hastings ratio for adding the tie.
+    ratio = proposal_ratio(system, tail, head, kind, ties.status[COUNT] - is_tie)
+    ratio *= np.exp(evaluate_absent(system, tail, head) + system.odds.by_kind[np.uint64(kind)])
     if not is_tie:
         if uniform(stream) < ratio:
             add(ties, tail, head)
@@ -119,7 +131,10 @@ def _step(system: GraphSystem, stream: Array) -> None:
 @subroutine
 def _steps(system: GraphSystem, steps: int, stream: Array) -> None:
     for _ in range(steps):
-        _step(system, stream)
+        move = uniform(stream)
+        tail, head, kind = propose(system, stream, move)
+        if kind >= 0:
+            attempt(system, tail, head, kind, move < REMOVAL_SHARE, stream)
         if system.ties.status[OVERFLOWED]:
             return
 

@@ -58,11 +58,11 @@ class Odds(NamedTuple):
     dependent: Array
     #: For each kind, the log-odds from the dyad-independent terms.
     by_kind: Array
-    #: The alias table from which new ties are proposed, and for each kind the log of its odds
-    #: over the chance that one given dyad of it is proposed.
+    #: The alias table from which new ties are proposed, and for each kind the chance that a step
+    #: proposes one given dyad of it that way.
     proposal: Array
-    proposal_gain: Array
-    #: The shares of proposals that close or open a triad, and that return a tie.
+    anywhere: Array
+    #: The shares of proposals that close a triad, and that return a tie.
     local_shares: tuple[float, float]
 
 
@@ -181,6 +181,6 @@ def _clear(system: GraphSystem) -> None:
     for site in ties.sites[: ties.status[COUNT]]:
         tail, head = nodes_of(site)
         net.degrees[tail] = net.degrees[head + net.inward] = 0
-        if len(net.bits):
-            net.bits[(tail * net.n + head) >> 3] = net.bits[(head * net.n + tail) >> 3] = 0
+        if net.bits.shape[1]:
+            net.bits[tail, head >> 6] = net.bits[head + net.inward, tail >> 6] = 0
     ties.status[COUNT] = 0

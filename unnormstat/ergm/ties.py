@@ -29,12 +29,9 @@ def no_ties(n: int, is_directed: bool, most_partners: int, most_ties: int) -> Ti
 
 @inlined
 def _flip_bits(net: Adjacency, tail: int, head: int) -> None:
-    if len(net.bits):
-        bit = tail * net.n + head
-        net.bits[np.uint64(bit >> 3)] ^= 1 << (bit & 7)
-        if not net.inward:
-            bit = head * net.n + tail
-            net.bits[np.uint64(bit >> 3)] ^= 1 << (bit & 7)
+    if net.bits.shape[1]:
+        net.bits[np.uint64(tail), np.uint64(head >> 6)] ^= np.uint64(1 << (head & 63))
+        net.bits[np.uint64(head + net.inward), np.uint64(tail >> 6)] ^= np.uint64(1 << (tail & 63))
 
 
 @inlined

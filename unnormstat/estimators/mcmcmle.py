@@ -55,7 +55,8 @@ def _refine(problem: Problem, approach: Approach, batches: list[Batch]) -> Estim
             noise = score_noise(problem, pool, theta) @ inverse
             error = noise.T @ noise
             growth = effort_needed(np.diag(error) ** 0.5, np.diag(inverse) ** 0.5, problem.mc_tol)
-            growth = max(growth, LEAST_EFFECTIVE / effective)
+            # From fewer draws than the least allowed, that forecast is too noisy to follow.
+            growth = LEAST_EFFECTIVE / effective if effective < LEAST_EFFECTIVE else growth
             moved = _squared_distance(problem, batches[-1], theta)
             problem.record("mcmcmle", theta, 1 / growth, distance=moved**0.5, draws=effective)
             if growth <= 1.0 and moved < 0.25:

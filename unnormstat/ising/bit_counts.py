@@ -1,11 +1,9 @@
 """The covariance of products of binary items, by counting bits 64 rows at a time."""
 
-from typing import Any
-
 import numpy as np
-from numba.extending import intrinsic
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.bits import ones_in
 from unnormstat.core.jit import kernel
 
 # A tile of statistics, over this many rows, stays in the fastest cache.
@@ -31,20 +29,15 @@ def product_covariance(states: Array, first: Array, second: Array, is_signed: bo
     return counts
 
 
-@intrinsic
-def _ones_in(typing_context: Any, word: Any) -> Any:
-    return word(word), lambda context, builder, signature, values: builder.ctpop(values[0])
-
-
 @kernel
 def _count_shared(bits: Array, counts: Array) -> None:
     """Add the bits that each two rows share to the lower triangle."""
     for tile in range(0, len(bits), _TILE):
         for i in range(tile, len(bits)):
             for j in range(tile, min(tile + _TILE, i + 1)):
-                one, other, shared = bits[i], bits[j], np.uint64(0)
+                one, other, shared = bits[i], bits[j], 0
                 for word in range(len(one)):
-                    shared += _ones_in(one[word] & other[word])
+                    shared += ones_in(one[word] & other[word])
                 counts[i, j] += shared
 
 

@@ -6,7 +6,16 @@ from typing import Any
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
 from unnormstat.core.jit import inlined
-from unnormstat.ergm.adjacency import IN, OUT, Adjacency, count_shared, degree, has_tie, partners
+from unnormstat.ergm.adjacency import (
+    IN,
+    OUT,
+    Adjacency,
+    count_shared,
+    find_shared,
+    found,
+    has_tie,
+    partners,
+)
 from unnormstat.ergm.arguments import one_of, whole_numbers
 from unnormstat.ergm.attributes import categorical
 from unnormstat.ergm.network import Network
@@ -31,28 +40,21 @@ _PAIRS = {"esp": (True, False), "dsp": (True, True), "nsp": (False, True)}
 
 def _edgewise(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
     """The commonest case, in one pass: tied pairs in an undirected graph."""
-    if degree(net, tail, OUT) > degree(net, head, OUT):
-        tail, head = head, tail
-    shared = 0
-    for third in partners(net, tail, OUT):
-        if has_tie(net, head, third):
-            shared += 1
-            add_step(settings.table, count_shared(net, tail, OUT, third, OUT), out)
-            add_step(settings.table, count_shared(net, head, OUT, third, OUT), out)
+    shared = find_shared(net, tail, OUT, head, OUT)
+    for k in range(shared):
+        third = found(net, k)
+        add_step(settings.table, count_shared(net, tail, OUT, third, OUT), out)
+        add_step(settings.table, count_shared(net, head, OUT, third, OUT), out)
     add_row(settings.table, shared, 1, out)
 
 
 def _transitive(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
     """The commonest directed case: the two-paths that run alongside each tie."""
-    shared = 0
-    for third in partners(net, tail, OUT):
-        shared += has_tie(net, third, head)
-        if has_tie(net, head, third):
-            add_step(settings.table, count_shared(net, tail, OUT, third, IN), out)
-    for third in partners(net, tail, IN):
-        if has_tie(net, third, head):
-            add_step(settings.table, count_shared(net, third, OUT, head, IN), out)
-    add_row(settings.table, shared, 1, out)
+    for k in range(find_shared(net, tail, OUT, head, OUT)):
+        add_step(settings.table, count_shared(net, tail, OUT, found(net, k), IN), out)
+    for k in range(find_shared(net, tail, IN, head, IN)):
+        add_step(settings.table, count_shared(net, found(net, k), OUT, head, IN), out)
+    add_row(settings.table, count_shared(net, tail, OUT, head, IN), 1, out)
 
 
 @inlined

@@ -77,6 +77,7 @@ def test_statistics_add_over_a_list_and_ignore_the_order_of_nodes(kind):
     graphs = [network_of_kind(kind, n, 0.5, seed=n)[0] for n in (8, 11)]
     options = network_of_kind(kind, 11, 0.5, seed=1)[1]
     table = options["covariates"]["distance"]
+    table.index, table.columns = list(table.index), list(table.columns)  # labels, not positions
     shuffled = [type(graph)() for graph in graphs]
     for graph, copy in zip(graphs, shuffled, strict=True):
         order = np.random.default_rng(0).permutation(len(graph)).tolist()

@@ -28,13 +28,15 @@ class Cholesky:
             flat = np.arange(len(matrix)) == np.argmin(diagonal > 0)
             raise Singular(flat.astype(float), flat)
         self.scale = np.sqrt(diagonal)
-        correlation = matrix / self.scale / self.scale[:, None]
-        self.factor, failed_at = lapack.dpotrf(correlation, lower=True)
+        # In place, and in LAPACK's order: with thousands of parameters each copy counts.
+        correlation = matrix / self.scale
+        correlation /= self.scale[:, None]
+        self.factor, failed_at = lapack.dpotrf(correlation.T, lower=True, overwrite_a=True)
         sound = len(matrix) if failed_at == 0 else failed_at - 1
         weak = np.flatnonzero(~(np.diag(self.factor)[:sound] ** 2 > _COLLINEAR))
         if weak.size or failed_at:
             k = weak[0] if weak.size else sound
-            relation = np.zeros(len(matrix))
+            relation, correlation = np.zeros(len(matrix)), matrix / self.scale / self.scale[:, None]
             relation[:k], relation[k] = -np.linalg.solve(correlation[:k, :k], correlation[:k, k]), 1
             raise Singular(relation / self.scale * self.scale[k], np.abs(relation) > 1e-6)
 
@@ -42,8 +44,11 @@ class Cholesky:
         return lapack.dpotrs(self.factor, vector / self.scale, lower=True)[0] / self.scale
 
     def inverse(self) -> Array:
-        lower = lapack.dpotri(self.factor, lower=True)[0]
-        return (lower + np.tril(lower, -1).T) / self.scale / self.scale[:, None]
+        inverse = lapack.dpotri(self.factor, lower=True)[0].T
+        inverse += np.triu(inverse, 1).T
+        inverse /= self.scale
+        inverse /= self.scale[:, None]
+        return inverse
 
 
 def damped_cholesky(matrix: Array) -> Cholesky:

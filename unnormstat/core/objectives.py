@@ -64,7 +64,10 @@ class Likelihood(Objective):
         return value, gradient
 
     def information(self, eta: Array) -> Array:
-        return np.asarray(sum(weight * part.covariance(eta) for weight, part in self.normalizers))
+        total = np.zeros((len(eta),) * 2)
+        for weight, part in self.normalizers:
+            total += weight * part.covariance(eta)
+        return total
 
 
 class LogSumExp(Normalizer):

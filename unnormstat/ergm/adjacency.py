@@ -15,6 +15,8 @@ OUT, IN = 0, 1
 _MOST_NODES_FOR_BITS = 8192
 # Up to this many words, intersecting two rows of bits beats walking along a list.
 _SHORT_ROW = 8
+# Up to this many partners, searching the list at hand beats fetching a shorter one from memory.
+_SHORT_LIST = 32
 
 
 class Adjacency(NamedTuple):
@@ -54,12 +56,13 @@ def is_partner(net: Adjacency, node: int, side: int, other: int) -> bool:
     if net.bits.shape[1]:
         word = net.bits[np.uint64(node + side * net.inward), np.uint64(other >> 6)]
         return (word >> np.uint64(other & 63)) & np.uint64(1) != 0
-    if degree(net, node, side) > degree(net, other, 1 - side):
+    size = degree(net, node, side)
+    if size > _SHORT_LIST and size > degree(net, other, 1 - side):
         node, side, other = other, 1 - side, node
-    for partner in partners(net, node, side):  # noqa: SIM110 - numba has no generators here
-        if partner == other:
-            return True
-    return False
+    is_found = False
+    for partner in partners(net, node, side):
+        is_found |= partner == other
+    return is_found
 
 
 @inlined

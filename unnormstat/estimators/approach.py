@@ -76,7 +76,7 @@ class Approach:
             self._path.pop()
             self._radius = _FIRST_RADIUS / 2**self._retreats
         else:
-            self._path = [self._independence()]
+            self._path = [self._independence(otherwise=self._path[0])]
         self._step_from(self._path[-1])
 
     def degeneracy(self) -> DegeneracyError:
@@ -95,12 +95,13 @@ class Approach:
         point = self._visit(self._pilot.theta)
         if point is None or point.distance > _HOPELESS:
             self.sampler.thin = 1
-            point = self._independence()
+            point = self._independence(otherwise=point)
         self._path.append(point)
 
-    def _independence(self) -> _Point:
+    def _independence(self, otherwise: _Point | None) -> _Point:
+        """A continuous model may have no density there, and then needs another point."""
         self.sampler.chains.states = self.sampler.chains.starts
-        point = self._visit(independent_fit(self.problem))
+        point = self._visit(independent_fit(self.problem)) or otherwise
         if point is None:
             raise self.degeneracy()
         return point

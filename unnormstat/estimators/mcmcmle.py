@@ -53,18 +53,19 @@ def _refine(problem: Problem, approach: Approach, batches: list[Batch]) -> Estim
             theta, growth = batches[-1].theta, 3.0
         else:
             noise = score_noise(problem, pool, theta) @ inverse
-            error = noise.T @ noise
-            growth = effort_needed(np.diag(error) ** 0.5, np.diag(inverse) ** 0.5, problem.mc_tol)
+            mcse = np.linalg.norm(noise, axis=0)
+            growth = effort_needed(mcse, np.diag(inverse) ** 0.5, problem.mc_tol)
             # From fewer draws than the least allowed, that forecast is too noisy to follow.
             growth = LEAST_EFFECTIVE / effective if effective < LEAST_EFFECTIVE else growth
             moved = _squared_distance(problem, batches[-1], theta)
             problem.record("mcmcmle", theta, 1 / growth, distance=moved**0.5, draws=effective)
             if growth <= 1.0 and moved < 0.25:
-                estimate = likelihood_uncertainty(problem, inverse).estimate(theta, error)
+                estimate = likelihood_uncertainty(problem, inverse).estimate(theta, noise.T @ noise)
                 estimate.details["Effective draws"] = round(effective)
                 return estimate
             if moved > 4.0:
                 raise Strayed
+            del inverse, noise  # large, when there are thousands of parameters
 
         extra = np.clip(1.1 * growth - 1.0, 0.2, _MOST_GROWTH) * effective
         batches.append(more_draws(approach, batches[-1], theta, extra))

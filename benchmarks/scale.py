@@ -30,7 +30,7 @@ def network(n):
     """A network drawn from the model, with a mean degree of about 3 at any size."""
     graph = nx.gnm_random_graph(n, 3 * n // 2, seed=0)
     nx.set_node_attributes(graph, {node: node % 4 for node in graph}, "group")
-    params = [np.log(1.2 / n), 1.5, np.log(n) / 3 - 0.75]
+    params = [np.log(1.2 / n), 1.5, np.log(n) / 3 - 1.15]
     return us.ERGM(graph, FORMULA).simulate(params, seed=0, burnin=60, thin=1)[0]
 
 

@@ -12,7 +12,7 @@ from unnormstat.core.jit import inlined, view
 OUT, IN = 0, 1
 
 # Past this, searching a short list beats a bit matrix that no cache can hold.
-_MOST_NODES_FOR_BITS = 8192
+_MOST_NODES_FOR_BITS = 4096
 # Up to this many words, intersecting two rows of bits beats walking along a list.
 _SHORT_ROW = 8
 # Up to this many partners, searching the list at hand beats fetching a shorter one from memory.

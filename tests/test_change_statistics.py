@@ -54,6 +54,17 @@ def test_lists_and_rows_of_bits_give_the_same_chain(n, is_directed, monkeypatch)
     assert found[0].iloc[:, 1].min() > 0, "the chain must meet triads"
 
 
+@pytest.mark.parametrize("is_directed", [False, True])
+def test_a_chain_that_looks_ahead_keeps_count(is_directed):
+    graph = nx.gnm_random_graph(5000, 12_000, seed=0, directed=is_directed)
+    model = us.ERGM(graph, "edges + gwesp(0.5, fixed=TRUE)")
+    options = {"params": [np.log(nx.density(graph)), 1.5], "seed": 0, "burnin": 2, "thin": 1}
+    (drawn,) = model.simulate(**options)
+    counted = model.simulate(output="statistics", **options).iloc[0]
+    np.testing.assert_allclose(counted, model.statistics(drawn))
+    assert counted["edges"] == drawn.number_of_edges() > 8000
+
+
 @pytest.mark.parametrize("kind", DEFINITIONS)
 def test_strata_stand_exactly_for_all_dyads(kind, monkeypatch):
     """This holds each term to the ``reach`` that it declares."""

@@ -230,3 +230,9 @@ def test_methods_for_the_other_kind_of_data_are_refused():
     for options in ({"method": "sm"}, {"method": "ed", "perturbation": "ou"}):
         with pytest.raises(ValueError, match="for continuous data"):
             us.Ising(np.random.default_rng(0).integers(2, size=(8, 8))).fit(**options)
+
+
+def test_a_hopeless_start_is_kept_when_independence_has_no_density():
+    model = bed("well")[0]
+    near, far = (model.fit(seed=1, start_params=start) for start in (None, [0, 0, -40.0]))
+    np.testing.assert_allclose((far.params - near.params) / near.bse, 0, atol=0.2)

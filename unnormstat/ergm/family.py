@@ -13,7 +13,7 @@ from unnormstat.ergm import moves
 from unnormstat.ergm.counting import CERTAIN
 from unnormstat.ergm.dyads import Dyads
 from unnormstat.ergm.moves import CHAIN, EXCURSION, HANDOVER, PIVOT, STAR, TOGGLE, Space
-from unnormstat.ergm.sampler import local_shares, metropolis_hastings, odds_at
+from unnormstat.ergm.sampler import PLANS_SHAPE, local_shares, metropolis_hastings, odds_at
 from unnormstat.ergm.sites import nodes_of
 from unnormstat.ergm.strata import stratify
 from unnormstat.ergm.system import GraphSystem, Odds, TermTable, term_table
@@ -134,7 +134,7 @@ class GraphFamily(BinaryFamily):
         )
         change = np.zeros(len(self._columns[1]))
         model = dyads.kinds, dyads.uniform_choice, self._terms, odds[1], *self._columns
-        return GraphSystem(self._empty.copy(), free, ties, *model, change)
+        return GraphSystem(self._empty.copy(), free, ties, *model, change, np.empty(PLANS_SHAPE))
 
     def _shift(self, by_kind: Array) -> float:
         """What the sample space adds to all the log-odds, as far as proposals should know."""

@@ -18,7 +18,7 @@ from unnormstat.core.random import below, uniform
 from unnormstat.ergm.adjacency import IN, OUT, Adjacency, degree, has_tie, is_partner, partners
 from unnormstat.ergm.dyads import Dyads, kind_at
 from unnormstat.ergm.network import Network
-from unnormstat.ergm.sampler import REMOVAL_SHARE, proposal_ratio, propose
+from unnormstat.ergm.sampler import MOVE, REMOVAL_SHARE, draw_plan, proposal_ratio, propose
 from unnormstat.ergm.sites import nodes_of, site_of
 from unnormstat.ergm.system import GraphSystem, evaluate_absent, ordered, toggle_tie
 from unnormstat.ergm.ties import COUNT, OVERFLOWED, Ties
@@ -140,10 +140,12 @@ def _at_least(least: int, chance_of_more: float, stream: Array) -> int:
 @inlined
 def _toggle(system: GraphSystem, trail: Trail, stream: Array, wanted: int) -> float:
     """A move of the unconstrained sampler. A ``wanted`` of ±1 asks for that sign."""
-    move = 0.0 if wanted < 0 else uniform(stream)
-    move = REMOVAL_SHARE + (1.0 - REMOVAL_SHARE) * move if wanted > 0 else move
-    tail, head, kind = propose(system, stream, move)
-    ties, is_tie = system.ties, move < REMOVAL_SHARE
+    plan = system.plans[0]
+    draw_plan(system, stream, plan)
+    if wanted:
+        plan[MOVE] = 0.0 if wanted < 0 else REMOVAL_SHARE + (1.0 - REMOVAL_SHARE) * plan[MOVE]
+    tail, head, kind = propose(system, plan, stream)
+    ties, is_tie = system.ties, plan[MOVE] < REMOVAL_SHARE
     if kind < 0 or (is_tie and not _set(ties, trail, tail, OUT, head, -1)):
         return IMPOSSIBLE
     log_ratio = np.log(proposal_ratio(system, tail, head, kind, ties.status[COUNT]))

@@ -8,6 +8,8 @@ Each step proposes either to remove a uniform tie, or to add one by any of three
 
 The acceptance ratio sums over all the routes to a dyad. So a tie that triads hold in place is
 about as easy to remove as any other, and most proposals are accepted.
+
+The random numbers of several proposals, their *plans*, are drawn before any is carried out.
 """
 
 from collections.abc import Sequence
@@ -16,6 +18,7 @@ import numpy as np
 from scipy.special import expit
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.bits import prefetch
 from unnormstat.core.jit import implements, inlined, kernel, subroutine
 from unnormstat.core.random import below, uniform
 from unnormstat.ergm.adjacency import IN, OUT, Adjacency, degree, find_shared, found, has_tie
@@ -27,6 +30,10 @@ from unnormstat.ergm.ties import COUNT, OVERFLOWED, add, drop, hide, show
 from unnormstat.sampling.primitives import advance, copy_into
 
 REMOVAL_SHARE = 0.45
+#: The entries of a plan: three uniform numbers, and a dyad from anywhere.
+MOVE, _END, _ONWARD, _TAIL, _HEAD, _KIND = range(6)
+PLANS_SHAPE = 32, 6
+_TIES_IN_CACHE = 8000
 
 
 def local_shares(
@@ -50,12 +57,12 @@ def odds_at(
 
 
 @inlined
-def _step_on(net: Adjacency, start: int, centre: int, stream: Array) -> int:
+def _step_on(net: Adjacency, start: int, centre: int, position: float) -> int:
     """A uniform partner of ``centre``, along the direction of ties; ``start`` if it has none."""
     choices = degree(net, centre, OUT) - (net.inward == 0)
     if choices == 0:
         return start
-    other = net.lists[np.uint64(centre), np.uint64(below(stream, choices))]
+    other = net.lists[np.uint64(centre), np.uint64(position * choices)]
     # In an undirected graph, skip over start by giving its turn to the last in the list.
     is_skipped = net.inward == 0 and other == start
     return net.lists[np.uint64(centre), np.uint64(choices)] if is_skipped else other
@@ -71,27 +78,76 @@ def _triad_routes(net: Adjacency, tail: int, head: int) -> float:
 
 
 @inlined
-def propose(system: GraphSystem, stream: Array, move: float) -> tuple[int, int, int]:
-    """A dyad and its kind, or -1 to stay put. ``move`` is uniform, and lowest for a removal."""
-    ties, net, count = system.ties, system.ties.net, system.ties.status[COUNT]
-    triad_share, return_share = system.odds.local_shares
-    if move >= REMOVAL_SHARE + triad_share + return_share:
-        tail, head, kind = draw_dyad(system.kinds, system.odds.proposal, stream)
-        return tail, head, -1 if has_tie(net, tail, head) else kind
+def draw_plan(system: GraphSystem, stream: Array, plan: Array) -> None:
+    """Draw all of a proposal that does not depend on the graph."""
+    for k in (MOVE, _END, _ONWARD):
+        plan[k] = uniform(stream)
+    plan[_TAIL], plan[_HEAD], plan[_KIND] = draw_dyad(system.kinds, system.odds.proposal, stream)
+
+
+@inlined
+def _planned_end(plan: Array, count: int) -> int:
+    """An end of a tie, or too high a number. It seldom changes as ties come and go."""
+    return int(plan[_END] * ((2 * count | 1023) + 1))
+
+
+@inlined
+def _planned_dyad(system: GraphSystem, plan: Array, end: int) -> tuple[int, int]:
+    """The dyad of a removal or a local move, from this end of a tie."""
+    net, (tail, head) = system.ties.net, nodes_of(system.ties.sites[np.uint64(end >> 1)])
+    if plan[MOVE] < REMOVAL_SHARE:
+        return tail, head
+    if plan[MOVE] >= REMOVAL_SHARE + system.odds.local_shares[0]:
+        return head, tail
+    tail, centre = (tail, head) if net.inward or end & 1 else (head, tail)
+    return tail, _step_on(net, tail, centre, plan[_ONWARD])
+
+
+@inlined
+def _is_anywhere(system: GraphSystem, plan: Array) -> bool:
+    return plan[MOVE] >= REMOVAL_SHARE + system.odds.local_shares[0] + system.odds.local_shares[1]
+
+
+@inlined
+def propose(system: GraphSystem, plan: Array, stream: Array) -> tuple[int, int, int]:
+    """A dyad and its kind, or -1 to stay put. The lowest ``plan[MOVE]`` ask for a removal."""
+    net, count = system.ties.net, system.ties.status[COUNT]
+    if _is_anywhere(system, plan):
+        tail, head = int(plan[_TAIL]), int(plan[_HEAD])
+        return tail, head, -1 if has_tie(net, tail, head) else int(plan[_KIND])
     if count == 0:
         return 0, 0, -1
-    end = below(stream, 2 * count)
-    tail, head = nodes_of(ties.sites[np.uint64(end >> 1)])
-    if move >= REMOVAL_SHARE:
-        if move < REMOVAL_SHARE + triad_share:
-            tail, centre = (tail, head) if net.inward or end & 1 else (head, tail)
-            head = _step_on(net, tail, centre, stream)
-        else:
-            tail, head = head, tail
-        if (tail == head) | has_tie(net, tail, head):
-            return 0, 0, -1
+    end, instead = _planned_end(plan, count), below(stream, 2 * count)
+    tail, head = _planned_dyad(system, plan, end if end < 2 * count else instead)
+    if plan[MOVE] >= REMOVAL_SHARE and (tail == head) | has_tie(net, tail, head):
+        return 0, 0, -1
     kind = kind_at(system.kinds, tail, head)
     return tail, head, kind if kind >= 0 and system.kinds.is_free[np.uint64(kind)] else -1
+
+
+@inlined
+def _fetch_node(system: GraphSystem, node: int, side: int) -> None:
+    ties, row = system.ties, node + side * system.ties.net.inward
+    prefetch(ties.net.lists, row * ties.net.lists.shape[1])
+    prefetch(ties.places, row * ties.net.lists.shape[1])
+    prefetch(ties.net.degrees, row)
+    prefetch(system.kinds.node_class, node)
+
+
+@subroutine
+def _look_ahead(system: GraphSystem) -> None:
+    """Fetch what the plans are likely to read. A large graph would otherwise wait on memory."""
+    ties, count = system.ties, system.ties.status[COUNT]
+    for k in range(len(system.plans)):
+        plan = system.plans[k]
+        end = min(_planned_end(plan, count), 2 * count - 1)
+        tail, head = nodes_of(ties.sites[np.uint64(end >> 1)])
+        is_anywhere = _is_anywhere(system, plan)
+        _fetch_node(system, int(plan[_TAIL]) if is_anywhere else tail, OUT)
+        _fetch_node(system, int(plan[_HEAD]) if is_anywhere else head, IN)
+    for k in range(len(system.plans)):
+        end = min(_planned_end(system.plans[k], count), 2 * count - 1)
+        _fetch_node(system, _planned_dyad(system, system.plans[k], end)[1], IN)
 
 
 @inlined
@@ -130,13 +186,18 @@ def attempt(
 
 @subroutine
 def _steps(system: GraphSystem, steps: int, stream: Array) -> None:
-    for _ in range(steps):
-        move = uniform(stream)
-        tail, head, kind = propose(system, stream, move)
-        if kind >= 0:
-            attempt(system, tail, head, kind, move < REMOVAL_SHARE, stream)
-        if system.ties.status[OVERFLOWED]:
-            return
+    plans = system.plans
+    for done in range(0, steps, len(plans)):
+        for k in range(len(plans)):
+            draw_plan(system, stream, plans[k])
+        if system.ties.status[COUNT] > _TIES_IN_CACHE:
+            _look_ahead(system)
+        for k in range(min(len(plans), steps - done)):
+            tail, head, kind = propose(system, plans[k], stream)
+            if kind >= 0:
+                attempt(system, tail, head, kind, plans[k, MOVE] < REMOVAL_SHARE, stream)
+            if system.ties.status[OVERFLOWED]:
+                return
 
 
 @implements(advance, GraphSystem)

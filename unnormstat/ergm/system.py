@@ -79,6 +79,8 @@ class GraphSystem(NamedTuple):
     dependent_columns: Array
     #: The dependent statistics' change, as last evaluated.
     change: Array
+    #: Room for the sampler's next proposals.
+    plans: Array
 
 
 @inlined

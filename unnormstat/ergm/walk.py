@@ -8,7 +8,7 @@ from unnormstat.core.random import uniform
 from unnormstat.ergm.adjacency import Adjacency
 from unnormstat.ergm.dyads import kind_at
 from unnormstat.ergm.moves import CHAIN, IMPOSSIBLE, TOGGLE, Space, Trail, Walk, make_move
-from unnormstat.ergm.sampler import REMOVAL_SHARE, attempt, propose
+from unnormstat.ergm.sampler import MOVE, REMOVAL_SHARE, attempt, draw_plan, propose
 from unnormstat.ergm.sites import nodes_of
 from unnormstat.ergm.system import GraphSystem, book, evaluate_absent, toggle_tie
 from unnormstat.ergm.ties import OVERFLOWED
@@ -34,11 +34,12 @@ def _is_allowed(net: Adjacency, trail: Trail, space: Space) -> bool:
 @inlined
 def _single_toggle(system: GraphSystem, space: Space, stream: Array) -> None:
     """The commonest move needs no trail, which makes it twice as quick."""
-    net, move = system.ties.net, uniform(stream)
-    tail, head, kind = propose(system, stream, move)
+    net, plan = system.ties.net, system.plans[0]
+    draw_plan(system, stream, plan)
+    tail, head, kind = propose(system, plan, stream)
     if kind < 0 or space.keeps_count:
         return
-    is_tie = move < REMOVAL_SHARE
+    is_tie = plan[MOVE] < REMOVAL_SHARE
     for row in (tail, head + net.inward):
         if not space.lower[row] <= net.degrees[row] + 1 - 2 * is_tie <= space.upper[row]:
             return

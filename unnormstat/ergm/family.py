@@ -200,7 +200,7 @@ class GraphFamily(BinaryFamily):
         return GraphChain(self, eta, state, stream, sweeps, free, guarded)
 
     def _sparse_sweeps(self, system: GraphSystem, stream: Array, out: Array, thin: int) -> None:
-        metropolis_hastings(system, stream, out, thin * self.sweep_size)
+        metropolis_hastings(system, stream, out, thin, self.sweep_size)
 
     def strata(self, state: Array, hidden: Array) -> tuple[Array, Array]:
         reaches = [block.reach for block in self.dependents]

@@ -135,17 +135,17 @@ def _fetch_node(system: GraphSystem, node: int, side: int) -> None:
 
 
 @subroutine
-def _look_ahead(system: GraphSystem) -> None:
+def _look_ahead(system: GraphSystem, size: int) -> None:
     """Fetch what the plans are likely to read. A large graph would otherwise wait on memory."""
     ties, count = system.ties, system.ties.status[COUNT]
-    for k in range(len(system.plans)):
+    for k in range(size):
         plan = system.plans[k]
         end = min(_planned_end(plan, count), 2 * count - 1)
         tail, head = nodes_of(ties.sites[np.uint64(end >> 1)])
         is_anywhere = _is_anywhere(system, plan)
         _fetch_node(system, int(plan[_TAIL]) if is_anywhere else tail, OUT)
         _fetch_node(system, int(plan[_HEAD]) if is_anywhere else head, IN)
-    for k in range(len(system.plans)):
+    for k in range(size):
         end = min(_planned_end(system.plans[k], count), 2 * count - 1)
         _fetch_node(system, _planned_dyad(system, system.plans[k], end)[1], IN)
 
@@ -188,11 +188,12 @@ def attempt(
 def _steps(system: GraphSystem, steps: int, stream: Array) -> None:
     plans = system.plans
     for done in range(0, steps, len(plans)):
-        for k in range(len(plans)):
+        size = min(len(plans), steps - done)
+        for k in range(size):
             draw_plan(system, stream, plans[k])
         if system.ties.status[COUNT] > _TIES_IN_CACHE:
-            _look_ahead(system)
-        for k in range(min(len(plans), steps - done)):
+            _look_ahead(system, size)
+        for k in range(size):
             tail, head, kind = propose(system, plans[k], stream)
             if kind >= 0:
                 attempt(system, tail, head, kind, plans[k, MOVE] < REMOVAL_SHARE, stream)
@@ -206,7 +207,11 @@ def _advance(system: GraphSystem, steps: int, stream: Array) -> None:
 
 
 @kernel
-def metropolis_hastings(system: GraphSystem, stream: Array, out: Array, steps: int) -> None:
+def metropolis_hastings(
+    system: GraphSystem, stream: Array, out: Array, thin: int, sweep_size: int
+) -> None:
     for draw in range(len(out)):
-        _steps(system, steps, stream)
+        # A sweep at a time, so that the draws do not depend on how a run is cut into calls.
+        for _ in range(thin):
+            _steps(system, sweep_size, stream)
         copy_into(system.summary, out[draw])

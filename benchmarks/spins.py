@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from timing import median_seconds, print_head, print_row
+from timing import median_seconds, print_head, print_row, timed
 
 import unnormstat as us
 
@@ -91,7 +91,8 @@ def items():
     ours = median_seconds(lambda _: us.PairwiseIsing(data).fit("mple", cov_type="none", n_jobs=1))
     with contextlib.redirect_stdout(io.StringIO()):
         spins = 2.0 * data.to_numpy() - 1
-        peer = median_seconds(lambda _: generalizedIsing_inference(Q=2).fit(spins, verbose=False))
+        # Once only: it has no seed, and is slow.
+        peer = timed(generalizedIsing_inference(Q=2).fit, spins, verbose=False)[0]
     print_row("Pseudo-likelihood estimate", ours, "psyspin", peer, peer / ours)
 
     ours = median_seconds(lambda _: us.PairwiseIsing(data).fit_regularized())

@@ -109,7 +109,7 @@ class ERGM(Model):
         for column in np.flatnonzero(np.isinf(offsets)):
             name, sign = self._names[column], np.sign(offsets[column])
             if family.dependent[column]:
-                self._check_forbidden_count(column, sign)
+                self._check_forbidden_count(int(column), sign)
                 continue
             pulls = sign * kinds.values[:, np.count_nonzero(~family.dependent[:column])]
             forbidden = ties[family.dyads.are_free(ties) & (pulls[family.dyads.kind_of(ties)] < 0)]

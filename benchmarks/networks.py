@@ -32,11 +32,11 @@ SHIPPED = {
     "kapferer": us.datasets.kapferer,
 }
 # Sweeps for us and proposals for ergmx between draws, and how many draws: each long enough for
-# a few hundred effective draws, except on the near-critical dixon model.
+# a few hundred effective draws.
 CHAINS = {
     "mesa_gwesp": (8, 8192, 4000),
     "magnolia_gwesp": (8, 65536, 2000),
-    "dixon_gwesp": (32, 262144, 800),
+    "dixon_gwesp": (96, 262144, 800),
 }
 
 

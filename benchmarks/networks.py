@@ -31,11 +31,11 @@ SHIPPED = {
     "karate": us.datasets.karate,
     "kapferer": us.datasets.kapferer,
 }
-# Sweeps for us and proposals for ergmx between draws, and how many draws: each long enough for
-# a few hundred effective draws.
+# Sweeps for us and proposals for ergmx between draws, and how many draws. Both sides keep three
+# or more draws in an autocorrelation time, so that thinning loses neither of them much.
 CHAINS = {
-    "mesa_gwesp": (8, 8192, 4000),
-    "magnolia_gwesp": (8, 65536, 2000),
+    "mesa_gwesp": (3, 4096, 10_000),
+    "magnolia_gwesp": (2, 32768, 4000),
     "dixon_gwesp": (96, 262144, 800),
 }
 

@@ -115,7 +115,7 @@ def growth():
 def hundred_item_mle():
     everything = {name: value for name, value in os.environ.items() if "NUM_THREADS" not in name}
     found = _in_new_process("items", 100, everything)
-    print_head("100 items, 5,000 rows", "Wall seconds, all cores", "Peak GB", "Coverage")
+    print_head("100 items, 5,000 rows", "Wall seconds", "Peak GB", "Coverage")
     print_row("MLE with its errors", found["seconds"], found["GB"], found["coverage"])
 
 

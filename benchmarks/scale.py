@@ -42,7 +42,7 @@ def lattice(side):
 
 def threads():
     model, found = us.ERGM(network(3000), FORMULA), {}
-    model.fit(seed=0, mc_tol=0.5, max_time=1)
+    model.fit(seed=0, mc_tol=0.5)
 
     def fit(seed, n_jobs):
         found[seed, n_jobs] = model.fit(seed=seed, n_jobs=n_jobs).params.tolist()

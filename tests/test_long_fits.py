@@ -175,10 +175,13 @@ def test_a_damaged_cache_is_rebuilt(is_compiled_afresh, tmp_path):
         assert [is_compiled_afresh(), is_compiled_afresh()] == [True, False]
 
 
-def test_an_edit_to_an_imported_file_misses_the_cache(is_compiled_afresh, monkeypatch):
-    is_compiled_afresh()
-    monkeypatch.setitem(cache._SOURCES, "unnormstat.core.jit", b"# edited")
-    assert is_compiled_afresh()
+def test_an_edit_to_any_source_misses_the_cache(is_compiled_afresh, monkeypatch, tmp_path):
+    source = tmp_path / "package/deep/inside.py"
+    source.parent.mkdir(parents=True)
+    for text, is_new in [("a = 1", True), ("a = 1", False), ("a = 2", True)]:
+        source.write_text(text)
+        monkeypatch.setattr(cache, "_SOURCES", cache.digest_of_sources(tmp_path / "package"))
+        assert is_compiled_afresh() == is_new
 
 
 def test_kernels_run_where_nothing_is_writable(is_compiled_afresh, monkeypatch, tmp_path):

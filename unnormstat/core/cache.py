@@ -2,13 +2,12 @@
 
 Numba's own cache misses edits to the files that a kernel calls into, and concurrent jobs can
 cross the entries of its index. Here each entry is one checksummed file, named by a hash of all
-the sources behind it.
+the package's sources.
 """
 
 import hashlib
 import os
 import pickle
-import re
 import sys
 import uuid
 from contextlib import suppress
@@ -20,32 +19,19 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
 
-_ROOT = Path(__file__).parents[2]
-_IMPORT = re.compile(rb"^from (unnormstat[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 _CHECKSUM_BYTES = 32
+
+
+def digest_of_sources(folder: Path) -> str:
+    """A hash of the name and text of every Python file below ``folder``."""
+    digest = hashlib.sha256()
+    for path in sorted(folder.glob("**/[!.]*.py")):
+        digest.update(path.relative_to(folder).as_posix().encode() + path.read_bytes())
+    return digest.hexdigest()
+
+
 # Read now: after an upgrade, a process still running must not file its old code under new keys.
-_SOURCES = {
-    ".".join(path.relative_to(_ROOT).with_suffix("").parts): path.read_bytes()
-    for path in _ROOT.glob("unnormstat/**/[!.]*.py")
-}
-
-
-@cache
-def _imports(module: str) -> set[str]:
-    """The modules of ours that this one imports, or imports from."""
-    names = set()
-    for parent, members in _IMPORT.findall(_SOURCES.get(module, b"")):
-        names |= {parent, *(parent + b"." + member for member in re.findall(rb"\w+", members))}
-    return {name.decode() for name in names} & _SOURCES.keys()
-
-
-def _sources_behind(modules: set[str]) -> bytes:
-    """The text of these modules and of every module of ours that they import."""
-    found: set[str] = set()
-    while modules:
-        found |= modules
-        modules = {name for module in modules for name in _imports(module)} - found
-    return b"".join(_SOURCES.get(module, b"") for module in sorted(found))
+_SOURCES = digest_of_sources(Path(__file__).parents[1])
 
 
 @cache
@@ -58,11 +44,8 @@ class KernelCache(FunctionCache):
 
     def _entry(self, signature: Any, codegen: Any) -> Path:
         arguments = getattr(signature, "args", signature)
-        # A generic kernel also runs code from the module that defines its system.
-        classes = [a.instance_class for a in arguments if hasattr(a, "instance_class")]
-        modules = {self._py_func.__module__, *(cls.__module__ for cls in classes)}
         setting = (arguments, codegen.magic_tuple(), numba.__version__, numba.config.BOUNDSCHECK)
-        digest = hashlib.sha256(repr(setting).encode() + _sources_behind(modules)).hexdigest()
+        digest = hashlib.sha256(f"{setting}{_SOURCES}".encode()).hexdigest()
         return Path(self._cache_path) / f"{self._impl.filename_base}.{digest[:20]}.nbc"
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:

@@ -12,13 +12,13 @@ from unnormstat.core.errors import (
 from unnormstat.core.version import VERSION
 from unnormstat.custom.model import ExponentialFamily
 from unnormstat.ergm.model import ERGM
+from unnormstat.fields.model import Ising
 from unnormstat.io.adjacency import read_adjacency
 from unnormstat.io.items import read_table
 from unnormstat.io.lattices import read_lattice
 from unnormstat.io.networks import read_network
-from unnormstat.ising.field import Ising
-from unnormstat.ising.groups import compare_groups
-from unnormstat.ising.pairwise import PairwiseIsing
+from unnormstat.items.groups import compare_groups
+from unnormstat.items.model import PairwiseIsing
 from unnormstat.results.results import Results, load
 
 __version__ = VERSION

@@ -32,11 +32,11 @@ from unnormstat.estimators.registry import METHODS, choose_method, refusal
 from unnormstat.inference.covariance import check_cov_type
 from unnormstat.inference.existence import fix_extremes, with_decays_in_range
 from unnormstat.inference.partition import LogPartition, log_likelihood, log_partition
-from unnormstat.results.comparison import Comparison, run_comparison
-from unnormstat.results.posterior import Posterior, run_posterior
 from unnormstat.results.record import last_iterate, public_error, record_fit
 from unnormstat.results.results import Results
-from unnormstat.results.study import Study, run_study
+from unnormstat.results.studies.comparison import Comparison, run_comparison
+from unnormstat.results.studies.posterior import Posterior, run_posterior
+from unnormstat.results.studies.study import Study, run_study
 from unnormstat.sampling.chains import N_CHAINS, Chains
 
 _FIT_OPTIONS = [

@@ -15,7 +15,7 @@ import networkx as nx
 import numpy as np
 
 from unnormstat.core.errors import FormulaError, suggestion
-from unnormstat.ergm.graphs import checked_graph
+from unnormstat.ergm.graph.checks import checked_graph
 from unnormstat.ergm.model import ERGM
 from unnormstat.ergm.terms.catalogue import TERMS
 from unnormstat.ergm.terms.objects import Formula, function_for, offset

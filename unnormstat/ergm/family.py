@@ -9,17 +9,25 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import RunawayError
 from unnormstat.core.family import Chain, States, Unsupported
-from unnormstat.ergm import moves
-from unnormstat.ergm.counting import CERTAIN
-from unnormstat.ergm.dyads import Dyads
-from unnormstat.ergm.moves import CHAIN, EXCURSION, HANDOVER, PIVOT, STAR, TOGGLE, Space
-from unnormstat.ergm.sampler import PLANS_SHAPE, local_shares, metropolis_hastings, odds_at
-from unnormstat.ergm.sites import nodes_of
-from unnormstat.ergm.strata import stratify
-from unnormstat.ergm.system import GraphSystem, Odds, TermTable, term_table
+from unnormstat.ergm.effects.classes import Dyads
+from unnormstat.ergm.effects.strata import stratify
+from unnormstat.ergm.graph.sites import nodes_of
+from unnormstat.ergm.graph.ties import COUNT, OVERFLOWED, no_ties
+from unnormstat.ergm.samplers import moves
+from unnormstat.ergm.samplers.moves import (
+    CERTAIN,
+    CHAIN,
+    EXCURSION,
+    HANDOVER,
+    PIVOT,
+    STAR,
+    TOGGLE,
+    Space,
+)
+from unnormstat.ergm.samplers.system import GraphSystem, Odds, TermTable, term_table
+from unnormstat.ergm.samplers.toggles import PLANS_SHAPE, local_shares, metropolis_hastings, odds_at
+from unnormstat.ergm.samplers.walk import take_walk
 from unnormstat.ergm.terms.base import Block, Dependent, Dyadic
-from unnormstat.ergm.ties import COUNT, OVERFLOWED, no_ties
-from unnormstat.ergm.walk import take_walk
 from unnormstat.sampling import kernels
 from unnormstat.sampling.binary import NO_SITES, SWEEPS, BinaryFamily, starts_of
 

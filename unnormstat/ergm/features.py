@@ -6,9 +6,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
 from unnormstat.core.arrays import Array
-from unnormstat.ergm.constraints import row_degrees
-from unnormstat.ergm.network import Network
-from unnormstat.ergm.sites import nodes_of
+from unnormstat.ergm.constraints.parse import row_degrees
+from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.graph.sites import nodes_of
 
 # In a larger network, distances are measured from a fixed, evenly spread sample of the nodes.
 _MOST_NODES_FOR_ALL_PAIRS = 2000

@@ -11,9 +11,9 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, FormulaError, quoted, suggestion
 from unnormstat.core.parameters import Curve, Parameters
-from unnormstat.ergm.arguments import as_list, check_width, value_of
-from unnormstat.ergm.network import Network
-from unnormstat.ergm.syntax import Node, parse
+from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.arguments import as_list, check_width, value_of
+from unnormstat.ergm.language.syntax import Node, parse
 from unnormstat.ergm.terms.base import Block, Dependent, Dyadic, check_table
 from unnormstat.ergm.terms.catalogue import NOT_BUILT_IN, TERMS
 from unnormstat.ergm.terms.objects import as_formula

@@ -20,18 +20,18 @@ from unnormstat.core.errors import (
 )
 from unnormstat.core.family import States
 from unnormstat.core.random import Streams
-from unnormstat.ergm.constrained import ConstrainedFamily, family_on
-from unnormstat.ergm.constraints import check_degrees, read_constraints
-from unnormstat.ergm.dyads import Dyads
-from unnormstat.ergm.encoding import encode
+from unnormstat.ergm.constraints.family import ConstrainedFamily, family_on
+from unnormstat.ergm.constraints.parse import check_degrees, read_constraints
+from unnormstat.ergm.constraints.sequential import FixedDegrees
+from unnormstat.ergm.effects.classes import Dyads
 from unnormstat.ergm.family import GraphFamily
 from unnormstat.ergm.features import features
 from unnormstat.ergm.formula import bind_formula, parameters_of, storable
-from unnormstat.ergm.network import Network
+from unnormstat.ergm.graph.encoding import encode
+from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.prediction import tie_probabilities
 from unnormstat.ergm.results import ERGMResults
-from unnormstat.ergm.sequential import FixedDegrees
-from unnormstat.ergm.sites import nodes_of
 from unnormstat.ergm.terms.base import Dyadic
 from unnormstat.inference.partition import LogPartition
 from unnormstat.model import Model

@@ -13,12 +13,12 @@ from unnormstat.core.errors import DataError, warn
 from unnormstat.core.jit import kernel
 from unnormstat.core.random import Streams
 from unnormstat.core.runner import Runner
-from unnormstat.ergm.constrained import ConstrainedFamily
-from unnormstat.ergm.constraints import row_degrees
+from unnormstat.ergm.constraints.family import ConstrainedFamily
+from unnormstat.ergm.constraints.parse import row_degrees
 from unnormstat.ergm.family import GraphFamily
-from unnormstat.ergm.network import Network
-from unnormstat.ergm.sites import nodes_of
-from unnormstat.ergm.system import GraphSystem
+from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.graph.sites import nodes_of
+from unnormstat.ergm.samplers.system import GraphSystem
 from unnormstat.sampling.binary import NO_SITES
 from unnormstat.sampling.chains import N_CHAINS, Chains
 from unnormstat.sampling.primitives import log_odds

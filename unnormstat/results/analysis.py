@@ -8,10 +8,10 @@ from scipy.special import chdtrc
 from unnormstat.core.arrays import Seed
 from unnormstat.core.errors import check_count, warn
 from unnormstat.core.random import Streams
-from unnormstat.results.bootstrap import Bootstrap, run_bootstrap
-from unnormstat.results.diagnostics import Diagnostics, run_diagnostics
-from unnormstat.results.entropy import Entropy, estimate_entropy
-from unnormstat.results.gof import GoodnessOfFit, run_gof
+from unnormstat.results.checks.bootstrap import Bootstrap, run_bootstrap
+from unnormstat.results.checks.diagnostics import Diagnostics, run_diagnostics
+from unnormstat.results.checks.entropy import Entropy, estimate_entropy
+from unnormstat.results.checks.gof import GoodnessOfFit, run_gof
 from unnormstat.results.record import Record
 
 

@@ -16,7 +16,7 @@ from unnormstat.inference.covariance import check_joint_test
 from unnormstat.results.analysis import Analysis
 from unnormstat.results.hypotheses import linear_hypotheses
 from unnormstat.results.record import Record
-from unnormstat.results.saved import load_fit, save_fit
+from unnormstat.results.saving.file import load_fit, save_fit
 from unnormstat.results.summary import build_summary
 
 # Operations that summary() may spend on a log-likelihood that nobody asked for.

@@ -13,9 +13,17 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
 from unnormstat.core.jit import inlined
-from unnormstat.ergm.adjacency import IN, OUT, Adjacency, degree, has_tie, is_partner, partners
-from unnormstat.ergm.arguments import check_width
-from unnormstat.ergm.network import Network
+from unnormstat.ergm.graph.adjacency import (
+    IN,
+    OUT,
+    Adjacency,
+    degree,
+    has_tie,
+    is_partner,
+    partners,
+)
+from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.arguments import check_width
 
 
 @dataclass(frozen=True)

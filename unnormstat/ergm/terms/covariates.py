@@ -9,8 +9,8 @@ import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, FormulaError, quoted, suggestion
-from unnormstat.ergm.arguments import Symbol, shown
-from unnormstat.ergm.network import Network, check_labelled
+from unnormstat.ergm.graph.network import Network, check_labelled
+from unnormstat.ergm.language.arguments import Symbol, shown
 from unnormstat.ergm.terms.base import Dyadic
 from unnormstat.ergm.terms.registry import term
 

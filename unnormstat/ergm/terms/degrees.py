@@ -9,11 +9,18 @@ from scipy.special import comb
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
 from unnormstat.core.jit import inlined
-from unnormstat.ergm.adjacency import IN, OUT, Adjacency
-from unnormstat.ergm.adjacency import degree as degree_of
-from unnormstat.ergm.arguments import as_list, check_width, flag, number, r_text, whole_numbers
-from unnormstat.ergm.attributes import Factor, categorical
-from unnormstat.ergm.network import Network
+from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency
+from unnormstat.ergm.graph.adjacency import degree as degree_of
+from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.arguments import (
+    as_list,
+    check_width,
+    flag,
+    number,
+    r_text,
+    whole_numbers,
+)
+from unnormstat.ergm.language.attributes import Factor, categorical
 from unnormstat.ergm.terms.base import Dependent, Settings, add_step, count_alike, counts
 from unnormstat.ergm.terms.geometric import geometric_weights, weighting
 from unnormstat.ergm.terms.registry import (

@@ -8,9 +8,9 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError, warn
-from unnormstat.ergm.arguments import as_list, check_width, flag, number, one_of, r_text
-from unnormstat.ergm.attributes import categorical, numeric, select, unless_older
-from unnormstat.ergm.network import Network
+from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.arguments import as_list, check_width, flag, number, one_of, r_text
+from unnormstat.ergm.language.attributes import categorical, numeric, select, unless_older
 from unnormstat.ergm.terms.base import Dyadic, network_sizes
 from unnormstat.ergm.terms.registry import (
     BOTH,

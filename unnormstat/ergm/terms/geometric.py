@@ -15,8 +15,8 @@ from numpy.polynomial import chebyshev
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError, warn
-from unnormstat.ergm.arguments import flag, number, r_text
-from unnormstat.ergm.network import Network
+from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.arguments import flag, number, r_text
 from unnormstat.ergm.terms.base import Decay, counts
 
 _OWN_STATISTICS = 30

@@ -7,9 +7,9 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
-from unnormstat.ergm.arguments import AsIs, Expression, TwoSided, as_list
-from unnormstat.ergm.attributes import Factor, categorical, select, unless_older
-from unnormstat.ergm.network import Network
+from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.arguments import AsIs, Expression, TwoSided, as_list
+from unnormstat.ergm.language.attributes import Factor, categorical, select, unless_older
 from unnormstat.ergm.terms.base import Dyadic
 from unnormstat.ergm.terms.registry import term
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from unnormstat.core.errors import FormulaError, quoted, suggestion
-from unnormstat.ergm.arguments import MAX_VALUES, r_text
-from unnormstat.ergm.network import Network
+from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.arguments import MAX_VALUES, r_text
 from unnormstat.ergm.terms.base import Block
 from unnormstat.ergm.terms.registry import Builtin
 

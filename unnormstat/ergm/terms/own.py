@@ -12,10 +12,18 @@ from numba.extending import overload_method
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
-from unnormstat.ergm.adjacency import IN, OUT, Adjacency, degree, empty_adjacency, has_tie, partners
-from unnormstat.ergm.arguments import number
-from unnormstat.ergm.attributes import numbers_or_codes
-from unnormstat.ergm.network import Network
+from unnormstat.ergm.graph.adjacency import (
+    IN,
+    OUT,
+    Adjacency,
+    degree,
+    empty_adjacency,
+    has_tie,
+    partners,
+)
+from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.arguments import number
+from unnormstat.ergm.language.attributes import numbers_or_codes
 from unnormstat.ergm.terms.base import Change, Dependent, Settings
 from unnormstat.ergm.terms.objects import Formula
 

@@ -10,10 +10,10 @@ from numba.extending import intrinsic
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
 from unnormstat.core.jit import inlined
-from unnormstat.ergm.adjacency import IN, OUT, Adjacency, degree, has_tie, partners
-from unnormstat.ergm.arguments import flag, whole_numbers
-from unnormstat.ergm.attributes import select, unless_older
-from unnormstat.ergm.network import Network
+from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, degree, has_tie, partners
+from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.arguments import flag, whole_numbers
+from unnormstat.ergm.language.attributes import select, unless_older
 from unnormstat.ergm.terms.base import Dependent, Settings, count_neighbours, neighbour
 from unnormstat.ergm.terms.registry import On, term
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
-from unnormstat.ergm.network import Network
+from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.terms.base import Block, require_directed
 
 Builder = TypeVar("Builder", bound=Callable[..., Block])

@@ -6,7 +6,7 @@ from typing import Any
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
 from unnormstat.core.jit import inlined
-from unnormstat.ergm.adjacency import (
+from unnormstat.ergm.graph.adjacency import (
     IN,
     OUT,
     Adjacency,
@@ -16,9 +16,9 @@ from unnormstat.ergm.adjacency import (
     has_tie,
     partners,
 )
-from unnormstat.ergm.arguments import one_of, whole_numbers
-from unnormstat.ergm.attributes import categorical
-from unnormstat.ergm.network import Network
+from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.arguments import one_of, whole_numbers
+from unnormstat.ergm.language.attributes import categorical
 from unnormstat.ergm.terms.base import (
     Dependent,
     Settings,

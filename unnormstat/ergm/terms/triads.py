@@ -10,10 +10,10 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
 from unnormstat.core.jit import inlined
-from unnormstat.ergm.adjacency import IN, OUT, Adjacency, count_shared, has_tie
-from unnormstat.ergm.arguments import AsIs, as_list, flag
-from unnormstat.ergm.attributes import Factor, categorical, select, unless_older
-from unnormstat.ergm.network import Network
+from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, count_shared, has_tie
+from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.arguments import AsIs, as_list, flag
+from unnormstat.ergm.language.attributes import Factor, categorical, select, unless_older
 from unnormstat.ergm.terms.base import (
     Change,
     Dependent,

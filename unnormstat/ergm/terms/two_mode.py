@@ -6,10 +6,10 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
-from unnormstat.ergm.adjacency import OUT, Adjacency, partners
-from unnormstat.ergm.arguments import check_width, flag, number
-from unnormstat.ergm.attributes import categorical, unless_older
-from unnormstat.ergm.network import Network
+from unnormstat.ergm.graph.adjacency import OUT, Adjacency, partners
+from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.arguments import check_width, flag, number
+from unnormstat.ergm.language.attributes import categorical, unless_older
 from unnormstat.ergm.terms.base import Dependent, Settings, count_alike, count_shared_alike, counts
 from unnormstat.ergm.terms.registry import FIRST, SECOND, Ends, On, term
 

@@ -1,0 +1,50 @@
+"""Rewrites the tables at the end of docs/terms.md from the terms themselves."""
+
+from pathlib import Path
+
+from unnormstat.ergm.terms import (
+    covariates,
+    degrees,
+    dyadic,
+    mixing,
+    paths,
+    shared_partners,
+    triads,
+    two_mode,
+)
+from unnormstat.ergm.terms.catalogue import TERMS
+
+PAGE = Path(__file__).parents[2] / "docs/terms.md"
+MARK = "<!-- What follows is written by: python -m tests.support.term_reference -->\n"
+FAMILIES = dyadic, mixing, covariates, degrees, triads, shared_partners, paths, two_mode
+IN_R = {"None": "NULL", "True": "TRUE", "False": "FALSE", "inf": "Inf"}
+
+
+def usage(term):
+    arguments = []
+    for parameter in list(term.__signature__.parameters.values())[1:]:
+        name, default = parameter.name.rstrip("_").replace("_", "."), repr(parameter.default)
+        default = "FALSE" if name == "fixed" else IN_R.get(default, default)
+        arguments.append(name if parameter.default is parameter.empty else f"{name}={default}")
+    return f"{term.name}({', '.join(arguments)})" if arguments else term.name
+
+
+def row(term):
+    aliases = [f"`{name}`" for name, other in TERMS.items() if other is term and name != term.name]
+    also = f" Also called {', '.join(aliases)}." if aliases else ""
+    return f"| `{usage(term)}` | {term.on.value} | {term.description.replace('``', '`')}{also} |\n"
+
+
+def current_page():
+    page = PAGE.read_text(encoding="utf-8").partition(MARK)[0] + MARK
+    terms = [term for name, term in TERMS.items() if name == term.name]
+    assert {term.family for term in terms} == {family.__name__ for family in FAMILIES}
+    for family in FAMILIES:
+        page += f"\n## {family.__doc__.rstrip('.')}\n\n"
+        page += "| Term | Networks | Statistics |\n|---|---|---|\n"
+        page += "".join(row(term) for term in terms if term.family == family.__name__)
+    return page
+
+
+if __name__ == "__main__":
+    PAGE.write_text(current_page(), encoding="utf-8")

@@ -1,0 +1,1 @@
+"""The dyad-independent part of a model, in compact form."""

@@ -1,0 +1,1 @@
+"""Networks: the user's, and the arrays that kernels keep of them."""

@@ -1,0 +1,77 @@
+"""Further data on a model's nodes, as its ties and its unobserved dyads."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DataError, quoted
+from unnormstat.ergm.graph.checks import checked_graph
+from unnormstat.ergm.graph.network import Network, check_labelled
+
+
+def encode(network: Network, data: Any) -> tuple[Array, Array]:
+    """``data`` is a graph or a labelled matrix with NaN where unobserved, for each network."""
+    ties, unobserved = zip(
+        *(
+            (_from_matrix if isinstance(part, pd.DataFrame) else _from_graph)(network, k, part)
+            for k, part in enumerate(network.each(data, "The data"))
+        ),
+        strict=True,
+    )
+    network.check_modes(network.joined(ties), "A tie")
+    hidden = network.joined(unobserved)
+    return np.setdiff1d(network.joined(ties), hidden), hidden
+
+
+def _from_graph(network: Network, block: int, graph: Any) -> tuple[Array, Array]:
+    graph = checked_graph(graph)
+    _check_nodes(graph, network.numbers[block])
+    if graph.is_directed() != network.is_directed:
+        raise DataError("This graph and the model's network must both be directed, or neither.")
+    for label, node in network.numbers[block].items():
+        ours, theirs = network.node_data[node], graph.nodes[label]
+        if changed := [k for k in ours if k in theirs and str(theirs[k]) != str(ours[k])]:
+            raise DataError(
+                f"Node {label!r} has another {quoted(changed)} than in the model's network. "
+                "Build a new ERGM for a network with other attributes."
+            )
+    return network.sites(graph.edges(), block), network.marked_missing(graph, block)
+
+
+def _from_matrix(network: Network, block: int, table: pd.DataFrame) -> tuple[Array, Array]:
+    """The matrix is square or, for two modes, may have a row for each node of the first."""
+    number, is_second = network.numbers[block], network.is_second
+    check_labelled(table, list(number), "The matrix")
+    is_square = not network.n_first or len(table) == len(number)
+    _check_nodes(table.index, [x for x in number if is_square or not is_second[number[x]]])
+    _check_nodes(table.columns, [x for x in number if is_square or is_second[number[x]]])
+    rows, columns = (np.array([number[x] for x in axis]) for axis in table.axes)
+    try:
+        matrix = table.to_numpy(float, na_value=np.nan)
+    except (TypeError, ValueError):
+        raise DataError("An adjacency matrix may hold only 0, 1 and NaN.") from None
+    matrix = matrix[np.ix_(np.argsort(rows), np.argsort(columns))]
+    rows, columns = np.sort(rows), np.sort(columns)
+    if not np.isin(matrix[~np.isnan(matrix)], (0, 1)).all():
+        raise DataError("An adjacency matrix may hold only 0, 1 and NaN.")
+    if is_square and not (network.is_directed or np.array_equal(matrix, matrix.T, equal_nan=True)):
+        raise DataError("The network is undirected, so its matrix must be symmetric.")
+    if (loops := (matrix == 1) & (rows[:, None] == columns)).any():
+        nodes = [network.labels[node] for node in rows[loops.any(axis=1)]]
+        raise DataError(f"The matrix has self-loops at {quoted(nodes)}. Set its diagonal to 0.")
+    side = is_second if network.n_first else np.arange(network.n)
+    is_unobserved = np.isnan(matrix) & (side[rows, None] != side[columns])
+    ties, unobserved = (
+        np.unique(network.sites_at(rows[i], columns[j]))
+        for i, j in (np.nonzero(matrix == 1), np.nonzero(is_unobserved))
+    )
+    return ties, unobserved
+
+
+def _check_nodes(labels: Any, wanted: Any) -> None:
+    if (odd := set(labels) ^ set(wanted)) or len(labels) != len(wanted):
+        raise DataError(
+            f"The nodes must be the model's, each once. These are not shared: {quoted(odd)}."
+        )

@@ -1,0 +1,263 @@
+"""The user's graphs, checked and numbered. Several are held as one block-diagonal graph."""
+
+import copy
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DataError, quoted, warn
+from unnormstat.ergm.graph.checks import MAX_NODES, checked_graph, second_mode, stated_levels
+from unnormstat.ergm.graph.sites import nodes_of, site_of
+
+_MOST_NODES_FOR_MATRICES = 20_000
+
+
+@dataclass(frozen=True)
+class Member:
+    """A node's label in a list of networks, where several may use the same label."""
+
+    block: int
+    label: Hashable
+
+    def __str__(self) -> str:
+        return f"{self.label}.net{self.block}"
+
+    def __repr__(self) -> str:
+        return f"{self.label!r} of network {self.block}"
+
+
+class Network:
+    """The nodes of a network, numbered 0 to n − 1, and all that terms may know about them."""
+
+    def __init__(
+        self,
+        given: Any,
+        covariates: Mapping[str, Any] | None = None,
+        bipartite: str | None = None,
+        missing_dyads: Any = None,
+    ) -> None:
+        self.is_list = isinstance(given, list | tuple)
+        graphs = [checked_graph(graph) for graph in (given if self.is_list else [given])]
+        _check_alike(graphs)
+        self.is_directed: bool = graphs[0].is_directed()
+        self.bipartite = bipartite
+        #: For an attribute that was read as Categorical, its levels in order.
+        self.levels: dict[Any, list[Any]] = {}
+        for graph in graphs:
+            for name, levels in stated_levels(graph).items():
+                self.levels[name] = list(dict.fromkeys([*self.levels.get(name, []), *levels]))
+
+        seconds = [set() if bipartite is None else second_mode(g, bipartite) for g in graphs]
+        nodes = [(k, node) for k, graph in enumerate(graphs) for node in graph]
+        nodes.sort(key=lambda pair: pair[1] in seconds[pair[0]])
+        #: Nodes below this number are of the first mode. It is 0 in a one-mode network.
+        self.n_first = 0 if bipartite is None else len(nodes) - sum(map(len, seconds))
+        #: The position in the list of each node's network.
+        self.block: Array = np.array([k for k, _ in nodes], np.int64)
+        self.labels: list[Hashable] = [Member(*pair) if self.is_list else pair[1] for pair in nodes]
+        self.node_data: list[dict[Any, Any]] = [dict(graphs[k].nodes[node]) for k, node in nodes]
+        self.own_labels = [node for _, node in nodes]
+        self.number = {label: k for k, label in enumerate(self.labels)}
+        #: For each network, the number of each of its labels, in the user's order.
+        self.numbers: list[dict[Hashable, int]] = [dict.fromkeys(graph, 0) for graph in graphs]
+        for number, (k, node) in enumerate(nodes):
+            self.numbers[k][node] = number
+        self.unobserved = self.joined(self.marked_missing(g, k) for k, g in enumerate(graphs))
+        if missing_dyads is not None:
+            listed = self.checked_sites(missing_dyads, "missing_dyads")
+            self.unobserved = np.union1d(self.unobserved, listed)
+        stored = self.joined(self.sites(graph.edges(), k) for k, graph in enumerate(graphs))
+        self.ties = np.setdiff1d(stored, self.unobserved)
+
+        if not isinstance(covariates, Mapping | None):
+            raise DataError("covariates must map each name in the formula to a graph or matrix.")
+        self.given_covariates = copy.deepcopy(dict(covariates or {}))
+        self.covariates = {
+            name: self._stacked(name, value) if self.is_list else value
+            for name, value in self.given_covariates.items()
+        }
+        #: Sentences for the summary. Terms add theirs, such as a reference level.
+        self.notes: list[str] = []
+        if any(w != 1 for graph in graphs for *_, w in graph.edges(data="weight", default=1)):
+            self.notes.append("Tie weights were ignored: every edge counts as one tie.")
+        returned = np.isin(site_of(*nodes_of(self.ties)[::-1]), self.ties)
+        if len(returned) and returned.all():
+            warn(
+                "Every tie of this directed network is returned. If it is undirected, use nx.Graph."
+            )
+
+    @property
+    def n(self) -> int:
+        return len(self.labels)
+
+    @property
+    def is_second(self) -> Array:
+        """Marks the nodes of the second mode; none, in a one-mode network."""
+        return np.arange(self.n) >= (self.n_first or self.n)
+
+    def each(self, given: Any, what: str) -> list[Any]:
+        """Something that the user gives once for each network, as a list."""
+        if not self.is_list:
+            return [given]
+        if not isinstance(given, list | tuple) or len(given) != len(self.numbers):
+            raise DataError(
+                f"{what} must be a list with an entry for each of the {len(self.numbers)} networks."
+            )
+        return list(given)
+
+    def as_given(self, parts: list[Any]) -> Any:
+        """The reverse of ``each``."""
+        return parts if self.is_list else parts[0]
+
+    @staticmethod
+    def joined(sites: Iterable[Array]) -> Array:
+        return np.sort(np.concatenate(list(sites)))
+
+    def sites_at(self, tails: Array, heads: Array) -> Array:
+        """The site of each pair of node numbers."""
+        if self.is_directed:
+            return site_of(tails, heads)
+        return site_of(np.minimum(tails, heads), np.maximum(tails, heads))
+
+    def sites(self, pairs: Iterable[tuple[Hashable, Hashable]], block: int = 0) -> Array:
+        """The distinct site numbers of these pairs of one network's labels, in order."""
+        number = self.numbers[block]
+        nodes = np.array([(number[a], number[b]) for a, b in pairs], np.int64).reshape(-1, 2)
+        return np.unique(self.sites_at(nodes[:, 0], nodes[:, 1]))
+
+    def checked_sites(self, given: Any, what: str) -> Array:
+        """``sites``, for pairs that the user wrote."""
+        parts = self.each(given, what)
+        return self.joined(self._checked_sites(pairs, k, what) for k, pairs in enumerate(parts))
+
+    def _checked_sites(self, pairs: Any, block: int, what: str) -> Array:
+        number = self.numbers[block]
+        if not isinstance(pairs, Iterable | None):
+            raise DataError(f"{what} must be pairs of nodes, not {pairs!r}.")
+        if isinstance(pairs, pd.DataFrame):
+            pairs = pairs.itertuples(index=False, name=None)
+        pairs = [] if pairs is None else list(pairs)
+        if odd := [
+            p for p in pairs if isinstance(p, str) or not hasattr(p, "__len__") or len(p) != 2
+        ]:
+            raise DataError(f"{what} must be pairs of nodes, unlike {quoted(odd, 3)}.")
+        ends = [node for pair in pairs for node in pair]
+        if unknown := [x for x in ends if not isinstance(x, Hashable) or x not in number]:
+            raise DataError(f"{what} names nodes that are not in the network: {quoted(unknown)}.")
+        if loops := [a for a, b in pairs if a == b]:
+            raise DataError(f"{what} pairs a node with itself: {quoted(loops)}.")
+        sites = self.sites(pairs, block)
+        self.check_modes(sites, what)
+        return sites
+
+    def marked_missing(self, graph: nx.Graph, block: int) -> Array:
+        """The pairs in ``graph.graph["missing_dyads"]``: the NaN cells of ``read_adjacency``."""
+        if not (marked := graph.graph.get("missing_dyads")):
+            return np.empty(0, np.int64)
+        now = {data.get("missing_dyads_label", x): x for x, data in graph.nodes(data=True)}
+        pairs = [(now[a], now[b]) for a, b in marked if a in now and b in now]
+        if tied := [pair for pair in pairs if graph.has_edge(*pair)]:
+            warn(
+                f"{len(tied)} ties, such as {quoted(tied, 3)}, are taken as unobserved, because "
+                'graph.graph["missing_dyads"] lists them. Take them off that list to use them.'
+            )
+        if self.n_first:
+            mode = dict(
+                zip(
+                    self.numbers[block],
+                    self.is_second[list(self.numbers[block].values())],
+                    strict=True,
+                )
+            )
+            pairs = [(a, b) for a, b in pairs if mode[a] != mode[b]]
+        return self._checked_sites(pairs, block, 'graph.graph["missing_dyads"]')
+
+    def check_modes(self, sites: Array, what: str) -> None:
+        tails, heads = self.is_second[np.array(nodes_of(sites))]
+        if self.n_first and (tails == heads).any():
+            within = self.pairs(sites[tails == heads])
+            raise DataError(f"{what} pairs nodes of the same mode: {quoted(within, 3)}.")
+
+    def pairs(self, sites: Array) -> list[tuple[Hashable, Hashable]]:
+        tails, heads = nodes_of(sites)
+        return [(self.labels[a], self.labels[b]) for a, b in zip(tails, heads, strict=True)]
+
+    def pairs_by_network(self, sites: Array) -> list[list[tuple[Hashable, Hashable]]]:
+        """For each network, its share of these sites, as pairs of its own labels."""
+        parts: list[list[tuple[Hashable, Hashable]]] = [[] for _ in self.numbers]
+        tails, heads = nodes_of(sites)
+        for k, a, b in zip(self.block[tails].tolist(), tails.tolist(), heads.tolist(), strict=True):
+            parts[k].append((self.own_labels[a], self.own_labels[b]))
+        return parts
+
+    def graph(self, sites: Array) -> Any:
+        """A graph, or a list, with these ties and the user's labels and node attributes."""
+        graphs = []
+        for k, pairs in enumerate(self.pairs_by_network(sites)):
+            graph = nx.DiGraph() if self.is_directed else nx.Graph()
+            if self.levels:
+                graph.graph["levels"] = copy.deepcopy(self.levels)
+            graph.add_nodes_from((node, self.node_data[i]) for node, i in self.numbers[k].items())
+            graph.add_edges_from(pairs)
+            graphs.append(graph)
+        return self.as_given(graphs)
+
+    def _stacked(self, name: str, given: Any) -> Any:
+        """One covariate for all the networks, from one for each or one that they share."""
+        is_shared = not isinstance(given, list | tuple)
+        parts = self.each(
+            [given] * len(self.numbers) if is_shared else given, f"Covariate {name!r}"
+        )
+        if all(isinstance(part, nx.Graph) for part in parts):
+            if len({(part.is_directed(), part.is_multigraph()) for part in parts}) > 1:
+                raise DataError(f"The graphs of covariate {name!r} must all be of one kind.")
+            return nx.compose_all(
+                nx.relabel_nodes(part, {node: Member(k, node) for node in part})
+                for k, part in enumerate(parts)
+            )
+        if not all(isinstance(part, pd.DataFrame) for part in parts):
+            raise DataError(
+                f"Covariate {name!r} must be all graphs, or all labelled matrices: "
+                "pd.DataFrame(matrix, index=nodes, columns=nodes)."
+            )
+        if not all(pd.api.types.is_numeric_dtype(kind) for part in parts for kind in part.dtypes):
+            raise DataError(f"Covariate {name!r} has columns that are not numeric.")
+        for part, number in zip(parts, self.numbers, strict=True):
+            check_labelled(part, list(number), f"Covariate {name!r}")
+        if sum(map(len, parts)) > _MOST_NODES_FOR_MATRICES:
+            raise DataError(
+                f"The matrices of covariate {name!r} may cover {_MOST_NODES_FOR_MATRICES:,} nodes "
+                "in all. Use node attributes instead."
+            )
+        return pd.DataFrame(
+            block_diag(*(part.to_numpy(float, na_value=np.nan) for part in parts)),
+            index=[Member(k, node) for k, part in enumerate(parts) for node in part.index],
+            columns=[Member(k, node) for k, part in enumerate(parts) for node in part.columns],
+        )
+
+
+def check_labelled(table: pd.DataFrame, nodes: list[Hashable], what: str) -> None:
+    """Refuse pandas' default numbering where it could be either labels or positions."""
+    in_order = list(range(len(nodes)))
+    is_default = any(isinstance(axis, pd.RangeIndex) and axis.start == 0 for axis in table.axes)
+    if is_default and nodes != in_order and set(nodes) == set(in_order):
+        raise DataError(
+            f"{what} has pandas' default numbering, but the nodes come in the order "
+            f"{quoted(nodes, 4)}. Give it index and columns: list(graph) if its rows follow the "
+            "graph's order, as in nx.to_numpy_array, or sorted(graph) if row k is node k."
+        )
+
+
+def _check_alike(graphs: list[nx.Graph]) -> None:
+    if not graphs:
+        raise DataError("The list of networks is empty.")
+    if len({graph.is_directed() for graph in graphs}) > 1:
+        raise DataError("The networks must all be directed, or all undirected.")
+    if (n := sum(map(len, graphs))) > MAX_NODES:
+        raise DataError(f"The networks have {n:,} nodes in all; the limit is {MAX_NODES:,}.")

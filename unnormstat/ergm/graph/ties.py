@@ -1,0 +1,97 @@
+"""Adding and removing ties, with a list of them all from which to draw."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.jit import inlined
+from unnormstat.ergm.graph.adjacency import Adjacency, empty_adjacency
+from unnormstat.ergm.graph.sites import nodes_of, site_of
+
+#: The entries of ``Ties.status``.
+COUNT, OVERFLOWED = 0, 1
+
+
+class Ties(NamedTuple):
+    net: Adjacency
+    #: The first ``status[COUNT]`` entries are the ties' site numbers.
+    sites: Array
+    #: Beside each head in a tail's adjacency list, that tie's place in ``sites``.
+    places: Array
+    status: Array
+
+
+def no_ties(n: int, is_directed: bool, most_partners: int, most_ties: int) -> Ties:
+    net = empty_adjacency(n, is_directed, most_partners)
+    return Ties(net, np.empty(most_ties, np.int64), np.empty_like(net.lists), np.zeros(2, np.int64))
+
+
+@inlined
+def _flip_bits(net: Adjacency, tail: int, head: int) -> None:
+    if net.bits.shape[1]:
+        net.bits[np.uint64(tail), np.uint64(head >> 6)] ^= np.uint64(1 << (head & 63))
+        net.bits[np.uint64(head + net.inward), np.uint64(tail >> 6)] ^= np.uint64(1 << (tail & 63))
+
+
+@inlined
+def _append(ties: Ties, row: np.uint64, partner: int, place: int) -> None:
+    end = np.uint64(ties.net.degrees[row])
+    ties.net.lists[row, end], ties.places[row, end] = partner, place
+    ties.net.degrees[row] += 1
+
+
+@inlined
+def _position(net: Adjacency, row: np.uint64, partner: int) -> np.uint64:
+    position = np.uint64(0)
+    while net.lists[row, position] != partner:
+        position += np.uint64(1)
+    return position
+
+
+@inlined
+def _delete(ties: Ties, row: np.uint64, partner: int) -> int:
+    position = _position(ties.net, row, partner)
+    place = ties.places[row, position]
+    ties.net.degrees[row] -= 1
+    end = np.uint64(ties.net.degrees[row])
+    ties.net.lists[row, position] = ties.net.lists[row, end]
+    ties.places[row, position] = ties.places[row, end]
+    return place
+
+
+@inlined
+def hide(ties: Ties, tail: int, head: int) -> int:
+    """Take a tie out of the adjacency only, and return its place. Then ``show`` or ``drop`` it."""
+    _flip_bits(ties.net, tail, head)
+    _delete(ties, np.uint64(head + ties.net.inward), tail)
+    return _delete(ties, np.uint64(tail), head)
+
+
+@inlined
+def show(ties: Ties, tail: int, head: int, place: int) -> None:
+    _flip_bits(ties.net, tail, head)
+    _append(ties, np.uint64(tail), head, place)
+    _append(ties, np.uint64(head + ties.net.inward), tail, place)
+
+
+@inlined
+def drop(ties: Ties, place: int) -> None:
+    """Finish removing a hidden tie."""
+    last = ties.status[COUNT] = ties.status[COUNT] - 1
+    if place != last:
+        moved = ties.sites[np.uint64(place)] = ties.sites[np.uint64(last)]
+        tail, head = nodes_of(moved)
+        ties.places[np.uint64(tail), _position(ties.net, np.uint64(tail), head)] = place
+
+
+@inlined
+def add(ties: Ties, tail: int, head: int) -> None:
+    """Add a tie. If there is no room, flag that instead: Python then starts over with more."""
+    net, place = ties.net, ties.status[COUNT]
+    busiest = max(net.degrees[np.uint64(tail)], net.degrees[np.uint64(head + net.inward)])
+    if place == len(ties.sites) or busiest == net.lists.shape[1]:
+        ties.status[OVERFLOWED] = 1
+    else:
+        ties.sites[np.uint64(place)], ties.status[COUNT] = site_of(tail, head), place + 1
+        show(ties, tail, head, place)

@@ -1,0 +1,1 @@
+"""statnet's formula text: its syntax, its arguments and its expressions."""

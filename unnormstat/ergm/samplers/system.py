@@ -1,0 +1,188 @@
+"""The primitives of an ERGM, in which a site is a dyad."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.jit import address_of, call_at, implements, inlined, subroutine
+from unnormstat.ergm.effects.classes import Kinds, draw_dyad, kind_at
+from unnormstat.ergm.graph.adjacency import Adjacency, empty_adjacency, has_tie
+from unnormstat.ergm.graph.sites import nodes_of, site_of
+from unnormstat.ergm.graph.ties import COUNT, Ties, add, drop, hide, show
+from unnormstat.ergm.terms.base import Dependent, Settings
+from unnormstat.sampling.primitives import (
+    clear,
+    copy_into,
+    count_flip,
+    is_free,
+    is_on,
+    list_on,
+    log_odds,
+    random_site,
+    toggle,
+)
+
+
+class TermTable(NamedTuple):
+    """The dependent terms: the address of each one's change statistic, and its settings."""
+
+    addresses: Array
+    #: Term t writes entries ``starts[t]`` up to ``starts[t + 1]`` of the change.
+    starts: Array
+    options: Array
+    labels: Array
+    tables: Array
+
+
+def term_table(blocks: Sequence[Dependent], n: int) -> TermTable:
+    options = np.zeros((len(blocks), max([0, *(len(b.options) for b in blocks)])), np.int64)
+    labels = np.zeros((len(blocks), n), np.int64)
+    tables = np.zeros((len(blocks), *np.max([(0, 0), *(b.table.shape for b in blocks)], axis=0)))
+    for t, block in enumerate(blocks):
+        options[t, : len(block.options)] = block.options
+        labels[t] = 0 if block.labels is None else block.labels
+        tables[t, : block.table.shape[0], : block.table.shape[1]] = block.table
+    whole, real = np.zeros(1, np.int64), np.zeros(1)
+    examples = empty_adjacency(2, False, 1), 0, 1, Settings(whole, whole, real[None]), real
+    addresses = np.array([address_of(block.change, *examples) for block in blocks], np.int64)
+    starts = np.cumsum([0, *(len(block.names) for block in blocks)])
+    return TermTable(addresses, starts, options, labels, tables)
+
+
+class Odds(NamedTuple):
+    """All that depends on η."""
+
+    #: The η of the dependent statistics.
+    dependent: Array
+    #: For each kind, the log-odds from the dyad-independent terms.
+    by_kind: Array
+    #: The alias table from which new ties are proposed, and for each kind the chance that a step
+    #: proposes one given dyad of it that way.
+    proposal: Array
+    anywhere: Array
+    #: The shares of proposals that close a triad, and that return a tie.
+    local_shares: tuple[float, float]
+
+
+class GraphSystem(NamedTuple):
+    summary: Array
+    free: Array
+    ties: Ties
+    kinds: Kinds
+    uniform_choice: Array
+    terms: TermTable
+    odds: Odds
+    #: The summary's columns for the dyad-independent and the dependent statistics.
+    dyadic_columns: Array
+    dependent_columns: Array
+    #: The dependent statistics' change, as last evaluated.
+    change: Array
+    #: Room for the sampler's next proposals.
+    plans: Array
+
+
+@inlined
+def ordered(net: Adjacency, tail: int, head: int) -> tuple[int, int]:
+    return (tail, head) if net.inward else (min(tail, head), max(tail, head))
+
+
+@inlined
+def evaluate_absent(system: GraphSystem, tail: int, head: int) -> float:
+    """Fill ``change`` for a tie that is absent or hidden, and return its part of the log-odds."""
+    terms, change, total = system.terms, system.change, 0.0
+    for t in range(len(terms.addresses)):
+        first, last = np.uint64(terms.starts[t]), np.uint64(terms.starts[t + 1])
+        for k in range(first, last):
+            change[k] = 0.0
+        settings = Settings(terms.options[t], terms.labels[t], terms.tables[t])
+        arguments = system.ties.net, np.int64(tail), np.int64(head), settings, change[first:last]
+        call_at(terms.addresses[t], arguments)
+        for k in range(first, last):
+            total += system.odds.dependent[k] * change[k]
+    return total
+
+
+@inlined
+def book(system: GraphSystem, kind: int, sign: float) -> None:
+    """Add the last evaluated change to the summary, or take it away."""
+    for k in range(len(system.dyadic_columns)):
+        value = system.kinds.values[np.uint64(kind), k]
+        system.summary[np.uint64(system.dyadic_columns[k])] += sign * value
+    for k in range(len(system.dependent_columns)):
+        system.summary[np.uint64(system.dependent_columns[k])] += sign * system.change[k]
+
+
+@inlined
+def _evaluate(system: GraphSystem, tail: int, head: int) -> tuple[float, bool]:
+    """``evaluate_absent`` for any dyad, and whether it is a tie."""
+    is_tie = has_tie(system.ties.net, tail, head)
+    place = hide(system.ties, tail, head) if is_tie else 0
+    total = evaluate_absent(system, tail, head)
+    if is_tie:
+        show(system.ties, tail, head, place)
+    return total, is_tie
+
+
+@implements(log_odds, GraphSystem)
+def _log_odds(system: GraphSystem, site: int) -> float:
+    tail, head = nodes_of(site)
+    return system.odds.by_kind[kind_at(system.kinds, tail, head)] + _evaluate(system, tail, head)[0]
+
+
+@implements(count_flip, GraphSystem)
+def _count_flip(system: GraphSystem, site: int) -> None:
+    tail, head = nodes_of(site)
+    is_tie = _evaluate(system, tail, head)[1]
+    book(system, kind_at(system.kinds, tail, head), -1.0 if is_tie else 1.0)
+
+
+@subroutine
+def toggle_tie(ties: Ties, site: int) -> None:
+    tail, head = nodes_of(site)
+    if has_tie(ties.net, tail, head):
+        drop(ties, hide(ties, tail, head))
+    else:
+        add(ties, tail, head)
+
+
+@implements(toggle, GraphSystem)
+def _toggle(system: GraphSystem, site: int) -> None:
+    toggle_tie(system.ties, site)
+
+
+@implements(is_on, GraphSystem)
+def _is_on(system: GraphSystem, site: int) -> bool:
+    tail, head = nodes_of(site)
+    return has_tie(system.ties.net, tail, head)
+
+
+@implements(is_free, GraphSystem)
+def _is_free(system: GraphSystem, site: int) -> bool:
+    tail, head = nodes_of(site)
+    return system.kinds.is_free[kind_at(system.kinds, tail, head)]
+
+
+@implements(random_site, GraphSystem)
+def _random_site(system: GraphSystem, stream: Array) -> int:
+    tail, head, _ = draw_dyad(system.kinds, system.uniform_choice, stream)
+    tail, head = ordered(system.ties.net, tail, head)
+    return site_of(tail, head)
+
+
+@implements(list_on, GraphSystem)
+def _list_on(system: GraphSystem, out: Array) -> int:
+    copy_into(system.ties.sites[: system.ties.status[COUNT]], out)
+    return system.ties.status[COUNT]
+
+
+@implements(clear, GraphSystem)
+def _clear(system: GraphSystem) -> None:
+    ties, net = system.ties, system.ties.net
+    for site in ties.sites[: ties.status[COUNT]]:
+        tail, head = nodes_of(site)
+        net.degrees[tail] = net.degrees[head + net.inward] = 0
+        if net.bits.shape[1]:
+            net.bits[tail, head >> 6] = net.bits[head + net.inward, tail >> 6] = 0
+    ties.status[COUNT] = 0

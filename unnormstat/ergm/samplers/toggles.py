@@ -1,0 +1,217 @@
+"""Metropolis–Hastings for sparse graphs.
+
+Each step proposes either to remove a uniform tie, or to add one by any of three routes:
+
+- *Anywhere.* A dyad drawn in proportion to its probability under the dyad-independent terms.
+- *Close a triad.* From a uniform tie, step on to a further partner, and close that two-path.
+- *Return a tie.* In a directed graph, the reverse of a uniform tie.
+
+The acceptance ratio sums over all the routes to a dyad. So a tie that triads hold in place is
+about as easy to remove as any other, and most proposals are accepted.
+
+The random numbers of several proposals, their *plans*, are drawn before any is carried out.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.special import expit
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.bits import prefetch
+from unnormstat.core.jit import implements, inlined, kernel, subroutine
+from unnormstat.core.random import below, uniform
+from unnormstat.ergm.effects.classes import Dyads, alias_table, draw_dyad, kind_at
+from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, degree, find_shared, found, has_tie
+from unnormstat.ergm.graph.sites import nodes_of
+from unnormstat.ergm.graph.ties import COUNT, OVERFLOWED, add, drop, hide, show
+from unnormstat.ergm.samplers.system import GraphSystem, Odds, book, evaluate_absent, ordered
+from unnormstat.ergm.terms.base import Dependent
+from unnormstat.sampling.primitives import advance, copy_into
+
+REMOVAL_SHARE = 0.45
+#: The entries of a plan: three uniform numbers, and a dyad from anywhere.
+MOVE, _END, _ONWARD, _TAIL, _HEAD, _KIND = range(6)
+PLANS_SHAPE = 32, 6
+_TIES_IN_CACHE = 8000
+
+
+def local_shares(
+    blocks: Sequence[Dependent], is_directed: bool, is_two_mode: bool
+) -> tuple[float, float]:
+    """The shares of triad and return moves. They are wasted unless a term reaches that far."""
+    reach = max([0, *(2 if block.reach is None else block.reach for block in blocks)])
+    return_share = 0.12 if is_directed and reach >= 1 else 0.0
+    return 0.35 - return_share if reach >= 2 and not is_two_mode else 0.0, return_share
+
+
+def odds_at(
+    dyads: Dyads, by_kind: Array, dependent_eta: Array, shift: float, shares: tuple[float, float]
+) -> Odds:
+    """New ties are proposed as if ``shift`` were added to all the log-odds."""
+    # The floor keeps a tie proposable where only the dependent terms make it likely.
+    chances = np.maximum(expit(by_kind + shift), 1e-12)
+    weights = dyads.counts * chances
+    anywhere = (1 - REMOVAL_SHARE - sum(shares)) * chances / weights.sum()
+    return Odds(dependent_eta, by_kind, alias_table(weights), anywhere, shares)
+
+
+@inlined
+def _step_on(net: Adjacency, start: int, centre: int, position: float) -> int:
+    """A uniform partner of ``centre``, along the direction of ties; ``start`` if it has none."""
+    choices = degree(net, centre, OUT) - (net.inward == 0)
+    if choices == 0:
+        return start
+    other = net.lists[np.uint64(centre), np.uint64(position * choices)]
+    # In an undirected graph, skip over start by giving its turn to the last in the list.
+    is_skipped = net.inward == 0 and other == start
+    return net.lists[np.uint64(centre), np.uint64(choices)] if is_skipped else other
+
+
+@inlined
+def _triad_routes(net: Adjacency, tail: int, head: int) -> float:
+    """The chances that ``_step_on`` closes this absent tie, summed over the ties to start from."""
+    total = 0.0
+    for k in range(find_shared(net, tail, OUT, head, IN)):
+        total += 1.0 / (degree(net, found(net, k), OUT) - (net.inward == 0))
+    return total
+
+
+@inlined
+def draw_plan(system: GraphSystem, stream: Array, plan: Array) -> None:
+    """Draw all of a proposal that does not depend on the graph."""
+    for k in (MOVE, _END, _ONWARD):
+        plan[k] = uniform(stream)
+    plan[_TAIL], plan[_HEAD], plan[_KIND] = draw_dyad(system.kinds, system.odds.proposal, stream)
+
+
+@inlined
+def _planned_end(plan: Array, count: int) -> int:
+    """An end of a tie, or too high a number. It seldom changes as ties come and go."""
+    return int(plan[_END] * ((2 * count | 1023) + 1))
+
+
+@inlined
+def _planned_dyad(system: GraphSystem, plan: Array, end: int) -> tuple[int, int]:
+    """The dyad of a removal or a local move, from this end of a tie."""
+    net, (tail, head) = system.ties.net, nodes_of(system.ties.sites[np.uint64(end >> 1)])
+    if plan[MOVE] < REMOVAL_SHARE:
+        return tail, head
+    if plan[MOVE] >= REMOVAL_SHARE + system.odds.local_shares[0]:
+        return head, tail
+    tail, centre = (tail, head) if net.inward or end & 1 else (head, tail)
+    return tail, _step_on(net, tail, centre, plan[_ONWARD])
+
+
+@inlined
+def _is_anywhere(system: GraphSystem, plan: Array) -> bool:
+    return plan[MOVE] >= REMOVAL_SHARE + system.odds.local_shares[0] + system.odds.local_shares[1]
+
+
+@inlined
+def propose(system: GraphSystem, plan: Array, stream: Array) -> tuple[int, int, int]:
+    """A dyad and its kind, or -1 to stay put. The lowest ``plan[MOVE]`` ask for a removal."""
+    net, count = system.ties.net, system.ties.status[COUNT]
+    if _is_anywhere(system, plan):
+        tail, head = int(plan[_TAIL]), int(plan[_HEAD])
+        return tail, head, -1 if has_tie(net, tail, head) else int(plan[_KIND])
+    if count == 0:
+        return 0, 0, -1
+    end, instead = _planned_end(plan, count), below(stream, 2 * count)
+    tail, head = _planned_dyad(system, plan, end if end < 2 * count else instead)
+    if plan[MOVE] >= REMOVAL_SHARE and (tail == head) | has_tie(net, tail, head):
+        return 0, 0, -1
+    kind = kind_at(system.kinds, tail, head)
+    return tail, head, kind if kind >= 0 and system.kinds.is_free[np.uint64(kind)] else -1
+
+
+@inlined
+def _fetch_node(system: GraphSystem, node: int, side: int) -> None:
+    ties, row = system.ties, node + side * system.ties.net.inward
+    prefetch(ties.net.lists, row * ties.net.lists.shape[1])
+    prefetch(ties.places, row * ties.net.lists.shape[1])
+    prefetch(ties.net.degrees, row)
+    prefetch(system.kinds.node_class, node)
+
+
+@subroutine
+def _look_ahead(system: GraphSystem, size: int) -> None:
+    """Fetch what the plans are likely to read. A large graph would otherwise wait on memory."""
+    ties, count = system.ties, system.ties.status[COUNT]
+    for k in range(size):
+        plan = system.plans[k]
+        end = min(_planned_end(plan, count), 2 * count - 1)
+        tail, head = nodes_of(ties.sites[np.uint64(end >> 1)])
+        is_anywhere = _is_anywhere(system, plan)
+        _fetch_node(system, int(plan[_TAIL]) if is_anywhere else tail, OUT)
+        _fetch_node(system, int(plan[_HEAD]) if is_anywhere else head, IN)
+    for k in range(size):
+        end = min(_planned_end(system.plans[k], count), 2 * count - 1)
+        _fetch_node(system, _planned_dyad(system, system.plans[k], end)[1], IN)
+
+
+@inlined
+def proposal_ratio(system: GraphSystem, tail: int, head: int, kind: int, others: int) -> float:
+    """For a tie absent from a graph of ``others``: its removal's chance over its addition's."""
+    net, (triad_share, return_share), local = system.ties.net, system.odds.local_shares, 0.0
+    if triad_share:
+        local += triad_share * _triad_routes(net, tail, head)
+    if return_share:
+        local += return_share * has_tie(net, head, tail)
+    adding = system.odds.anywhere[np.uint64(kind)] + local / max(others, 1)
+    return REMOVAL_SHARE / ((others + 1) * adding)
+
+
+@inlined
+def attempt(
+    system: GraphSystem, tail: int, head: int, kind: int, is_tie: bool, stream: Array
+) -> None:
+    """Accept or reject a proposal."""
+    ties = system.ties
+    tail, head = ordered(ties.net, tail, head)
+    place = hide(ties, tail, head) if is_tie else 0
+    # The Metropolis–Hastings ratio for adding the tie.
+    ratio = proposal_ratio(system, tail, head, kind, ties.status[COUNT] - is_tie)
+    ratio *= np.exp(evaluate_absent(system, tail, head) + system.odds.by_kind[np.uint64(kind)])
+    if not is_tie:
+        if uniform(stream) < ratio:
+            add(ties, tail, head)
+            book(system, kind, 1.0)
+    elif uniform(stream) * ratio < 1.0:
+        drop(ties, place)
+        book(system, kind, -1.0)
+    else:
+        show(ties, tail, head, place)
+
+
+@subroutine
+def _steps(system: GraphSystem, steps: int, stream: Array) -> None:
+    plans = system.plans
+    for done in range(0, steps, len(plans)):
+        size = min(len(plans), steps - done)
+        for k in range(size):
+            draw_plan(system, stream, plans[k])
+        if system.ties.status[COUNT] > _TIES_IN_CACHE:
+            _look_ahead(system, size)
+        for k in range(size):
+            tail, head, kind = propose(system, plans[k], stream)
+            if kind >= 0:
+                attempt(system, tail, head, kind, plans[k, MOVE] < REMOVAL_SHARE, stream)
+            if system.ties.status[OVERFLOWED]:
+                return
+
+
+@implements(advance, GraphSystem)
+def _advance(system: GraphSystem, steps: int, stream: Array) -> None:
+    _steps(system, steps, stream)
+
+
+@kernel
+def metropolis_hastings(
+    system: GraphSystem, stream: Array, out: Array, thin: int, sweep_size: int
+) -> None:
+    for draw in range(len(out)):
+        # A sweep at a time, so that the draws do not depend on how a run is cut into calls.
+        for _ in range(thin):
+            _steps(system, sweep_size, stream)
+        copy_into(system.summary, out[draw])

@@ -1,0 +1,1 @@
+"""Ising fields on lattices and graphs."""

@@ -1,0 +1,188 @@
+"""Vectorised Gibbs sampling on a 4-neighbour lattice.
+
+The lattice gets a border and an odd row length, and is read as one long line. Even and odd
+places are then the two colours of a checkerboard, and each site's neighbours lie at fixed
+offsets in the other colour. So half a sweep is a single loop with no branches.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.family import Chain
+from unnormstat.core.jit import inlined, kernel, view
+from unnormstat.core.random import next_bits
+from unnormstat.fields.sites import Grid, SiteGraph
+from unnormstat.sampling.variates import next_uniform_pair
+
+# Odds are float32, which overflows near exp(88).
+_LARGEST_LOG_ODDS = 60.0
+
+
+class Board(NamedTuple):
+    """Arrays of shape (colour, place). A spin is ±1, or 0 where there is no site."""
+
+    spins: Array
+    movable: Array
+    exists: Array
+    field_odds: Array
+    #: (covariate, colour, place)
+    covariates: Array
+    #: On a torus, (colour, k) gives a border place and the place that it copies.
+    ghosts: Array
+    half_row: int
+    #: exp(β), vertical then horizontal.
+    bond_odds: Array
+
+
+class Layout:
+    """Moves values between sites and places on the board."""
+
+    def __init__(self, graph: SiteGraph, grid: Grid) -> None:
+        rows, columns = grid.exists.shape
+        self.graph, self.row_length = graph, (columns + 2) | 1
+        self.size = ((rows + 2) * self.row_length + 1) // 2
+        places = np.arange(rows + 2)[:, None] * self.row_length + np.arange(columns + 2)
+        self.places = places[1:-1, 1:-1][grid.exists]
+        self.exists = self.spread(np.ones(graph.n_sites, np.int8))
+        self.covariates = np.zeros((graph.design.shape[1] - 1, 2, self.size))
+        for k, covariate in enumerate(graph.design.T[1:]):
+            self.covariates[k] = self.spread(covariate)
+        self.ghosts = np.zeros((2, 0, 2), np.int64)
+        if grid.is_periodic:
+            sources = np.pad(places[1:-1, 1:-1], 1, mode="wrap")
+            pairs = np.column_stack([places[places != sources], sources[places != sources]])
+            self.ghosts = np.array([pairs[pairs[:, 0] % 2 == colour] // 2 for colour in (0, 1)])
+
+    def spread(self, values: Array) -> Array:
+        line = np.zeros(2 * self.size, values.dtype)
+        line[self.places] = values
+        return np.ascontiguousarray(line.reshape(-1, 2).T)
+
+    def gather(self, board: Array) -> Array:
+        return board.T.ravel()[self.places]
+
+
+def has_two_colours(grid: Grid | None) -> bool:
+    if grid is None or grid.neighbors != 4:
+        return False
+    return not grid.is_periodic or all(side % 2 == 0 for side in grid.exists.shape)
+
+
+def fits_float32(fields: Array, couplings: Array) -> bool:
+    return bool(np.abs(fields).max() + 4 * np.abs(couplings).max() < _LARGEST_LOG_ODDS)
+
+
+class CheckerboardChain(Chain):
+    def __init__(
+        self,
+        layout: Layout,
+        fields: Array,
+        couplings: Array,
+        state: Array,
+        is_movable: Array,
+        stream: Array,
+    ) -> None:
+        self.layout, self.stream = layout, stream
+        self.board = Board(
+            spins=layout.spread(2 * state.astype(np.int8) - 1),
+            movable=layout.spread(is_movable.astype(np.int8)),
+            exists=layout.exists,
+            field_odds=layout.spread(np.exp(fields.astype(np.float32))),
+            covariates=layout.covariates,
+            ghosts=layout.ghosts,
+            half_row=(layout.row_length + 1) // 2,
+            bond_odds=np.exp(couplings[[0, -1]]).astype(np.float32),
+        )
+
+    def run(self, out: Array, thin: int) -> None:
+        graph = self.layout.graph
+        _sweeps(self.board, graph.n_sites, graph.bond_counts, self.stream, out, thin)
+
+    def state(self) -> Array:
+        return (self.layout.gather(self.board.spins) > 0).astype(np.uint8)
+
+
+@view
+def _neighbours(board: Board, colour: int) -> tuple[Array, Array, Array, Array]:
+    """The spins above, below, left and right of this colour's places from ``half_row`` on."""
+    other, half = board.spins[1 - colour], board.half_row
+    return (
+        other[colour:],
+        other[2 * half - 1 + colour :],
+        other[half - 1 + colour :],
+        other[half + colour :],
+    )
+
+
+@inlined
+def _copy_ghosts(board: Board, colour: int) -> None:
+    for ghost in board.ghosts[colour]:
+        board.spins[colour, ghost[0]] = board.spins[colour, ghost[1]]
+
+
+@inlined
+def _pull(spin: int, odds: np.float32, inverse: np.float32) -> np.float32:
+    return odds if spin > 0 else inverse if spin < 0 else np.float32(1.0)
+
+
+@inlined
+def _update_colour(board: Board, colour: int, key: np.uint64) -> None:
+    half = board.half_row
+    spins, movable = board.spins[colour, half:], board.movable[colour, half:]
+    field_odds = board.field_odds[colour, half:]
+    above, below, left, right = _neighbours(board, colour)
+    vertical, horizontal = board.bond_odds[0], board.bond_odds[1]
+    per_vertical, per_horizontal = np.float32(1.0) / vertical, np.float32(1.0) / horizontal
+    for k in range(len(spins) - half + 1 - colour):
+        odds = (
+            field_odds[k]
+            * _pull(above[k], vertical, per_vertical)
+            * _pull(below[k], vertical, per_vertical)
+            * _pull(left[k], horizontal, per_horizontal)
+            * _pull(right[k], horizontal, per_horizontal)
+        )
+        key, u, rest = next_uniform_pair(key)
+        drawn = np.int8(1) if u < rest * odds else np.int8(-1)
+        # Arithmetic, because a conditional here sends the compiler down its scalar path.
+        spins[k] += movable[k] * (drawn - spins[k])
+    _copy_ghosts(board, colour)
+
+
+@inlined
+def _summarize(board: Board, n_sites: int, bond_counts: Array, out: Array) -> None:
+    above, below, left, right = _neighbours(board, 0)
+    spins, exists = board.spins[0, board.half_row :], board.exists[0, board.half_row :]
+    vertical = horizontal = magnetisation = np.int32(0)
+    # Every bond has one end of each colour.
+    for k in range(len(spins) - board.half_row + 1):
+        spin = np.int8(spins[k] * exists[k])
+        vertical = np.int32(vertical + np.int8(spin * (above[k] + below[k])))
+        horizontal = np.int32(horizontal + np.int8(spin * (left[k] + right[k])))
+    for colour in range(2):
+        spins, exists = board.spins[colour], board.exists[colour]
+        for k in range(len(spins)):
+            magnetisation = np.int32(magnetisation + np.int8(spins[k] * exists[k]))
+    out[0] = (n_sites + magnetisation) / 2
+    for column in range(len(board.covariates)):
+        total = 0.0
+        for colour in range(2):
+            for k in range(board.spins.shape[1]):
+                total += board.covariates[column, colour, k] * (board.spins[colour, k] > 0)
+        out[1 + column] = total
+    if len(bond_counts) == 1:
+        out[-1] = (bond_counts[0] + vertical + horizontal) / 2
+    else:
+        out[-2], out[-1] = (bond_counts[0] + vertical) / 2, (bond_counts[1] + horizontal) / 2
+
+
+@kernel
+def _sweeps(
+    board: Board, n_sites: int, bond_counts: Array, stream: Array, out: Array, thin: int
+) -> None:
+    _copy_ghosts(board, 1)
+    for draw in range(len(out)):
+        for half_sweep in range(2 * thin):
+            _update_colour(board, half_sweep % 2, next_bits(stream))
+        _summarize(board, n_sites, bond_counts, out[draw])

@@ -1,0 +1,136 @@
+"""An Ising field on a lattice or graph, as an exponential family."""
+
+from functools import cached_property
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.family import Chain, Exact, States
+from unnormstat.fields.checkerboard import CheckerboardChain, Layout, fits_float32, has_two_colours
+from unnormstat.fields.cluster import ClusterChain
+from unnormstat.fields.sites import SiteGraph
+from unnormstat.fields.system import (
+    FieldSystem,
+    count_surroundings,
+    odds_tables,
+    summarize_fields,
+)
+from unnormstat.fields.transfer import EITHER, transfer_matrix
+from unnormstat.io.binary_values import observed_mask
+from unnormstat.sampling.binary import NO_SITES
+from unnormstat.sampling.conditionals import IsingFamily
+
+# tanh(β/2) × branching is 1.24 at the square lattice's critical point, and 1.07 at β = 0.75.
+_NEAR_CRITICAL = 1.05
+
+
+class FieldFamily(IsingFamily):
+    samplers = ("gibbs", "metropolis", "cluster")
+    remedy = "Add covariates for any large-scale trend, or use a coarser grid."
+
+    def __init__(self, graph: SiteGraph, data: States, hidden: dict[int, Array]) -> None:
+        self.graph, self.data, self.hidden = graph, np.asarray(data), hidden
+        self.n_sites = self.sweep_size = graph.n_sites
+        self.dependent = np.repeat([False, True], [graph.design.shape[1], graph.n_kinds])
+
+    def with_data(self, data: States, hidden: dict[int, Array]) -> "FieldFamily":
+        return FieldFamily(self.graph, data, hidden)
+
+    def system(self, eta: Array, free: Array = NO_SITES) -> FieldSystem:
+        x, graph = np.zeros(self.n_sites, np.uint8), self.graph
+        terms = graph.split(eta)
+        fixed = graph.design, *graph.neighbours, *odds_tables(*terms, graph.most_neighbours)
+        return FieldSystem(x, self.empty_summary(), free, *terms, *fixed)
+
+    def loaded_system(self, eta: Array, state: Array, free: Array) -> FieldSystem:
+        return self.system(eta, free)._replace(x=state.copy(), summary=self.summarize([state])[0])
+
+    def site_log_odds(self, eta: Array, states: Array) -> Array:
+        fields, couplings = self.graph.split(eta)
+        return fields + (2.0 * states - 1.0) @ self.graph.pulls(couplings)
+
+    @cached_property
+    def windows(self) -> Array | None:
+        windows = None if self.graph.grid is None else self.graph.grid.windows()
+        return windows if windows is not None and len(windows) else None
+
+    def empty_summary(self) -> Array:
+        return np.concatenate([np.zeros(self.graph.design.shape[1]), self.graph.bond_counts])
+
+    def summarize(self, states: States) -> Array:
+        out = self.new_summaries(len(states))
+        summarize_fields(np.ascontiguousarray(states), self.graph.design, self.graph.bonds, out)
+        return out
+
+    def _observed_range(self) -> tuple[Array, Array, Array]:
+        """T over the observed sites and bonds, and the least and most that it could be."""
+        design, (first, second, kinds) = self.graph.design, self.graph.bonds.T
+        is_seen = observed_mask(self.data.shape, self.hidden)
+        seen_bonds = is_seen[:, first] & is_seen[:, second]
+        agreements = (seen_bonds & (self.data[:, first] == self.data[:, second])).sum(axis=0)
+
+        def by_kind(counts: Array) -> Array:
+            return np.bincount(kinds, counts, self.graph.n_kinds)
+
+        seen, ones = is_seen.sum(axis=0), (self.data & is_seen).sum(axis=0)
+        return (
+            np.r_[ones @ design, by_kind(agreements)],
+            np.r_[seen @ np.minimum(design, 0), np.zeros(self.graph.n_kinds)],
+            np.r_[seen @ np.maximum(design, 0), by_kind(seen_bonds.sum(axis=0))],
+        )
+
+    def observed_total(self) -> Array:
+        return self._observed_range()[0]
+
+    def extremes(self) -> Array:
+        total, least, most = self._observed_range()
+        slack = 1e-13 * (most - least)
+        signs = (total >= most - slack).astype(float) - (total <= least + slack)
+        # Observed neighbours may all agree while sites on either side of a gap do not.
+        return np.where(self.dependent & bool(self.hidden), 0.0, signs)
+
+    def strata(self, state: Array, hidden: Array) -> tuple[Array, Array]:
+        grid = self.graph.grid
+        if grid is None or self.graph.design.shape[1] > 1:
+            return super().strata(state, hidden)
+        counts, examples = np.zeros((2, (2 * grid.neighbors + 1) ** 2, 2), np.int64)
+        is_observed = observed_mask((1, self.n_sites), {0: hidden})[0]
+        neighbours = self.graph.neighbours
+        count_surroundings(state, is_observed, neighbours, grid.neighbors, counts, examples)
+        return examples[counts > 0], counts[counts > 0].astype(float)
+
+    @cached_property
+    def _layout(self) -> Layout | None:
+        grid = self.graph.grid
+        return Layout(self.graph, grid) if grid and has_two_colours(grid) else None
+
+    def chain(
+        self,
+        eta: Array,
+        state: Array,
+        stream: Array,
+        *,
+        sampler: str = "auto",
+        sites: Array | None = None,
+        guarded: bool = False,
+    ) -> Chain:
+        fields, couplings = self.graph.split(eta)
+        is_movable = np.full(self.n_sites, sites is None)
+        if sites is not None:
+            is_movable[sites] = True
+        strength = np.tanh(np.abs(couplings).mean() / 2) * self.graph.branching
+        is_strong = strength > _NEAR_CRITICAL or np.abs(couplings).max() > 2.0
+        if sampler == "cluster" or (sampler == "auto" and is_strong):
+            # Clusters alone are slow against uneven fields, fixed sites or frustration.
+            is_plain = sites is None and (couplings >= 0).all() and np.ptp(fields) == 0
+            local = NO_SITES if is_plain else np.flatnonzero(is_movable)
+            system = self.loaded_system(eta, state, local)
+            return ClusterChain(system, self.graph.bonds, is_movable, stream)
+        if sampler != "metropolis" and self._layout and fits_float32(fields, couplings):
+            return CheckerboardChain(self._layout, fields, couplings, state, is_movable, stream)
+        return super().chain(eta, state, stream, sampler=sampler, sites=sites)
+
+    def exact(self) -> Exact:
+        is_seen = observed_mask(self.data.shape, self.hidden)
+        patterns = [np.where(is_seen[k], self.data[k], np.uint8(EITHER)) for k in self.hidden]
+        return transfer_matrix(self.graph, patterns)

@@ -1,0 +1,33 @@
+"""What goodness of fit looks at in a field, besides T."""
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from unnormstat.core.arrays import Array
+from unnormstat.fields.sites import SiteGraph
+from unnormstat.results.checks.gof import feature_table
+
+
+def correlation_by_distance(graph: SiteGraph, states: Array) -> pd.DataFrame:
+    """The autocorrelation about the overall mean. A constant field counts as 1."""
+    centred = states - states.mean()
+    variance, pairs = np.mean(centred**2), graph.pairs_by_distance
+    products = np.array([np.mean(centred[:, a] * centred[:, b]) for a, b in pairs.values()])
+    correlations = products / variance if variance else np.ones(len(pairs))
+    return feature_table(correlations, np.array(list(pairs)), "distance")
+
+
+def cluster_sizes(graph: SiteGraph, states: Array) -> pd.DataFrame:
+    """How many connected patches of sites that are on have size 1, 2–3, 4–7 and so on."""
+    first, second, _ = graph.bonds.T
+    sizes = []
+    for is_on in states == 1:
+        joins = is_on[first] & is_on[second]
+        ends = first[joins], second[joins]
+        links = coo_array((np.ones(joins.sum()), ends), shape=(graph.n_sites,) * 2)
+        sizes.append(np.bincount(connected_components(links, directed=False)[1][is_on]))
+    found = np.concatenate(sizes)
+    counts = np.bincount(np.log2(found[found > 0]).astype(int), minlength=1)
+    return feature_table(counts, 2 ** np.arange(len(counts)), "size, rounded down to a power of 2")

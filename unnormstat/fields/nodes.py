@@ -1,0 +1,144 @@
+"""The nodes of a networkx graph as the sites of a field. Values are always matched by label."""
+
+from collections import Counter
+from collections.abc import Mapping
+from numbers import Real
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DataError, quoted, suggestion
+from unnormstat.fields.domains import Domain, check_size
+from unnormstat.io.binary_values import as_numbers
+
+
+class Nodes(Domain):
+    def __init__(self, graph: nx.Graph, mask: Any) -> None:
+        _check_simple(graph)
+        self.graph = nx.Graph(graph)
+        self.labels = pd.Index(list(graph), tupleize_cols=False)
+        self.exists = np.ones(len(graph), bool)
+        if mask is not None:
+            values = self.read(mask, "The mask")
+            if not np.isin(values, (0, 1)).all():
+                raise DataError("The mask must be True or False at each node.")
+            self.exists = values == 1
+
+    def _sites(self) -> list[Any]:
+        return [node for node, exists in zip(self.graph, self.exists, strict=True) if exists]
+
+    def bonds(self) -> Array:
+        site = {node: k for k, node in enumerate(self._sites())}
+        bonds = [(site[a], site[b], 0) for a, b in self.graph.edges if a in site and b in site]
+        return np.array(bonds, np.int32).reshape(-1, 3)
+
+    def is_single(self, data: Any) -> bool:
+        return not isinstance(data, list | tuple | pd.DataFrame)
+
+    def read(self, values: Any, what: str) -> Array:
+        return as_numbers(self._cells(values, what), what)
+
+    def read_fields(self, data: Any) -> tuple[Array, bool]:
+        if isinstance(data, pd.DataFrame):
+            if not data.columns.isin(self.labels).any():
+                raise DataError(
+                    "A table of replicates needs a column for each node. Transpose this one, or "
+                    "pass one of its columns."
+                )
+            data = [row for _, row in data.iterrows()]
+        fields = [data] if self.is_single(data) else data
+        if not fields:
+            raise DataError("The list of replicates is empty.")
+        check_size(len(self.graph), len(fields))
+        cells = np.array([self._cells(field, "The field") for field in fields])
+        return as_numbers(cells, "The field"), pd.api.types.infer_dtype(cells.ravel()) == "boolean"
+
+    def _cells(self, values: Any, what: str) -> Array:
+        """Each site's value, from a Series, a mapping or an attribute's name."""
+        if isinstance(values, str):
+            what, values = f"Attribute {values!r}", self._attribute(values)
+        if not isinstance(values, pd.Series | Mapping):
+            raise DataError(
+                f"{what} needs node labels. Give a Series, a mapping or a node attribute's name; "
+                "to label an array in the graph's own order, use dict(zip(graph, values))."
+            )
+        if isinstance(values, pd.Series) and values.index.has_duplicates:
+            repeated = values.index[values.index.duplicated()].unique()
+            raise DataError(f"{what} has more than one value for {quoted(repeated)}.")
+        by_node, sites = dict(values.items()), self._sites()
+        if unknown := [node for node in by_node if node not in self.graph]:
+            raise DataError(
+                f"{what} has labels that are not nodes: {quoted(unknown)}. The graph's nodes are "
+                f"{quoted(self.graph, 3)}."
+            )
+        if absent := [node for node in sites if node not in by_node]:
+            raise DataError(
+                f"{what} has no value for nodes {quoted(absent)}. Give each one a value; in a "
+                "field, NaN means unobserved."
+            )
+        return np.fromiter((by_node[node] for node in sites), object, len(sites))
+
+    def _attribute(self, name: str) -> dict[Any, Any]:
+        if values := nx.get_node_attributes(self.graph, name):
+            return values
+        known = {key for _, attributes in self.graph.nodes(data=True) for key in attributes}
+        raise DataError(f"No node has the attribute {name!r}. {suggestion(name, known)}")
+
+    def place(self, values: Array) -> list[pd.Series]:
+        return [pd.Series(field, index=self.labels) for field in self._spread(values)]
+
+    def label(self, site: int) -> Any:
+        return self._sites()[site]
+
+    def arguments(
+        self, fields: Array, is_single: bool, exog: Mapping[str, Array]
+    ) -> dict[str, Any]:
+        def labelled(values: Array) -> dict[Any, Any]:
+            return dict(zip(self._sites(), values.tolist(), strict=True))
+
+        return {
+            "data": labelled(fields[0]) if is_single else list(map(labelled, fields)),
+            "graph": self.graph,
+            "exog": {name: labelled(values) for name, values in exog.items()},
+            "mask": dict(zip(self.graph, self.exists.tolist(), strict=True)),
+        }
+
+    def describe(self) -> dict[str, Any]:
+        graph = self.canvas()
+        facts = {"Nodes": len(graph), "Edges": graph.number_of_edges()}
+        return facts | {"Isolates": nx.number_of_isolates(graph)}
+
+    def canvas(self) -> nx.Graph:
+        graph = self.graph if self.exists.all() else self.graph.copy()
+        graph.remove_nodes_from(self.labels[~self.exists])
+        return graph
+
+    def notes(self) -> list[str]:
+        is_weighted = any(weight != 1 for *_, weight in self.graph.edges(data="weight", default=1))
+        return ["Edge weights were ignored: every edge has the one coupling."] * is_weighted
+
+
+def _check_simple(graph: nx.Graph) -> None:
+    if not isinstance(graph, nx.Graph) or not len(graph):
+        raise DataError("graph must be a networkx graph with at least one node.")
+    if graph.is_directed():
+        raise DataError("Neighbours have no direction. Pass graph.to_undirected().")
+    check_size(len(graph), 1)
+    if loops := list(nx.nodes_with_selfloops(graph)):
+        raise DataError(
+            f"{len(loops)} nodes are their own neighbours: {quoted(loops)}. Remove those edges "
+            "with graph.remove_edges_from(list(nx.selfloop_edges(graph)))."
+        )
+    if graph.is_multigraph() and (twice := [e for e, n in Counter(graph.edges()).items() if n > 1]):
+        raise DataError(
+            f"{len(twice)} edges are repeated: {quoted(twice, 3)}. Merge them with nx.Graph(graph)."
+        )
+    weights = graph.edges(data="weight", default=1)
+    if odd := [(a, b) for a, b, w in weights if not (isinstance(w, Real) and float(w) > 0)]:
+        raise DataError(
+            f"{len(odd)} edges have a weight that is not positive: {quoted(odd, 3)}. Weights are "
+            "ignored, so remove any edge that does not join neighbours."
+        )

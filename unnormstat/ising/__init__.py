@@ -1,1 +1,0 @@
-"""Ising models: fields on lattices and graphs, and tables of binary items."""

@@ -1,0 +1,1 @@
+"""Pairwise models of tables of items."""

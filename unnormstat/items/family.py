@@ -1,0 +1,158 @@
+"""The pairwise Ising model as an exponential family. A state is its own summary."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DataError
+from unnormstat.core.family import Chain, Exact, States, Unsupported
+from unnormstat.core.jit import implements
+from unnormstat.core.objectives import SumOverObservations
+from unnormstat.core.rows import Rows
+from unnormstat.io.binary_values import observed_mask
+from unnormstat.items.chain import FixedPoint, PairChain, fixed_point
+from unnormstat.items.existence import refuse_constant_items, refuse_empty_cells
+from unnormstat.items.objectives import PairEnumeration, PairPseudoLikelihood
+from unnormstat.items.rows import PairRows, Pairs
+from unnormstat.sampling.binary import MAX_ENUMERATED_SITES, NO_SITES
+from unnormstat.sampling.conditionals import IsingFamily
+from unnormstat.sampling.primitives import count_flip, log_odds, toggle
+
+#: The information matrix of this many takes a gigabyte.
+MAX_PARAMETERS = 12_000
+
+
+class PairSystem(NamedTuple):
+    x: Array
+    summary: Array
+    free: Array
+    #: Each item's log-odds given the rest, kept up to date.
+    local_fields: Array
+    #: In the 0/1 coding.
+    couplings: Array
+
+
+@implements(log_odds, PairSystem)
+def _log_odds(system: PairSystem, site: int) -> float:
+    return system.local_fields[site]
+
+
+@implements(count_flip, PairSystem)
+def _count_flip(system: PairSystem, site: int) -> None:
+    system.summary[site] = system.x[site] ^ 1
+
+
+@implements(toggle, PairSystem)
+def _toggle(system: PairSystem, site: int) -> None:
+    sign, couplings = 1.0 - 2.0 * system.x[site], system.couplings[site]
+    system.x[site] ^= 1
+    for other in range(len(couplings)):
+        system.local_fields[other] += sign * couplings[other]
+
+
+class PairFamily(IsingFamily):
+    summary_type = np.uint8
+    remedy = "Pass a penalty such as ridge=1, or allow fewer pairs with graph=."
+
+    def __init__(
+        self, pairs: Pairs, items: list[str], data: States, hidden: dict[int, Array]
+    ) -> None:
+        self.pairs, self.items, self.data, self.hidden = pairs, items, np.asarray(data), hidden
+        self.n_sites = self.sweep_size = pairs.n_items
+        self.dependent = np.arange(pairs.width) >= pairs.n_items
+        self._latest: tuple[bytes, Array, Array, FixedPoint | None] | None = None
+
+    def with_data(self, data: States, hidden: dict[int, Array]) -> "PairFamily":
+        return PairFamily(self.pairs, self.items, data, hidden)
+
+    def _binary(self, eta: Array) -> tuple[Array, Array, FixedPoint | None]:
+        """The fields and couplings in the 0/1 coding, which many chains share."""
+        latest, key = self._latest, eta.tobytes()
+        if latest is None or latest[0] != key:
+            (fields, couplings), off = self.pairs.split(eta), self.pairs.off
+            binary = (1 - off) * (fields + off * couplings.sum(axis=0)), (1 - off) ** 2 * couplings
+            latest = self._latest = key, *binary, fixed_point(*binary)
+        return latest[1:]
+
+    def system(self, eta: Array, free: Array = NO_SITES) -> PairSystem:
+        (fields, couplings, _), x = self._binary(eta), self.empty_summary()
+        return PairSystem(x, x.copy(), free, fields.copy(), couplings)
+
+    def site_log_odds(self, eta: Array, states: Array) -> Array:
+        fields, couplings, _ = self._binary(eta)
+        return states @ couplings + fields
+
+    def chain(
+        self,
+        eta: Array,
+        state: Array,
+        stream: Array,
+        *,
+        sampler: str = "auto",
+        sites: Array | None = None,
+        guarded: bool = False,
+    ) -> Chain:
+        model = self._binary(eta)[2]
+        if sampler == "metropolis" or model is None:
+            return super().chain(eta, state, stream, sampler=sampler, sites=sites)
+        return PairChain(model, state, self.all_sites() if sites is None else sites, stream)
+
+    def loaded_system(self, eta: Array, state: Array, free: Array) -> PairSystem:
+        system = self.system(eta, free)
+        system.x[:] = system.summary[:] = state
+        system.local_fields[:] += system.couplings @ state
+        return system
+
+    def empty_summary(self) -> Array:
+        return np.zeros(self.n_sites, np.uint8)
+
+    def summarize(self, states: States) -> Array:
+        return np.array(states, np.uint8)
+
+    def origins(self, states: States) -> Array:
+        return self.summarize(states)
+
+    def states_from(self, summaries: Array) -> States:
+        return summaries
+
+    def rows(self, summaries: Array) -> Rows:
+        return PairRows(summaries, self.pairs)
+
+    def observed_total(self) -> Array:
+        values = self.pairs.values(self.data) * observed_mask(self.data.shape, self.hidden)
+        return self.pairs.join(values.sum(axis=0), values.T @ values)
+
+    def pseudo_likelihood(
+        self, states: States, hidden: dict[int, Array] | None = None
+    ) -> SumOverObservations:
+        states = np.asarray(states)
+        return PairPseudoLikelihood(self.pairs, states, observed_mask(states.shape, hidden or {}))
+
+    def exact(self) -> Exact:
+        if self.n_sites > MAX_ENUMERATED_SITES:
+            raise Unsupported(
+                f"enumeration is limited to {MAX_ENUMERATED_SITES} items, and there are "
+                f"{self.n_sites}"
+            )
+        completions = sum(2.0 ** len(sites) for sites in self.hidden.values())
+        if completions > 2**MAX_ENUMERATED_SITES:
+            raise Unsupported(f"the missing answers have {completions:.2g} completions, too many")
+        cost = 2.0**self.n_sites * self.n_sites * 4 + completions * self.pairs.width**2 / 20
+        return Exact(PairEnumeration(self.pairs), cost, self.enumerated_completions)
+
+    def answers(self) -> tuple[Array, Array]:
+        """Marks the cells known to be on, and those known to be off."""
+        is_seen = observed_mask(self.data.shape, self.hidden)
+        return (self.data == 1) & is_seen, (self.data == 0) & is_seen
+
+    def check_estimable(self, penalized: bool) -> None:
+        if self.pairs.width > MAX_PARAMETERS:
+            raise DataError(
+                f"The model has {self.pairs.width:,} parameters, and fit() is limited to "
+                f"{MAX_PARAMETERS:,}. Use fit_regularized(), or allow fewer pairs with graph=."
+            )
+        on, off = self.answers()
+        refuse_constant_items(on, off, self.items)
+        if not penalized:
+            refuse_empty_cells(on, off, self.items, self.pairs)

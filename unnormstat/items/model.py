@@ -1,0 +1,214 @@
+"""The ``PairwiseIsing`` model: a table of binary items with a coupling for each pair."""
+
+import copy
+from functools import cached_property
+from typing import Any, Self
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from unnormstat.core.arrays import Array, Seed
+from unnormstat.core.errors import DataError, check_choice, check_positive, listing, quoted
+from unnormstat.core.family import States
+from unnormstat.core.parameters import Parameters
+from unnormstat.io.binary_values import split_hidden, with_gaps
+from unnormstat.io.item_tables import as_table, read_items
+from unnormstat.items.existence import refuse_constant_items
+from unnormstat.items.family import PairFamily
+from unnormstat.items.features import chosen_triplets, population_counts, triplet_counts
+from unnormstat.items.regularized import METHOD, RegularizedResults, regularized_record
+from unnormstat.items.results import PairResults
+from unnormstat.items.rows import Pairs
+from unnormstat.model import Model
+from unnormstat.results.record import Record
+from unnormstat.sampling.conditionals import site_probabilities
+
+
+class PairwiseIsing(Model):
+    """The Ising model of binary items, with a field for each and a coupling for each pair.
+
+    p(x) ∝ exp(Σ h_i x_i + Σ_{i<j} J_ij x_i x_j).
+
+    Parameters
+    ----------
+    data : DataFrame or array_like
+        One row for each independent observation and one column for each item. Values are 0/1,
+        -1/+1 or booleans, with NaN for a missing answer. A categorical column may instead have
+        two named categories, of which the second is on.
+    graph : networkx.Graph, optional
+        Only the pairs of columns joined here interact.
+    coding : {"01", "pm1"}
+        Whether the parameters take x in {0, 1} or in {-1, +1}, whatever the data use.
+    missing : {"likelihood", "drop", "raise"}
+        Sum over the missing answers, drop the rows that have any, or refuse them.
+    """
+
+    _family: PairFamily
+
+    @staticmethod
+    def _results_type(model: "PairwiseIsing", record: Record) -> PairResults:  # type: ignore[override]
+        return (RegularizedResults if record.method == METHOD else PairResults)(model, record)
+
+    def __init__(
+        self,
+        data: Any,
+        *,
+        graph: nx.Graph | None = None,
+        coding: str = "01",
+        missing: str = "likelihood",
+    ) -> None:
+        check_choice("coding", coding, ("01", "pm1"))
+        check_choice("missing", missing, ("likelihood", "drop", "raise"))
+        table = as_table(data)
+        values, self._coding = read_items(table)
+        is_missing = np.isnan(values)
+        if missing == "raise" and is_missing.any():
+            raise DataError(
+                f"{is_missing.any(axis=1).sum()} rows have missing answers, in columns "
+                f"{quoted(table.columns[is_missing.any(axis=0)])}. Pass missing='likelihood' to "
+                "use every observed cell, or missing='drop' to use complete rows only."
+            )
+        # A row with no answers at all adds nothing to the likelihood.
+        is_dropped = is_missing.any(axis=1) if missing == "drop" else is_missing.all(axis=1)
+        if is_dropped.all():
+            raise DataError(f"No rows are left: every row has missing answers ({missing=}).")
+        self._index, self._is_kept = table.index.copy(), ~is_dropped
+
+        items = [str(column) for column in table.columns]
+        pairs = Pairs(len(items), *_allowed_pairs(graph, table.columns), -float(coding == "pm1"))
+        names = [f"h[{item}]" for item in items]
+        names += [
+            f"J[{items[a]},{items[b]}]" for a, b in zip(pairs.first, pairs.second, strict=True)
+        ]
+        if len(set(names)) < len(names):
+            with_commas = quoted(item for item in items if "," in item)
+            raise DataError(
+                f"The commas in {with_commas} give two couplings one name. Rename them."
+            )
+        family = PairFamily(pairs, items, *split_hidden(values[~is_dropped]))
+        super().__init__(family, Parameters.plain(names, family.dependent))
+
+    def fit_regularized(self, *, gamma: float = 0.25, rule: str = "and") -> RegularizedResults:
+        """Select a sparse network by the eLasso (van Borkulo et al. 2014).
+
+        Each item gets a logistic lasso on the others, tuned by the extended BIC. A coupling is
+        the mean of its pair's two slopes. The result has no standard errors, but its
+        ``bootstrap()`` shows how stable the edges are.
+
+        Parameters
+        ----------
+        gamma : float
+            The extended BIC's extra charge for an edge. 0 gives the ordinary BIC.
+        rule : {"and", "or"}
+            Keep a coupling when both of its slopes are nonzero, or when either is.
+        """
+        check_positive("gamma", gamma, or_zero=True)
+        check_choice("rule", rule, ("and", "or"))
+        family = self._family
+        if family.hidden:
+            raise DataError(
+                f"The eLasso needs complete rows, and {len(family.hidden)} of {self._nobs} have "
+                "missing answers. Build the model with missing='drop', or use fit(ridge=1), which "
+                "uses every observed cell."
+            )
+        refuse_constant_items(*family.answers(), family.items)
+        return RegularizedResults(self, regularized_record(self, float(gamma), rule))
+
+    @property
+    def _nobs(self) -> int:
+        return len(self._family.data)
+
+    def _answers(self) -> Array:
+        """The rows that are fitted, as 0, 1 and NaN."""
+        return with_gaps(self._family.data, self._family.hidden)
+
+    def _named_on(self) -> dict[str, str]:
+        """The category that is on, for each item that has named ones."""
+        return {self._family.items[k]: v.categories[1] for k, v in self._coding.named.items()}
+
+    def _with_states(self, states: States, hidden: dict[int, Array]) -> Self:
+        model = super()._with_states(states, hidden)
+        model._index, model._is_kept = pd.RangeIndex(len(states)), np.ones(len(states), bool)
+        return model
+
+    def _with_answers(self, answers: Array) -> Self:
+        return self._with_states(*split_hidden(answers))
+
+    def _with_coding(self, coding: str) -> Self:
+        model, family = copy.copy(self), self._family
+        pairs = family.pairs.in_coding(coding)
+        model._family = PairFamily(pairs, family.items, family.data, family.hidden)
+        return model
+
+    def _encode(self, data: Any) -> tuple[States, dict[int, Array]]:
+        return split_hidden(self._coding.encode(data))
+
+    def _decode(self, states: States) -> pd.DataFrame:
+        return self._coding.decode(np.asarray(states))
+
+    def _predict(self, params: Array, data: Any, seed: Seed) -> pd.DataFrame:
+        family, index = self._family, self._index[self._is_kept]
+        if data is not None:
+            table = self._coding.aligned(data)
+            family, index = family.with_data(*self._encode(table)), table.index
+        chances = site_probabilities(family, self._natural(params), seed)
+        return pd.DataFrame(chances, index=index, columns=self._coding.columns)
+
+    @cached_property
+    def _triplets(self) -> Array:
+        """In the order of their observed counts, which makes a plot readable."""
+        triplets, on = chosen_triplets(self._family.items), self._family.answers()[0]
+        return triplets[np.argsort(on[:, triplets].all(axis=2).sum(axis=0), kind="stable")]
+
+    def _features(self, states: States) -> dict[str, pd.DataFrame]:
+        states, items = np.asarray(states), self._family.items
+        features = {"Population counts": population_counts(states)}
+        if len(items) >= 3:
+            features["Triplets all on"] = triplet_counts(states, items, self._triplets)
+        return features
+
+    def _arguments(self) -> dict[str, Any]:
+        columns, pairs = self._coding.columns, self._family.pairs
+        # A dropped row becomes an empty one, which is dropped again.
+        answers = np.full((len(self._index), len(columns)), np.nan)
+        answers[self._is_kept] = self._answers()
+        is_complete = 2 * len(pairs.first) == pairs.n_items * (pairs.n_items - 1)
+        edges = zip(columns[pairs.first], columns[pairs.second], strict=True)
+        return {
+            "data": self._coding.decode(answers).set_axis(self._index),
+            "graph": None if is_complete else nx.Graph(list(edges)),
+            "coding": pairs.coding,
+        }
+
+    def _describe(self) -> dict[str, Any]:
+        family = self._family
+        coding = "x in {-1, +1}" if family.pairs.off else "x in {0, 1}"
+        if len(self._coding.named) < family.n_sites:
+            coding += f", {self._coding.levels.on} is on"
+        facts = {"Items": family.n_sites, "Rows": self._nobs, "Coding": coding}
+        counts = {
+            "Rows dropped": int((~self._is_kept).sum()),
+            "Missing answers": sum(map(len, family.hidden.values())),
+        }
+        return facts | {label: count for label, count in counts.items() if count}
+
+    def _notes(self) -> list[str]:
+        named = [f"{on!r} for {item}" for item, on in self._named_on().items()]
+        return [f"The category that is on: {listing(named, len(named))}."] if named else []
+
+
+def _allowed_pairs(graph: nx.Graph | None, columns: pd.Index) -> tuple[Array, Array]:
+    is_allowed = np.full((len(columns),) * 2, graph is None)
+    if graph is not None:
+        if not isinstance(graph, nx.Graph) or graph.is_directed():
+            raise DataError("graph must be an undirected networkx graph on the column names.")
+        if unknown := [node for node in graph if node not in columns]:
+            raise DataError(f"These nodes of graph are not columns: {quoted(unknown)}.")
+        if loops := list(nx.nodes_with_selfloops(graph)):
+            raise DataError(f"An item cannot interact with itself: {quoted(loops)}.")
+        for a, b in graph.edges():
+            i, j = columns.get_loc(a), columns.get_loc(b)
+            is_allowed[i, j] = is_allowed[j, i] = True
+    first, second = np.nonzero(np.triu(is_allowed, 1))
+    return first.copy(), second.copy()

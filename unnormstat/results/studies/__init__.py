@@ -1,0 +1,1 @@
+"""Work that takes several fits: comparisons, simulation studies and posteriors."""

@@ -1,0 +1,115 @@
+"""Posterior draws of θ, with their summary and diagnostics."""
+
+import warnings
+from contextlib import closing, suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unnormstat.core.arrays import Array, Seed
+from unnormstat.core.errors import NoEstimateError, check_count, listing, warn
+from unnormstat.core.problem import Problem
+from unnormstat.core.random import Streams
+from unnormstat.core.runner import Runner
+from unnormstat.estimators.exchange import R_HAT_LIMIT, Sample, sample_posterior
+from unnormstat.inference.priors import Prior
+from unnormstat.results.checks.diagnostics import to_arviz
+from unnormstat.results.report import Report
+from unnormstat.sampling.mixing import autocorrelation_times, r_hat
+
+MAX_PARAMETERS = 100
+_TOO_FEW_EFFECTIVE = 400
+# Where an estimate is infinite, chains start this many steps of its statistic from zero.
+_FAR = 3.0
+
+
+class Posterior(Report):
+    """Draws from the posterior of the free parameters, as ``posterior()`` returns them."""
+
+    def __init__(self, names: list[str], priors: list[str], sample: Sample, seed: int) -> None:
+        self._names, self._priors, self._sample, self._seed = names, priors, sample, seed
+
+    @property
+    def draws(self) -> pd.DataFrame:
+        """A row for each draw, one chain after another."""
+        return pd.DataFrame(np.concatenate(list(self._sample.draws)), columns=self._names)
+
+    def summary(self, *, alpha: float = 0.05) -> pd.DataFrame:
+        """Each parameter's mean, standard deviation and central 1 − ``alpha`` interval.
+
+        ``mcse`` is the Monte Carlo error of the mean, and ``ess`` the effective sample size.
+        """
+        if not 0 < alpha < 1:
+            raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}.")
+        draws, chains = self.draws, self._sample.draws
+        effective = len(draws) / autocorrelation_times(chains)
+        bounds = {f"{100 * q:g}%": draws.quantile(q) for q in (alpha / 2, 1 - alpha / 2)}
+        moments = {"mean": draws.mean(), "sd": draws.std()}
+        checks = {"mcse": draws.std() / effective**0.5, "ess": effective, "r_hat": r_hat(chains)}
+        return pd.DataFrame(moments | bounds | checks)
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The summary, with each parameter's prior."""
+        return self.summary().assign(prior=self._priors)
+
+    def to_arviz(self) -> Any:
+        """The chains as ArviZ data, with a variable for each parameter."""
+        return to_arviz(self._names, self._sample.draws)
+
+    def _cautions(self) -> list[str]:
+        table = self.summary()
+        is_poor = ~((table["r_hat"] <= R_HAT_LIMIT) & (table["ess"] >= _TOO_FEW_EFFECTIVE))
+        unmixed = (
+            f"The draws of {listing(table.index[is_poor])} are not yet reliable: R-hat is above "
+            f"{R_HAT_LIMIT} or the effective sample size below {_TOO_FEW_EFFECTIVE}. Ask for more "
+            "draws, or give a tighter prior."
+        )
+        return self._sample.cautions + [unmixed] * bool(is_poor.any())
+
+    def _notes(self) -> list[str]:
+        sample = self._sample
+        chains, n, _ = sample.draws.shape
+        facts = (
+            f"Exchange algorithm: {chains} chains of {n} draws, {sample.acceptance:.0%} accepted, "
+            f"seed {self._seed}. Inner chains ran {sample.burnin} sweeps, and {sample.spacing} "
+            "more for each further observation."
+        )
+        return [facts, *(f"Warning: {caution}" for caution in self._cautions())]
+
+
+def run_posterior(model: Any, given: Any, draws: int | None, seed: Seed) -> Posterior:
+    parameters, streams = model._parameters, Streams(seed)
+    if draws is not None:
+        check_count("draws", draws, least=40)
+    if not 0 < parameters.free.sum() <= MAX_PARAMETERS:
+        raise ValueError(
+            f"posterior() takes 1 to {MAX_PARAMETERS} free parameters, and this model has "
+            f"{parameters.free.sum()}. For a larger model, use fit() with ridge= as a prior."
+        )
+    prior = Prior(given, parameters)
+    centre, covariance = _rough_fit(model, streams)
+    prior.complete(centre, np.sqrt(np.diag(covariance)))
+    with closing(Runner(progress=None)) as runner:
+        problem = Problem(model._family, parameters, streams, runner)
+        sample = sample_posterior(problem, prior, centre, covariance, draws)
+    posterior = Posterior(parameters.free_names, prior.labels, sample, streams.seed)
+    for caution in posterior._cautions():
+        warn(caution)
+    return posterior
+
+
+def _rough_fit(model: Any, streams: Streams) -> tuple[Array, Array]:
+    """The MLE and its covariance, or stand-ins where it is infinite or does not exist."""
+    parameters = model._parameters
+    free, units = parameters.free, parameters.free_units
+    for ridge in (0.0, 1.0):
+        with warnings.catch_warnings(), suppress(NoEstimateError):
+            warnings.simplefilter("ignore")  # they concern the estimate, not the posterior
+            result = model.fit(seed=streams.generator(), mc_tol=0.2, ridge=ridge)
+            centre = result.params.to_numpy()[free]
+            covariance = np.nan_to_num(result.cov_params().to_numpy()[np.ix_(free, free)])
+            covariance += np.diag(np.where(np.diag(covariance) > 0, 0.0, units**-2.0))
+            return np.where(np.isinf(centre), np.sign(centre) * _FAR / units, centre), covariance
+    return parameters.start, np.diag(units**-2.0)

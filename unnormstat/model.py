@@ -1,16 +1,15 @@
 """The base of every model: ``fit`` finds an estimator and wraps what it returns."""
 
 import copy
+import math
 import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from contextlib import closing
 from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from numba.core.serialize import dumps
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from unnormstat.core.arrays import Array, Seed
@@ -24,13 +23,13 @@ from unnormstat.core.errors import (
     warn,
 )
 from unnormstat.core.family import Family, States, Unsupported
+from unnormstat.core.jit import dumps
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.problem import Problem
-from unnormstat.core.random import Streams
-from unnormstat.core.runner import Runner
+from unnormstat.core.run import Run
 from unnormstat.estimators.registry import METHODS, choose_method, refusal
 from unnormstat.inference.covariance import check_cov_type
-from unnormstat.inference.existence import fix_extremes, with_decays_in_range
+from unnormstat.inference.existence import fix_extremes, within_bounds
 from unnormstat.inference.partition import LogPartition, log_likelihood, log_partition
 from unnormstat.results.record import last_iterate, public_error, record_fit
 from unnormstat.results.results import Results
@@ -40,7 +39,14 @@ from unnormstat.results.studies.study import Study, run_study
 from unnormstat.sampling.chains import N_CHAINS, Chains
 
 _FIT_OPTIONS = [
-    *("seed", "start_params", "mc_tol", "cov_type", "ridge", "max_time", "n_jobs", "progress")
+    "seed",
+    "start_params",
+    "mc_tol",
+    "cov_type",
+    "ridge",
+    "max_time",
+    "n_jobs",
+    "progress",
 ]
 
 
@@ -58,7 +64,7 @@ class Model(ABC):
         self._family, self._parameters = family, parameters
 
     def __getstate__(self) -> bytes:
-        # Terms and users' statistics are closures, which only cloudpickle (here numba's) can store.
+        # Terms and users' statistics are closures, which plain pickle cannot store.
         return dumps(vars(self))
 
     def __setstate__(self, state: bytes) -> None:
@@ -110,10 +116,10 @@ class Model(ABC):
     def _statistic_names(self) -> list[str]:
         return self.param_names
 
-    def _with_states(self, states: States, hidden: dict[int, Array]) -> Self:
+    def _with_states(self, states: States, unobserved: dict[int, Array]) -> Self:
         """The same model on other data."""
         model = copy.copy(self)
-        model._family = self._family.with_data(states, hidden)
+        model._family = self._family.with_data(states, unobserved)
         return model
 
     def _has_same_data(self, other: "Model") -> bool:
@@ -121,9 +127,10 @@ class Model(ABC):
         ours, theirs = self._family, other._family
         return (
             type(self) is type(other)
-            and (len(ours.data), ours.hidden.keys()) == (len(theirs.data), theirs.hidden.keys())
+            and (len(ours.data), ours.unobserved.keys())
+            == (len(theirs.data), theirs.unobserved.keys())
             and all(map(np.array_equal, ours.data, theirs.data))
-            and all(map(np.array_equal, ours.hidden.values(), theirs.hidden.values()))
+            and all(map(np.array_equal, ours.unobserved.values(), theirs.unobserved.values()))
             and ours.sample_space() == theirs.sample_space()
         )
 
@@ -193,38 +200,36 @@ class Model(ABC):
         if thin is not None:
             check_count("thin", thin)
         starts, sites = (None, None) if given is None else self._conditioning(given)
-        with closing(Runner(progress=None)) as runner:
-            chains = Chains(
-                family, Streams(seed), runner, starts=starts, sites=sites, sampler=sampler
-            )
-            runner.report("burning in")
+        with Run(seed, progress=None) as run:
+            chains = Chains(family, run, starts=starts, sites=sites, sampler=sampler)
+            run.report("burning in")
             if burnin is None or thin is None:
                 spacing = chains.settle(eta)
                 thin, burnin = thin or spacing, burnin or 0
-            runner.report("simulating")
-            each = -(-n // len(chains))
+            run.report("simulating")
+            each = math.ceil(n / len(chains))
             if output == "data":
                 return self._decode(chains.draw_states(eta, each, thin, burnin)[:n])
             summaries = np.concatenate(chains.draw(eta, each, thin, burnin))[:n]
         return pd.DataFrame(family.rows(summaries).dense(), columns=self._statistic_names)
 
     def _conditioning(self, given: Any) -> tuple[States, list[Array]]:
-        states, hidden = self._encode(given)
-        if len(states) != 1 or not hidden:
+        states, unobserved = self._encode(given)
+        if len(states) != 1 or not unobserved:
             raise DataError("given must be one observation, with NaN where values are to be drawn.")
-        return [states[0]] * N_CHAINS, [hidden[0]] * N_CHAINS
+        return [states[0]] * N_CHAINS, [unobserved[0]] * N_CHAINS
 
     def log_partition(self, params: Any, *, tol: float = 0.1, seed: Seed = None) -> LogPartition:
         """log Z for one observation: its ``value``, and an ``mcse`` of at most ``tol``."""
         check_positive("tol", tol)
         eta = self._natural(params)
-        with closing(Runner(progress=None)) as runner:
-            problem = Problem(self._family, self._parameters, Streams(seed), runner)
+        with Run(seed, progress=None) as run:
+            problem = Problem(self._family, self._parameters, run)
             return log_partition(problem, eta, tol)
 
     def _log_likelihood(self, params: Any, seed: Seed) -> LogPartition:
-        with closing(Runner(progress=None)) as runner:
-            problem = Problem(self._family, self._parameters, Streams(seed), runner)
+        with Run(seed, progress=None) as run:
+            problem = Problem(self._family, self._parameters, run)
             return log_likelihood(problem, self._natural(params))
 
     def fit(
@@ -282,16 +287,25 @@ class Model(ABC):
         check_positive("mc_tol", mc_tol)
         check_positive("ridge", ridge, or_zero=True)
         check_cov_type(self._family, cov_type)
-        streams, runner = Streams(seed), Runner(n_jobs, max_time, progress)
+        run = Run(seed, n_jobs, max_time, progress)
         start = (
             None if start_params is None else self._parameters.aligned(start_params, "start_params")
         )
         parameters = fix_extremes(self._family, self._parameters, ridge)
         if start is not None:
             start = np.where(np.isfinite(start), start, parameters.values)[parameters.free]
-        problem = Problem(self._family, parameters, streams, runner, start, mc_tol, cov_type, ridge)
+        problem = Problem(
+            self._family,
+            parameters,
+            run,
+            start=start,
+            mc_tol=mc_tol,
+            cov_type=cov_type,
+            ridge=ridge,
+        )
         try:
-            estimate = with_decays_in_range(problem, partial(METHODS[chosen].fit, **options))
+            with run:
+                estimate = within_bounds(problem, partial(METHODS[chosen].fit, **options))
         except OutOfTime:
             estimate = last_iterate(problem, f"The fit ran out of time ({max_time=:g} s).")
         except KeyboardInterrupt as interrupt:
@@ -306,8 +320,6 @@ class Model(ABC):
             raise refusal(method, reason, self._family) from None
         except EstimationError as error:
             raise public_error(error, problem) from None
-        finally:
-            runner.close()
         for caution in estimate.cautions:
             warn(caution, UserWarning if estimate.converged else ConvergenceWarning)
         return self._results_type(self, record_fit(problem, estimate, chosen, options))
@@ -325,7 +337,7 @@ class Model(ABC):
         as ``{"CD-1": {"method": "cd", "sweeps": 1}}``. A method that finds no estimate is
         reported as such, and the others still run.
         """
-        return run_comparison(self, self._plans(methods), Streams(seed).seed)
+        return run_comparison(self, self._plans(methods), Run(seed).seed)
 
     def study(
         self,
@@ -346,7 +358,7 @@ class Model(ABC):
         truth, parameters = self._parameters.aligned(params, "params"), self._parameters
         if (truth != parameters.values)[~parameters.free].any():
             raise ValueError("params must give each offset the value that the model fixes it at.")
-        return run_study(self, truth, self._plans(methods), replicates, Streams(seed), n_jobs)
+        return run_study(self, truth, self._plans(methods), replicates, Run(seed), n_jobs)
 
     def posterior(
         self, *, prior: Any = None, draws: int | None = None, seed: Seed = None

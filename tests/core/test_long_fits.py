@@ -17,7 +17,8 @@ import pytest
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import unnormstat as us
-from unnormstat.core import cache, runner
+from unnormstat.core import cache
+from unnormstat.core import run as running
 from unnormstat.core.jit import kernel
 from unnormstat.core.problem import Problem
 from unnormstat.core.random import Streams, uniform
@@ -34,14 +35,14 @@ def estimates(method="mcmcmle", n_jobs=2):
 
 @pytest.fixture
 def always_threaded(monkeypatch):
-    monkeypatch.setattr(runner, "_WORTH_THREADS", 0)
+    monkeypatch.setattr(running, "_WORTH_THREADS", 0)
 
 
 @pytest.fixture
 def fast_clock(monkeypatch):
     """Each look at the clock finds it a tenth of a second later."""
     ticks = itertools.count()
-    monkeypatch.setattr(runner.Runner, "seconds", property(lambda _: next(ticks) / 10))
+    monkeypatch.setattr(running.Run, "seconds", property(lambda _: next(ticks) / 10))
 
 
 @pytest.mark.usefixtures("always_threaded")
@@ -109,7 +110,11 @@ def test_an_interrupted_fit_can_go_on(monkeypatch):
 
 @pytest.mark.usefixtures("always_threaded")
 def test_ctrl_c_stops_the_workers():
-    job, both_running, threads = runner.Runner(2), threading.Barrier(2), threading.active_count()
+    job, both_running, threads = (
+        running.Run(n_jobs=2),
+        threading.Barrier(2),
+        threading.active_count(),
+    )
 
     def endless(k):
         both_running.wait()
@@ -141,13 +146,12 @@ def test_when_the_bar_shows(monkeypatch, place, progress, seconds, is_shown):
             return place == "terminal"
 
     monkeypatch.setattr(sys, "stderr", screen := Screen())
-    monkeypatch.setattr(runner.Runner, "seconds", seconds)
+    monkeypatch.setattr(running.Run, "seconds", seconds)
     monkeypatch.setitem(sys.modules, "ipykernel", None)
     if place != "notebook":
         del sys.modules["ipykernel"]
-    job = runner.Runner(progress=progress)
-    job.report("sampling", 0.5)
-    job.close()
+    with running.Run(progress=progress) as job:
+        job.report("sampling", 0.5)
     assert ("sampling" in screen.getvalue()) == is_shown
 
 

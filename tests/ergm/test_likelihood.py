@@ -37,8 +37,8 @@ def agrees(found, *apart_from):
     return ((np.array(found.outcomes) == found.observed) | is_open).all(axis=(1, 2))
 
 
-def conditional(found, params, dyad, hidden=()):
-    weights = found.probabilities(params) * agrees(found, dyad, *hidden)
+def conditional(found, params, dyad, unobserved=()):
+    weights = found.probabilities(params) * agrees(found, dyad, *unobserved)
     return weights @ np.array(found.outcomes)[:, *dyad] / weights.sum()
 
 

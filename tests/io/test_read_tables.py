@@ -53,12 +53,14 @@ def test_windows_encoding_is_read_and_announced(tmp_path):
 
 def test_workbook(tmp_path):
     path = tmp_path / "book.xlsx"
-    with pd.ExcelWriter(path) as book:
-        pd.DataFrame(["Notes"]).to_excel(book, sheet_name="About", index=False, header=False)
-        ITEMS.to_excel(book, sheet_name="One", index=False, startrow=2, startcol=1)
+    with pd.ExcelWriter(path) as add_to_summary:
+        pd.DataFrame(["Notes"]).to_excel(
+            add_to_summary, sheet_name="About", index=False, header=False
+        )
+        ITEMS.to_excel(add_to_summary, sheet_name="One", index=False, startrow=2, startcol=1)
     pd.testing.assert_frame_equal(us.read_table(path), ITEMS)
-    with pd.ExcelWriter(path, mode="a") as book:
-        ITEMS.to_excel(book, sheet_name="Two", index=False)
+    with pd.ExcelWriter(path, mode="a") as add_to_summary:
+        ITEMS.to_excel(add_to_summary, sheet_name="Two", index=False)
     with pytest.raises(us.DataError, match="several sheets: 'One', 'Two'"):
         us.read_table(path)
 

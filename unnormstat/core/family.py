@@ -63,7 +63,7 @@ class Family(ABC):
     #: The observations. Unobserved sites hold some plausible value.
     data: States
     #: For each incomplete observation, by position, its unobserved sites.
-    hidden: dict[int, Array]
+    unobserved: dict[int, Array]
     #: Marks the statistics that make sites depend on each other.
     dependent: Array
     #: The number of elementary updates in a sweep.
@@ -89,15 +89,15 @@ class Family(ABC):
         *,
         sampler: str = "auto",
         sites: Array | None = None,
-        guarded: bool = False,
+        stop_on_runaway: bool = False,
     ) -> Chain:
         """A chain started at ``state`` that moves ``sites``, or all of them.
 
-        A ``guarded`` chain may raise ``RunawayError`` once it is nothing like the data.
+        With ``stop_on_runaway`` it may raise ``RunawayError`` once it is nothing like the data.
         """
 
     @abstractmethod
-    def with_data(self, data: States, hidden: dict[int, Array]) -> "Family":
+    def with_data(self, data: States, unobserved: dict[int, Array]) -> "Family":
         """The same family with other observations."""
 
     def sample_space(self) -> Hashable:
@@ -123,14 +123,14 @@ class Family(ABC):
         return np.ascontiguousarray(vectors, float)
 
     def pseudo_likelihood(
-        self, states: States, hidden: dict[int, Array] | None = None
+        self, states: States, unobserved: dict[int, Array] | None = None
     ) -> SumOverObservations:
         """The product of each observed site's probability given the rest."""
         raise Unsupported("this model has no pseudo-likelihood")
 
     def pilot_objective(self) -> Objective:
         """An objective, free of Z, whose maximum is a fair first guess."""
-        return self.pseudo_likelihood(self.data, self.hidden)
+        return self.pseudo_likelihood(self.data, self.unobserved)
 
     def restarted_chains(
         self, eta: Array, states: States, sweeps: float, count: int, stream: Array
@@ -171,13 +171,13 @@ class Family(ABC):
     def complete_total(self) -> Array:
         """T summed over the fully observed observations."""
         is_complete = np.ones(len(self.data))
-        is_complete[list(self.hidden)] = 0.0
+        is_complete[list(self.unobserved)] = 0.0
         return self.rows(self.observed).total(is_complete)
 
     def exact_likelihood(self) -> Likelihood:
         exact = self.exact()
         parts = [(float(len(self.data)), exact.log_partition)]
-        if self.hidden:
+        if self.unobserved:
             assert exact.completions is not None
             parts.append((-1.0, exact.completions))
         return Likelihood(self.complete_total, parts)

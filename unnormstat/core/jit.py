@@ -9,7 +9,7 @@ from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import cgutils
+from numba.core import cgutils, serialize
 from numba.extending import intrinsic, overload, register_jitable
 
 from unnormstat.core.cache import attach_cache
@@ -18,6 +18,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 _BARE = {"_nrt": False, "error_model": "numpy"}
 _INLINED = {**_BARE, "forceinline": True}
+
+#: numba's copy of cloudpickle, which can store closures.
+dumps: Callable[[Any], bytes] = serialize.dumps
 
 
 def _compiled(function: Callable[..., Any], **options: Any) -> Any:

@@ -1,14 +1,16 @@
 """The map from the free parameters θ to the natural parameters η."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.blocks import Fixed, Identity, ParameterBlock
 from unnormstat.core.errors import quoted
 
 # Log-odds that stand in for infinity: exp(-1000) is exactly zero, and 0 × 1000 is not NaN.
@@ -16,56 +18,81 @@ _CERTAIN = 1000.0
 
 
 @dataclass(frozen=True)
-class Curve:
-    """A coefficient and the decay that follows it, which together weight several statistics."""
-
-    coefficient: int
-    statistics: slice
-    #: From the decay to each statistic's weight, and that weight's derivative.
-    weights: Callable[[float], tuple[Array, Array]]
-
-
-@dataclass(frozen=True)
 class Parameters:
-    """All of a model's parameters, of which the free ones make up θ.
+    """All of a model's parameters, block after block. The free ones make up θ."""
 
-    Parameters outside any curve pair off, in order, with the statistics outside any curve.
-    """
-
-    names: list[str]
+    blocks: tuple[ParameterBlock, ...]
     #: A fixed parameter's value, or a free one's starting value.
     values: Array
     free: Array
     penalized: Array
     #: The smallest step that each statistic can take.
     units: Array
-    curves: tuple[Curve, ...] = ()
 
     @classmethod
     def plain(cls, names: list[str], penalized: Array) -> "Parameters":
+        """A free coefficient for each statistic."""
         p = len(names)
-        return cls(names, np.zeros(p), np.ones(p, bool), np.asarray(penalized, bool), np.ones(p))
+        return cls(
+            blocks=(Identity(names, slice(0, p)),),
+            values=np.zeros(p),
+            free=np.ones(p, bool),
+            penalized=np.asarray(penalized, bool),
+            units=np.ones(p),
+        )
+
+    def with_fixed_statistic(self, eta: float, unit: float = 1.0) -> "Parameters":
+        """The map for a T with one more statistic at its end, whose η is known."""
+        width = len(self.units)
+        block = Fixed([], slice(width, width + 1), np.array([eta]))
+        return replace(self, blocks=(*self.blocks, block), units=np.r_[self.units, unit])
+
+    @cached_property
+    def _spans(self) -> list[tuple[ParameterBlock, slice]]:
+        """Each block, and where its parameters stand."""
+        ends = accumulate(len(block.names) for block in self.blocks)
+        return [
+            (block, slice(end - len(block.names), end))
+            for block, end in zip(self.blocks, ends, strict=True)
+        ]
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [name for block in self.blocks for name in block.names]
+
+    @cached_property
+    def lower(self) -> Array:
+        return np.concatenate([block.lower for block in self.blocks])
+
+    @cached_property
+    def is_shape(self) -> Array:
+        """Marks the parameters, such as decays, that mean nothing while the others are zero."""
+        return np.concatenate([block.is_shape for block in self.blocks])
+
+    @property
+    def is_curved(self) -> bool:
+        return bool(self.is_shape.any())
+
+    @cached_property
+    def is_identity(self) -> bool:
+        """Whether parameters and statistics pair off."""
+        return all(isinstance(block, Identity) for block in self.blocks)
 
     @cached_property
     def statistic(self) -> Array:
-        """The statistic that each parameter multiplies; -1 for those of a curve."""
-        in_curve, curved = np.zeros(len(self.names), bool), np.zeros(len(self.units), bool)
-        for curve in self.curves:
-            in_curve[curve.coefficient : curve.coefficient + 2] = True
-            curved[curve.statistics] = True
+        """The statistic whose coefficient each parameter is, or -1 if it weights several."""
         statistic = np.full(len(self.names), -1)
-        statistic[~in_curve] = np.flatnonzero(~curved)
+        for block, span in self._spans:
+            if isinstance(block, Identity):
+                statistic[span] = np.arange(block.statistics.start, block.statistics.stop)
         return statistic
 
-    @cached_property
-    def is_decay(self) -> Array:
-        return np.isin(np.arange(len(self.names)), [c.coefficient + 1 for c in self.curves])
-
     def touching(self, statistics: Array) -> Array:
-        """Marks the parameters that weight a marked statistic."""
+        """Marks the parameters that weight a marked statistic, or share a block with one."""
         marked = statistics[self.statistic]
-        for curve in self.curves:
-            marked[curve.coefficient : curve.coefficient + 2] = statistics[curve.statistics].any()
+        for block, span in self._spans:
+            if not isinstance(block, Identity):
+                marked[span] = statistics[block.statistics].any()
         return marked
 
     @property
@@ -89,17 +116,18 @@ class Parameters:
         """A value for each parameter, matched by name where there are names."""
         names = self.names
         if isinstance(params, pd.Series | Mapping):
-            given = dict(params.items())
-            absent, unknown = [n for n in names if n not in given], given.keys() - set(names)
-            if absent or unknown:
-                faults = [f"lacks {quoted(absent)}"] * bool(absent)
-                faults += [f"has the unknown {quoted(sorted(unknown, key=str))}"] * bool(unknown)
+            given, faults = dict(params.items()), []
+            if absent := [name for name in names if name not in given]:
+                faults.append(f"lacks {quoted(absent)}")
+            if unknown := sorted(given.keys() - set(names), key=str):
+                faults.append(f"has the unknown {quoted(unknown)}")
+            if faults:
                 raise ValueError(f"{option} {' and '.join(faults)}. See the model's param_names.")
             params = [given[name] for name in names]
         values = np.array(params, dtype=float, ndmin=1)
         if values.shape != (len(names),) or np.isnan(values).any():
             raise ValueError(f"{option} needs a number for each of {quoted(names)}.")
-        if (is_bad := self.is_decay & ~((values >= 0) & np.isfinite(values))).any():
+        if (is_bad := self.is_shape & ~((values >= self.lower) & np.isfinite(values))).any():
             raise ValueError(f"{quoted(np.array(names)[is_bad])} must be finite and at least 0.")
         return values
 
@@ -113,28 +141,20 @@ class Parameters:
         return self.natural_from_full(self.full(theta))
 
     def natural_from_full(self, values: Array) -> Array:
-        eta, plain = np.zeros(len(self.units)), self.statistic >= 0
-        eta[self.statistic[plain]] = values[plain]
-        for curve in self.curves:
-            coefficient, decay = values[curve.coefficient : curve.coefficient + 2]
-            eta[curve.statistics] = coefficient * curve.weights(decay)[0]
+        eta = np.zeros(len(self.units))
+        for block, span in self._spans:
+            eta[block.statistics] = block.natural(values[span])
         return np.where(np.isinf(eta), np.sign(eta) * _CERTAIN / self.units, eta)
-
-    def jacobian(self, theta: Array) -> Array:
-        """dη/dθ, with a row for each statistic."""
-        values, plain = self.full(theta), self.statistic >= 0
-        jacobian = np.zeros((len(self.units), len(self.names)))
-        jacobian[self.statistic[plain], np.flatnonzero(plain)] = 1.0
-        for curve in self.curves:
-            weights, slopes = curve.weights(values[curve.coefficient + 1])
-            jacobian[curve.statistics, curve.coefficient] = weights
-            jacobian[curve.statistics, curve.coefficient + 1] = values[curve.coefficient] * slopes
-        return jacobian[:, self.free]
 
     def pull(self, theta: Array, gradients: Array) -> Array:
         """Turn gradients in η, along the last axis, into gradients in θ."""
-        if self.curves:
-            return gradients @ self.jacobian(theta)
+        if not self.is_identity:
+            values = self.full(theta)
+            parts = [
+                block.pull(values[span], gradients[..., block.statistics])
+                for block, span in self._spans
+            ]
+            gradients = np.concatenate(parts, axis=-1)
         return gradients if self.free.all() else gradients[..., self.free]
 
     def pull_matrix(self, theta: Array, matrix: Array) -> Array:

@@ -1,6 +1,6 @@
 """What goes into an estimator, and what comes out."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,19 +9,17 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.family import Family
 from unnormstat.core.objectives import Objective
 from unnormstat.core.parameters import Parameters
-from unnormstat.core.random import Streams
-from unnormstat.core.runner import Runner
+from unnormstat.core.run import Run
 from unnormstat.core.solver import Target, maximize
 
 
-@dataclass
+@dataclass(frozen=True)
 class Problem:
     """A family and its data, with the settings of one fit."""
 
     family: Family
     parameters: Parameters
-    streams: Streams
-    runner: Runner
+    run: Run
     #: The user's starting value of θ, if any.
     start: Array | None = None
     mc_tol: float = 0.03
@@ -33,6 +31,16 @@ class Problem:
     @property
     def n_obs(self) -> int:
         return len(self.family.data)
+
+    @property
+    def total(self) -> Array:
+        """The T that a likelihood fit must match, less the part of incomplete observations."""
+        return self.family.complete_total
+
+    def holding(self, which: Array, values: Array) -> "Problem":
+        """The problem with the parameters marked in ``which`` held at these values."""
+        start = None if self.start is None else self.start[~which[self.parameters.free]]
+        return replace(self, parameters=self.parameters.fixing(which, values), start=start)
 
     @property
     def penalty(self) -> Array:
@@ -49,13 +57,13 @@ class Problem:
         def on_step(current: Array) -> None:
             if stage:
                 self.record(stage, current)
-            self.runner.check()
+            self.run.check()
 
         return maximize(self.target(objective), theta, on_step, rough)
 
     def record(self, stage: str, theta: Array, done: float = 0.0, **details: Any) -> None:
         self.history.append((self.parameters.full(theta), {"stage": stage, **details}))
-        self.runner.report(stage, done)
+        self.run.report(stage, done)
 
 
 @dataclass
@@ -72,6 +80,8 @@ class Estimate:
     cautions: list[str] = field(default_factory=list)
     #: Settings and by-products worth showing in the summary.
     details: dict[str, Any] = field(default_factory=dict)
+    #: The map that ``theta`` belongs to, if the fit held more parameters than it was asked to.
+    parameters: Parameters | None = None
 
 
 def effort_needed(mcse: Array, se: Array, mc_tol: float) -> float:

@@ -93,16 +93,16 @@ class CustomBinaryFamily(BinaryFamily):
         change: UserFunction | None,
         off: float,
         data: States,
-        hidden: dict[int, Array],
+        unobserved: dict[int, Array],
     ) -> None:
         self.statistics, self.change, self.off = statistics, change, off
-        self.data, self.hidden = np.asarray(data, np.uint8), hidden
+        self.data, self.unobserved = np.asarray(data, np.uint8), unobserved
         self.n_sites = self.sweep_size = self.data.shape[1]
         # No finite check could show that a user's statistic is additive over the sites.
         self.dependent = np.ones(statistics.size, bool)
 
-    def with_data(self, data: States, hidden: dict[int, Array]) -> "CustomBinaryFamily":
-        return CustomBinaryFamily(self.statistics, self.change, self.off, data, hidden)
+    def with_data(self, data: States, unobserved: dict[int, Array]) -> "CustomBinaryFamily":
+        return CustomBinaryFamily(self.statistics, self.change, self.off, data, unobserved)
 
     def values(self, states: States) -> Array:
         """States in the user's coding."""
@@ -144,7 +144,7 @@ class CustomBinaryFamily(BinaryFamily):
 
     def exact(self) -> Exact:
         exact = super().exact()
-        rows = 2.0**self.n_sites + sum(2.0 ** len(sites) for sites in self.hidden.values())
+        rows = 2.0**self.n_sites + sum(2.0 ** len(sites) for sites in self.unobserved.values())
         if rows * len(self.dependent) > _MOST_ENUMERATED_CELLS:
             raise Unsupported(f"the statistics of all {rows:.3g} states would not fit in memory")
         return Exact(exact.log_partition, rows * 50 * len(self.dependent), exact.completions)

@@ -1,7 +1,6 @@
 """The ``ExponentialFamily`` model: any statistics that a user can write as a function."""
 
 from collections.abc import Callable, Sequence
-from contextlib import closing
 from dataclasses import replace
 from typing import Any
 
@@ -19,12 +18,10 @@ from unnormstat.core.errors import (
 )
 from unnormstat.core.family import States
 from unnormstat.core.parameters import Parameters
-from unnormstat.core.random import Streams
-from unnormstat.core.runner import Runner
+from unnormstat.core.run import Run
 from unnormstat.core.user_function import UserFunction
 from unnormstat.custom.binary import CustomBinaryFamily
 from unnormstat.custom.continuous import CustomContinuousFamily
-from unnormstat.custom.parameters import ParametersWithBase
 from unnormstat.custom.tables import BinaryTable, ContinuousTable
 from unnormstat.inference.importance import continuous_log_partition
 from unnormstat.inference.partition import LogPartition
@@ -110,8 +107,10 @@ class ExponentialFamily(Model):
         whole = Statistics(checked["statistics"], checked.get("log_base"))
         family, units = self._table.family(whole, checked)
         family.observed  # noqa: B018  (T must be finite at every row)
-        kind = Parameters if log_base is None else ParametersWithBase
-        super().__init__(family, replace(kind.plain(labels, np.ones(len(labels))), units=units))
+        parameters = Parameters.plain(labels, np.ones(len(labels)))
+        if log_base is not None:
+            parameters = parameters.with_fixed_statistic(1.0)
+        super().__init__(family, replace(parameters, units=units))
 
     @property
     def _nobs(self) -> int:
@@ -128,13 +127,13 @@ class ExponentialFamily(Model):
         return self._table.decode(np.asarray(states), {})
 
     def _arguments(self) -> dict[str, Any]:
-        data = self._table.decode(self._family.data, self._family.hidden)
+        data = self._table.decode(self._family.data, self._family.unobserved)
         functions = {name: given for name, given in self._functions.items() if given is not None}
         return {"data": data, "names": self.param_names, "support": self._support, **functions}
 
     def _describe(self) -> dict[str, Any]:
         facts = {"Columns": self._family.data.shape[1], "Rows": self._nobs}
-        missing = sum(map(len, self._family.hidden.values()))
+        missing = sum(map(len, self._family.unobserved.values()))
         return facts | self._table.describe() | ({"Missing values": missing} if missing else {})
 
     def _features(self, states: States) -> dict[str, pd.DataFrame]:
@@ -178,9 +177,9 @@ class ExponentialFamily(Model):
         if not isinstance(self._family, CustomContinuousFamily):
             return super().log_partition(params, tol=tol, seed=seed)
         check_positive("tol", tol)
-        with closing(Runner(progress=None)) as runner:
+        with Run(seed, progress=None) as run:
             eta = self._natural(params)
-            return continuous_log_partition(self._family, eta, tol, Streams(seed), runner)
+            return continuous_log_partition(self._family, eta, tol, run)
 
     def _log_likelihood(self, params: Any, seed: Seed) -> LogPartition:
         if not isinstance(self._family, CustomContinuousFamily):

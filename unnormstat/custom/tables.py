@@ -10,7 +10,7 @@ from unnormstat.core.errors import DataError, quoted
 from unnormstat.core.user_function import UserFunction
 from unnormstat.custom.binary import CustomBinaryFamily
 from unnormstat.custom.continuous import CustomContinuousFamily
-from unnormstat.io.binary_values import Levels, split_hidden
+from unnormstat.io.binary_values import Levels, split_unobserved
 from unnormstat.io.item_tables import TableCoding, as_table, read_items
 from unnormstat.sampling.statistics import Statistics
 
@@ -23,9 +23,9 @@ def _as_columns(data: Any) -> pd.DataFrame:
     return as_table(pd.DataFrame(data) if is_flat or getattr(data, "ndim", 2) == 1 else data)
 
 
-def _with_gaps(states: Array, hidden: dict[int, Array]) -> Array:
+def _with_gaps(states: Array, unobserved: dict[int, Array]) -> Array:
     numbers = states.astype(float)
-    for row, sites in hidden.items():
+    for row, sites in unobserved.items():
         numbers[row, sites] = np.nan
     return numbers
 
@@ -41,7 +41,7 @@ class BinaryTable:
         numbers = numbers[~np.isnan(numbers).all(axis=1)]
         if not len(numbers):
             raise DataError("Every value is missing, so there is nothing to fit.")
-        self._states, self._hidden = split_hidden(numbers)
+        self._states, self._unobserved = split_unobserved(numbers)
         self._off = -1.0 if self._coding.levels.off == -1 else 0.0
         #: The data as the user's functions see them.
         self.values = np.where(self._states == 1, 1.0, self._off)
@@ -51,15 +51,15 @@ class BinaryTable:
     ) -> tuple[CustomBinaryFamily, Array]:
         """The family, and a typical step of each statistic."""
         change = functions.get("change")
-        family = CustomBinaryFamily(statistics, change, self._off, self._states, self._hidden)
+        family = CustomBinaryFamily(statistics, change, self._off, self._states, self._unobserved)
         steps = np.abs(family.checked_changes())
         return family, np.array([np.median(s[s > 0]) if s.any() else 1.0 for s in steps.T])
 
     def encode(self, data: Any) -> tuple[Array, dict[int, Array]]:
-        return split_hidden(self._coding.encode(_rows(data, self._coding)))
+        return split_unobserved(self._coding.encode(_rows(data, self._coding)))
 
-    def decode(self, states: Array, hidden: dict[int, Array]) -> pd.DataFrame:
-        return self._coding.decode(_with_gaps(states, hidden))
+    def decode(self, states: Array, unobserved: dict[int, Array]) -> pd.DataFrame:
+        return self._coding.decode(_with_gaps(states, unobserved))
 
     def describe(self) -> dict[str, Any]:
         return {"Support": "x in {-1, +1}" if self._off else "x in {0, 1}"}
@@ -121,12 +121,14 @@ class ContinuousTable:
 
     def encode(self, data: Any) -> tuple[Array, dict[int, Array]]:
         numbers = self._numbers(self._coding.aligned(_rows(data, self._coding)))
-        is_hidden = np.isnan(numbers)
-        hidden = {int(k): np.flatnonzero(is_hidden[k]) for k in np.flatnonzero(is_hidden.any(1))}
-        return np.where(is_hidden, np.median(self.values, axis=0), numbers), hidden
+        is_unobserved = np.isnan(numbers)
+        unobserved = {
+            int(k): np.flatnonzero(is_unobserved[k]) for k in np.flatnonzero(is_unobserved.any(1))
+        }
+        return np.where(is_unobserved, np.median(self.values, axis=0), numbers), unobserved
 
-    def decode(self, states: Array, hidden: dict[int, Array]) -> pd.DataFrame:
-        return pd.DataFrame(_with_gaps(states, hidden), columns=self._coding.columns)
+    def decode(self, states: Array, unobserved: dict[int, Array]) -> pd.DataFrame:
+        return pd.DataFrame(_with_gaps(states, unobserved), columns=self._coding.columns)
 
     def describe(self) -> dict[str, Any]:
         return {"Support": self._support}

@@ -50,14 +50,14 @@ class GraphFamily(BinaryFamily):
         blocks: Sequence[Block],
         dyads: Dyads,
         data: States,
-        hidden: dict[int, Array],
+        unobserved: dict[int, Array],
     ) -> None:
-        self.space, self.dyads, self.hidden = space, dyads, hidden
+        self.space, self.dyads, self.unobserved = space, dyads, unobserved
         # The dyads hold all of a dyadic block's values, and its function would not pickle.
         self.blocks = [Dyadic(b.names, np.add) if isinstance(b, Dyadic) else b for b in blocks]
         #: Moves to mix in whatever the parameters, by their shares.
         self.extra_shares: Array | None = None
-        self.data = [np.setdiff1d(ties, hidden.get(k, NO_SITES)) for k, ties in enumerate(data)]
+        self.data = [np.setdiff1d(ties, unobserved.get(k, NO_SITES)) for k, ties in enumerate(data)]
         self.dependents = [block for block in blocks if isinstance(block, Dependent)]
         widths = [len(block.names) for block in blocks]
         self.dependent = np.repeat([isinstance(block, Dependent) for block in blocks], widths)
@@ -69,8 +69,8 @@ class GraphFamily(BinaryFamily):
         self.sweep_size = min(self.n_sites, 2 * len(self.data[0]) + dyads.n)
         self._odds: tuple[bytes, Odds] | None = None
 
-    def with_data(self, data: States, hidden: dict[int, Array]) -> "GraphFamily":
-        return type(self)(self.space, self.blocks, self.dyads, data, hidden)
+    def with_data(self, data: States, unobserved: dict[int, Array]) -> "GraphFamily":
+        return type(self)(self.space, self.blocks, self.dyads, data, unobserved)
 
     def __getstate__(self) -> dict[str, Any]:
         # The addresses of compiled terms mean nothing in another process.
@@ -118,17 +118,17 @@ class GraphFamily(BinaryFamily):
     def share_on(self) -> float:
         return float(self.dyads.are_free(self.data[0]).sum() / self.n_sites)
 
-    def room_for(self, ties: Array) -> tuple[int, int]:
-        """Ample room for graphs like this one: partners for a node, and ties in all."""
+    def capacity_for(self, ties: Array) -> tuple[int, int]:
+        """Ample capacity for graphs like this one: partners for a node, and ties in all."""
         busiest = np.bincount(np.concatenate(nodes_of(ties)), minlength=1).max()
         return 2 * int(busiest) + 32, 4 * len(ties) + 1000
 
     @cached_property
-    def _usual_room(self) -> tuple[int, int]:
-        return self.room_for(self.data[0])
+    def _usual_capacity(self) -> tuple[int, int]:
+        return self.capacity_for(self.data[0])
 
     def system(
-        self, eta: Array, free: Array = NO_SITES, room: tuple[int, int] | None = None
+        self, eta: Array, free: Array = NO_SITES, capacity: tuple[int, int] | None = None
     ) -> GraphSystem:
         dyads, odds = self.dyads, self._odds
         if odds is None or odds[0] != eta.tobytes():
@@ -136,7 +136,7 @@ class GraphFamily(BinaryFamily):
             shares = local_shares(self.dependents, dyads.is_directed, self.space.is_two_mode)
             found = odds_at(dyads, by_kind, eta[self.dependent], self._shift(by_kind), shares)
             odds = self._odds = eta.tobytes(), found
-        most_partners, most_ties = room or self._usual_room
+        most_partners, most_ties = capacity or self._usual_capacity
         ties = no_ties(
             dyads.n, dyads.is_directed, min(most_partners, dyads.n), min(most_ties, dyads.n**2)
         )
@@ -163,19 +163,19 @@ class GraphFamily(BinaryFamily):
         return _ACROSS_GAPS if self.extra_shares is None else _ACROSS_GAPS + self.extra_shares
 
     def loaded_system(
-        self, eta: Array, state: Array, free: Array, room: tuple[int, int] | None = None
+        self, eta: Array, state: Array, free: Array, capacity: tuple[int, int] | None = None
     ) -> GraphSystem:
-        system = self.system(eta, free, room or self.room_for(state))
+        system = self.system(eta, free, capacity or self.capacity_for(state))
         kernels.summarize(system, *self.on_sites([state]), self._empty, self.new_summaries(1))
         return system
 
     def run(self, eta: Array, task: Callable[[GraphSystem], None]) -> None:
-        room = self._usual_room
+        capacity = self._usual_capacity
         while True:
-            task(system := self.system(eta, room=room))
+            task(system := self.system(eta, capacity=capacity))
             if not system.ties.status[OVERFLOWED]:
                 return
-            room = _more_room(system)
+            capacity = _more_capacity(system)
 
     def chain(
         self,
@@ -185,7 +185,7 @@ class GraphFamily(BinaryFamily):
         *,
         sampler: str = "auto",
         sites: Array | None = None,
-        guarded: bool = False,
+        stop_on_runaway: bool = False,
     ) -> Chain:
         shares, sweeps = self.move_shares(eta), SWEEPS["gibbs" if sampler == "auto" else sampler]
         if sampler == "gibbs":
@@ -205,29 +205,29 @@ class GraphFamily(BinaryFamily):
         elif sites is None:
             sweeps = self._sparse_sweeps
         free = NO_SITES if sites is None else sites
-        return GraphChain(self, eta, state, stream, sweeps, free, guarded)
+        return GraphChain(self, eta, state, stream, sweeps, free, stop_on_runaway)
 
     def _sparse_sweeps(self, system: GraphSystem, stream: Array, out: Array, thin: int) -> None:
         metropolis_hastings(system, stream, out, thin, self.sweep_size)
 
-    def strata(self, state: Array, hidden: Array) -> tuple[Array, Array]:
+    def strata(self, state: Array, unobserved: Array) -> tuple[Array, Array]:
         reaches = [block.reach for block in self.dependents]
         if None in reaches or self.n_sites < _FEW_DYADS:
-            return super().strata(state, hidden)
+            return super().strata(state, unobserved)
         labels = [block.labels for block in self.dependents if block.labels is not None]
         uses_degrees = any(block.uses_degrees for block in self.dependents)
         reach = max([0, *(reach or 0 for reach in reaches)])
-        return stratify(self.dyads, state, hidden, reach, labels, uses_degrees)
+        return stratify(self.dyads, state, unobserved, reach, labels, uses_degrees)
 
     def extremes(self) -> Array:
         dyads, signs = self.dyads, np.zeros(len(self.dependent))
         ties = dyads.tally(self.data[0])
-        non_ties = dyads.counts - ties - dyads.tally(self.hidden.get(0, NO_SITES))
+        non_ties = dyads.counts - ties - dyads.tally(self.unobserved.get(0, NO_SITES))
         is_positive, is_negative = dyads.kinds.values > 0, dyads.kinds.values < 0
         can_fall = is_positive[ties > 0].any(axis=0) | is_negative[non_ties > 0].any(axis=0)
         can_rise = is_negative[ties > 0].any(axis=0) | is_positive[non_ties > 0].any(axis=0)
         signs[~self.dependent] = 1.0 * can_fall - can_rise
-        if not self.hidden:
+        if not self.unobserved:
             is_count = [block.is_count for block in self.dependents for _ in block.names]
             is_zero = np.abs(self.observed[0, self.dependent]) < 1e-9
             signs[self.dependent] = np.where(is_zero & np.array(is_count, bool), -1.0, 0.0)
@@ -240,12 +240,12 @@ class GraphFamily(BinaryFamily):
         return signs
 
 
-def _more_room(system: GraphSystem) -> tuple[int, int]:
+def _more_capacity(system: GraphSystem) -> tuple[int, int]:
     return 2 * system.ties.net.lists.shape[1], 2 * len(system.ties.sites)
 
 
 class GraphChain(Chain):
-    """Runs ``sweeps``, and makes more room when it runs out."""
+    """Runs ``sweeps``, and makes more capacity when that runs out."""
 
     def __init__(
         self,
@@ -255,13 +255,15 @@ class GraphChain(Chain):
         stream: Array,
         sweeps: Callable[..., None],
         free: Array,
-        guarded: bool,
+        stop_on_runaway: bool,
     ) -> None:
         self.family, self.eta, self.stream, self.sweeps = family, eta, stream, sweeps
         self.system = family.loaded_system(eta, state, free)
-        hidden = len(family.hidden.get(0, NO_SITES)) / family.n_sites
+        unobserved = len(family.unobserved.get(0, NO_SITES)) / family.n_sites
         self._observed = len(family.data[0])
-        self._most_ties = (4 * self._observed + 1000) / max(1 - hidden, 1e-9) if guarded else np.inf
+        self._most_ties = (
+            (4 * self._observed + 1000) / max(1 - unobserved, 1e-9) if stop_on_runaway else np.inf
+        )
 
     def run(self, out: Array, thin: int) -> None:
         while True:
@@ -276,8 +278,8 @@ class GraphChain(Chain):
             if not ties.status[OVERFLOWED]:
                 self.stream[:] = stream
                 return
-            room = _more_room(self.system)
-            self.system = self.family.loaded_system(self.eta, before, self.system.free, room)
+            capacity = _more_capacity(self.system)
+            self.system = self.family.loaded_system(self.eta, before, self.system.free, capacity)
 
     def state(self) -> Array:
         ties = self.system.ties

@@ -34,7 +34,7 @@ def features(network: Network, ties: Array) -> dict[str, pd.DataFrame]:
     if network.n_first:
         # The ends of a tie are of different modes, so they never share a partner.
         counts = np.bincount(sparse.triu(two_paths, 1).data, minlength=1)
-        sizes = np.bincount(2 * network.block + network.is_second)
+        sizes = np.bincount(2 * network.network_of + network.is_second)
         counts[0] = (sizes * (sizes - 1) // 2).sum() - counts[1:].sum()
         tables["Shared partners within a mode"] = _table(counts, "shared partners")
     else:
@@ -59,7 +59,7 @@ def _distances(network: Network, matrix: sparse.csr_matrix) -> dict[str, pd.Data
     for some in np.array_split(sources, min(len(sources), 1 + len(sources) * n // _CELLS_AT_ONCE)):
         distances = dijkstra(matrix, indices=some, unweighted=True)
         counts += np.bincount(distances[np.isfinite(distances)].astype(int), minlength=n)
-    pairs = np.bincount(network.block)[network.block[sources]].sum()
+    pairs = np.bincount(network.network_of)[network.network_of[sources]].sum()
     found = np.r_[np.trim_zeros(counts, "b")[1:], pairs - counts.sum()]
     found //= 1 if network.is_directed or is_sampled else 2
     columns = pd.Index([*range(1, len(found)), np.inf], dtype=float, name="distance")

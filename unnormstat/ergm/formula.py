@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.blocks import Curved, Identity, ParameterBlock
 from unnormstat.core.errors import DataError, FormulaError, quoted, suggestion
-from unnormstat.core.parameters import Curve, Parameters
+from unnormstat.core.parameters import Parameters
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.language.arguments import as_list, check_width, value_of
 from unnormstat.ergm.language.syntax import Node, parse
@@ -23,7 +24,7 @@ _LARGEST_VALUE = 1e140
 
 
 @dataclass(frozen=True)
-class Piece:
+class BoundTerm:
     """One term of a formula, bound to a network."""
 
     block: Block
@@ -33,7 +34,7 @@ class Piece:
         return [f"offset({name})" if self.is_offset else name for name in names]
 
 
-def bind_formula(formula: Any, network: Network) -> list[Piece]:
+def bind_formula(formula: Any, network: Network) -> list[BoundTerm]:
     formula = as_formula(formula)
     pieces = _pieces(right_side(parse(str(formula))), network, formula._own)
     names = Counter(name for piece in pieces for name in piece.labelled(piece.block.names))
@@ -57,12 +58,12 @@ def right_side(tree: Node) -> Node:
     return tree.parts[-1] if is_tilde else tree
 
 
-def _pieces(node: Node, network: Network, own: Mapping[str, Any]) -> list[Piece]:
+def _pieces(node: Node, network: Network, own: Mapping[str, Any]) -> list[BoundTerm]:
     if node.is_a("binary", "+"):
         return _joined(node, (_pieces(part, network, own) for part in node.parts))
     if node.is_a("binary", ":", "*"):
         left, right = (_pieces(part, network, own) for part in node.parts)
-        product = [Piece(_finite(_interaction(node, left, right), node))]
+        product = [BoundTerm(_finite(_interaction(node, left, right), node))]
         return product if node.value == ":" else _joined(node, [left, right, product])
     if node.is_a("call", "offset"):
         if len(node.parts) != 1:
@@ -80,7 +81,7 @@ def _pieces(node: Node, network: Network, own: Mapping[str, Any]) -> list[Piece]
         raise node.error(f"Unknown term {node.value!r}. {suggestion(node.value, TERMS)}")
     with np.errstate(all="ignore"):
         block = call(known[node.value], node, network)
-    return _joined(node, [[Piece(_finite(block, node))]])
+    return _joined(node, [[BoundTerm(_finite(block, node))]])
 
 
 def _check_width(node: Node, width: int) -> None:
@@ -90,7 +91,7 @@ def _check_width(node: Node, width: int) -> None:
         raise node.error(str(error)) from None
 
 
-def _joined(node: Node, parts: Iterable[list[Piece]]) -> list[Piece]:
+def _joined(node: Node, parts: Iterable[list[BoundTerm]]) -> list[BoundTerm]:
     pieces, width = [], 0
     for part in parts:
         pieces += part
@@ -118,7 +119,7 @@ def _finite(block: Block, node: Node) -> Block:
     return replace(block, values=values)
 
 
-def _side_by_side(node: Node, pieces: list[Piece]) -> Dyadic:
+def _side_by_side(node: Node, pieces: list[BoundTerm]) -> Dyadic:
     blocks = [p.block for p in pieces if isinstance(p.block, Dyadic) and not p.is_offset]
     if len(blocks) < len(pieces):
         raise node.error(
@@ -131,7 +132,7 @@ def _side_by_side(node: Node, pieces: list[Piece]) -> Dyadic:
     )
 
 
-def _interaction(node: Node, left: list[Piece], right: list[Piece]) -> Dyadic:
+def _interaction(node: Node, left: list[BoundTerm], right: list[BoundTerm]) -> Dyadic:
     """The product of each statistic on the left with each on the right; the left varies faster."""
     a, b = _side_by_side(node, left), _side_by_side(node, right)
     _check_width(node, width := len(a.names) * len(b.names))
@@ -172,32 +173,34 @@ def call(builder: Callable[..., Any], node: Node, network: Network) -> Any:
         raise type(error)(node.pointing(f"In {node.value}: {error}")) from None
 
 
-def parameters_of(pieces: list[Piece], offset_coef: Any, units: Array) -> Parameters:
-    names: list[str] = []
+def parameters_of(pieces: list[BoundTerm], offset_coef: Any, units: Array) -> Parameters:
+    blocks: list[ParameterBlock] = []
     values: list[float] = []
     is_offset: list[bool] = []
-    curves, column = [], 0
+    column = 0
     for piece in pieces:
         block, width = piece.block, len(piece.block.names)
-        own_names, own_values = block.names, [0.0] * width
-        if isinstance(block, Dependent) and block.decay is not None:
-            curves.append(Curve(len(names), slice(column, column + width), block.decay.weights))
-            own_names, own_values = block.decay.names, [0.0, block.decay.start]
-        names += piece.labelled(own_names)
-        values += own_values
-        is_offset += [piece.is_offset] * len(own_names)
+        statistics = slice(column, column + width)
+        if isinstance(block, Dependent) and (decay := block.decay) is not None:
+            blocks.append(Curved(piece.labelled(decay.names), statistics, decay.weights))
+            values += [0.0, decay.start]
+        else:
+            blocks.append(Identity(piece.labelled(block.names), statistics))
+            values += [0.0] * width
+        is_offset += [piece.is_offset] * len(blocks[-1].names)
         column += width
 
+    names = np.array([name for own in blocks for name in own.names])
     fixed, start = np.array(is_offset), np.array(values)
-    start[fixed] = _offset_values(offset_coef, list(np.array(names)[fixed]))
-    for curve in curves:
-        coefficient, decay = start[curve.coefficient : curve.coefficient + 2]
-        if not (np.isfinite(coefficient) and 0 <= decay < np.inf):
-            raise FormulaError(
-                f"{names[curve.coefficient]} is curved, so offset_coef needs a finite coefficient "
-                "and a finite decay of at least 0 for it. For -inf, use fixed=TRUE."
-            )
-    return Parameters(names, start, ~fixed, np.array(names) != "edges", units, tuple(curves))
+    start[fixed] = _offset_values(offset_coef, list(names[fixed]))
+    parameters = Parameters(tuple(blocks), start, ~fixed, names != "edges", units)
+    is_bad = (parameters.statistic < 0) & ~(np.isfinite(start) & (start >= parameters.lower))
+    if is_bad.any():
+        raise FormulaError(
+            f"{names[is_bad][0]} is curved, so offset_coef needs a finite coefficient "
+            "and a finite decay of at least 0 for it. For -inf, use fixed=TRUE."
+        )
+    return parameters
 
 
 def _offset_values(offset_coef: Any, names: list[str]) -> Array:

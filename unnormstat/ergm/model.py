@@ -2,7 +2,6 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 import networkx as nx
@@ -90,7 +89,7 @@ class ERGM(Model):
             nodes.notes.append("Unobserved dyads that a constraint fixes were taken as non-ties.")
         if len(unobserved) == dyads.counts.sum():
             raise DataError("Every dyad is fixed by the constraints or unobserved.")
-        family = family_on(space, blocks, dyads, [nodes.ties], _as_hidden(unobserved))
+        family = family_on(space, blocks, dyads, [nodes.ties], _as_unobserved(unobserved))
         super().__init__(family, parameters_of(pieces, offset_coef, family.units))
         self._check_infinite_offsets()
 
@@ -129,7 +128,7 @@ class ERGM(Model):
         if sign > 0:
             raise FormulaError(f"{name} depends on other ties, so its offset cannot be +inf.")
         if (value := family.observed[0, column]) > 1e-9:
-            unobserved = ", with its unobserved dyads as non-ties," if family.hidden else ""
+            unobserved = ", with its unobserved dyads as non-ties," if family.unobserved else ""
             raise DataError(
                 f"A coefficient of -inf forbids any {name}, but the network{unobserved} has "
                 f"{value:g}."
@@ -143,7 +142,7 @@ class ERGM(Model):
     def _observed_counts(self) -> Array:
         """The number of observed free dyads of each kind."""
         dyads = self._family.dyads
-        return dyads.counts - dyads.tally(self._family.hidden.get(0, NO_SITES))
+        return dyads.counts - dyads.tally(self._family.unobserved.get(0, NO_SITES))
 
     @property
     def _nobs(self) -> int:
@@ -166,7 +165,7 @@ class ERGM(Model):
 
     def _encode(self, data: Any) -> tuple[States, dict[int, Array]]:
         ties, unobserved = encode(self._network, data)
-        return [ties], _as_hidden(unobserved[self._family.dyads.are_free(unobserved)])
+        return [ties], _as_unobserved(unobserved[self._family.dyads.are_free(unobserved)])
 
     def _allowed(self, data: Any) -> tuple[States, dict[int, Array]]:
         """``_encode``, for data that have to meet the constraints."""
@@ -183,10 +182,10 @@ class ERGM(Model):
                 f"With the constraints {self._constraints!r}, no dyad can be left as NaN."
             )
         check_degrees(self._network, ties, space.lower, space.upper)
-        ours, theirs = (np.sort(space.block[nodes_of(x)[0]]) for x in (observed, ties))
+        ours, theirs = (np.sort(space.network_of[nodes_of(x)[0]]) for x in (observed, ties))
         if space.keeps_count and not np.array_equal(ours, theirs):
             raise DataError("The edges constraint needs as many ties as the model's network has.")
-        return [ties], _as_hidden(unobserved)
+        return [ties], _as_unobserved(unobserved)
 
     def _conditioning(self, given: Any) -> tuple[States, list[Array]]:
         starts, sites = super()._conditioning(given)
@@ -229,11 +228,7 @@ class ERGM(Model):
         """Call ``find`` with a form of this model that has a reference with a known log Z, the
         parameters of that form, and the share of ``tol`` that is left.
         """
-        family, old, values = (
-            self._family,
-            self._parameters,
-            self._parameters.aligned(params, "params"),
-        )
+        family, values = self._family, self._parameters.aligned(params, "params")
         if not isinstance(family, ConstrainedFamily) or family.is_countable:
             return find(self, values, 1.0)
         model = copy.copy(self)
@@ -243,15 +238,8 @@ class ERGM(Model):
             found = find(model, values, 0.96)
             return LogPartition(found.value, float(np.hypot(found.mcse, sampled.mcse)))
         model._family = family.relaxed()
-        model._parameters = replace(
-            old,
-            names=[*old.names, "excess"],
-            values=np.r_[old.values, -np.inf],
-            free=np.r_[old.free, False],
-            penalized=np.r_[old.penalized, False],
-            units=np.r_[old.units, 1.0],
-        )
-        return find(model, np.r_[values, -np.inf], 1.0)
+        model._parameters = self._parameters.with_fixed_statistic(-np.inf)
+        return find(model, values, 1.0)
 
     def _describe(self) -> dict[str, Any]:
         network, ties = self._network, self._family.data[0]
@@ -268,20 +256,20 @@ class ERGM(Model):
             "Isolates": network.n - len(np.unique(nodes_of(ties))),
             "Dyads": self._nobs,
         }
-        if self._family.hidden:
-            facts["Unobserved dyads"] = len(self._family.hidden[0])
+        if self._family.unobserved:
+            facts["Unobserved dyads"] = len(self._family.unobserved[0])
         return facts
 
     def _arguments(self) -> dict[str, Any]:
         network, family, parameters = self._network, self._family, self._parameters
-        unobserved = network.pairs_by_network(family.hidden.get(0, NO_SITES))
+        unobserved = network.pairs_by_network(family.unobserved.get(0, NO_SITES))
         return {
             "network": network.graph(family.data[0]),
             "formula": self._formula,
             "constraints": self._constraints,
             "offset_coef": parameters.values[~parameters.free].tolist(),
             "covariates": network.given_covariates,
-            "missing_dyads": network.as_given(unobserved) if family.hidden else None,
+            "missing_dyads": network.as_given(unobserved) if family.unobserved else None,
             "bipartite": network.bipartite,
         }
 
@@ -290,5 +278,5 @@ class ERGM(Model):
         return [*constraints, *dict.fromkeys(self._network.notes)]
 
 
-def _as_hidden(unobserved: Array) -> dict[int, Array]:
+def _as_unobserved(unobserved: Array) -> dict[int, Array]:
     return {0: unobserved} if len(unobserved) else {}

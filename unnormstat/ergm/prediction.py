@@ -1,7 +1,6 @@
 """The probability of each tie, given the other dyads that were observed."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -11,8 +10,7 @@ from scipy.special import expit
 from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import DataError, warn
 from unnormstat.core.jit import kernel
-from unnormstat.core.random import Streams
-from unnormstat.core.runner import Runner
+from unnormstat.core.run import Run
 from unnormstat.ergm.constraints.family import ConstrainedFamily
 from unnormstat.ergm.constraints.parse import row_degrees
 from unnormstat.ergm.family import GraphFamily
@@ -38,7 +36,7 @@ def tie_probabilities(network: Network, family: GraphFamily, eta: Array, seed: S
     sites, state = family.all_sites(), family.data[0]
     if isinstance(family, ConstrainedFamily) and family.has_fixed_count:
         chances = _frequencies(sites, _draws(family, eta, seed))
-    elif family.hidden and (eta[family.dependent].any() or _is_bounded(family)):
+    elif family.unobserved and (eta[family.dependent].any() or _is_bounded(family)):
         chances = _over_completions(family, eta, seed)
     else:
         chances = expit(_conditional_log_odds(family, eta, state))
@@ -75,9 +73,9 @@ def _conditional_log_odds(family: GraphFamily, eta: Array, state: Array) -> Arra
 def _draws(family: GraphFamily, eta: Array, seed: Seed) -> Iterator[Array]:
     """Networks from the model, with the observed dyads kept if any are unobserved."""
     total = int(np.clip(5e7 / family.n_sites, _LEAST_DRAWS, _MOST_DRAWS))
-    sites = [family.hidden[0]] * N_CHAINS if family.hidden else None
-    with closing(Runner(progress=None)) as runner:
-        chains = Chains(family, Streams(seed), runner, sites=sites)
+    sites = [family.unobserved[0]] * N_CHAINS if family.unobserved else None
+    with Run(seed, progress=None) as run:
+        chains = Chains(family, run, sites=sites)
         for states in chains.batches_of_states(eta, total, chains.settle(eta)):
             yield from states
 
@@ -97,12 +95,15 @@ def _over_completions(family: GraphFamily, eta: Array, seed: Seed) -> Array:
     its other value are the mean, over those completions, of its conditional odds.
     """
     sites = family.all_sites()
-    is_hidden, signs = np.isin(sites, family.hidden[0]), 1 - 2 * np.isin(sites, family.data[0])
-    other_odds, chances, total = np.zeros(len(sites)), np.zeros(is_hidden.sum()), 0
+    is_unobserved, signs = (
+        np.isin(sites, family.unobserved[0]),
+        1 - 2 * np.isin(sites, family.data[0]),
+    )
+    other_odds, chances, total = np.zeros(len(sites)), np.zeros(is_unobserved.sum()), 0
     for state in _draws(family, eta, seed):
         conditional = _conditional_log_odds(family, eta, state)
         other_odds += np.exp(np.minimum(signs * conditional, 300.0))
-        chances += expit(conditional[is_hidden])
+        chances += expit(conditional[is_unobserved])
         total += 1
     result = np.where(signs > 0, other_odds, total) / (other_odds + total)
     if not family.is_spanned_by_toggles(eta):
@@ -112,7 +113,7 @@ def _over_completions(family: GraphFamily, eta: Array, seed: Seed) -> Array:
             "unobserved dyads are predicted. The observed ones are NaN."
         )
         result[:] = np.nan
-    result[is_hidden] = chances / total
+    result[is_unobserved] = chances / total
     return result
 
 

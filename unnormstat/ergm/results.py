@@ -25,4 +25,4 @@ class ERGMResults(Results):
             {"odds ratio": self.params, "lower": intervals[0], "upper": intervals[1]}
         )
         with np.errstate(over="ignore"):
-            return table[~self.model._parameters.is_decay].apply(np.exp)
+            return table[~self.model._parameters.is_shape].apply(np.exp)

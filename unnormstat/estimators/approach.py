@@ -55,7 +55,7 @@ class Approach:
     @property
     def has_estimate(self) -> bool:
         """Whether the MLE is known to exist, as it does when the pilot's maximum does."""
-        return self._pilot.is_maximum and not self.problem.family.hidden
+        return self._pilot.is_maximum and not self.problem.family.unobserved
 
     def walk(self, within: float = 1.0) -> list[Batch]:
         """Return well-mixed batches, of which the last is ``within`` reach of the data."""
@@ -83,12 +83,13 @@ class Approach:
         problem, parameters = self.problem, self.problem.parameters
         dependent = parameters.touching(problem.family.dependent)[parameters.free]
         terms = listing(np.array(parameters.free_names)[dependent])
+        remedy = problem.family.remedy
+        if parameters.is_curved:
+            remedy += " An estimated decay can also drift off; try fixed=TRUE."
         return DegeneracyError(
             "The model is degenerate: no parameters were found whose simulations stay near the "
             f"data. {self._culprits}The dependence comes from {terms or 'the offsets'}. "
-            f"{problem.family.remedy}"
-            + " An estimated decay can also drift off; try fixed=TRUE."
-            * bool(parameters.curves)
+            f"{remedy}"
         )
 
     def _start(self) -> None:

@@ -97,21 +97,21 @@ class Sampler:
     """Draws batches, and keeps them a few draws per autocorrelation time."""
 
     def __init__(self, problem: Problem) -> None:
-        family, streams, runner = problem.family, problem.streams, problem.runner
+        family, run = problem.family, problem.run
         self.problem, self.thin, self.sweeps = problem, 1, 0.0
-        self.chains = Chains(family, streams, runner, guarded=True)
-        self.completing = Chains.completing(family, list(family.hidden), streams, runner)
+        self.chains = Chains(family, run, stop_on_runaway=True)
+        self.completing = Chains.completing(family, list(family.unobserved), run)
 
     def draw(self, theta: Array, size: float, burnin_draws: int = 16) -> Batch:
         problem, thin, burnin = self.problem, self.thin, burnin_draws * self.thin
         eta, self.sweeps = problem.parameters.natural(theta), self.sweeps + size * thin
         draws = self.chains.draw(eta, int(np.ceil(size / len(self.chains))), thin, burnin)
         completions = None
-        if problem.family.hidden:
+        if problem.family.unobserved:
             each = max(64, int(size / problem.n_obs))
             filled = self.completing.draw(eta, each, thin, burnin)
             completions = Draws(problem, eta, filled, is_pooled=False)
-        is_curved = bool(problem.parameters.curves)
+        is_curved = problem.parameters.is_curved
         time = slowest_time(problem.parameters.pull(theta, draws) if is_curved else draws)
         return Batch(theta, Draws(problem, eta, draws), completions, time, thin)
 
@@ -130,7 +130,7 @@ def pooled_likelihood(problem: Problem, pool: Sequence[tuple[float, Batch]]) -> 
     """The average of the batches' approximations, with weights that sum to one."""
     parts: list[tuple[float, Normalizer]] = [(w * problem.n_obs, b.model) for w, b in pool]
     parts += [(-weight, batch.completions) for weight, batch in pool if batch.completions]
-    return Likelihood(problem.family.complete_total, parts)
+    return Likelihood(problem.total, parts)
 
 
 def score_noise(problem: Problem, pool: Sequence[tuple[float, Batch]], theta: Array) -> Array:

@@ -1,5 +1,6 @@
 """The logistic regression of noise-contrastive estimation, and where its noise comes from."""
 
+import math
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -42,10 +43,10 @@ class ModelNoise(Source):
 
     def extend(self, n: int) -> None:
         chains, parameters = self.sampler.chains, self.problem.parameters
-        more = chains.draw(self.psi, -(-n // len(chains)), self.sampler.thin)
+        more = chains.draw(self.psi, math.ceil(n / len(chains)), self.sampler.thin)
         self.draws = np.concatenate([self.draws, more], axis=1)
         self.time = slowest_time(
-            parameters.pull(self.theta, self.draws) if parameters.curves else self.draws
+            parameters.pull(self.theta, self.draws) if parameters.is_curved else self.draws
         )
 
     def log_densities(self, summaries: Array) -> Array:
@@ -55,7 +56,7 @@ class ModelNoise(Source):
 class IndependentNoise(Source):
     def __init__(self, problem: Problem, distribution: Noise) -> None:
         self.problem, self.distribution = problem, distribution
-        self._rng, family = problem.streams.generator(), problem.family
+        self._rng, family = problem.run.generator(), problem.family
         self._logs = [distribution.log_density(family.data)]
         self.draws, self._width = family.observed[None, :0], family.vectors(family.data[:1]).size
         self.most_draws = min(_MOST_DRAWS, _MOST_SITES / self._width)
@@ -64,7 +65,7 @@ class IndependentNoise(Source):
         family, parts = self.problem.family, [self.draws[0]]
         size = max(1, _SITES_PER_DRAW // self._width)
         for done in range(0, n, size):
-            self.problem.runner.check()
+            self.problem.run.check()
             states = self.distribution.sample(min(size, n - done), self._rng)
             parts.append(family.summarize(states))
             self._logs.append(self.distribution.log_density(states))

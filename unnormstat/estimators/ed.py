@@ -64,7 +64,7 @@ class Discrepancy(Equation):
             partial(self._contrasts, family.data, count),
             count * problem.n_obs * self.cost,
         )
-        (drawn,) = problem.runner.map(draw, [problem.streams.new()], updates)
+        (drawn,) = problem.run.map(draw, [problem.run.stream()], updates)
         loss = self._loss(drawn, problem.n_obs)
         return Likelihood(family.rows(drawn.summaries[:, 0]).total(loss.weights), [(1.0, loss)])
 
@@ -96,7 +96,7 @@ def fit(
 
     lost = np.zeros_like(problem.parameters.free)
     if chosen.hides_coefficients:
-        pilot, lost = _hold_unidentified(problem, equation, pilot, count)
+        problem, pilot, lost = _hold_unidentified(problem, equation, pilot, count)
     for _ in range(_REFINEMENTS if chosen.is_informed else 0):
         pilot = _refined(problem, equation, pilot, count)
         equation.pilot = problem.parameters.natural(pilot.theta)
@@ -107,7 +107,7 @@ def fit(
         {"Perturbation": chosen.name, "Candidates": chosen.candidates(family, m)}
     )
     if lost.any():
-        _withdraw(problem, estimate, lost, chosen.name)
+        estimate = _withdrawn(problem, estimate, lost, chosen.name)
     if w != 1:
         estimate.details["w"] = w
         estimate.cautions.append(
@@ -146,10 +146,10 @@ def _first_minimum(problem: Problem, equation: Discrepancy, pilot: Pilot, count:
 
 def _hold_unidentified(
     problem: Problem, equation: Discrepancy, pilot: Pilot, count: int
-) -> tuple[Pilot, Array]:
+) -> tuple[Problem, Pilot, Array]:
     """Fix one parameter of each combination that the rows cannot see, at the pilot's value.
 
-    Returns the pilot without them, and a mark on every parameter in such a combination.
+    Returns the problem and pilot without them, and a mark on each parameter of a combination.
     """
     parameters, objective = problem.parameters, equation.stored(problem, 16 * count)
     information = parameters.pull_matrix(pilot.theta, objective.information(equation.pilot))
@@ -170,19 +170,23 @@ def _hold_unidentified(
             f"{listing(parameters.free_names)}. Use another, such as 'bernoulli'."
         )
     is_held = np.isin(np.arange(len(lost)), np.delete(free, kept))
-    problem.parameters = parameters.fixing(is_held, parameters.full(pilot.theta))
-    return Pilot(pilot.theta[kept], pilot.metric[np.ix_(kept, kept)]), lost
+    held = problem.holding(is_held, parameters.full(pilot.theta))
+    return held, Pilot(pilot.theta[kept], pilot.metric[np.ix_(kept, kept)]), lost
 
 
-def _withdraw(problem: Problem, estimate: Estimate, lost: Array, name: str) -> None:
-    """Take the unidentified parameters out of the estimate, so that they get no errors."""
-    parameters = problem.parameters
+def _withdrawn(problem: Problem, estimate: Estimate, lost: Array, name: str) -> Estimate:
+    """The estimate without the unidentified parameters, so that they get no errors."""
+    parameters, covariance = problem.parameters, estimate.covariance
     kept = ~lost[parameters.free]
-    problem.parameters = parameters.fixing(lost, parameters.full(estimate.theta))
-    estimate.theta, estimate.mcse = estimate.theta[kept], np.asarray(estimate.mcse)[kept]
-    if estimate.covariance is not None:
-        estimate.covariance = estimate.covariance[np.ix_(kept, kept)]
-    estimate.cautions.append(
+    caution = (
         f"The {name!r} perturbation cannot identify {listing(np.array(parameters.names)[lost])}. "
         "What is shown for them rests on the pseudo-likelihood, and has no standard error."
+    )
+    return replace(
+        estimate,
+        parameters=parameters.fixing(lost, parameters.full(estimate.theta)),
+        theta=estimate.theta[kept],
+        mcse=np.asarray(estimate.mcse)[kept],
+        covariance=None if covariance is None else covariance[np.ix_(kept, kept)],
+        cautions=[*estimate.cautions, caution],
     )

@@ -18,7 +18,7 @@ def fit(problem: Problem) -> Estimate:
     family = problem.family
     likelihood: Objective
     if family.is_independent():
-        likelihood = family.pseudo_likelihood(family.data, family.hidden)
+        likelihood = family.pseudo_likelihood(family.data, family.unobserved)
         theta = solve_from_zero(problem, likelihood, "likelihood", "exact")
     else:
         likelihood = family.exact_likelihood()
@@ -30,6 +30,6 @@ def fit(problem: Problem) -> Estimate:
 def _start(problem: Problem, likelihood: Objective) -> Array:
     """The user's start, if it is better and safe: from far out, a slope to infinity looks level."""
     pilot, target = find_pilot(replace(problem, start=None)), problem.target(likelihood)
-    if problem.start is None or not pilot.is_maximum or problem.family.hidden:
+    if problem.start is None or not pilot.is_maximum or problem.family.unobserved:
         return pilot.theta
     return max(pilot.theta, problem.start, key=lambda theta: target.evaluate(theta)[0])

@@ -7,6 +7,7 @@ y comes from an inner chain that starts at the data, as in Liang (2010). Its len
 autocorrelation times measured across the posterior. Unobserved sites are drawn in turn with θ.
 """
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -15,7 +16,6 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DegeneracyError, RunawayError
 from unnormstat.core.linalg import Cholesky, covariance_of
 from unnormstat.core.problem import Problem
-from unnormstat.core.random import Streams
 from unnormstat.inference.priors import Prior
 from unnormstat.sampling.chains import N_CHAINS, Chains, slowest_time
 from unnormstat.sampling.mixing import autocorrelation_times, r_hat
@@ -45,11 +45,11 @@ class _Walker:
     """One outer chain's simulations. It has its own streams, so threads change nothing."""
 
     def __init__(self, problem: Problem) -> None:
-        family, streams = problem.family, Streams(problem.streams.generator())
-        self.problem, self.rng = problem, streams.generator()
+        family, run = problem.family, problem.run.branch()
+        self.problem, self.rng = problem, run.generator()
         self.total = family.complete_total
-        self._inner = Chains(family, streams, problem.runner, starts=family.data[:1], guarded=True)
-        self._filling = Chains.completing(family, list(family.hidden), streams, problem.runner)
+        self._inner = Chains(family, run, starts=family.data[:1], stop_on_runaway=True)
+        self._filling = Chains.completing(family, list(family.unobserved), run)
 
     def fill(self, theta: Array, sweeps: int) -> None:
         """Redraw the unobserved sites given θ."""
@@ -77,7 +77,7 @@ class Exchange:
     """Four outer chains that step together, with a random-walk proposal."""
 
     def __init__(self, problem: Problem, prior: Prior, centre: Array, covariance: Array) -> None:
-        self.problem, self.prior, self.rng = problem, prior, problem.streams.generator()
+        self.problem, self.prior, self.rng = problem, prior, problem.run.generator()
         self.walkers = [_Walker(problem) for _ in range(N_CHAINS)]
         self.time, self.cautions = 1.0, list[str]()
         centre, self.covariance = _with_prior(centre, covariance, prior)
@@ -117,7 +117,7 @@ class Exchange:
     def _measure(self, theta: Array) -> bool:
         """Lengthen the inner chains if they mix more slowly at θ. False if they run away."""
         problem, eta = self.problem, self.problem.parameters.natural(theta)
-        chains = Chains(problem.family, problem.streams, problem.runner, guarded=True)
+        chains = Chains(problem.family, problem.run, stop_on_runaway=True)
         try:
             thin = chains.settle(eta, apart=0.4, strict=True)
             time = thin * slowest_time(chains.draw(eta, _MEASURING_DRAWS, thin))
@@ -144,7 +144,7 @@ class Exchange:
             return self.walkers[k].log_ratio(self.thetas[k], proposals[k], self.burnin, spacing)
 
         updates = (self.burnin + problem.n_obs * spacing) * problem.family.sweep_size
-        gains = np.array(problem.runner.map(log_ratio, range(N_CHAINS), updates)) + new - old
+        gains = np.array(problem.run.map(log_ratio, range(N_CHAINS), updates)) + new - old
         is_accepted = -self.rng.exponential(size=N_CHAINS) < gains
         self.thetas = np.where(is_accepted[:, None], proposals, self.thetas)
         return float(is_accepted.mean())
@@ -153,8 +153,8 @@ class Exchange:
         """``n`` draws from each chain."""
         draws, accepted = np.empty((N_CHAINS, n, self.thetas.shape[1])), 0.0
         for draw in range(n):
-            self.problem.runner.report(stage, draw / n)
-            if self.problem.family.hidden:
+            self.problem.run.report(stage, draw / n)
+            if self.problem.family.unobserved:
                 for walker, theta in zip(self.walkers, self.thetas, strict=True):
                     walker.fill(theta, self.spacing)
             share = np.mean([self._step() for _ in range(self.thin)])
@@ -203,11 +203,11 @@ def sample_posterior(
     """At least ``draws`` draws or, if that is None, as many as the diagnostics ask for."""
     exchange = Exchange(problem, prior, centre, covariance)
     exchange.warm_up()
-    kept = exchange.run(-(-(draws or _FIRST_DRAWS) // N_CHAINS), "posterior")
-    while draws is None and (room := _MOST_DRAWS // N_CHAINS - kept.shape[1]) > 0:
+    kept = exchange.run(math.ceil((draws or _FIRST_DRAWS) / N_CHAINS), "posterior")
+    while draws is None and (left := _MOST_DRAWS // N_CHAINS - kept.shape[1]) > 0:
         effective = N_CHAINS * kept.shape[1] / autocorrelation_times(kept).max()
         if effective >= ENOUGH_EFFECTIVE and r_hat(kept).max() <= R_HAT_LIMIT:
             break
         extra = kept.shape[1] * np.clip(1.1 * ENOUGH_EFFECTIVE / effective - 1, 0.25, 3.0)
-        kept = np.hstack([kept, exchange.run(min(int(extra), room), "posterior")])
+        kept = np.hstack([kept, exchange.run(min(int(extra), left), "posterior")])
     return Sample(kept, exchange.accepted, exchange.burnin, exchange.spacing, exchange.cautions)

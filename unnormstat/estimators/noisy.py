@@ -4,6 +4,7 @@ Each round takes a Newton step on fresh draws. Once the steps are no bigger than
 noise, the rounds are averaged, and they grow until ``mc_tol`` is met. No draws are kept.
 """
 
+import math
 from abc import ABC, abstractmethod
 
 import numpy as np
@@ -59,7 +60,7 @@ def average(
     eta, n = problem.parameters.natural(theta), len(states)
     width = problem.family.observed.shape[1]
     per_task = max(2, int(min(_UPDATES_PER_TASK / equation.cost, _CELLS_PER_TASK / (5 * width))))
-    repeats = max(2, -(-_LEAST_PARTS // n), int(np.ceil(draws / per_task)))
+    repeats = max(2, math.ceil(_LEAST_PARTS / n), int(np.ceil(draws / per_task)))
     count = max(equation.least, int(np.ceil(draws / repeats)))
     size = max(1, min(per_task // count, _UPDATES_PER_TASK // problem.family.sweep_size))
     # The slope costs more than the scores, and needs fewer draws.
@@ -70,8 +71,8 @@ def average(
     def task(job: tuple[int, Array]) -> tuple[Array, Array]:
         return equation.draw(eta, states[job[0] : job[0] + size], count, job[1], stride)
 
-    jobs = [(first, problem.streams.new()) for _ in range(repeats) for first in range(0, n, size)]
-    results = problem.runner.map(task, jobs, n * count * repeats * equation.cost)
+    jobs = [(first, problem.run.stream()) for _ in range(repeats) for first in range(0, n, size)]
+    results = problem.run.map(task, jobs, n * count * repeats * equation.cost)
     parts = np.concatenate([scores for scores, _ in results]).reshape(repeats, n, -1)
     parts = problem.parameters.pull(theta, parts)
     each = parts.mean(axis=0)

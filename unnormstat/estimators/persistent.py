@@ -5,6 +5,8 @@ The chains never restart, and θ takes a small step after each of their moves:
 iterates takes the MLE's standard errors.
 """
 
+import math
+
 import numpy as np
 
 from unnormstat.core.arrays import Array
@@ -48,11 +50,11 @@ class _Run:
         """Updates on ``each`` draws a chain. Returns their θ, their gradients and some draws."""
         problem, family, parameters = self.problem, self.problem.family, self.problem.parameters
         thetas, gradients, kept = [], [], []
-        stride = -(-each * _UPDATES_PER_STAGE // enough_for_covariance(len(theta)))
+        stride = math.ceil(each * _UPDATES_PER_STAGE / enough_for_covariance(len(theta)))
         for _ in range(_UPDATES_PER_STAGE):
             draws = self.chains.draw(parameters.natural(theta), each, self.sweeps)
             mean = family.rows(np.concatenate(draws)).total() / (len(draws) * each)
-            gradient = parameters.pull(theta, family.complete_total - problem.n_obs * mean)
+            gradient = parameters.pull(theta, problem.total - problem.n_obs * mean)
             gradient = gradient - problem.penalty * theta
             thetas.append(theta)
             gradients.append(gradient)

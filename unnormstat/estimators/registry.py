@@ -48,13 +48,13 @@ def choose_method(family: Family, name: str, options: Mapping[str, Any], common:
         hint = suggestion(option, METHODS[chosen].options + common)
         hint = f"It belongs to method={quoted(owners)}." if owners else hint
         raise TypeError(f"Method {name!r} has no option {option!r}. {hint}")
-    if family.hidden and not METHODS[chosen].takes_missing:
+    if family.unobserved and not METHODS[chosen].takes_missing:
         raise refusal(name, Unsupported("some of the data are unobserved"), family)
     return chosen
 
 
 def refusal(name: str, reason: Unsupported, family: Family) -> ValueError:
     advice = "Use method='mle'"
-    if family.hidden and len(family.data) > 1:
+    if family.unobserved and len(family.data) > 1:
         advice += ", which uses every observed cell, or build the model with missing='drop'"
     return ValueError(f"Method {name!r} cannot fit this model: {reason}. {advice}.")

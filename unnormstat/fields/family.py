@@ -28,13 +28,13 @@ class FieldFamily(IsingFamily):
     samplers = ("gibbs", "metropolis", "cluster")
     remedy = "Add covariates for any large-scale trend, or use a coarser grid."
 
-    def __init__(self, graph: SiteGraph, data: States, hidden: dict[int, Array]) -> None:
-        self.graph, self.data, self.hidden = graph, np.asarray(data), hidden
+    def __init__(self, graph: SiteGraph, data: States, unobserved: dict[int, Array]) -> None:
+        self.graph, self.data, self.unobserved = graph, np.asarray(data), unobserved
         self.n_sites = self.sweep_size = graph.n_sites
         self.dependent = np.repeat([False, True], [graph.design.shape[1], graph.n_kinds])
 
-    def with_data(self, data: States, hidden: dict[int, Array]) -> "FieldFamily":
-        return FieldFamily(self.graph, data, hidden)
+    def with_data(self, data: States, unobserved: dict[int, Array]) -> "FieldFamily":
+        return FieldFamily(self.graph, data, unobserved)
 
     def system(self, eta: Array, free: Array = NO_SITES) -> FieldSystem:
         x, graph = np.zeros(self.n_sites, np.uint8), self.graph
@@ -65,7 +65,7 @@ class FieldFamily(IsingFamily):
     def _observed_range(self) -> tuple[Array, Array, Array]:
         """T over the observed sites and bonds, and the least and most that it could be."""
         design, (first, second, kinds) = self.graph.design, self.graph.bonds.T
-        is_seen = observed_mask(self.data.shape, self.hidden)
+        is_seen = observed_mask(self.data.shape, self.unobserved)
         seen_bonds = is_seen[:, first] & is_seen[:, second]
         agreements = (seen_bonds & (self.data[:, first] == self.data[:, second])).sum(axis=0)
 
@@ -87,14 +87,14 @@ class FieldFamily(IsingFamily):
         slack = 1e-13 * (most - least)
         signs = (total >= most - slack).astype(float) - (total <= least + slack)
         # Observed neighbours may all agree while sites on either side of a gap do not.
-        return np.where(self.dependent & bool(self.hidden), 0.0, signs)
+        return np.where(self.dependent & bool(self.unobserved), 0.0, signs)
 
-    def strata(self, state: Array, hidden: Array) -> tuple[Array, Array]:
+    def strata(self, state: Array, unobserved: Array) -> tuple[Array, Array]:
         grid = self.graph.grid
         if grid is None or self.graph.design.shape[1] > 1:
-            return super().strata(state, hidden)
+            return super().strata(state, unobserved)
         counts, examples = np.zeros((2, (2 * grid.neighbors + 1) ** 2, 2), np.int64)
-        is_observed = observed_mask((1, self.n_sites), {0: hidden})[0]
+        is_observed = observed_mask((1, self.n_sites), {0: unobserved})[0]
         neighbours = self.graph.neighbours
         count_surroundings(state, is_observed, neighbours, grid.neighbors, counts, examples)
         return examples[counts > 0], counts[counts > 0].astype(float)
@@ -112,7 +112,7 @@ class FieldFamily(IsingFamily):
         *,
         sampler: str = "auto",
         sites: Array | None = None,
-        guarded: bool = False,
+        stop_on_runaway: bool = False,
     ) -> Chain:
         fields, couplings = self.graph.split(eta)
         is_movable = np.full(self.n_sites, sites is None)
@@ -131,6 +131,6 @@ class FieldFamily(IsingFamily):
         return super().chain(eta, state, stream, sampler=sampler, sites=sites)
 
     def exact(self) -> Exact:
-        is_seen = observed_mask(self.data.shape, self.hidden)
-        patterns = [np.where(is_seen[k], self.data[k], np.uint8(EITHER)) for k in self.hidden]
+        is_seen = observed_mask(self.data.shape, self.unobserved)
+        patterns = [np.where(is_seen[k], self.data[k], np.uint8(EITHER)) for k in self.unobserved]
         return transfer_matrix(self.graph, patterns)

@@ -18,7 +18,7 @@ from unnormstat.fields.features import cluster_sizes, correlation_by_distance
 from unnormstat.fields.nodes import Nodes
 from unnormstat.fields.results import FieldResults
 from unnormstat.fields.sites import SiteGraph
-from unnormstat.io.binary_values import check_binary, levels_of, split_hidden, with_gaps
+from unnormstat.io.binary_values import check_binary, levels_of, split_unobserved, with_gaps
 from unnormstat.model import Model
 from unnormstat.sampling.conditionals import site_probabilities
 
@@ -85,13 +85,13 @@ class Ising(Model):
             domain = Nodes(graph, mask)
         values, is_boolean = domain.read_fields(data)
         self._domain, self._was_single = domain, domain.is_single(data)
-        n_hidden = int(np.isnan(values).sum())
-        self._levels = levels_of(check_binary(values, "The field"), is_boolean and not n_hidden)
-        if n_hidden == values.size:
+        n_unobserved = int(np.isnan(values).sum())
+        self._levels = levels_of(check_binary(values, "The field"), is_boolean and not n_unobserved)
+        if n_unobserved == values.size:
             raise DataError("The field has no observed sites.")
-        if n_hidden and missing == "raise":
+        if n_unobserved and missing == "raise":
             raise DataError(
-                f"{n_hidden} sites are unobserved (NaN). Pass missing='likelihood' to sum over "
+                f"{n_unobserved} sites are unobserved (NaN). Pass missing='likelihood' to sum over "
                 "them, or mask= if they do not exist."
             )
 
@@ -103,11 +103,11 @@ class Ising(Model):
         steps = np.where(design != 0, np.abs(design), np.inf).min(axis=0)
         units = np.r_[np.where(np.isfinite(steps), steps, 1.0), np.ones(len(couplings))]
         parameters = replace(Parameters.plain(names, np.arange(len(names)) > 0), units=units)
-        super().__init__(FieldFamily(sites, *split_hidden(values)), parameters)
+        super().__init__(FieldFamily(sites, *split_unobserved(values)), parameters)
 
     @property
     def _nobs(self) -> int:
-        return self._family.data.size - sum(map(len, self._family.hidden.values()))
+        return self._family.data.size - sum(map(len, self._family.unobserved.values()))
 
     @property
     def _is_single(self) -> bool:
@@ -116,7 +116,7 @@ class Ising(Model):
     def _encode(self, data: Any) -> tuple[States, dict[int, Array]]:
         values = self._domain.read_fields(data)[0]
         check_binary(values, "The field")
-        return split_hidden(values)
+        return split_unobserved(values)
 
     def _decode(self, states: States) -> Any:
         return self._domain.place(self._levels.decode(np.asarray(states)))
@@ -139,7 +139,7 @@ class Ising(Model):
 
     def _arguments(self) -> dict[str, Any]:
         family = self._family
-        fields = with_gaps(self._levels.decode(family.data), family.hidden)
+        fields = with_gaps(self._levels.decode(family.data), family.unobserved)
         exog = dict(zip(self.param_names[1:], family.graph.design.T[1:], strict=False))
         return self._domain.arguments(fields, self._is_single, exog)
 

@@ -6,7 +6,7 @@ The posterior is again an Ising model, whose field at each site gains the eviden
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -18,6 +18,9 @@ from unnormstat.fields.family import FieldFamily
 from unnormstat.fields.plots import plot_fields
 from unnormstat.sampling.conditionals import site_probabilities
 
+if TYPE_CHECKING:
+    from unnormstat.fields.model import Ising
+
 # scipy's capacities are 32-bit integers, and a residual can reach twice a capacity.
 _LARGEST_CAPACITY = 2**29
 
@@ -25,7 +28,9 @@ _LARGEST_CAPACITY = 2**29
 class Restoration:
     """The posterior of the true field. Each part is computed when it is first read."""
 
-    def __init__(self, model: Any, eta: Array, noisy: Array, flip_prob: float, seed: Seed) -> None:
+    def __init__(
+        self, model: "Ising", eta: Array, noisy: Array, flip_prob: float, seed: Seed
+    ) -> None:
         self._model, self._noisy, self._seed = model, noisy, Streams(seed).seed
         fields, self._couplings = model._family.graph.split(eta)
         signs = np.where(np.isnan(noisy), 0.0, np.where(noisy == 1, 1.0, -1.0))
@@ -89,7 +94,7 @@ def most_probable(fields: Array, ends: Array, couplings: Array) -> Array:
     heads = np.r_[second, first, np.where(fields > 0, sites, sink)]
     capacities = np.rint(costs * (_LARGEST_CAPACITY / enough.max())).astype(np.int32)
     network = csr_array((capacities, (tails, heads)), shape=(n + 2, n + 2))
-    has_room = (network - maximum_flow(network, source, sink).flow) > 0
+    is_unsaturated = (network - maximum_flow(network, source, sink).flow) > 0
     is_reached = np.zeros(n + 2, np.uint8)
-    is_reached[breadth_first_order(has_room, source, return_predecessors=False)] = 1
+    is_reached[breadth_first_order(is_unsaturated, source, return_predecessors=False)] = 1
     return is_reached[:n]

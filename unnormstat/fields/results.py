@@ -1,7 +1,7 @@
 """The results of an ``Ising`` fit."""
 
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,11 +12,16 @@ from unnormstat.fields.restoration import Restoration
 from unnormstat.io.binary_values import check_binary, with_gaps
 from unnormstat.results.results import Results
 
+if TYPE_CHECKING:
+    from unnormstat.fields.model import Ising
+
 _MOST_PICTURES = 63
 
 
 class FieldResults(Results):
     """Results that can be pictured, and can serve as the prior for a noisy field."""
+
+    model: "Ising"
 
     def restore(self, noisy: Any, *, flip_prob: float, seed: Seed = None) -> Restoration:
         """Infer the true field behind ``noisy``, with the fitted model as its prior.
@@ -53,6 +58,6 @@ class FieldResults(Results):
             raise ValueError(f"At most {_MOST_PICTURES} fields fit in a figure; use simulate().")
         family = self.model._family
         draws = np.asarray(self.model._encode(self.simulate(n, seed=seed))[0])
-        fields = {"observed": with_gaps(family.data, family.hidden)[0].astype(float)}
+        fields = {"observed": with_gaps(family.data, family.unobserved)[0].astype(float)}
         fields |= {f"simulated {k + 1}": draw for k, draw in enumerate(draws)}
         return plot_fields(fields, self.model._domain.canvas())

@@ -63,10 +63,10 @@ def has_many_observations(problem: Problem) -> bool:
 
 def check_cov_type(family: Family, cov_type: str) -> None:
     check_choice("cov_type", cov_type, _COV_TYPES)
-    if cov_type == "hac" and (len(family.data) < _ENOUGH_FOR_SANDWICH or family.hidden):
+    if cov_type == "hac" and (len(family.data) < _ENOUGH_FOR_SANDWICH or family.unobserved):
         raise ValueError(
             f"cov_type='hac' needs a series of at least {_ENOUGH_FOR_SANDWICH} fully observed "
-            f"rows or replicates, but there are {len(family.data) - len(family.hidden)} of "
+            f"rows or replicates, but there are {len(family.data) - len(family.unobserved)} of "
             f"{len(family.data)}. Use cov_type='auto'."
         )
 
@@ -120,11 +120,11 @@ def check_joint_test(family: Family, cov_type: str, mc_tol: float, p: int, q: in
 def simulated_godambe(problem: Problem, theta: Array, evaluate: Evaluate) -> Uncertainty:
     """Evaluate the estimating function, without refitting, on data simulated at θ̂."""
     family, parameters, eta = problem.family, problem.parameters, problem.parameters.natural(theta)
-    chains = Chains(family, problem.streams, problem.runner, guarded=True)
+    chains = Chains(family, problem.run, stop_on_runaway=True)
     total = _simulations(family, problem.mc_tol, len(theta))
     parts, summaries = [], []
     try:
-        problem.runner.report("standard errors")
+        problem.run.report("standard errors")
         # Scores forget their past sooner than the statistics do.
         spacing = chains.settle(eta, apart=0.5, strict=True)
         settled = parameters.pull(theta, family.rows(np.concatenate(chains.settled)).dense())
@@ -134,7 +134,7 @@ def simulated_godambe(problem: Problem, theta: Array, evaluate: Evaluate) -> Unc
         for states in chains.batches_of_states(eta, total, spacing):
             parts.append(evaluate(states, least_se))
             summaries.append(family.summarize(states))
-            problem.runner.report("standard errors", sum(map(len, summaries)) / total)
+            problem.run.report("standard errors", sum(map(len, summaries)) / total)
     except DegeneracyError as error:
         return _withheld(str(error))
 

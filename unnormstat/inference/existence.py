@@ -1,6 +1,7 @@
 """Whether a finite, unique estimate exists, and which terms are to blame if not."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -53,23 +54,24 @@ def fix_extremes(family: Family, parameters: Parameters, ridge: float) -> Parame
     return fixed
 
 
-def with_decays_in_range(problem: Problem, fit: Callable[[Problem], Estimate]) -> Estimate:
-    """Fit; while an estimated decay comes out negative, hold it at 0 and fit again."""
+def within_bounds(problem: Problem, fit: Callable[[Problem], Estimate]) -> Estimate:
+    """Fit; while an estimate comes out below its bound, hold it there and fit again."""
     held: list[str] = []
     while True:
-        estimate, parameters = fit(problem), problem.parameters
-        values = parameters.full(estimate.theta)
-        is_below = parameters.is_decay & (values < 0)
+        estimate = fit(problem)
+        parameters = estimate.parameters or problem.parameters
+        is_below = parameters.full(estimate.theta) < parameters.lower
         if not (is_below.any() and estimate.converged):
             break
         held += list(np.array(parameters.names)[is_below])
-        problem.parameters, problem.start = parameters.fixing(is_below, np.zeros(len(values))), None
-    if held:
-        estimate.cautions.append(
-            f"{listing(held)} would be negative, so it is held at its bound of 0, with no standard "
-            "error. The other errors take it as known."
-        )
-    return estimate
+        problem = replace(problem, start=None).holding(is_below, parameters.lower)
+    if not held:
+        return estimate
+    caution = (
+        f"{listing(held)} would be negative, so it is held at its bound of 0, with no standard "
+        "error. The other errors take it as known."
+    )
+    return replace(estimate, parameters=parameters, cautions=[*estimate.cautions, caution])
 
 
 def factor(information: Array, parameters: Parameters) -> Cholesky:

@@ -9,8 +9,7 @@ from scipy.special import logsumexp
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DegeneracyError, warn
-from unnormstat.core.random import Streams
-from unnormstat.core.runner import Runner
+from unnormstat.core.run import Run
 from unnormstat.inference.partition import LogPartition
 from unnormstat.sampling.chains import Chains
 from unnormstat.sampling.continuous import ContinuousFamily
@@ -37,12 +36,12 @@ def log_weights(
 
 
 def continuous_log_partition(
-    family: ContinuousFamily, eta: Array, tol: float, streams: Streams, runner: Runner
+    family: ContinuousFamily, eta: Array, tol: float, run: Run
 ) -> LogPartition:
     """log Z to within ``tol``, or as nearly as a bounded effort allows."""
     from scipy.stats import qmc
 
-    chains, d = Chains(family, streams, runner), family.dimension
+    chains, d = Chains(family, run), family.dimension
     draws = family.points(np.array(chains.draw_states(eta, 200 + 20 * d, chains.settle(eta))))
     shapes = [Ellipse.around(draws), family.outline]
 
@@ -53,12 +52,12 @@ def continuous_log_partition(
     # Under the model, the mean weight over Z is the number of points worth one ideal point.
     # Unlike the spread of the weights themselves, it notices mass that the points have missed.
     log_mean_weight = logsumexp(weigh(draws)) - np.log(len(draws))
-    engines = [qmc.Sobol(d + 2, bits=52, seed=streams.generator()) for _ in range(_SCRAMBLINGS)]
+    engines = [qmc.Sobol(d + 2, bits=52, seed=run.generator()) for _ in range(_SCRAMBLINGS)]
     totals, n = np.full(_SCRAMBLINGS, -np.inf), 0
     while True:
         size = min(n, _POINTS_AT_ONCE) or _FIRST_POINTS
         for k, engine in enumerate(engines):
-            runner.report("log Z")
+            run.report("log Z")
             uniforms = engine.random(size) + 2.0**-53
             points = np.vstack([shape.t_points(uniforms) for shape in shapes])
             totals[k] = np.logaddexp(totals[k], logsumexp(weigh(points)))

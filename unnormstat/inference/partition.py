@@ -44,7 +44,7 @@ def log_partition(
         return LogPartition(family.exact().log_partition.evaluate(eta)[0])
     origin = _origin(problem, eta)
     known = family.independent_log_partition(origin)
-    chains = Chains(family, problem.streams, problem.runner)
+    chains = Chains(family, problem.run)
     ratio = _Path(chains, origin, eta, is_pooled=True).integrate(tol, most_draws)
     return LogPartition(known + ratio.value, ratio.mcse)
 
@@ -52,7 +52,9 @@ def log_partition(
 def log_likelihood(problem: Problem, eta: Array) -> LogPartition:
     family, n = problem.family, problem.n_obs
     if family.is_independent():
-        return LogPartition(family.pseudo_likelihood(family.data, family.hidden).evaluate(eta)[0])
+        return LogPartition(
+            family.pseudo_likelihood(family.data, family.unobserved).evaluate(eta)[0]
+        )
     if eta[family.dependent].any() and family.is_cheap_exactly(_EXACT_BUDGET):
         return LogPartition(family.exact_likelihood().evaluate(eta)[0])
     whole = log_partition(problem, eta, _LLF_TOLERANCE / n, _LLF_DRAWS * min(n, 100))
@@ -64,14 +66,14 @@ def log_likelihood(problem: Problem, eta: Array) -> LogPartition:
 def _log_completions(problem: Problem, eta: Array) -> LogPartition:
     """Over the incomplete observations, the sum of log Σ exp(η·T) over their completions."""
     family = problem.family
-    if not family.hidden:
+    if not family.unobserved:
         return LogPartition(0.0)
     is_independent = not eta[family.dependent].any()
     origin = eta if is_independent else _origin(problem, eta)
-    known = sum(family.independent_log_partition(origin, k) for k in family.hidden)
+    known = sum(family.independent_log_partition(origin, k) for k in family.unobserved)
     if is_independent:
         return LogPartition(known)
-    chains = Chains.completing(family, list(family.hidden), problem.streams, problem.runner)
+    chains = Chains.completing(family, list(family.unobserved), problem.run)
     ratio = _Path(chains, origin, eta, is_pooled=False).integrate(_LLF_TOLERANCE, _LLF_DRAWS)
     return LogPartition(known + ratio.value, ratio.mcse)
 
@@ -82,7 +84,7 @@ def _origin(problem: Problem, eta: Array) -> Array:
     is_certain = ~dependent & (np.abs(eta * units) > 500)
     natural = Parameters.plain([""] * len(eta), np.zeros(len(eta)))
     natural = replace(natural, units=units).fixing(is_certain, eta)
-    return natural.full(independent_fit(replace(problem, parameters=natural, ridge=0.0)))
+    return natural.full(independent_fit(Problem(problem.family, natural, problem.run)))
 
 
 @dataclass
@@ -120,7 +122,7 @@ class _Path:
             wanted = np.minimum(1.15 * spreads * spreads.sum() / goal**2, 30 * sizes)
             self.chains.states = self.chains.starts
             for node, extra in zip(self.nodes, np.ceil(wanted - sizes), strict=True):
-                self.chains.runner.report("log-likelihood", node.position)
+                self.chains.run.report("log-likelihood", node.position)
                 more = self._draw(node.position, max(int(extra), 2), node.thin)
                 node.energies = np.hstack([node.energies, more])
 
@@ -131,7 +133,7 @@ class _Path:
 
     def _node_at(self, position: float, thin: int) -> _Node:
         """Draw at a new node, thinning until the chains mix."""
-        self.chains.runner.report("log-likelihood", position)
+        self.chains.run.report("log-likelihood", position)
         while True:
             energies = self._draw(position, _FIRST_DRAWS, thin)
             time = self._time(energies)

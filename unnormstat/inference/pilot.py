@@ -1,6 +1,6 @@
 """Cheap first estimates, from which the other estimators start."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -44,26 +44,26 @@ def solve(
 
 
 def solve_from_zero(problem: Problem, objective: Objective, what: str, stage: str | None) -> Array:
-    """Check the rank, then maximise. Decays are set free last, as they mean nothing at zero."""
+    """Check the rank, then maximise. Shapes are set free last, as they mean nothing at zero."""
     parameters = problem.parameters
-    is_natural = parameters.free.all() and len(parameters.names) == len(parameters.units)
+    is_natural = parameters.free.all() and parameters.is_identity
     if is_natural and (found := objective.shortcut(problem.penalty)) is not None:
         if stage:
             problem.record(stage, found)
         return found
-    held = _holding(problem, parameters.is_decay)
+    held = _holding(problem, parameters.is_shape)
     start = held.parameters.start
     factor(held.target(objective).information(start), held.parameters)
     theta = held.parameters.full(solve(held, objective, start, what, stage))[
         problem.parameters.free
     ]
-    if problem.parameters.is_decay[problem.parameters.free].any():
+    if problem.parameters.is_shape[problem.parameters.free].any():
         theta = solve(problem, objective, theta, what, stage)
     return theta
 
 
 def _holding(problem: Problem, which: Array) -> Problem:
-    return replace(problem, parameters=problem.parameters.fixing(which, problem.parameters.values))
+    return problem.holding(which, problem.parameters.values)
 
 
 def _shrinkage(problem: Problem) -> Array:
@@ -75,7 +75,7 @@ def _shrinkage(problem: Problem) -> Array:
 
 def _shrunken(problem: Problem, objective: Objective) -> Array:
     target = Target(objective, problem.parameters, _shrinkage(problem))
-    return maximize(target, problem.parameters.start, lambda _: problem.runner.check())
+    return maximize(target, problem.parameters.start, lambda _: problem.run.check())
 
 
 def find_pilot(problem: Problem) -> Pilot:
@@ -87,7 +87,7 @@ def find_pilot(problem: Problem) -> Pilot:
         theta = parameters.start if given is None else given
         return Pilot(theta, np.diag(problem.n_obs * parameters.free_units**2))
 
-    held, doubt = _holding(problem, parameters.is_decay), None
+    held, doubt = _holding(problem, parameters.is_shape), None
     try:
         theta = solve_from_zero(held, objective, "likelihood", None)
     except FlatDirection as flat:
@@ -100,7 +100,7 @@ def find_pilot(problem: Problem) -> Pilot:
         theta, doubt = _shrunken(held, objective), flat
     theta = held.parameters.full(theta)[parameters.free]
     metric = problem.target(objective).information(theta)
-    if doubt or parameters.curves:
+    if doubt or parameters.is_curved:
         metric += np.diag(_shrinkage(problem))
     pilot = Pilot(theta if given is None else given, metric, doubt, doubt is None)
     problem.record("pilot", pilot.theta)
@@ -114,13 +114,13 @@ def checked_pilot(problem: Problem) -> Pilot:
     If no simulation beats them either, the likelihood has no maximum.
     """
     pilot, family, parameters = find_pilot(problem), problem.family, problem.parameters
-    if pilot.doubt is None or family.hidden:
+    if pilot.doubt is None or family.unobserved:
         return pilot
     direction = parameters.natural(pilot.theta + pilot.doubt.direction)
     direction -= parameters.natural(pilot.theta)
     observed = family.rows(family.observed).dot(direction)
     tolerance = 1e-3 * np.min(np.abs(direction * parameters.units)[direction != 0])
-    chains = Chains(family, problem.streams, problem.runner, guarded=True)
+    chains = Chains(family, problem.run, stop_on_runaway=True)
     try:
         draws = chains.draw(parameters.natural(pilot.theta), 500, thin=2)
     except RunawayError:

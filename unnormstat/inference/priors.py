@@ -11,7 +11,7 @@ from unnormstat.core.errors import suggestion
 from unnormstat.core.parameters import Parameters
 
 _DEFAULT_SPREAD = 10.0
-_DECAY_SPREAD = 2.0
+_SHAPE_SPREAD = 2.0
 _SAMPLES = 2000
 
 
@@ -50,11 +50,11 @@ class Prior:
         from scipy import stats
 
         is_left = np.array(self.labels) == ""
-        is_decay = self._parameters.is_decay[self._parameters.free]
-        if (is_left & is_decay).any():
-            law = stats.halfnorm(0, _DECAY_SPREAD)
-            self._add(law, np.flatnonzero(is_left & is_decay).tolist())
-        rest = np.flatnonzero(is_left & ~is_decay)
+        is_shape = self._parameters.is_shape[self._parameters.free]
+        if (is_left & is_shape).any():
+            law = stats.halfnorm(0, _SHAPE_SPREAD)
+            self._add(law, np.flatnonzero(is_left & is_shape).tolist())
+        rest = np.flatnonzero(is_left & ~is_shape)
         # A power of ten, so that the prior hardly depends on the data or the seed.
         sizes = np.maximum(np.maximum(np.abs(estimate), error)[rest], 1.0)
         spreads = _DEFAULT_SPREAD * 10.0 ** np.round(np.log10(sizes))

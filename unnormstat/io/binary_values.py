@@ -56,25 +56,29 @@ def levels_of(found: set[float], is_boolean: bool) -> Levels:
     return Levels(False, True) if is_boolean else Levels(-1 if -1.0 in found else 0, 1)
 
 
-def split_hidden(numbers: Array) -> tuple[Array, dict[int, Array]]:
+def split_unobserved(numbers: Array) -> tuple[Array, dict[int, Array]]:
     """0/1 states from rows of binary numbers, and each incomplete row's unobserved sites."""
-    states, is_hidden = np.ascontiguousarray(numbers == 1, np.uint8), np.isnan(numbers)
-    if is_hidden.any():
+    states, is_unobserved = np.ascontiguousarray(numbers == 1, np.uint8), np.isnan(numbers)
+    if is_unobserved.any():
         # Only pilots and the starts of chains ever see these stand-in values.
-        share = states.sum() / max(1, (~is_hidden).sum())
-        chance = (states.sum(axis=0) + share) / ((~is_hidden).sum(axis=0) + 1)
-        states[is_hidden] = (np.random.default_rng(0).random(states.shape) < chance)[is_hidden]
-    incomplete = np.flatnonzero(is_hidden.any(axis=1))
-    return states, {int(k): np.flatnonzero(is_hidden[k]) for k in incomplete}
+        share = states.sum() / max(1, (~is_unobserved).sum())
+        chance = (states.sum(axis=0) + share) / ((~is_unobserved).sum(axis=0) + 1)
+        states[is_unobserved] = (np.random.default_rng(0).random(states.shape) < chance)[
+            is_unobserved
+        ]
+    incomplete = np.flatnonzero(is_unobserved.any(axis=1))
+    return states, {int(k): np.flatnonzero(is_unobserved[k]) for k in incomplete}
 
 
-def with_gaps(values: Array, hidden: dict[int, Array]) -> Array:
+def with_gaps(values: Array, unobserved: dict[int, Array]) -> Array:
     """Rows of values with NaN at the unobserved sites."""
-    return np.where(observed_mask(values.shape, hidden), values, np.nan) if hidden else values
+    return (
+        np.where(observed_mask(values.shape, unobserved), values, np.nan) if unobserved else values
+    )
 
 
-def observed_mask(shape: tuple[int, ...], hidden: dict[int, Array]) -> Array:
+def observed_mask(shape: tuple[int, ...], unobserved: dict[int, Array]) -> Array:
     is_observed = np.ones(shape, bool)
-    for k, sites in hidden.items():
+    for k, sites in unobserved.items():
         is_observed[k, sites] = False
     return is_observed

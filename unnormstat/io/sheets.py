@@ -121,12 +121,14 @@ def _as_text(value: Any) -> str:
 
 def _workbook_rows(content: bytes, name: str) -> Rows:
     try:
-        book = pd.read_excel(io.BytesIO(content), None, header=None, dtype=object, na_filter=False)
+        add_to_summary = pd.read_excel(
+            io.BytesIO(content), None, header=None, dtype=object, na_filter=False
+        )
     except ImportError as error:
         raise ImportError(f"Reading {name} needs another package. {error}") from None
     except Exception as error:  # each engine has errors of its own
         raise DataError(f"{name} is not a workbook that can be read ({error}).") from None
-    filled = {title: table for title, table in book.items() if not table.empty}
+    filled = {title: table for title, table in add_to_summary.items() if not table.empty}
     tables = {title: table for title, table in filled.items() if min(table.shape) > 1} or filled
     if len(tables) > 1:
         raise DataError(

@@ -56,15 +56,20 @@ class PairFamily(IsingFamily):
     remedy = "Pass a penalty such as ridge=1, or allow fewer pairs with graph=."
 
     def __init__(
-        self, pairs: Pairs, items: list[str], data: States, hidden: dict[int, Array]
+        self, pairs: Pairs, items: list[str], data: States, unobserved: dict[int, Array]
     ) -> None:
-        self.pairs, self.items, self.data, self.hidden = pairs, items, np.asarray(data), hidden
+        self.pairs, self.items, self.data, self.unobserved = (
+            pairs,
+            items,
+            np.asarray(data),
+            unobserved,
+        )
         self.n_sites = self.sweep_size = pairs.n_items
         self.dependent = np.arange(pairs.width) >= pairs.n_items
         self._latest: tuple[bytes, Array, Array, FixedPoint | None] | None = None
 
-    def with_data(self, data: States, hidden: dict[int, Array]) -> "PairFamily":
-        return PairFamily(self.pairs, self.items, data, hidden)
+    def with_data(self, data: States, unobserved: dict[int, Array]) -> "PairFamily":
+        return PairFamily(self.pairs, self.items, data, unobserved)
 
     def _binary(self, eta: Array) -> tuple[Array, Array, FixedPoint | None]:
         """The fields and couplings in the 0/1 coding, which many chains share."""
@@ -91,7 +96,7 @@ class PairFamily(IsingFamily):
         *,
         sampler: str = "auto",
         sites: Array | None = None,
-        guarded: bool = False,
+        stop_on_runaway: bool = False,
     ) -> Chain:
         model = self._binary(eta)[2]
         if sampler == "metropolis" or model is None:
@@ -120,14 +125,16 @@ class PairFamily(IsingFamily):
         return PairRows(summaries, self.pairs)
 
     def observed_total(self) -> Array:
-        values = self.pairs.values(self.data) * observed_mask(self.data.shape, self.hidden)
+        values = self.pairs.values(self.data) * observed_mask(self.data.shape, self.unobserved)
         return self.pairs.join(values.sum(axis=0), values.T @ values)
 
     def pseudo_likelihood(
-        self, states: States, hidden: dict[int, Array] | None = None
+        self, states: States, unobserved: dict[int, Array] | None = None
     ) -> SumOverObservations:
         states = np.asarray(states)
-        return PairPseudoLikelihood(self.pairs, states, observed_mask(states.shape, hidden or {}))
+        return PairPseudoLikelihood(
+            self.pairs, states, observed_mask(states.shape, unobserved or {})
+        )
 
     def exact(self) -> Exact:
         if self.n_sites > MAX_ENUMERATED_SITES:
@@ -135,7 +142,7 @@ class PairFamily(IsingFamily):
                 f"enumeration is limited to {MAX_ENUMERATED_SITES} items, and there are "
                 f"{self.n_sites}"
             )
-        completions = sum(2.0 ** len(sites) for sites in self.hidden.values())
+        completions = sum(2.0 ** len(sites) for sites in self.unobserved.values())
         if completions > 2**MAX_ENUMERATED_SITES:
             raise Unsupported(f"the missing answers have {completions:.2g} completions, too many")
         cost = 2.0**self.n_sites * self.n_sites * 4 + completions * self.pairs.width**2 / 20
@@ -143,7 +150,7 @@ class PairFamily(IsingFamily):
 
     def answers(self) -> tuple[Array, Array]:
         """Marks the cells known to be on, and those known to be off."""
-        is_seen = observed_mask(self.data.shape, self.hidden)
+        is_seen = observed_mask(self.data.shape, self.unobserved)
         return (self.data == 1) & is_seen, (self.data == 0) & is_seen
 
     def check_estimable(self, penalized: bool) -> None:

@@ -10,8 +10,7 @@ from scipy.special import chdtrc, ndtr
 from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import DataError, EstimationError, check_count, quoted, warn
 from unnormstat.core.linalg import Cholesky
-from unnormstat.core.random import Streams
-from unnormstat.core.runner import Runner
+from unnormstat.core.run import Run
 from unnormstat.items.model import PairwiseIsing
 from unnormstat.items.regularized import METHOD, regularized_params
 from unnormstat.items.results import PairResults, edge_index
@@ -81,8 +80,8 @@ def compare_groups(
     """
     if permutations is not None:
         check_count("permutations", permutations)
-    streams = Streams(seed)
-    first, second = _fitted(a, streams), _fitted(b, streams)
+    run = Run(seed)
+    first, second = _fitted(a, run), _fitted(b, run)
     if second.model._family.pairs.coding != first.model._family.pairs.coding:
         second = second.with_coding(first.model._family.pairs.coding)
     items, couplings = _matching(first, second)
@@ -93,16 +92,16 @@ def compare_groups(
     if permutations is None and not (_is_penalized(first) or _is_penalized(second)):
         return _wald_test(table, _covariance(first, own) + _covariance(second, couplings))
     shuffled = _shuffled_differences(
-        first, second, items, permutations or _PERMUTATIONS, streams, n_jobs
+        first, second, items, permutations or _PERMUTATIONS, run, n_jobs
     )
     return _permutation_test(table, shuffled)
 
 
-def _fitted(group: Any, streams: Streams) -> PairResults:
+def _fitted(group: Any, run: Run) -> PairResults:
     if isinstance(group, pd.DataFrame | np.ndarray):
         group = PairwiseIsing(group)
     if isinstance(group, PairwiseIsing):
-        group = group.fit(seed=streams.generator())
+        group = group.fit(seed=run.generator())
     if not isinstance(group, PairResults):
         raise TypeError(f"Each group must be a PairwiseIsing fit, model or table, not {group!r}.")
     if not group.converged:
@@ -174,7 +173,7 @@ def _shuffled_differences(
     second: PairResults,
     items: Array,
     count: int,
-    streams: Streams,
+    run: Run,
     n_jobs: int | None,
 ) -> Array:
     recipes = [_recipe(results) for results in (first, second)]
@@ -183,7 +182,7 @@ def _shuffled_differences(
     if "hac" in (first._record.settings.get("cov_type"), second._record.settings.get("cov_type")):
         raise ValueError("Serially dependent rows cannot be shuffled. Compare unpenalised fits.")
     pooled = np.vstack([first.model._answers(), second.model._answers()[:, items]])
-    jobs = ((first.model, pooled, recipes[0], streams.generator()) for _ in range(count))
+    jobs = ((first.model, pooled, recipes[0], run.generator()) for _ in range(count))
     outcomes = run_replicates(_refit_shuffled, jobs, n_jobs)
     differences = [outcome for outcome in outcomes if not isinstance(outcome, Failure)]
     if not differences:
@@ -205,7 +204,7 @@ def _refit_shuffled(
     def refit(answers: Array) -> Array:
         if recipe["method"] == METHOD:
             states = answers.astype(np.uint8)
-            return regularized_params(states, model._family.pairs, recipe, Runner(n_jobs=1))
+            return regularized_params(states, model._family.pairs, recipe, Run(n_jobs=1))
         group = model._with_answers(answers)
         found = group.fit(**recipe, seed=rng, cov_type="none", n_jobs=1, progress=False)
         if not found.converged:

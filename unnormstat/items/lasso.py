@@ -10,7 +10,7 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import EstimationError
 from unnormstat.core.jit import kernel
-from unnormstat.core.runner import Runner
+from unnormstat.core.run import Run
 from unnormstat.items.rows import Pairs
 
 #: Each λ as a share of the smallest that zeroes every slope.
@@ -26,7 +26,7 @@ _MAX_PASSES = 2000
 _LEAST_GAIN, _SATURATED = 1e-5, 0.999
 
 
-def elasso(states: Array, pairs: Pairs, gamma: float, rule: str, runner: Runner) -> Array:
+def elasso(states: Array, pairs: Pairs, gamma: float, rule: str, run: Run) -> Array:
     """h and J in the 0/1 coding. A constant item gets no couplings and an infinite h."""
     rows, counts = _distinct_rows(states)
     means = counts @ rows / len(states)
@@ -37,14 +37,14 @@ def elasso(states: Array, pairs: Pairs, gamma: float, rule: str, runner: Runner)
 
     def select(items: Array) -> Array:
         regressions = _Regressions(design, counts, rows.T[items], is_candidate[items])
-        return regressions.best_on_path(gamma, runner)
+        return regressions.best_on_path(gamma, run)
 
     scaled = np.zeros((pairs.n_items, pairs.n_items + 1))
     scaled[:, -1] = np.where(means > 0, np.inf, -np.inf)
     items = np.flatnonzero(varies)
     blocks = [items[k : k + _ITEMS_PER_BLOCK] for k in range(0, len(items), _ITEMS_PER_BLOCK)]
     if blocks:
-        scaled[items] = np.vstack(runner.map(select, blocks, design.size * len(items)))
+        scaled[items] = np.vstack(run.map(select, blocks, design.size * len(items)))
     slopes = scaled[:, :-1] / spreads
     one, other = slopes[pairs.first, pairs.second], slopes[pairs.second, pairs.first]
     is_kept = ((one != 0) & (other != 0)) | (rule == "or")
@@ -74,14 +74,14 @@ class _Regressions:
         self.losses, self.gradients = self._evaluate(np.arange(len(shares)), self.coefs)
         self.hessians = (shares * (1 - shares))[:, None, None] * (design.T @ self.weighted)
 
-    def best_on_path(self, gamma: float, runner: Runner) -> Array:
+    def best_on_path(self, gamma: float, run: Run) -> Array:
         n_candidates = np.maximum(self.is_candidate.sum(axis=1), 1)
         price = np.log(self.counts.sum()) + 2 * gamma * np.log(n_candidates)
         largest = np.abs(self.gradients[:, :-1] * self.is_candidate).max(axis=1)
         null, best, least_ebic = self.losses.copy(), self.coefs.copy(), 2 * self.losses
         is_live = largest > 1e-9
         for share in _PATH[1:]:
-            runner.check()
+            run.check()
             before, penalties = self.losses.copy(), np.zeros_like(self.coefs)
             # No gradient is as large as this stand-in for an infinite penalty.
             penalties[:, :-1] = np.where(self.is_candidate, share * largest[:, None], 1e100)

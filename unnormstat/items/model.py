@@ -12,7 +12,7 @@ from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import DataError, check_choice, check_positive, listing, quoted
 from unnormstat.core.family import States
 from unnormstat.core.parameters import Parameters
-from unnormstat.io.binary_values import split_hidden, with_gaps
+from unnormstat.io.binary_values import split_unobserved, with_gaps
 from unnormstat.io.item_tables import as_table, read_items
 from unnormstat.items.existence import refuse_constant_items
 from unnormstat.items.family import PairFamily
@@ -86,7 +86,7 @@ class PairwiseIsing(Model):
             raise DataError(
                 f"The commas in {with_commas} give two couplings one name. Rename them."
             )
-        family = PairFamily(pairs, items, *split_hidden(values[~is_dropped]))
+        family = PairFamily(pairs, items, *split_unobserved(values[~is_dropped]))
         super().__init__(family, Parameters.plain(names, family.dependent))
 
     def fit_regularized(self, *, gamma: float = 0.25, rule: str = "and") -> RegularizedResults:
@@ -106,11 +106,11 @@ class PairwiseIsing(Model):
         check_positive("gamma", gamma, or_zero=True)
         check_choice("rule", rule, ("and", "or"))
         family = self._family
-        if family.hidden:
+        if family.unobserved:
             raise DataError(
-                f"The eLasso needs complete rows, and {len(family.hidden)} of {self._nobs} have "
-                "missing answers. Build the model with missing='drop', or use fit(ridge=1), which "
-                "uses every observed cell."
+                f"The eLasso needs complete rows, and {len(family.unobserved)} of {self._nobs} "
+                "have missing answers. Build the model with missing='drop', or use fit(ridge=1), "
+                "which uses every observed cell."
             )
         refuse_constant_items(*family.answers(), family.items)
         return RegularizedResults(self, regularized_record(self, float(gamma), rule))
@@ -121,28 +121,28 @@ class PairwiseIsing(Model):
 
     def _answers(self) -> Array:
         """The rows that are fitted, as 0, 1 and NaN."""
-        return with_gaps(self._family.data, self._family.hidden)
+        return with_gaps(self._family.data, self._family.unobserved)
 
     def _named_on(self) -> dict[str, str]:
         """The category that is on, for each item that has named ones."""
         return {self._family.items[k]: v.categories[1] for k, v in self._coding.named.items()}
 
-    def _with_states(self, states: States, hidden: dict[int, Array]) -> Self:
-        model = super()._with_states(states, hidden)
+    def _with_states(self, states: States, unobserved: dict[int, Array]) -> Self:
+        model = super()._with_states(states, unobserved)
         model._index, model._is_kept = pd.RangeIndex(len(states)), np.ones(len(states), bool)
         return model
 
     def _with_answers(self, answers: Array) -> Self:
-        return self._with_states(*split_hidden(answers))
+        return self._with_states(*split_unobserved(answers))
 
     def _with_coding(self, coding: str) -> Self:
         model, family = copy.copy(self), self._family
         pairs = family.pairs.in_coding(coding)
-        model._family = PairFamily(pairs, family.items, family.data, family.hidden)
+        model._family = PairFamily(pairs, family.items, family.data, family.unobserved)
         return model
 
     def _encode(self, data: Any) -> tuple[States, dict[int, Array]]:
-        return split_hidden(self._coding.encode(data))
+        return split_unobserved(self._coding.encode(data))
 
     def _decode(self, states: States) -> pd.DataFrame:
         return self._coding.decode(np.asarray(states))
@@ -189,7 +189,7 @@ class PairwiseIsing(Model):
         facts = {"Items": family.n_sites, "Rows": self._nobs, "Coding": coding}
         counts = {
             "Rows dropped": int((~self._is_kept).sum()),
-            "Missing answers": sum(map(len, family.hidden.values())),
+            "Missing answers": sum(map(len, family.unobserved.values())),
         }
         return facts | {label: count for label, count in counts.items() if count}
 

@@ -1,6 +1,6 @@
 """The result of the eLasso, and the stability of its edges under resampling."""
 
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -8,8 +8,7 @@ from statsmodels.iolib.summary import Summary
 
 from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import EstimationError, check_count, listing, warn
-from unnormstat.core.random import Streams
-from unnormstat.core.runner import Runner
+from unnormstat.core.run import Run
 from unnormstat.items.lasso import elasso
 from unnormstat.items.results import PairResults, edge_index
 from unnormstat.items.rows import Pairs
@@ -20,23 +19,24 @@ from unnormstat.results.report import Report
 from unnormstat.results.summary import number
 from unnormstat.results.tables import FitSummary
 
+if TYPE_CHECKING:
+    from unnormstat.items.model import PairwiseIsing
+
 METHOD = "elasso"
 _MOST_PLOTTED = 60
 
 
-def regularized_params(
-    states: Array, pairs: Pairs, settings: dict[str, Any], runner: Runner
-) -> Array:
+def regularized_params(states: Array, pairs: Pairs, settings: dict[str, Any], run: Run) -> Array:
     """The eLasso's estimates in the coding of ``pairs``."""
-    params = elasso(states, pairs, settings["gamma"], settings["rule"], runner)
+    params = elasso(states, pairs, settings["gamma"], settings["rule"], run)
     return pairs.in_coding("01").conversion(pairs.coding) @ params
 
 
-def regularized_record(model: Any, gamma: float, rule: str) -> Record:
-    family, runner = model._family, Runner()
+def regularized_record(model: "PairwiseIsing", gamma: float, rule: str) -> Record:
+    family, run = model._family, Run()
     # The seed is that of the log-likelihood, should that need a simulation.
     settings = {"gamma": gamma, "rule": rule, "ridge": 0.0, "seed": 0}
-    params = regularized_params(family.data, family.pairs, settings, runner)
+    params = regularized_params(family.data, family.pairs, settings, run)
     return Record(
         method=METHOD,
         params=params,
@@ -49,7 +49,7 @@ def regularized_record(model: Any, gamma: float, rule: str) -> Record:
         details={},
         history=pd.DataFrame(params[None], columns=model.param_names).rename_axis("step"),
         settings=settings,
-        seconds=runner.seconds,
+        seconds=run.seconds,
     )
 
 
@@ -126,9 +126,9 @@ class RegularizedResults(PairResults):
         that turns constant in a replicate has no edges there.
         """
         check_count("replicates", replicates, least=2)
-        family, streams = self.model._family, Streams(seed)
+        family, run = self.model._family, Run(seed)
         shared = family.data, family.pairs, self._record.settings
-        jobs = ((*shared, streams.generator()) for _ in range(replicates))
+        jobs = ((*shared, run.generator()) for _ in range(replicates))
         outcomes = run_replicates(_refit_resampled, jobs, n_jobs)
         fits = np.array([outcome for outcome in outcomes if not isinstance(outcome, Failure)])
         failures = describe_failures(outcomes)
@@ -160,4 +160,4 @@ def _refit_resampled(
     states: Array, pairs: Pairs, settings: dict[str, Any], rng: np.random.Generator
 ) -> Array:
     resampled = states[rng.integers(len(states), size=len(states))]
-    return regularized_params(resampled, pairs, settings, Runner(n_jobs=1))
+    return regularized_params(resampled, pairs, settings, Run(n_jobs=1))

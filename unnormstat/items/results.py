@@ -1,7 +1,7 @@
 """The results of a ``PairwiseIsing`` fit."""
 
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import networkx as nx
 import numpy as np
@@ -11,9 +11,14 @@ from unnormstat.core.errors import check_choice
 from unnormstat.items.plots import plot_network
 from unnormstat.results.results import Results
 
+if TYPE_CHECKING:
+    from unnormstat.items.model import PairwiseIsing
+
 
 class PairResults(Results):
     """Results that can also be read as a network of items."""
+
+    model: "PairwiseIsing"
 
     def couplings(self) -> pd.DataFrame:
         """J as a symmetric matrix, with 0 on the diagonal and for pairs that do not interact."""

@@ -7,29 +7,32 @@ from scipy.special import chdtrc
 
 from unnormstat.core.arrays import Seed
 from unnormstat.core.errors import check_count, warn
-from unnormstat.core.random import Streams
+from unnormstat.core.run import Run
 from unnormstat.results.checks.bootstrap import Bootstrap, run_bootstrap
 from unnormstat.results.checks.diagnostics import Diagnostics, run_diagnostics
 from unnormstat.results.checks.entropy import Entropy, estimate_entropy
 from unnormstat.results.checks.gof import GoodnessOfFit, run_gof
+from unnormstat.results.protocol import FittedModel
 from unnormstat.results.record import Record
 
 
 class Analysis:
     """The methods of ``Results`` that simulate from the fitted model."""
 
-    model: Any
+    model: FittedModel
     _record: Record
 
     def gof(self, n: int = 200, *, seed: Seed = None) -> GoodnessOfFit:
         """Compare features of the data with those of ``n`` data sets simulated from the fit."""
         check_count("n", n, least=2)
-        return run_gof(self.model, self._record.params, n, Streams(seed))
+        with Run(seed, progress=None) as run:
+            return run_gof(self.model, self._record.params, n, run)
 
     def diagnostics(self, n: int = 500, *, seed: Seed = None) -> Diagnostics:
         """Run four chains of ``n`` draws at the estimate, and report how well they mix."""
         check_count("n", n, least=20)
-        return run_diagnostics(self.model, self._record.params, n, Streams(seed))
+        with Run(seed, progress=None) as run:
+            return run_diagnostics(self.model, self._record.params, n, run)
 
     def bootstrap(
         self, replicates: int = 200, *, seed: Seed = None, n_jobs: int | None = None
@@ -39,11 +42,12 @@ class Analysis:
         It runs on joblib's active backend. A replicate that fails is counted and left out.
         """
         check_count("replicates", replicates, least=2)
-        return run_bootstrap(self.model, self._record, replicates, Streams(seed), n_jobs)
+        return run_bootstrap(self.model, self._record, replicates, Run(seed), n_jobs)
 
     def entropy(self, *, seed: Seed = None) -> Entropy:
         """The entropy of one observation under the fit, in nats: ``value``, ``se`` and ``mcse``."""
-        return estimate_entropy(self.model, self._record, Streams(seed))
+        with Run(seed, progress=None) as run:
+            return estimate_entropy(self.model, self._record, run)
 
     def compare_lr_test(self, restricted: Any) -> tuple[float, float, int]:
         """The likelihood-ratio statistic, p-value and degrees of freedom against a nested fit.

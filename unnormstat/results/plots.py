@@ -1,5 +1,6 @@
 """What every plot shares. matplotlib is imported only here, and only when first plotting."""
 
+import math
 from typing import Any
 
 
@@ -9,8 +10,8 @@ def panels(
     """A figure with ``count`` axes, in rows of at most ``columns``."""
     from matplotlib import pyplot
 
-    rows = -(-count // columns)
-    columns = -(-count // rows)
+    rows = math.ceil(count / columns)
+    columns = math.ceil(count / rows)
     figure, grid = pyplot.subplots(
         rows,
         columns,

@@ -10,6 +10,7 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DegeneracyError, EstimationError, NoEstimateError
 from unnormstat.core.problem import Estimate, Problem
 from unnormstat.core.version import VERSION
+from unnormstat.results.protocol import FittedModel
 
 
 @dataclass
@@ -37,7 +38,7 @@ class Record:
     facts: dict[str, Any] | None = None
     notes: list[str] | None = None
 
-    def described(self, model: Any) -> "Record":
+    def described(self, model: FittedModel) -> "Record":
         """This record with its ``facts`` and ``notes``."""
         notes = model._notes() if self.notes is None else self.notes
         return replace(self, facts=(self.facts or {}) | model._describe(), notes=notes)
@@ -54,15 +55,16 @@ def record_fit(
     problem: Problem, estimate: Estimate, method: str, options: dict[str, Any]
 ) -> Record:
     settings = {
-        "seed": problem.streams.seed,
+        "seed": problem.run.seed,
         "mc_tol": problem.mc_tol,
         "cov_type": problem.cov_type,
         "ridge": problem.ridge,
     }
+    parameters = estimate.parameters or problem.parameters
     return Record(
         method=method,
-        params=problem.parameters.full(estimate.theta),
-        free=problem.parameters.free,
+        params=parameters.full(estimate.theta),
+        free=parameters.free,
         covariance=estimate.covariance,
         mcse=np.full(len(estimate.theta), estimate.mcse),
         cov_type=estimate.cov_type,
@@ -71,7 +73,7 @@ def record_fit(
         details=estimate.details,
         history=history_table(problem),
         settings=settings | options,
-        seconds=problem.runner.seconds,
+        seconds=problem.run.seconds,
     )
 
 

@@ -1,5 +1,6 @@
 """Many independent jobs on joblib, where one that fails is counted and the rest go on."""
 
+import math
 import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -11,8 +12,8 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import check_count, listing
 from unnormstat.core.family import States
-from unnormstat.core.random import Streams
-from unnormstat.core.runner import Runner
+from unnormstat.core.run import Run
+from unnormstat.results.protocol import FittedModel
 from unnormstat.sampling.chains import Chains
 
 
@@ -57,25 +58,27 @@ def describe_failures(outcomes: list[Any]) -> str:
 class DataSets:
     """Draws independent data sets of the model's own size."""
 
-    def __init__(self, model: Any, params: Array, streams: Streams) -> None:
+    def __init__(self, model: FittedModel, params: Array, run: Run) -> None:
         self.model, self.eta = model, model._natural(params)
-        chains = Chains(model._family, streams, Runner())
+        chains = Chains(model._family, run)
         self.spacing = chains.settle(self.eta)
         self.starts = chains.states[: len(model._family.data)]
 
-    def draw(self, streams: Streams) -> States:
+    def draw(self, run: Run) -> States:
         family = self.model._family
-        chains = Chains(family, streams, Runner(n_jobs=1), starts=self.starts)
-        each = -(-len(family.data) // len(chains))
+        chains = Chains(family, run, starts=self.starts)
+        each = math.ceil(len(family.data) / len(chains))
         states = chains.draw_states(self.eta, each, self.spacing, burnin=3 * self.spacing)
         return states[: len(family.data)]
 
     def new_model(self, seed: int) -> Any:
         """The model on fresh data, with the same sites unobserved."""
-        return self.model._with_states(self.draw(Streams(seed)), self.model._family.hidden)
+        return self.model._with_states(
+            self.draw(Run(seed, n_jobs=1)), self.model._family.unobserved
+        )
 
 
-def refit(model: Any, options: dict[str, Any], seed: int, wanted: Array) -> Any:
+def refit(model: FittedModel, options: dict[str, Any], seed: int, wanted: Array) -> Any:
     """Fit a replicate. It fails unless it converges, with the ``wanted`` parameters finite."""
     result = model.fit(**{**options, "seed": seed, "n_jobs": 1, "progress": False})
     if not result.converged:
@@ -86,6 +89,6 @@ def refit(model: Any, options: dict[str, Any], seed: int, wanted: Array) -> Any:
     return result
 
 
-def seeds_for(streams: Streams, replicates: int) -> list[list[int]]:
+def seeds_for(run: Run, replicates: int) -> list[list[int]]:
     """For each replicate, a seed for its data and one for its fits."""
-    return streams.generator().integers(2**62, size=(replicates, 2)).tolist()
+    return run.generator().integers(2**62, size=(replicates, 2)).tolist()

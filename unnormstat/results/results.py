@@ -15,6 +15,7 @@ from unnormstat.core.errors import quoted
 from unnormstat.inference.covariance import check_joint_test
 from unnormstat.results.analysis import Analysis
 from unnormstat.results.hypotheses import linear_hypotheses
+from unnormstat.results.protocol import FittedModel
 from unnormstat.results.record import Record
 from unnormstat.results.saving.file import load_fit, save_fit
 from unnormstat.results.summary import build_summary
@@ -31,7 +32,7 @@ class Results(Analysis, LikelihoodModelResults):
 
     use_t = False
 
-    def __init__(self, model: Any, record: Record) -> None:
+    def __init__(self, model: FittedModel, record: Record) -> None:
         self.model, self._record = model, record
 
     def _series(self, values: Array) -> pd.Series:

@@ -102,10 +102,10 @@ class BinaryFamily(Family):
         """Summaries to count from when only differences in T matter."""
         return np.zeros((len(states), len(self.dependent)))
 
-    def strata(self, state: Array, hidden: Array) -> tuple[Array, Array]:
+    def strata(self, state: Array, unobserved: Array) -> tuple[Array, Array]:
         """Observed sites that stand for all with the same value and δ, and for how many each."""
         sites = self.all_sites()
-        sites = np.setdiff1d(sites, hidden) if len(hidden) else sites
+        sites = np.setdiff1d(sites, unobserved) if len(unobserved) else sites
         return sites, np.ones(len(sites))
 
     def run(self, eta: Array, task: Callable[[System], None]) -> None:
@@ -142,7 +142,7 @@ class BinaryFamily(Family):
         *,
         sampler: str = "auto",
         sites: Array | None = None,
-        guarded: bool = False,
+        stop_on_runaway: bool = False,
     ) -> Chain:
         system = self.loaded_system(eta, state, self.all_sites() if sites is None else sites)
         return SystemChain(system, SWEEPS["gibbs" if sampler == "auto" else sampler], stream)
@@ -169,10 +169,10 @@ class BinaryFamily(Family):
         return changes, values
 
     def pseudo_likelihood(
-        self, states: States, hidden: dict[int, Array] | None = None
+        self, states: States, unobserved: dict[int, Array] | None = None
     ) -> SumOverObservations:
         self.require_single_flips()
-        strata = [self.strata(x, (hidden or {}).get(k, NO_SITES)) for k, x in enumerate(states)]
+        strata = [self.strata(x, (unobserved or {}).get(k, NO_SITES)) for k, x in enumerate(states)]
         sites, weights = zip(*strata, strict=True)
         changes, values = self.changes(states, sites)
         return Logistic(Rows(changes), values, np.concatenate(weights), starts_of(sites))
@@ -183,7 +183,9 @@ class BinaryFamily(Family):
         state = self.data[k : k + 1]
         log_probability = self.pseudo_likelihood(state).evaluate(eta)[0]
         if observation is not None:
-            log_probability -= self.pseudo_likelihood(state, {0: self.hidden[k]}).evaluate(eta)[0]
+            log_probability -= self.pseudo_likelihood(state, {0: self.unobserved[k]}).evaluate(eta)[
+                0
+            ]
         return float(self.rows(self.observed[k : k + 1]).dot(eta)[0]) - log_probability
 
     def enumerated(self, state: Array, sites: Array) -> Array:
@@ -216,7 +218,7 @@ class BinaryFamily(Family):
     @cached_property
     def enumerated_completions(self) -> Normalizer:
         def build() -> Normalizer:
-            parts = [self.enumerated(self.data[k], sites) for k, sites in self.hidden.items()]
+            parts = [self.enumerated(self.data[k], sites) for k, sites in self.unobserved.items()]
             return LogSumExp(self.rows(np.concatenate(parts)), starts=starts_of(parts))
 
         return Deferred(build)

@@ -1,5 +1,6 @@
 """Several chains run side by side, in pieces short enough to interrupt."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -8,8 +9,7 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DegeneracyError, warn
 from unnormstat.core.family import Chain, Family, States
-from unnormstat.core.random import Streams
-from unnormstat.core.runner import Runner
+from unnormstat.core.run import Run
 from unnormstat.sampling.mixing import autocorrelation_times
 
 R = TypeVar("R")
@@ -27,32 +27,28 @@ class Chains:
     def __init__(
         self,
         family: Family,
-        streams: Streams,
-        runner: Runner,
+        run: Run,
         *,
         starts: States | None = None,
         sites: Sequence[Array] | None = None,
         sampler: str = "auto",
-        guarded: bool = False,
+        stop_on_runaway: bool = False,
     ) -> None:
         if starts is None:
             picks = np.linspace(0, len(family.data) - 1, N_CHAINS).astype(int)
             starts = [family.data[k] for k in picks]
-        self.family, self.runner = family, runner
+        self.family, self.run = family, run
         self.states = self.starts = list(starts)
         #: The summaries from which ``settle`` last judged the chains.
         self.settled = self.blank(len(self.states), 0)
-        self._streams = streams
-        self._sites, self._sampler, self._guarded = sites, sampler, guarded
+        self._sites, self._sampler, self._stop_on_runaway = sites, sampler, stop_on_runaway
 
     @classmethod
-    def completing(
-        cls, family: Family, observations: Sequence[int], streams: Streams, runner: Runner
-    ) -> "Chains":
+    def completing(cls, family: Family, observations: Sequence[int], run: Run) -> "Chains":
         """A chain over the unobserved sites of each of these observations."""
         starts = [family.data[k] for k in observations]
-        sites = [family.hidden[k] for k in observations]
-        return cls(family, streams, runner, starts=starts, sites=sites)
+        sites = [family.unobserved[k] for k in observations]
+        return cls(family, run, starts=starts, sites=sites)
 
     def __len__(self) -> int:
         return len(self.states)
@@ -60,7 +56,7 @@ class Chains:
     def draw(self, eta: Array, n: int, thin: int, burnin: int = 0) -> Array:
         """Summaries of ``n`` draws a chain, as a (chain, draw, column) array."""
         out = self.blank(len(self), n)
-        self._each(eta, burnin, n * thin, lambda k, chain: self._run(chain, out[k], thin))
+        self._each(eta, burnin, n * thin, lambda k, chain: self._advance(chain, out[k], thin))
         return out
 
     def draw_states(self, eta: Array, n: int, thin: int, burnin: int = 0) -> States:
@@ -73,7 +69,7 @@ class Chains:
         def collect(_: int, chain: Chain) -> list[Array]:
             states = []
             for _draw in range(n):
-                self._run(chain, self.blank(1), thin)
+                self._advance(chain, self.blank(1), thin)
                 states.append(chain.state())
             return states
 
@@ -81,7 +77,7 @@ class Chains:
 
     def batches_of_states(self, eta: Array, total: int, thin: int) -> Iterator[States]:
         """At least ``total`` states, in batches small enough to hold."""
-        left = -(-total // len(self))
+        left = math.ceil(total / len(self))
         most = max(1, 2_000_000 // self.family.sweep_size)
         while left > 0:
             yield self.draw_states(eta, min(left, most), thin)
@@ -116,7 +112,7 @@ class Chains:
         self, eta: Array, burnin: int, sweeps: int, work: Callable[[int, Chain], R]
     ) -> list[R]:
         """Burn each chain in and put it to work. If one fails, none of them moves."""
-        streams = [self._streams.new() for _ in self.states]
+        streams = [self.run.stream() for _ in self.states]
 
         def task(k: int) -> tuple[R, Array]:
             chain = self.family.chain(
@@ -125,30 +121,30 @@ class Chains:
                 streams[k],
                 sampler=self._sampler,
                 sites=None if self._sites is None else self._sites[k],
-                guarded=self._guarded,
+                stop_on_runaway=self._stop_on_runaway,
             )
             if burnin:
-                self._run(chain, self.blank(1), burnin)
+                self._advance(chain, self.blank(1), burnin)
             return work(k, chain), chain.state()
 
         updates = len(self) * (burnin + sweeps) * self.family.sweep_size
-        results = self.runner.map(task, range(len(self)), updates)
+        results = self.run.map(task, range(len(self)), updates)
         self.states = [state for _, state in results]
         return [result for result, _ in results]
 
-    def _run(self, chain: Chain, out: Array, thin: int) -> None:
+    def _advance(self, chain: Chain, out: Array, thin: int) -> None:
         most_sweeps = max(1, _UPDATES_PER_CALL // self.family.sweep_size)
         size = max(1, most_sweeps // thin)
         for first in range(0, len(out), size):
             for done in range(0, thin, most_sweeps):
-                self.runner.check()
+                self.run.check()
                 chain.run(out[first : first + size], min(most_sweeps, thin - done))
 
 
 def slowest_time(summaries: Array) -> float:
     """The longest autocorrelation time, in draws, among the columns and their sum."""
     recent = summaries[:, -4096:]
-    step = -(-recent.shape[2] // _MOST_WATCHED)
+    step = math.ceil(recent.shape[2] / _MOST_WATCHED)
     watched = np.dstack([recent[:, :, ::step], recent.sum(axis=2, dtype=float)])
     # A column that hardly ever moves says little about mixing, and says it noisily.
     moves = (watched != watched[:1, :1]).mean(axis=(0, 1)) > 0.02

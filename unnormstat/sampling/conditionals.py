@@ -13,8 +13,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from unnormstat.core.arrays import Array, Seed
-from unnormstat.core.random import Streams
-from unnormstat.core.runner import Runner
+from unnormstat.core.run import Run
 from unnormstat.sampling.binary import BinaryFamily
 from unnormstat.sampling.chains import N_CHAINS, Chains
 
@@ -35,9 +34,9 @@ class IsingFamily(BinaryFamily):
 
 def site_probabilities(family: IsingFamily, eta: Array, seed: Seed, sampler: str = "auto") -> Array:
     """A row for each observation. It is exact unless many of its sites are unobserved."""
-    streams, chances = Streams(seed), expit(family.site_log_odds(eta, family.data))
+    run, chances = Run(seed), expit(family.site_log_odds(eta, family.data))
     by_count = defaultdict(list)
-    for k, sites in family.hidden.items():
+    for k, sites in family.unobserved.items():
         by_count[len(sites)].append(k)
     for count, observations in by_count.items():
         size = _CELLS // (family.n_sites << count) if count <= _MOST_ENUMERATED else 0
@@ -46,22 +45,22 @@ def site_probabilities(family: IsingFamily, eta: Array, seed: Seed, sampler: str
             if size:
                 parts = _every_completion(family, eta, batch)
             else:
-                parts = _drawn_completions(family, eta, batch[0], streams, sampler)
+                parts = _drawn_completions(family, eta, batch[0], run, sampler)
             chances[batch] = _average(family, eta, batch, parts)
     return chances
 
 
-def _hidden_mask(family: IsingFamily, batch: list[int]) -> Array:
-    is_hidden = np.zeros((len(batch), family.n_sites), bool)
-    np.put_along_axis(is_hidden, np.array([family.hidden[k] for k in batch]), True, axis=1)
-    return is_hidden
+def _unobserved_mask(family: IsingFamily, batch: list[int]) -> Array:
+    is_unobserved = np.zeros((len(batch), family.n_sites), bool)
+    np.put_along_axis(is_unobserved, np.array([family.unobserved[k] for k in batch]), True, axis=1)
+    return is_unobserved
 
 
 def _every_completion(
     family: IsingFamily, eta: Array, batch: list[int]
 ) -> Iterator[tuple[Array, Array]]:
     """States as an (observation, completion, site) array, and their weights."""
-    sites = np.array([family.hidden[k] for k in batch])
+    sites = np.array([family.unobserved[k] for k in batch])
     settings = (np.arange(2 ** sites.shape[1])[:, None] >> np.arange(sites.shape[1])) & 1
     states = np.repeat(family.data[batch][:, None], len(settings), axis=1)
     np.put_along_axis(states, sites[:, None], settings[None].astype(np.uint8), axis=2)
@@ -70,10 +69,10 @@ def _every_completion(
 
 
 def _drawn_completions(
-    family: IsingFamily, eta: Array, k: int, streams: Streams, sampler: str
+    family: IsingFamily, eta: Array, k: int, run: Run, sampler: str
 ) -> Iterator[tuple[Array, Array]]:
-    starts, sites = [family.data[k]] * N_CHAINS, [family.hidden[k]] * N_CHAINS
-    chains = Chains(family, streams, Runner(), starts=starts, sites=sites, sampler=sampler)
+    starts, sites = [family.data[k]] * N_CHAINS, [family.unobserved[k]] * N_CHAINS
+    chains = Chains(family, run, starts=starts, sites=sites, sampler=sampler)
     total = int(np.clip(_SAMPLED_CELLS // family.n_sites, _FEWEST_DRAWS, _DRAWS))
     for states in chains.batches_of_states(eta, total, chains.settle(eta)):
         yield np.array(states)[None], np.ones((1, len(states)))
@@ -82,14 +81,14 @@ def _drawn_completions(
 def _average(
     family: IsingFamily, eta: Array, batch: list[int], parts: Iterator[tuple[Array, Array]]
 ) -> Array:
-    is_hidden, is_on = _hidden_mask(family, batch), family.data[batch] == 1
-    signs = np.where(is_on | is_hidden, -1.0, 1.0)[:, None]
-    sums, mass = np.zeros(is_hidden.shape), np.zeros((len(batch), 1))
+    is_unobserved, is_on = _unobserved_mask(family, batch), family.data[batch] == 1
+    signs = np.where(is_on | is_unobserved, -1.0, 1.0)[:, None]
+    sums, mass = np.zeros(is_unobserved.shape), np.zeros((len(batch), 1))
     for states, weights in parts:
         log_odds = family.site_log_odds(eta, states.reshape(-1, family.n_sites))
         terms = np.exp(np.minimum(signs * log_odds.reshape(states.shape), 600.0))
-        terms = np.where(is_hidden[:, None], 1 / (1 + terms), terms)
+        terms = np.where(is_unobserved[:, None], 1 / (1 + terms), terms)
         sums += (weights[:, None] @ terms)[:, 0]
         mass += weights.sum(axis=1, keepdims=True)
     means = sums / mass
-    return np.where(is_hidden, means, np.where(is_on, 1.0, means) / (1 + means))
+    return np.where(is_unobserved, means, np.where(is_on, 1.0, means) / (1 + means))

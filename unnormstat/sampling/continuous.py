@@ -41,14 +41,14 @@ class ContinuousFamily(Family):
     ) -> None:
         self.statistics, self.is_positive = statistics, is_positive
         self.gradient, self.laplacian = gradient, laplacian
-        self.data, self.hidden = np.array(data, float, order="C"), {}
+        self.data, self.unobserved = np.array(data, float, order="C"), {}
         self.dimension = self.data.shape[1]
         self.sweep_size = metropolis.UPDATES_PER_COORDINATE * self.dimension
         self.dependent = np.ones(statistics.size, bool)
         self._last_tuning: tuple[bytes, Ellipse] | None = None
 
-    def with_data(self, data: States, hidden: dict[int, Array]) -> "ContinuousFamily":
-        if hidden:
+    def with_data(self, data: States, unobserved: dict[int, Array]) -> "ContinuousFamily":
+        if unobserved:
             raise DataError("Continuous data must be complete: remove the rows that have NaN.")
         return type(self)(self.statistics, data, self.is_positive, self.gradient, self.laplacian)
 
@@ -99,7 +99,7 @@ class ContinuousFamily(Family):
         *,
         sampler: str = "auto",
         sites: Array | None = None,
-        guarded: bool = False,
+        stop_on_runaway: bool = False,
     ) -> Chain:
         part, key = self._whole, eta.tobytes()
         if sites is not None and len(sites) < self.dimension:

@@ -55,7 +55,7 @@ def log_sum_within(log_odds: Array, counts: Array, low: int, high: int) -> float
 def log_sum_by_network(dyads: Dyads, space: Space, log_odds: Array, ties: Array) -> float:
     """Over the free dyads, where each network has as many ties as among ``ties``."""
     kinds, tally = dyads.kinds, dyads.tally(ties)
-    block = space.block[kinds.members[kinds.spans[:, 0]]]
+    block = space.network_of[kinds.members[kinds.spans[:, 0]]]
     order = np.argsort(block, kind="stable")
     parts = np.split(order, np.flatnonzero(np.diff(block[order])) + 1)
     return sum(

@@ -35,11 +35,11 @@ from unnormstat.sampling.binary import NO_SITES
 
 
 def family_on(
-    space: Space, blocks: Sequence[Block], dyads: Dyads, data: States, hidden: dict[int, Array]
+    space: Space, blocks: Sequence[Block], dyads: Dyads, data: States, unobserved: dict[int, Array]
 ) -> GraphFamily:
     is_constrained = space.keeps_count or bounded_rows(space, dyads.n).any()
     return (ConstrainedFamily if is_constrained else GraphFamily)(
-        space, blocks, dyads, data, hidden
+        space, blocks, dyads, data, unobserved
     )
 
 
@@ -114,7 +114,7 @@ class ConstrainedFamily(GraphFamily):
 
     def pilot_objective(self) -> SumOverObservations:
         """The pseudo-likelihood with the constraints ignored, which is good enough to start."""
-        sites, weights = self.strata(self.data[0], self.hidden.get(0, NO_SITES))
+        sites, weights = self.strata(self.data[0], self.unobserved.get(0, NO_SITES))
         changes, values = self.changes(self.data, [sites])
         if self.has_fixed_count:
             return _WithIntercept(changes, values, weights)
@@ -123,7 +123,7 @@ class ConstrainedFamily(GraphFamily):
     def check_estimable(self, penalized: bool) -> None:
         values = self.dyads.kinds.values[self.dyads.kinds.is_free]
         counts_ties = ((np.ptp(values, axis=0) == 0) & (values[0] != 0)).any()
-        if self.has_fixed_count or self.hidden or not counts_ties:
+        if self.has_fixed_count or self.unobserved or not counts_ties:
             return
         degrees = row_degrees(self.data[0], self.dyads.n, self.dyads.is_directed)
         for rows in self.sides or [np.arange(self.dyads.n)]:
@@ -151,7 +151,7 @@ class ConstrainedFamily(GraphFamily):
         is_bounded = bounded_rows(self.space, self.dyads.n)
         for rows in self.sides:
             adds_nothing = not self.space.keeps_count or self.is_pinned[rows].all()
-            if is_bounded[rows].sum() == is_bounded.sum() and adds_nothing and not self.hidden:
+            if is_bounded[rows].sum() == is_bounded.sum() and adds_nothing and not self.unobserved:
                 return rows
         return None
 
@@ -182,7 +182,7 @@ class ConstrainedFamily(GraphFamily):
             upper=np.full_like(space.upper, n),
             keeps_count=self.has_fixed_count,
         )
-        relaxed = family_on(opened, [*self.blocks, excess], self.dyads, self.data, self.hidden)
+        relaxed = family_on(opened, [*self.blocks, excess], self.dyads, self.data, self.unobserved)
         relaxed.extra_shares = self.move_shares(self.no_parameters)
         return relaxed
 

@@ -23,7 +23,7 @@ class FixedDegrees(ConstrainedFamily):
     """The family for one estimate of log Z, whose reference has the Monte Carlo error ``mcse``."""
 
     def __init__(self, family: ConstrainedFamily, stream: Array, tol: float) -> None:
-        super().__init__(family.space, family.blocks, family.dyads, family.data, family.hidden)
+        super().__init__(family.space, family.blocks, family.dyads, family.data, family.unobserved)
         self.stream, self.tol, self.mcse = stream, tol, 0.0
 
     def pilot_objective(self) -> SumOverObservations:

@@ -73,11 +73,14 @@ class Dyads:
         """Dyads are fixed wherever one of ``fixing`` has a value other than zero."""
         self.n, self.is_directed = network.n, network.is_directed
         attributes = [x for block in (*blocks, *fixing) for x in block.attributes]
-        node_class = classes_of([network.block, network.is_second, *attributes], self.n)
+        node_class = classes_of([network.network_of, network.is_second, *attributes], self.n)
         sizes, width = np.bincount(node_class), sum(len(block.names) for block in blocks)
         members = np.argsort(node_class, kind="stable")
         starts = np.cumsum(sizes) - sizes
-        block_of, is_second = network.block[members[starts]], network.is_second[members[starts]]
+        block_of, is_second = (
+            network.network_of[members[starts]],
+            network.is_second[members[starts]],
+        )
         _check_size(network, block_of, is_second, width)
         is_possible = block_of[:, None] == block_of
         np.fill_diagonal(is_possible, sizes > 1)

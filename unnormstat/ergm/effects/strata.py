@@ -13,7 +13,12 @@ from unnormstat.ergm.graph.sites import nodes_of, site_of
 
 
 def stratify(
-    dyads: Dyads, ties: Array, hidden: Array, reach: int, labels: list[Array], uses_degrees: bool
+    dyads: Dyads,
+    ties: Array,
+    unobserved: Array,
+    reach: int,
+    labels: list[Array],
+    uses_degrees: bool,
 ) -> tuple[Array, Array]:
     """Sites, and how many observed free dyads each stands for."""
     n, is_directed = dyads.n, dyads.is_directed
@@ -21,14 +26,14 @@ def stratify(
     ends, others = np.r_[tails, heads], np.r_[heads, tails]
     starts = np.r_[0, np.cumsum(np.bincount(ends, minlength=n))]
     near = _pairs_within(starts, others[np.argsort(ends, kind="stable")], reach, is_directed)
-    near = np.unique(np.concatenate([near, ties, hidden]))
+    near = np.unique(np.concatenate([near, ties, unobserved]))
     near = near[dyads.are_free(near)]
 
     degrees = [np.bincount(end, minlength=n) for end in ((tails, heads) if is_directed else [ends])]
     groups = classes_of([dyads.kinds.node_class, *labels, *(degrees if uses_degrees else [])], n)
     sizes, members = np.bincount(groups), np.argsort(groups, kind="stable")
     if len(sizes) > n / 2:
-        sites = np.setdiff1d(dyads.free_sites, hidden) if len(hidden) else dyads.free_sites
+        sites = np.setdiff1d(dyads.free_sites, unobserved) if len(unobserved) else dyads.free_sites
         return sites, np.ones(len(sites))
 
     is_pair = np.ones((len(sizes),) * 2, bool)
@@ -43,7 +48,7 @@ def stratify(
     far = np.empty(is_far.sum(), np.int64)
     _find_far(first[is_far], second[is_far], members, group_starts, near, is_directed, far)
 
-    near = np.setdiff1d(near, hidden) if len(hidden) else near
+    near = np.setdiff1d(near, unobserved) if len(unobserved) else near
     return np.r_[near, far], np.r_[np.ones(len(near)), counts[is_far]]
 
 

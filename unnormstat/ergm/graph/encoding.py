@@ -13,7 +13,7 @@ from unnormstat.ergm.graph.network import Network, check_labelled
 
 def encode(network: Network, data: Any) -> tuple[Array, Array]:
     """``data`` is a graph or a labelled matrix with NaN where unobserved, for each network."""
-    ties, unobserved = zip(
+    ties, gaps = zip(
         *(
             (_from_matrix if isinstance(part, pd.DataFrame) else _from_graph)(network, k, part)
             for k, part in enumerate(network.each(data, "The data"))
@@ -21,28 +21,30 @@ def encode(network: Network, data: Any) -> tuple[Array, Array]:
         strict=True,
     )
     network.check_modes(network.joined(ties), "A tie")
-    hidden = network.joined(unobserved)
-    return np.setdiff1d(network.joined(ties), hidden), hidden
+    unobserved = network.joined(gaps)
+    return np.setdiff1d(network.joined(ties), unobserved), unobserved
 
 
-def _from_graph(network: Network, block: int, graph: Any) -> tuple[Array, Array]:
+def _from_graph(network: Network, network_number: int, graph: Any) -> tuple[Array, Array]:
     graph = checked_graph(graph)
-    _check_nodes(graph, network.numbers[block])
+    _check_nodes(graph, network.numbers[network_number])
     if graph.is_directed() != network.is_directed:
         raise DataError("This graph and the model's network must both be directed, or neither.")
-    for label, node in network.numbers[block].items():
+    for label, node in network.numbers[network_number].items():
         ours, theirs = network.node_data[node], graph.nodes[label]
         if changed := [k for k in ours if k in theirs and str(theirs[k]) != str(ours[k])]:
             raise DataError(
                 f"Node {label!r} has another {quoted(changed)} than in the model's network. "
                 "Build a new ERGM for a network with other attributes."
             )
-    return network.sites(graph.edges(), block), network.marked_missing(graph, block)
+    return network.sites(graph.edges(), network_number), network.marked_missing(
+        graph, network_number
+    )
 
 
-def _from_matrix(network: Network, block: int, table: pd.DataFrame) -> tuple[Array, Array]:
+def _from_matrix(network: Network, network_number: int, table: pd.DataFrame) -> tuple[Array, Array]:
     """The matrix is square or, for two modes, may have a row for each node of the first."""
-    number, is_second = network.numbers[block], network.is_second
+    number, is_second = network.numbers[network_number], network.is_second
     check_labelled(table, list(number), "The matrix")
     is_square = not network.n_first or len(table) == len(number)
     _check_nodes(table.index, [x for x in number if is_square or not is_second[number[x]]])

@@ -22,14 +22,14 @@ _MOST_NODES_FOR_MATRICES = 20_000
 class Member:
     """A node's label in a list of networks, where several may use the same label."""
 
-    block: int
+    network_number: int
     label: Hashable
 
     def __str__(self) -> str:
-        return f"{self.label}.net{self.block}"
+        return f"{self.label}.net{self.network_number}"
 
     def __repr__(self) -> str:
-        return f"{self.label!r} of network {self.block}"
+        return f"{self.label!r} of network {self.network_number}"
 
 
 class Network:
@@ -59,7 +59,7 @@ class Network:
         #: Nodes below this number are of the first mode. It is 0 in a one-mode network.
         self.n_first = 0 if bipartite is None else len(nodes) - sum(map(len, seconds))
         #: The position in the list of each node's network.
-        self.block: Array = np.array([k for k, _ in nodes], np.int64)
+        self.network_of: Array = np.array([k for k, _ in nodes], np.int64)
         self.labels: list[Hashable] = [Member(*pair) if self.is_list else pair[1] for pair in nodes]
         self.node_data: list[dict[Any, Any]] = [dict(graphs[k].nodes[node]) for k, node in nodes]
         self.own_labels = [node for _, node in nodes]
@@ -125,9 +125,9 @@ class Network:
             return site_of(tails, heads)
         return site_of(np.minimum(tails, heads), np.maximum(tails, heads))
 
-    def sites(self, pairs: Iterable[tuple[Hashable, Hashable]], block: int = 0) -> Array:
+    def sites(self, pairs: Iterable[tuple[Hashable, Hashable]], network_number: int = 0) -> Array:
         """The distinct site numbers of these pairs of one network's labels, in order."""
-        number = self.numbers[block]
+        number = self.numbers[network_number]
         nodes = np.array([(number[a], number[b]) for a, b in pairs], np.int64).reshape(-1, 2)
         return np.unique(self.sites_at(nodes[:, 0], nodes[:, 1]))
 
@@ -136,8 +136,8 @@ class Network:
         parts = self.each(given, what)
         return self.joined(self._checked_sites(pairs, k, what) for k, pairs in enumerate(parts))
 
-    def _checked_sites(self, pairs: Any, block: int, what: str) -> Array:
-        number = self.numbers[block]
+    def _checked_sites(self, pairs: Any, network_number: int, what: str) -> Array:
+        number = self.numbers[network_number]
         if not isinstance(pairs, Iterable | None):
             raise DataError(f"{what} must be pairs of nodes, not {pairs!r}.")
         if isinstance(pairs, pd.DataFrame):
@@ -152,11 +152,11 @@ class Network:
             raise DataError(f"{what} names nodes that are not in the network: {quoted(unknown)}.")
         if loops := [a for a, b in pairs if a == b]:
             raise DataError(f"{what} pairs a node with itself: {quoted(loops)}.")
-        sites = self.sites(pairs, block)
+        sites = self.sites(pairs, network_number)
         self.check_modes(sites, what)
         return sites
 
-    def marked_missing(self, graph: nx.Graph, block: int) -> Array:
+    def marked_missing(self, graph: nx.Graph, network_number: int) -> Array:
         """The pairs in ``graph.graph["missing_dyads"]``: the NaN cells of ``read_adjacency``."""
         if not (marked := graph.graph.get("missing_dyads")):
             return np.empty(0, np.int64)
@@ -170,13 +170,13 @@ class Network:
         if self.n_first:
             mode = dict(
                 zip(
-                    self.numbers[block],
-                    self.is_second[list(self.numbers[block].values())],
+                    self.numbers[network_number],
+                    self.is_second[list(self.numbers[network_number].values())],
                     strict=True,
                 )
             )
             pairs = [(a, b) for a, b in pairs if mode[a] != mode[b]]
-        return self._checked_sites(pairs, block, 'graph.graph["missing_dyads"]')
+        return self._checked_sites(pairs, network_number, 'graph.graph["missing_dyads"]')
 
     def check_modes(self, sites: Array, what: str) -> None:
         tails, heads = self.is_second[np.array(nodes_of(sites))]
@@ -192,7 +192,9 @@ class Network:
         """For each network, its share of these sites, as pairs of its own labels."""
         parts: list[list[tuple[Hashable, Hashable]]] = [[] for _ in self.numbers]
         tails, heads = nodes_of(sites)
-        for k, a, b in zip(self.block[tails].tolist(), tails.tolist(), heads.tolist(), strict=True):
+        for k, a, b in zip(
+            self.network_of[tails].tolist(), tails.tolist(), heads.tolist(), strict=True
+        ):
             parts[k].append((self.own_labels[a], self.own_labels[b]))
         return parts
 

@@ -87,7 +87,7 @@ def drop(ties: Ties, place: int) -> None:
 
 @inlined
 def add(ties: Ties, tail: int, head: int) -> None:
-    """Add a tie. If there is no room, flag that instead: Python then starts over with more."""
+    """Add a tie. If capacity has run out, flag that instead: Python then starts over with more."""
     net, place = ties.net, ties.status[COUNT]
     busiest = max(net.degrees[np.uint64(tail)], net.degrees[np.uint64(head + net.inward)])
     if place == len(ties.sites) or busiest == net.lists.shape[1]:

@@ -48,9 +48,9 @@ class Space(NamedTuple):
     #: Bounds on the degree in each row of the adjacency lists.
     lower: Array
     upper: Array
-    #: Whether each network, given by ``block``, keeps its number of ties.
+    #: Whether each network, given by ``network_of``, keeps its number of ties.
     keeps_count: bool
-    block: Array
+    network_of: Array
     #: The nodes in order of network and mode. Each node has a span (start, size) of these for
     #: its peers, which could take its place in a tie, and one for its possible partners.
     members: Array
@@ -61,13 +61,13 @@ class Space(NamedTuple):
 
 def open_space(network: Network) -> Space:
     """The space with no constraint."""
-    pool = 2 * network.block + network.is_second
-    sizes = np.bincount(pool, minlength=2 * network.block.max() + 2)
+    pool = 2 * network.network_of + network.is_second
+    sizes = np.bincount(pool, minlength=2 * network.network_of.max() + 2)
     spans = np.column_stack([np.cumsum(sizes) - sizes, sizes])
     is_two_mode, rows = network.n_first > 0, network.n * (1 + network.is_directed)
     bounds = np.zeros(rows, np.int64), np.full(rows, network.n, np.int64)
     pools = np.argsort(pool, kind="stable"), spans[pool], spans[pool ^ is_two_mode]
-    return Space(*bounds, False, network.block, *pools, is_two_mode)
+    return Space(*bounds, False, network.network_of, *pools, is_two_mode)
 
 
 class Trail(NamedTuple):

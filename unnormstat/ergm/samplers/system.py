@@ -105,7 +105,7 @@ def evaluate_absent(system: GraphSystem, tail: int, head: int) -> float:
 
 
 @inlined
-def book(system: GraphSystem, kind: int, sign: float) -> None:
+def add_to_summary(system: GraphSystem, kind: int, sign: float) -> None:
     """Add the last evaluated change to the summary, or take it away."""
     for k in range(len(system.dyadic_columns)):
         value = system.kinds.values[np.uint64(kind), k]
@@ -135,7 +135,7 @@ def _log_odds(system: GraphSystem, site: int) -> float:
 def _count_flip(system: GraphSystem, site: int) -> None:
     tail, head = nodes_of(site)
     is_tie = _evaluate(system, tail, head)[1]
-    book(system, kind_at(system.kinds, tail, head), -1.0 if is_tie else 1.0)
+    add_to_summary(system, kind_at(system.kinds, tail, head), -1.0 if is_tie else 1.0)
 
 
 @subroutine

@@ -25,7 +25,13 @@ from unnormstat.ergm.effects.classes import Dyads, alias_table, draw_dyad, kind_
 from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, degree, find_shared, found, has_tie
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.graph.ties import COUNT, OVERFLOWED, add, drop, hide, show
-from unnormstat.ergm.samplers.system import GraphSystem, Odds, book, evaluate_absent, ordered
+from unnormstat.ergm.samplers.system import (
+    GraphSystem,
+    Odds,
+    add_to_summary,
+    evaluate_absent,
+    ordered,
+)
 from unnormstat.ergm.terms.base import Dependent
 from unnormstat.sampling.primitives import advance, copy_into
 
@@ -176,10 +182,10 @@ def attempt(
     if not is_tie:
         if uniform(stream) < ratio:
             add(ties, tail, head)
-            book(system, kind, 1.0)
+            add_to_summary(system, kind, 1.0)
     elif uniform(stream) * ratio < 1.0:
         drop(ties, place)
-        book(system, kind, -1.0)
+        add_to_summary(system, kind, -1.0)
     else:
         show(ties, tail, head, place)
 

@@ -10,7 +10,7 @@ from unnormstat.ergm.graph.adjacency import Adjacency
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.graph.ties import OVERFLOWED
 from unnormstat.ergm.samplers.moves import CHAIN, IMPOSSIBLE, TOGGLE, Space, Trail, Walk, make_move
-from unnormstat.ergm.samplers.system import GraphSystem, book, evaluate_absent, toggle_tie
+from unnormstat.ergm.samplers.system import GraphSystem, add_to_summary, evaluate_absent, toggle_tie
 from unnormstat.ergm.samplers.toggles import MOVE, REMOVAL_SHARE, attempt, draw_plan, propose
 from unnormstat.sampling.primitives import copy_into, restore
 
@@ -24,7 +24,9 @@ def _is_allowed(net: Adjacency, trail: Trail, space: Space) -> bool:
                 return False
         gained = 0
         for j in range(trail.length[0] if space.keeps_count else 0):
-            is_same_network = space.block[nodes_of(trail.sites[j])[0]] == space.block[tail]
+            is_same_network = (
+                space.network_of[nodes_of(trail.sites[j])[0]] == space.network_of[tail]
+            )
             gained += trail.signs[j] * is_same_network
         if gained:
             return False
@@ -61,7 +63,7 @@ def _settle(system: GraphSystem, walk: Walk, log_ratio: float, stream: Array) ->
         if is_open:
             kind = kind_at(system.kinds, tail, head)
             log_ratio += sign * (system.odds.by_kind[kind] + evaluate_absent(system, tail, head))
-            book(system, kind, sign)
+            add_to_summary(system, kind, sign)
         if sign < 0:
             toggle_tie(ties, trail.sites[k])
     if is_open and uniform(stream) < np.exp(log_ratio):

@@ -105,7 +105,7 @@ def check_table(cells: int) -> None:
 
 def counts(network: Network, width: int = 1) -> Array:
     """A column of every possible degree, from which to build a table this wide."""
-    size = np.bincount(network.block).max()
+    size = np.bincount(network.network_of).max()
     check_width(width)
     check_table(size * width)
     return np.arange(size)[:, None]
@@ -113,7 +113,7 @@ def counts(network: Network, width: int = 1) -> Array:
 
 def network_sizes(network: Network, among: Array | None = None) -> Array:
     """For each node, how many nodes its own network has; or how many that are ``among`` these."""
-    return np.bincount(network.block, among).astype(np.int64)[network.block]
+    return np.bincount(network.network_of, among).astype(np.int64)[network.network_of]
 
 
 @inlined

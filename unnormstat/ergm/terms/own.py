@@ -151,7 +151,7 @@ class Term(Formula):
             values = np.zeros(network.n)
         empty = sum(
             number("empty", self._empty(size) if callable(self._empty) else self._empty)
-            for size in np.bincount(network.block).tolist()
+            for size in np.bincount(network.network_of).tolist()
         )
         change = _compiled(self._change)
         return Dependent([self._name], change, table=values[:, None], empty=empty, is_count=False)

@@ -7,7 +7,8 @@ import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import EstimationError, warn
-from unnormstat.core.random import Streams
+from unnormstat.core.run import Run
+from unnormstat.results.protocol import FittedModel
 from unnormstat.results.record import Record
 from unnormstat.results.replicates import (
     DataSets,
@@ -65,14 +66,14 @@ def _replicate(
 
 
 def run_bootstrap(
-    model: Any, record: Record, replicates: int, streams: Streams, n_jobs: int | None
+    model: FittedModel, record: Record, replicates: int, run: Run, n_jobs: int | None
 ) -> Bootstrap:
     if record.cov_type == "hac":
         raise ValueError("The bootstrap draws independent rows, so it cannot stand in for 'hac'.")
     options = {**record.settings, "method": record.method, "cov_type": "none"}
     options["mc_tol"] = max(options["mc_tol"], _MC_TOL)
-    data_sets = DataSets(model, record.params, streams)
-    jobs = [(data_sets, options, record.free, *seeds) for seeds in seeds_for(streams, replicates)]
+    data_sets = DataSets(model, record.params, run)
+    jobs = [(data_sets, options, record.free, *seeds) for seeds in seeds_for(run, replicates)]
     outcomes = run_replicates(_replicate, jobs, n_jobs)
     names = np.array(model.param_names)[record.free].tolist()
     bootstrap = Bootstrap(pd.Series(record.params[record.free], index=names), outcomes)

@@ -1,6 +1,5 @@
 """How well the model's chains mix at the estimate, and whether they centre on the data."""
 
-from contextlib import closing
 from typing import Any
 
 import numpy as np
@@ -8,9 +7,9 @@ import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import listing, suggestion
-from unnormstat.core.random import Streams
-from unnormstat.core.runner import Runner
+from unnormstat.core.run import Run
 from unnormstat.results.plots import literal, panels
+from unnormstat.results.protocol import FittedModel
 from unnormstat.results.report import Report
 from unnormstat.sampling.chains import Chains
 from unnormstat.sampling.mixing import autocorrelation_times, r_hat
@@ -93,17 +92,16 @@ def to_arviz(names: list[str], draws: Array) -> Any:
     return arviz.from_dict({"posterior": chains})
 
 
-def run_diagnostics(model: Any, params: Array, n: int, streams: Streams) -> Diagnostics:
+def run_diagnostics(model: FittedModel, params: Array, n: int, run: Run) -> Diagnostics:
     family, eta = model._family, model._natural(params)
     parameters = model._parameters.fixing(np.isinf(params), params)
     total = family.complete_total
-    with closing(Runner(progress=None)) as runner:
-        chains = Chains(family, streams, runner)
-        thin = chains.settle(eta, apart=0.5)
-        draws = np.array([family.rows(chain).dense() for chain in chains.draw(eta, n, thin)])
-        if family.hidden:
-            filling = Chains.completing(family, list(family.hidden), streams, runner)
-            filled = np.concatenate(list(filling.draw(eta, n, thin=4, burnin=100)))
-            total = total + family.rows(filled).total() / n
+    chains = Chains(family, run)
+    thin = chains.settle(eta, apart=0.5)
+    draws = np.array([family.rows(chain).dense() for chain in chains.draw(eta, n, thin)])
+    if family.unobserved:
+        filling = Chains.completing(family, list(family.unobserved), run)
+        filled = np.concatenate(list(filling.draw(eta, n, thin=4, burnin=100)))
+        total = total + family.rows(filled).total() / n
     deviations = parameters.pull(params[parameters.free], draws - total / len(family.data))
     return Diagnostics(parameters.free_names, deviations, thin)

@@ -1,15 +1,13 @@
 """The entropy of a fitted model: log Z − E[η·T], for one observation."""
 
-from contextlib import closing
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Family
-from unnormstat.core.random import Streams
-from unnormstat.core.runner import Runner
+from unnormstat.core.run import Run
+from unnormstat.results.protocol import FittedModel
 from unnormstat.results.record import Record
 from unnormstat.sampling.chains import Chains
 from unnormstat.sampling.mixing import autocorrelation_times
@@ -28,15 +26,15 @@ class Entropy:
     mcse: float
 
 
-def estimate_entropy(model: Any, record: Record, streams: Streams) -> Entropy:
+def estimate_entropy(model: FittedModel, record: Record, run: Run) -> Entropy:
     family, eta = model._family, model._natural(record.params)
     if family.is_cheap_exactly(_EXACT_BUDGET):
         normalizer = family.exact().log_partition
         log_partition, mean = normalizer.evaluate(eta)
         value, mcse, slope = log_partition - eta @ mean, 0.0, -normalizer.covariance(eta) @ eta
     else:
-        energy, error, slope = _mean_energy(family, eta, streams)
-        found = model.log_partition(record.params, tol=max(error, 1e-4), seed=streams.generator())
+        energy, error, slope = _mean_energy(family, eta, run)
+        found = model.log_partition(record.params, tol=max(error, 1e-4), seed=run.generator())
         value, mcse = found.value - energy, float(np.hypot(error, found.mcse))
     if record.covariance is None:
         return Entropy(float(value), np.nan, mcse)
@@ -45,13 +43,12 @@ def estimate_entropy(model: Any, record: Record, streams: Streams) -> Entropy:
     return Entropy(float(value), float(np.sqrt(slope @ record.covariance @ slope + mcse**2)), mcse)
 
 
-def _mean_energy(family: Family, eta: Array, streams: Streams) -> tuple[float, float, Array]:
+def _mean_energy(family: Family, eta: Array, run: Run) -> tuple[float, float, Array]:
     """The mean unnormalised log density, its Monte Carlo error, and the entropy's slope in η."""
-    with closing(Runner(progress=None)) as runner:
-        chains = Chains(family, streams, runner)
-        thin = chains.settle(eta, apart=1.0)
-        each = int(max(1000, len(family.data) / _MC_SHARE**2) / len(chains))
-        rows = family.rows(np.concatenate(chains.draw(eta, each, thin)))
+    chains = Chains(family, run)
+    thin = chains.settle(eta, apart=1.0)
+    each = int(max(1000, len(family.data) / _MC_SHARE**2) / len(chains))
+    rows = family.rows(np.concatenate(chains.draw(eta, each, thin)))
     energies = rows.dot(eta)
     time = autocorrelation_times(energies.reshape(len(chains), -1, 1))[0]
     slope = -rows.total(energies - energies.mean()) / len(rows)

@@ -1,6 +1,5 @@
 """Goodness of fit: features of the data against those of simulations from the fit."""
 
-from contextlib import closing
 from numbers import Real
 from typing import Any
 
@@ -9,9 +8,9 @@ import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import States
-from unnormstat.core.random import Streams
-from unnormstat.core.runner import Runner
+from unnormstat.core.run import Run
 from unnormstat.results.plots import literal, panels
+from unnormstat.results.protocol import FittedModel
 from unnormstat.results.replicates import DataSets
 from unnormstat.results.report import Report
 from unnormstat.sampling.chains import Chains
@@ -114,26 +113,26 @@ def _draw_band(axis: Any, observed: pd.Series, draws: pd.DataFrame) -> None:
     _ticks(axis, draws.columns)
 
 
-def _features(model: Any, params: Array, states: States) -> dict[str, pd.DataFrame]:
+def _features(model: FittedModel, params: Array, states: States) -> dict[str, pd.DataFrame]:
     family, parameters = model._family, model._parameters
     total, names = family.rows(family.summarize(states)).total(), model._statistic_names
-    if parameters.curves or len(total) != len(params):
+    if not parameters.is_identity:
         # Where statistics and parameters do not pair off, show the sums that the fit matches.
         finite = np.where(np.isfinite(params), params, 0.0)[parameters.free]
         total, names = parameters.pull(finite, total), parameters.free_names
     return model._features(states) | {_STATISTICS: pd.DataFrame([total], columns=names)}
 
 
-def _completed(model: Any, params: Array, streams: Streams, runner: Runner) -> list[States]:
+def _completed(model: FittedModel, params: Array, run: Run) -> list[States]:
     """The data or, if some are unobserved, several completions of them."""
     family, eta = model._family, model._natural(params)
-    if not family.hidden:
+    if not family.unobserved:
         return [family.data]
-    chains = Chains.completing(family, list(family.hidden), streams, runner)
+    chains = Chains.completing(family, list(family.unobserved), run)
     draws = chains.draw_states(eta, _COMPLETIONS, thin=10, burnin=100)
     data_sets: list[States] = []
     for k in range(_COMPLETIONS):
-        filled = dict(zip(family.hidden, draws[k::_COMPLETIONS], strict=True))
+        filled = dict(zip(family.unobserved, draws[k::_COMPLETIONS], strict=True))
         data_sets.append([filled.get(row, state) for row, state in enumerate(family.data)])
     return data_sets
 
@@ -148,13 +147,12 @@ def _stacked(rows: list[pd.DataFrame]) -> pd.DataFrame:
     return pd.DataFrame(np.concatenate(filled), columns=index)
 
 
-def run_gof(model: Any, params: Array, n: int, streams: Streams) -> GoodnessOfFit:
-    with closing(Runner(progress=None)) as runner:
-        features = [_features(model, params, x) for x in _completed(model, params, streams, runner)]
-        n_observed, data_sets = len(features), DataSets(model, params, streams)
-        for k in range(n):
-            runner.report("goodness of fit", k / n)
-            features.append(_features(model, params, data_sets.draw(streams)))
+def run_gof(model: FittedModel, params: Array, n: int, run: Run) -> GoodnessOfFit:
+    features = [_features(model, params, x) for x in _completed(model, params, run)]
+    n_observed, data_sets = len(features), DataSets(model, params, run)
+    for k in range(n):
+        run.report("goodness of fit", k / n)
+        features.append(_features(model, params, data_sets.draw(run)))
     tables = {title: _stacked([found[title] for found in features]) for title in features[0]}
     return GoodnessOfFit(
         {title: table[:n_observed].mean() for title, table in tables.items()},

@@ -19,6 +19,7 @@ import pandas as pd
 
 from unnormstat.core.errors import DataError, quoted, suggestion
 from unnormstat.core.version import VERSION
+from unnormstat.results.protocol import FittedModel
 from unnormstat.results.record import Record
 from unnormstat.results.saving.encoding import Unstorable, decode, encode
 
@@ -40,7 +41,7 @@ class _Saved:
     nobs: int
 
 
-def save_fit(model: Any, record: Record, path: str | os.PathLike[str]) -> None:
+def save_fit(model: FittedModel, record: Record, path: str | os.PathLike[str]) -> None:
     arguments, arguments_to_ask = _encode_each(model._arguments())
     settings, settings_to_ask = _encode_each(record.settings)
     fields = vars(replace(record.described(model), settings={}))
@@ -61,7 +62,7 @@ def save_fit(model: Any, record: Record, path: str | os.PathLike[str]) -> None:
     _write_atomically(Path(path).expanduser().resolve(), gzip.compress(text.encode(), 6, mtime=0))
 
 
-def _statistics(model: Any) -> pd.Series:
+def _statistics(model: FittedModel) -> pd.Series:
     """The observed T, with any part that has no parameter, such as a user's ``log_base``."""
     return pd.Series(model._family.observed_total(), model._statistic_names)
 
@@ -81,7 +82,7 @@ def _public_models() -> dict[str, Any]:
     return {name: cls for name, cls in exported.items() if hasattr(cls, "_results_type")}
 
 
-def _public_class(model: Any) -> Any:
+def _public_class(model: FittedModel) -> Any:
     return next(cls for cls in type(model).__mro__ if cls in _public_models().values())
 
 
@@ -130,7 +131,7 @@ def _other_version(saved: _Saved) -> str:
     return f"It was fitted by unnormstat {saved.record.version}; open it with that version."
 
 
-def _difference(model: Any, saved: _Saved) -> str | None:
+def _difference(model: FittedModel, saved: _Saved) -> str | None:
     if model.param_names != saved.param_names:
         return f"the parameters {quoted(model.param_names)}, not {quoted(saved.param_names)}"
     found, stored = _statistics(model), saved.statistics

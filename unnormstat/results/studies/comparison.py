@@ -8,6 +8,7 @@ import pandas as pd
 
 from unnormstat.core.errors import EstimationError, suggestion, warn
 from unnormstat.results.plots import literal, panels
+from unnormstat.results.protocol import FittedModel
 from unnormstat.results.report import Report
 from unnormstat.results.results import Results
 from unnormstat.results.summary import number
@@ -80,7 +81,7 @@ class Comparison(Report, Mapping[str, Results]):
         return figure
 
 
-def run_comparison(model: Any, plans: dict[str, dict[str, Any]], seed: int) -> Comparison:
+def run_comparison(model: FittedModel, plans: dict[str, dict[str, Any]], seed: int) -> Comparison:
     results, failures = {}, {}
     for label, options in plans.items():
         try:

@@ -1,7 +1,7 @@
 """Posterior draws of θ, with their summary and diagnostics."""
 
 import warnings
-from contextlib import closing, suppress
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,11 @@ import pandas as pd
 from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import NoEstimateError, check_count, listing, warn
 from unnormstat.core.problem import Problem
-from unnormstat.core.random import Streams
-from unnormstat.core.runner import Runner
+from unnormstat.core.run import Run
 from unnormstat.estimators.exchange import R_HAT_LIMIT, Sample, sample_posterior
 from unnormstat.inference.priors import Prior
 from unnormstat.results.checks.diagnostics import to_arviz
+from unnormstat.results.protocol import FittedModel
 from unnormstat.results.report import Report
 from unnormstat.sampling.mixing import autocorrelation_times, r_hat
 
@@ -79,8 +79,8 @@ class Posterior(Report):
         return [facts, *(f"Warning: {caution}" for caution in self._cautions())]
 
 
-def run_posterior(model: Any, given: Any, draws: int | None, seed: Seed) -> Posterior:
-    parameters, streams = model._parameters, Streams(seed)
+def run_posterior(model: FittedModel, given: Any, draws: int | None, seed: Seed) -> Posterior:
+    parameters, run = model._parameters, Run(seed, progress=None)
     if draws is not None:
         check_count("draws", draws, least=40)
     if not 0 < parameters.free.sum() <= MAX_PARAMETERS:
@@ -89,25 +89,25 @@ def run_posterior(model: Any, given: Any, draws: int | None, seed: Seed) -> Post
             f"{parameters.free.sum()}. For a larger model, use fit() with ridge= as a prior."
         )
     prior = Prior(given, parameters)
-    centre, covariance = _rough_fit(model, streams)
+    centre, covariance = _rough_fit(model, run)
     prior.complete(centre, np.sqrt(np.diag(covariance)))
-    with closing(Runner(progress=None)) as runner:
-        problem = Problem(model._family, parameters, streams, runner)
+    with run:
+        problem = Problem(model._family, parameters, run)
         sample = sample_posterior(problem, prior, centre, covariance, draws)
-    posterior = Posterior(parameters.free_names, prior.labels, sample, streams.seed)
+    posterior = Posterior(parameters.free_names, prior.labels, sample, run.seed)
     for caution in posterior._cautions():
         warn(caution)
     return posterior
 
 
-def _rough_fit(model: Any, streams: Streams) -> tuple[Array, Array]:
+def _rough_fit(model: FittedModel, run: Run) -> tuple[Array, Array]:
     """The MLE and its covariance, or stand-ins where it is infinite or does not exist."""
     parameters = model._parameters
     free, units = parameters.free, parameters.free_units
     for ridge in (0.0, 1.0):
         with warnings.catch_warnings(), suppress(NoEstimateError):
             warnings.simplefilter("ignore")  # they concern the estimate, not the posterior
-            result = model.fit(seed=streams.generator(), mc_tol=0.2, ridge=ridge)
+            result = model.fit(seed=run.generator(), mc_tol=0.2, ridge=ridge)
             centre = result.params.to_numpy()[free]
             covariance = np.nan_to_num(result.cov_params().to_numpy()[np.ix_(free, free)])
             covariance += np.diag(np.where(np.diag(covariance) > 0, 0.0, units**-2.0))

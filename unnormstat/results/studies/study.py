@@ -7,8 +7,9 @@ import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import warn
-from unnormstat.core.random import Streams
+from unnormstat.core.run import Run
 from unnormstat.results.plots import literal, panels
+from unnormstat.results.protocol import FittedModel
 from unnormstat.results.replicates import (
     DataSets,
     Failure,
@@ -88,7 +89,7 @@ class Study(Report):
         return figure
 
 
-def _fit(model: Any, options: dict[str, Any], seed: int, wanted: Array) -> Any:
+def _fit(model: FittedModel, options: dict[str, Any], seed: int, wanted: Array) -> Any:
     result = refit(model, options, seed, wanted)
     if isinstance(result, Failure):
         return result
@@ -105,16 +106,16 @@ def _replicate(
 
 
 def run_study(
-    model: Any,
+    model: FittedModel,
     params: Array,
     plans: dict[str, dict[str, Any]],
     replicates: int,
-    streams: Streams,
+    run: Run,
     n_jobs: int | None,
 ) -> Study:
     wanted = model._parameters.free & np.isfinite(params)
-    shared = DataSets(model, params, streams), list(plans.values()), wanted
-    jobs = [(*shared, *seeds) for seeds in seeds_for(streams, replicates)]
+    shared = DataSets(model, params, run), list(plans.values()), wanted
+    jobs = [(*shared, *seeds) for seeds in seeds_for(run, replicates)]
     rows = run_replicates(_replicate, jobs, n_jobs)
     outcomes = {
         label: [row if isinstance(row, Failure) else row[k] for row in rows]

@@ -1,5 +1,6 @@
 """A user's diffusion as a perturbation, by the backward Feynman–Kac approximation."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -96,7 +97,7 @@ class _Mirrored(np.random.Generator):
 
     def standard_normal(self, size: Any) -> Array:  # type: ignore[override]
         width = int(np.prod(size)) // (self._n_states * self._count)
-        half = super().standard_normal((self._n_states, -(-self._count // 2), width))
+        half = super().standard_normal((self._n_states, math.ceil(self._count / 2), width))
         return np.hstack([half, -half])[:, : self._count].reshape(size)
 
 

@@ -1,20 +1,23 @@
-"""Runs a job's tasks on threads, and watches its clock, its progress bar and Ctrl-C."""
+"""The context of one job: its random streams, threads, clock, progress bar and Ctrl-C."""
 
-import multiprocessing
-import sys
+import copy
 import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
 from functools import cache
-from typing import Any, TypeVar
+from typing import Self, TypeVar
 
-from unnormstat.core.errors import OutOfTime, check_count, check_flag, check_positive
+import numpy as np
+
+from unnormstat.core.arrays import Array, Seed
+from unnormstat.core.errors import OutOfTime, check_count, check_positive
+from unnormstat.core.progress import Progress
+from unnormstat.core.random import Streams
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_QUIET_SECONDS = 2.0
 # Below this many elementary updates, starting threads costs more than it saves.
 _WORTH_THREADS = 50_000
 # A task this long gets a thread even when alone, so that this one can answer Ctrl-C.
@@ -29,50 +32,54 @@ def _available_cores() -> int:
     return int(cpu_count())
 
 
-def _is_interactive() -> bool:
-    if multiprocessing.parent_process() is not None:  # many workers' bars would garble each other
-        return False
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+class Run:
+    """Shared by everything that one call to ``fit`` or ``simulate`` sets going.
 
-
-def _new_bar(stage: str, elapsed: float) -> Any:
-    """A text bar, which notebooks show too, with or without widgets."""
-    from tqdm import tqdm
-
-    class Bar(tqdm):
-        monitor_interval = 0  # or a thread would outlive the fit
-
-    layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}"
-    bar = Bar(total=1.0, desc=stage, bar_format=layout, leave=False, miniters=0, disable=False)
-    bar.start_t -= elapsed
-    return bar
-
-
-class Runner:
-    """Shared by everything that one call to ``fit`` or ``simulate`` sets going."""
+    Use it in a ``with`` block, which takes the progress bar down at the end.
+    """
 
     def __init__(
         self,
+        seed: Seed = None,
         n_jobs: int | None = None,
         max_time: float | None = None,
         progress: bool | None = False,
     ) -> None:
+        self._streams = Streams(seed)
         if n_jobs is None or n_jobs == -1:
             n_jobs = _available_cores()
         check_count("n_jobs", n_jobs)
         if max_time is not None:
             check_positive("max_time", max_time)
-        if progress is not None:
-            check_flag("progress", progress)
         self.n_jobs = n_jobs
         self._started = time.perf_counter()
         self._max_time = max_time
         self._cancelled = threading.Event()
-        self._show = _is_interactive() if progress is None else progress
-        self._show_after = _QUIET_SECONDS if progress is None else 0.0
-        self._bar: Any = None
-        self._status = ("starting", 0.0)
-        self._owner = threading.current_thread()
+        self._progress = Progress(progress)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._progress.close()
+
+    @property
+    def seed(self) -> int:
+        return self._streams.seed
+
+    def stream(self) -> Array:
+        """The state of a fresh random stream, for one chain or task."""
+        return self._streams.new()
+
+    def generator(self) -> np.random.Generator:
+        """A fresh random stream for use in numpy."""
+        return self._streams.generator()
+
+    def branch(self) -> Self:
+        """The same job with random streams of its own, for a task that may run on a thread."""
+        branch = copy.copy(self)
+        branch._streams = Streams(self.generator())
+        return branch
 
     @property
     def seconds(self) -> float:
@@ -84,12 +91,12 @@ class Runner:
             raise CancelledError
         if self._max_time is not None and self.seconds > self._max_time:
             raise OutOfTime
-        if self._show and threading.current_thread() is self._owner:
-            self._draw()
+        if self._progress.is_shown:
+            self._progress.draw(self.seconds)
 
     def report(self, stage: str, done: float = 0.0) -> None:
         """Say what the job is doing, and what share of that is done."""
-        self._status = (stage, min(done, 1.0))
+        self._progress.stage, self._progress.done = stage, min(done, 1.0)
         self.check()
 
     def map(self, function: Callable[[T], R], items: Sequence[T], updates: float) -> list[R]:
@@ -124,16 +131,3 @@ class Runner:
             if not wait([f for f in futures if not f.cancelled()], patience).not_done:
                 pool.shutdown()
                 self._cancelled.clear()
-
-    def _draw(self) -> None:
-        if self.seconds < self._show_after:
-            return
-        if self._bar is None:
-            self._bar = _new_bar(self._status[0], self.seconds)
-        self._bar.set_description_str(self._status[0], refresh=False)
-        self._bar.n = self._status[1]
-        self._bar.update(0)
-
-    def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()

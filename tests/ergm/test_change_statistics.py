@@ -8,8 +8,8 @@ import pytest
 
 import unnormstat as us
 from tests.support.term_definitions import DEFINITIONS, Plain, network_of_kind, plain_statistics
-from unnormstat.ergm import adjacency
 from unnormstat.ergm import family as family_module
+from unnormstat.ergm.graph import adjacency
 from unnormstat.ergm.terms.catalogue import TERMS
 
 CASES = [(term, kind) for kind, terms in DEFINITIONS.items() for term in terms]

@@ -17,6 +17,7 @@ from unnormstat.ergm.language.arguments import as_list, check_width, value_of
 from unnormstat.ergm.language.syntax import Node, parse
 from unnormstat.ergm.terms.base import Block, Dependent, Dyadic, check_table
 from unnormstat.ergm.terms.catalogue import NOT_BUILT_IN, TERMS
+from unnormstat.ergm.terms.forms import Form
 from unnormstat.ergm.terms.objects import as_formula
 
 # Their squares, summed over dyads, must still be finite.
@@ -110,6 +111,10 @@ def _finite(block: Block, node: Node) -> Block:
 
     if isinstance(block, Dependent):
         checked(block.table)
+        return block
+    if isinstance(block.values, Form):
+        with np.errstate(all="ignore"):
+            checked(np.array(block.values.bounds()))
         return block
 
     def values(i: Array, j: Array) -> Array:

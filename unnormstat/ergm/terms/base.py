@@ -31,7 +31,8 @@ class Dyadic:
     """Statistics that are sums, over the ties, of something fixed about each dyad."""
 
     names: list[str]
-    #: From arrays of tails and heads to a row of values for each dyad.
+    #: From arrays of tails and heads to a row of values for each dyad. One of the shapes in
+    #: ``forms`` spares a large network the table of these values.
     values: Callable[[Array, Array], Array]
     #: All that ``values`` reads about a node. Nodes that agree on these are interchangeable.
     attributes: Sequence[Array] = ()

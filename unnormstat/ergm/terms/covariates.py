@@ -6,15 +6,15 @@ from typing import Any
 import networkx as nx
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, FormulaError, quoted, suggestion
 from unnormstat.ergm.graph.network import Network, check_labelled
+from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.language.arguments import Symbol, shown
 from unnormstat.ergm.terms.base import Dyadic
+from unnormstat.ergm.terms.forms import Listed
 from unnormstat.ergm.terms.registry import term
-
-MAX_NODES = 20_000
 
 
 @term()
@@ -27,8 +27,6 @@ def edgecov(network: Network, x: Any, attrname: Any = None) -> Dyadic:
         raise FormulaError(f"No covariate is called {shown(x)}; pass it in covariates=. {hint}")
     if not isinstance(attrname, str | None):
         raise FormulaError(f"attrname must be a name in quotes, not {shown(attrname)}.")
-    if network.n > MAX_NODES:
-        raise FormulaError(f"A dyad covariate may cover {MAX_NODES:,} nodes. Use node attributes.")
     given = network.covariates[name]
     if isinstance(given, nx.Graph):
         matrix = _from_graph(network, name, given, attrname)
@@ -39,12 +37,13 @@ def edgecov(network: Network, x: Any, attrname: Any = None) -> Dyadic:
             f"Covariate {name!r} has no labels, so its rows cannot be matched to nodes. Label it: "
             "pd.DataFrame(matrix, index=nodes, columns=nodes)."
         )
-    _check_values(network, name, matrix)
     names = [f"edgecov.{attrname or name}"]
-    return Dyadic(names, lambda i, j: matrix[i, j], [np.arange(network.n)])
+    return Dyadic(names, _checked(network, name, matrix), [np.arange(network.n)])
 
 
-def _from_graph(network: Network, name: str, graph: nx.Graph, attrname: str | None) -> Array:
+def _from_graph(
+    network: Network, name: str, graph: nx.Graph, attrname: str | None
+) -> sparse.coo_array:
     _check_labels(name, "nodes", list(graph), network.labels)
     if unobserved := list(graph.graph.get("missing_dyads", ())):
         raise DataError(f"Covariate {name!r} is missing for the pairs {quoted(unobserved, 3)}.")
@@ -60,10 +59,12 @@ def _from_graph(network: Network, name: str, graph: nx.Graph, attrname: str | No
         network.notes.append(
             f"The tie weights of {name} were ignored; edgecov({name}, 'weight') uses them."
         )
-    return nx.to_numpy_array(graph, network.labels, weight=attrname, multigraph_weight=max)
+    matrix = nx.to_scipy_sparse_array(graph, network.labels, float, attrname)
+    # Parallel ties have been added up.
+    return sparse.coo_array(matrix if attrname else matrix.sign())
 
 
-def _from_table(network: Network, name: str, table: pd.DataFrame) -> Array:
+def _from_table(network: Network, name: str, table: pd.DataFrame) -> sparse.coo_array:
     """A two-mode network's table may also have one mode in its rows and one in its columns."""
     check_labelled(table, list(network.labels), f"Covariate {name!r}")
     rows = columns = network.labels
@@ -76,28 +77,31 @@ def _from_table(network: Network, name: str, table: pd.DataFrame) -> Array:
     table = table.loc[rows, columns]
     if text := [c for c, kind in table.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)]:
         raise DataError(f"Covariate {name!r} has columns that are not numeric: {quoted(text)}.")
-    values = table.to_numpy(float, na_value=np.nan, copy=True)
+    values = sparse.coo_array(table.to_numpy(float, na_value=np.nan))
     if len(rows) == network.n:
         return values
-    matrix = np.zeros((network.n, network.n))
-    matrix[: len(rows), len(rows) :], matrix[len(rows) :, : len(rows)] = values, values.T
-    return matrix
+    return sparse.coo_array(sparse.bmat([[None, values], [values.T, None]]))
 
 
-def _check_values(network: Network, name: str, matrix: Array) -> None:
-    """Zero the cells of pairs that cannot be tied, and check the rest."""
-    np.fill_diagonal(matrix, 0.0)
-    if first := network.n_first:
-        matrix[:first, :first] = matrix[first:, first:] = 0.0
-    faults = {"is missing or infinite": ~np.isfinite(matrix)}
+def _checked(network: Network, name: str, matrix: sparse.coo_array) -> Listed:
+    """The values for the pairs that can be tied."""
+    is_dyad = matrix.row != matrix.col
+    if network.n_first:
+        is_dyad &= network.is_second[matrix.row] != network.is_second[matrix.col]
+    sites = site_of(matrix.row[is_dyad], matrix.col[is_dyad])
+    order = np.argsort(sites)
+    listed = Listed(sites[order], matrix.data[is_dyad][order])
+    faults = {"is missing or infinite": ~np.isfinite(listed.values)}
     if not network.is_directed:
+        tails, heads = nodes_of(listed.sites)
         faults["differs with direction, in an undirected network,"] = ~np.isclose(
-            matrix, matrix.T, rtol=1e-9, atol=0.0
+            listed.values, listed(heads, tails), rtol=1e-9, atol=0.0
         )
     for fault, is_bad in faults.items():
         if is_bad.any():
-            pair = tuple(network.labels[node] for node in np.argwhere(is_bad)[0])
+            (pair,) = network.pairs(listed.sites[is_bad][:1])
             raise DataError(f"Covariate {name!r} {fault} for the pair {pair}.")
+    return listed
 
 
 def _check_labels(name: str, axis: str, labels: list[Any], needed: list[Any]) -> None:

@@ -1,10 +1,10 @@
 """Ties and node attributes."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError, warn
@@ -12,6 +12,7 @@ from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.language.arguments import as_list, check_width, flag, number, one_of, r_text
 from unnormstat.ergm.language.attributes import categorical, numeric, select, unless_older
 from unnormstat.ergm.terms.base import Dyadic, network_sizes
+from unnormstat.ergm.terms.forms import AtEnds, Difference
 from unnormstat.ergm.terms.registry import (
     BOTH,
     FIRST,
@@ -26,12 +27,8 @@ from unnormstat.ergm.terms.registry import (
 
 _EITHER = replace(BOTH, on=On.ANY)
 _DIRECTIONS = {"t-h": 1, "tail-head": 1, "b1-b2": 1, "h-t": -1, "head-tail": -1, "b2-b1": -1}
-_SIGN_ACTIONS: dict[str, Callable[[Array], Array]] = {
-    "identity": lambda x: x,
-    "abs": np.abs,
-    "posonly": lambda x: np.maximum(x, 0),
-    "negonly": lambda x: np.minimum(x, 0),
-}
+#: The sign that each action gives to a positive difference, and to a negative one.
+_SIGN_ACTIONS = {"identity": (1, -1), "abs": (1, 1), "posonly": (1, 0), "negonly": (0, -1)}
 
 
 @term()
@@ -61,14 +58,14 @@ def meandeg(network: Network) -> Dyadic:
 def _at_ends(ends: Ends, names: list[str], codes: Array) -> Dyadic:
     """Statistic k counts the tie ends whose node has code k."""
     check_width(len(names))
-    wanted = np.arange(len(names))
+    nodes = np.flatnonzero(codes >= 0)
+    marks = sparse.csr_array((np.ones(len(nodes)), (nodes, codes[nodes])), (len(codes), len(names)))
+    return Dyadic(names, _summed(ends, marks), [codes])
 
-    def values(i: Array, j: Array) -> Array:
-        return 1.0 * (ends.tail & (codes[i, None] == wanted)) + (
-            ends.head & (codes[j, None] == wanted)
-        )
 
-    return Dyadic(names, values, [codes])
+def _summed(ends: Ends, by_node: sparse.csr_array) -> AtEnds:
+    nothing = sparse.csr_array(by_node.shape)
+    return AtEnds(by_node if ends.tail else nothing, by_node if ends.head else nothing)
 
 
 def _chosen(levels: Any, base: Any) -> Any:
@@ -86,7 +83,7 @@ def nodecov(ends: Ends, network: Network, attr: Any) -> Dyadic:
     found = [numeric(network, each, ends.nodes(network)) for each in as_list(attr) or [[]]]
     names = [f"{_stem(ends)}cov.{name}" for name, _ in found]
     x = np.column_stack([values for _, values in found])
-    return Dyadic(names, lambda i, j: ends.tail * x[i] + ends.head * x[j], list(x.T))
+    return Dyadic(names, _summed(ends, sparse.csr_array(x)), list(x.T))
 
 
 @variants("node{}factor", _EITHER, HEADS, TAILS, b1factor=FIRST, b2factor=SECOND)
@@ -132,7 +129,9 @@ def absdiff(network: Network, attr: Any, pow: float = 1) -> Dyadic:
     """The sum over ties of the absolute difference in a numeric attribute, to a power."""
     (name, x), power = numeric(network, attr), number("pow", pow, least=0)
     label = f"absdiff{'' if power == 1 else r_text(power)}.{name}"
-    return Dyadic([label], lambda i, j: np.abs(x[i] - x[j]) ** power, [x])
+    if power == 0:
+        return replace(edges(network), names=[label])
+    return Dyadic([label], Difference(x, power), [x])
 
 
 @term()
@@ -173,10 +172,8 @@ def diff(
         )
         attributes = [np.arange(network.n)]
 
-    def values(i: Array, j: Array) -> Array:
-        difference = _SIGN_ACTIONS[action](_DIRECTIONS[way] * (x[i] - x[j]))
-        return difference**power if power else np.sign(difference)
-
+    above, below = (float(sign**power if power else sign) for sign in _SIGN_ACTIONS[action])
+    values = Difference(_DIRECTIONS[way] * x, power, above, below)
     parts = [f"diff{'' if power == 1 else r_text(power)}", action, way, name]
     parts[1:3] = {"identity": [way], "abs": [action]}.get(action, [action, way])
     return Dyadic([".".join(parts)], values, attributes)

@@ -4,13 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, Self, TypeAlias, cast
 
 import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.objectives import Likelihood, Normalizer, Objective, SumOverObservations
 from unnormstat.core.rows import Rows
+from unnormstat.core.run import Run
 
 #: Independent observations, each in the form that its family chooses.
 States: TypeAlias = Sequence[Array] | Array
@@ -34,7 +35,7 @@ class Exact:
 
     log_partition: Normalizer
     cost: float
-    #: The sum, over the incomplete observations, of log Σ exp(η·T) over their completions.
+    #: The weighted sum, over the incomplete observations, of log Σ exp(η·T) over their completions.
     completions: Normalizer | None = None
 
 
@@ -68,6 +69,10 @@ class Family(ABC):
     dependent: Array
     #: The number of elementary updates in a sweep.
     sweep_size: int
+    #: What each observation counts for, if they differ. Only the families of tables take weights.
+    given_weights: Array | None = None
+    #: Whether those are sampling weights, rather than counts of equal observations.
+    has_sampling_weights: bool = False
 
     samplers: ClassVar[tuple[str, ...]] = ("gibbs", "metropolis")
     #: The default perturbation of energy discrepancy, and the name of ``simple_noise``.
@@ -98,7 +103,55 @@ class Family(ABC):
 
     @abstractmethod
     def with_data(self, data: States, unobserved: dict[int, Array]) -> "Family":
-        """The same family with other observations."""
+        """The same family with other observations, and no weights."""
+
+    def weighted(self, weights: Array | None, are_sampling: bool = False) -> Self:
+        """The same family and data, with a positive weight for each observation."""
+        # A fresh family has cached nothing that depends on the weights.
+        family = cast(Self, self.with_data(self.data, self.unobserved))
+        family.given_weights = weights
+        family.has_sampling_weights = are_sampling and weights is not None
+        return family
+
+    @cached_property
+    def weights(self) -> Array:
+        """Each observation's multiplier in an objective. They add up to ``n_obs``."""
+        if self.given_weights is None:
+            return np.ones(len(self.data))
+        if self.has_sampling_weights:
+            relative = self.given_weights / self.given_weights.max()
+            return relative / relative.mean()
+        return self.given_weights
+
+    @property
+    def incomplete_weights(self) -> Array:
+        """The ``weights`` of the observations in ``unobserved``."""
+        return self.weights[list(self.unobserved)]
+
+    @cached_property
+    def copies(self) -> Array:
+        """How many independent observations each entry of ``data`` stands for."""
+        if self.has_sampling_weights:
+            return np.ones(len(self.data), np.int64)
+        return self.weights.astype(np.int64)
+
+    @cached_property
+    def n_obs(self) -> int:
+        """The number of independent observations."""
+        return int(self.copies.sum())
+
+    @property
+    def n_replicates(self) -> int:
+        """How many scores there are for a sandwich; see ``replicate_scores``."""
+        return len(self.data)
+
+    def replicate_scores(self, eta: Array, run: Run) -> Array | None:
+        """For one observation made of independent parts, such as a list of networks.
+
+        A row for each of its ``n_replicates`` parts: T, or its mean given what was observed, less
+        the mean of that part's T at η. None means that the observations are the replicates.
+        """
+        return None
 
     def sample_space(self) -> Hashable:
         """Equal for two families on the same data unless one of them is constrained otherwise."""
@@ -106,7 +159,7 @@ class Family(ABC):
 
     def observed_total(self) -> Array:
         """T summed over the data, leaving out whatever involves an unobserved site."""
-        return self.rows(self.observed).total()
+        return self.rows(self.observed).total(self.weights)
 
     def rows(self, summaries: Array) -> Rows:
         return Rows(summaries)
@@ -128,9 +181,14 @@ class Family(ABC):
         """The product of each observed site's probability given the rest."""
         raise Unsupported("this model has no pseudo-likelihood")
 
+    def observed_pseudo_likelihood(self) -> SumOverObservations:
+        """That of the data, with their weights."""
+        objective = self.pseudo_likelihood(self.data, self.unobserved)
+        return objective if self.given_weights is None else objective.weighted(self.weights)
+
     def pilot_objective(self) -> Objective:
         """An objective, free of Z, whose maximum is a fair first guess."""
-        return self.pseudo_likelihood(self.data, self.unobserved)
+        return self.observed_pseudo_likelihood()
 
     def restarted_chains(
         self, eta: Array, states: States, sweeps: float, count: int, stream: Array
@@ -170,13 +228,13 @@ class Family(ABC):
     @cached_property
     def complete_total(self) -> Array:
         """T summed over the fully observed observations."""
-        is_complete = np.ones(len(self.data))
-        is_complete[list(self.unobserved)] = 0.0
-        return self.rows(self.observed).total(is_complete)
+        weights = self.weights.copy()
+        weights[list(self.unobserved)] = 0.0
+        return self.rows(self.observed).total(weights)
 
     def exact_likelihood(self) -> Likelihood:
         exact = self.exact()
-        parts = [(float(len(self.data)), exact.log_partition)]
+        parts = [(float(self.n_obs), exact.log_partition)]
         if self.unobserved:
             assert exact.completions is not None
             parts.append((-1.0, exact.completions))

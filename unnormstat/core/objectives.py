@@ -1,5 +1,6 @@
 """The shapes that every estimator's objective takes, as functions of natural parameters η."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
@@ -32,6 +33,10 @@ class SumOverObservations(Objective):
     @abstractmethod
     def scores(self, eta: Array) -> Array:
         """A row for each observation."""
+
+    @abstractmethod
+    def weighted(self, weights: Array) -> "SumOverObservations":
+        """The objective with each observation's part, and so its score, times its weight."""
 
 
 class Normalizer(ABC):
@@ -129,6 +134,11 @@ class Logistic(SumOverObservations):
 
     def scores(self, eta: Array) -> Array:
         return self.rows.sums(self.weights * self.signs * self._fit(eta)[1], self.starts)
+
+    def weighted(self, weights: Array) -> "Logistic":
+        objective = copy.copy(self)
+        objective.weights = self.weights * np.repeat(weights, np.diff(self.starts))
+        return objective
 
 
 def logistic_fit(log_odds: Array, signs: Array, weights: Array) -> tuple[float, Array]:

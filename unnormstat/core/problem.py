@@ -24,13 +24,17 @@ class Problem:
     start: Array | None = None
     mc_tol: float = 0.03
     cov_type: str = "auto"
+    #: For cluster errors, each replicate's cluster; for HAC errors, its place in the series.
+    groups: Array | None = None
+    #: The checked ``cov_kwds`` of ``fit``.
+    cov_kwds: dict[str, Any] = field(default_factory=dict)
     ridge: float = 0.0
     #: The iterates so far: all parameters, and what else is known about each.
     history: list[tuple[Array, dict[str, Any]]] = field(default_factory=list)
 
     @property
     def n_obs(self) -> int:
-        return len(self.family.data)
+        return self.family.n_obs
 
     @property
     def total(self) -> Array:

@@ -26,7 +26,7 @@ class CustomContinuousFamily(ContinuousFamily):
     def _pilot(self) -> Objective:
         """Score matching, unless it fails or a rough likelihood, which sees modes, is as cheap."""
         if self.dimension > _FEW_COLUMNS:
-            objective = ScoreMatching(self, self.data, self._natural_scale)
+            objective = ScoreMatching(self, self.data, self._natural_scale).weighted(self.weights)
             if self._is_usable(objective):
                 return objective
         size = (_PILOT_POINTS * self.dimension + 20 * len(self.dependent), self.dimension + 2)
@@ -36,7 +36,7 @@ class CustomContinuousFamily(ContinuousFamily):
         is_near = (self.outline.standardize(points) ** 2).mean(axis=1) < max(64, len(self.data))
         is_near &= np.isfinite(offsets)
         normalizer = LogSumExp(self.rows(statistics[is_near]), offsets=offsets[is_near])
-        return Likelihood(self.complete_total, [(float(len(self.data)), normalizer)])
+        return Likelihood(self.complete_total, [(float(self.n_obs), normalizer)])
 
     def _natural_scale(self, states: Array) -> Array:
         """A b(x) under which the curvature of score matching is near the information."""

@@ -35,7 +35,8 @@ class Draws(LogSumExp):
         self.n_chains, self.length, _ = draws.shape
         rows = problem.family.rows(draws.reshape(self.n_chains * self.length, -1))
         starts = None if is_pooled else equal_groups(len(rows), self.length)
-        super().__init__(rows, offsets=-rows.dot(psi), starts=starts)
+        weights = 1.0 if is_pooled else problem.family.incomplete_weights
+        super().__init__(rows, offsets=-rows.dot(psi), starts=starts, weights=weights)
         stride = len(rows) // enough_for_covariance(rows.width)
         if not is_pooled:
             stride = min(stride, self.length // 64)
@@ -56,7 +57,7 @@ class Draws(LogSumExp):
     def mean_noise(self, eta: Array, time: float) -> Array:
         """The ``block_noise`` of the reweighted mean of T."""
         groups = len(self.weights)
-        return block_noise(self.rows, self.shares(eta), self.n_chains, groups, time)
+        return block_noise(self.rows, self.row_weights(eta), self.n_chains, groups, time)
 
 
 def block_noise(rows: Rows, weights: Array, n_chains: int, n_groups: int, time: float) -> Array:
@@ -108,7 +109,9 @@ class Sampler:
         draws = self.chains.draw(eta, int(np.ceil(size / len(self.chains))), thin, burnin)
         completions = None
         if problem.family.unobserved:
-            each = max(64, int(size / problem.n_obs))
+            # Enough that the completions, whatever their weights, add no more noise than the rest.
+            squares = max(problem.n_obs, (problem.family.incomplete_weights**2).sum())
+            each = max(64, int(size * squares / problem.n_obs**2))
             filled = self.completing.draw(eta, each, thin, burnin)
             completions = Draws(problem, eta, filled, is_pooled=False)
         is_curved = problem.parameters.is_curved

@@ -27,7 +27,7 @@ class Divergence(Equation):
         self.enough_for_slope = int(max(4000, 40 * len(family.dependent)) / min(1.0, sweeps))
 
     def draw(
-        self, eta: Array, states: States, count: int, stream: Array, stride: int
+        self, eta: Array, states: States, weights: Array, count: int, stream: Array, stride: int
     ) -> tuple[Array, Array]:
         family = self.family
         halfway, end = family.restarted_chains(eta, states, self.sweeps, count, stream)
@@ -39,8 +39,9 @@ class Divergence(Equation):
         # variance of T(X_{k/2}) among chains that share a start.
         few = count // stride
         rows = family.rows(np.concatenate(halfway.reshape(len(states), count, -1)[:, :few]))
-        shares, unbiased = np.full(len(rows), 1 / few), np.full(len(states), few / (few - 1))
-        return scores, rows.scatter(shares, equal_groups(len(rows), few), unbiased)
+        shares, unbiased = np.full(len(rows), 1 / few), weights * few / (few - 1)
+        slope = rows.scatter(shares, equal_groups(len(rows), few), unbiased)
+        return weights[:, None] * scores, slope
 
 
 def fit(problem: Problem, *, sweeps: float | None = None, persistent: bool = False) -> Estimate:
@@ -52,7 +53,7 @@ def fit(problem: Problem, *, sweeps: float | None = None, persistent: bool = Fal
     sweeps = _SWEEPS if sweeps is None else sweeps
     check_positive("sweeps", sweeps)
     pilot = checked_pilot(problem)
-    chains = max(100, 10 * len(pilot.theta)) / min(1.0, sweeps) / problem.n_obs
+    chains = max(100, 10 * len(pilot.theta)) / min(1.0, sweeps) / len(problem.family.data)
     estimate = solve_noisy(problem, Divergence(problem.family, sweeps), pilot, max(8, chains), "cd")
     estimate.details["Sweeps"] = sweeps
     return estimate

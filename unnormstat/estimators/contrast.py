@@ -79,24 +79,26 @@ class Contrast(Objective):
     """The regression's log-likelihood, with ν profiled out. The data are the first rows."""
 
     def __init__(self, problem: Problem, source: Source) -> None:
-        self.family, self.source, self.n_data = problem.family, source, problem.n_obs
+        self.family, self.source, self.n_data = problem.family, source, len(problem.family.data)
         self.rows = self.family.rows(np.concatenate([self.family.observed, *source.draws]))
         self.n_noise = len(self.rows) - self.n_data
-        self.offsets = np.log(self.n_data / self.n_noise) - source.log_densities(
+        self.offsets = np.log(problem.n_obs / self.n_noise) - source.log_densities(
             self.rows.summaries
         )
         self.signs = np.repeat([1.0, -1.0], [self.n_data, self.n_noise])
+        self.weights = np.r_[self.family.weights, np.ones(self.n_noise)]
         self._last: tuple[bytes, float, float, Array] | None = None
 
     def profile(self, eta: Array) -> tuple[float, float, Array]:
         """The best ν, the log-likelihood there, and each row's chance of being misclassified."""
         if self._last is None or self._last[0] != eta.tobytes():
-            log_odds, ones = self.rows.dot(eta) + self.offsets, np.ones(len(self.rows))
+            log_odds = self.rows.dot(eta) + self.offsets
             noise = log_odds[self.n_data :]
-            nu = np.log(self.n_data / np.exp(noise - noise.max()).sum()) - noise.max()
+            nu = np.log(self.family.n_obs / np.exp(noise - noise.max()).sum()) - noise.max()
             for _ in range(100):
-                value, misses = logistic_fit(log_odds + nu, self.signs, ones)
-                step = (self.signs @ misses) / max(misses @ (1.0 - misses), 1e-300)
+                value, misses = logistic_fit(log_odds + nu, self.signs, self.weights)
+                weighted = self.weights * misses
+                step = (self.signs @ weighted) / max(weighted @ (1.0 - misses), 1e-300)
                 if not abs(step) > 1e-7:
                     break
                 nu += np.clip(step, -2.0, 2.0)
@@ -106,6 +108,7 @@ class Contrast(Objective):
     def evaluate(self, eta: Array) -> tuple[float, Array]:
         _, value, misses = self.profile(eta)
         # The residuals sum to zero at the best ν; making that exact keeps a large T harmless.
+        misses = self.weights * misses
         residuals = self.signs * misses
         residuals -= residuals.sum() * misses / max(misses.sum(), 1e-300)
         return value, self.rows.total(residuals)
@@ -119,10 +122,20 @@ class Contrast(Objective):
         misses = self.profile(eta)[2]
         stride = max(1, int(self.overlap(eta) / enough_for_covariance(self.rows.width)))
         some = np.r_[: self.n_data, self.n_data : len(self.rows) : stride]
-        weights = (misses * (1.0 - misses))[some] * np.where(some < self.n_data, 1, stride)
+        weights = (self.weights * misses * (1.0 - misses))[some]
+        weights[self.n_data :] *= stride
         mass = max(weights.sum(), 1e-300)
         rows = self.family.rows(self.rows.summaries[some])
         return rows.scatter(weights / mass, np.array([0, len(some)]), np.array([mass]))
+
+    def data_scores(self, eta: Array) -> Array:
+        """Each observation's part of the gradient, allowing for its pull on ν."""
+        misses = self.profile(eta)[2]
+        curvatures = self.weights * misses * (1.0 - misses)
+        centred = (
+            self.rows.dense(slice(self.n_data)) - self.rows.total(curvatures) / curvatures.sum()
+        )
+        return (self.weights * misses)[: self.n_data, None] * centred
 
     def gradient_noise(self, eta: Array) -> Array:
         """Rows R such that R'R is the Monte Carlo variance of the gradient."""

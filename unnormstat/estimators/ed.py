@@ -44,42 +44,43 @@ class Discrepancy(Equation):
     def _contrasts(self, states: States, count: int, stream: Array) -> Contrasts:
         return self.perturbation.draw(self.family, self.pilot, states, count, self.m, stream)
 
-    def _loss(self, drawn: Contrasts, n_states: int, which: slice = slice(None)) -> LogSumExp:
-        """The log-sum-exp of some of the rows, averaged within each state."""
+    def _loss(self, drawn: Contrasts, of_states: Array, which: slice = slice(None)) -> LogSumExp:
+        """The log-sum-exp of some of the rows, averaged within each state, with these weights."""
         shape = drawn.summaries.shape[:2]
         offsets = np.array(np.broadcast_to(drawn.offsets, shape)[which])
         offsets[:, 0] += np.log(self.w)
-        weights = np.broadcast_to(drawn.weights, shape[0])[which] * (n_states / len(offsets))
+        weights = drawn.weights * np.repeat(of_states, shape[0] // len(of_states))
+        weights = weights[which] * (len(of_states) / len(offsets))
         rows = self.family.rows(drawn.summaries[which].reshape(offsets.size, -1))
         starts = equal_groups(len(rows), shape[1])
         return LogSumExp(rows, offsets=offsets.ravel(), starts=starts, weights=weights)
 
     def stored(self, problem: Problem, count: int) -> Likelihood:
         """Minus the loss, on as many as ``count`` rows for each observation as memory allows."""
-        family = self.family
+        family, n_states = self.family, len(self.family.data)
         size = self.perturbation.candidates(family, self.m) * (family.observed.shape[1] + 4)
-        most = min(_MOST_STORED_CELLS / size, _MOST_STORED_UPDATES / self.cost) / problem.n_obs
+        most = min(_MOST_STORED_CELLS / size, _MOST_STORED_UPDATES / self.cost) / n_states
         count = max(1, min(count, int(most)))
         draw, updates = (
             partial(self._contrasts, family.data, count),
-            count * problem.n_obs * self.cost,
+            count * n_states * self.cost,
         )
         (drawn,) = problem.run.map(draw, [problem.run.stream()], updates)
-        loss = self._loss(drawn, problem.n_obs)
+        loss = self._loss(drawn, family.weights)
         return Likelihood(family.rows(drawn.summaries[:, 0]).total(loss.weights), [(1.0, loss)])
 
     def draw(
-        self, eta: Array, states: States, count: int, stream: Array, stride: int
+        self, eta: Array, states: States, weights: Array, count: int, stream: Array, stride: int
     ) -> tuple[Array, Array]:
         drawn = self._contrasts(states, count, stream)
-        loss, (n_rows, size, _) = self._loss(drawn, len(states)), drawn.summaries.shape
+        loss, (n_rows, size, _) = self._loss(drawn, weights), drawn.summaries.shape
         # A row's score is the datum's T less the softmax mean of T.
-        weights = -loss.row_weights(eta)
-        weights[::size] += loss.weights
-        scores = loss.rows.sums(weights, equal_groups(len(weights), len(weights) // len(states)))
+        shares = -loss.row_weights(eta)
+        shares[::size] += loss.weights
+        scores = loss.rows.sums(shares, equal_groups(len(shares), len(shares) // len(states)))
         if stride > 1:
             first = np.random.default_rng(stream).integers(min(stride, n_rows))
-            loss = self._loss(drawn, len(states), slice(first, None, stride))
+            loss = self._loss(drawn, weights, slice(first, None, stride))
         return scores, loss.covariance(eta)
 
 
@@ -92,7 +93,7 @@ def fit(
     pilot = checked_pilot(problem)
     equation = Discrepancy(family, chosen, problem.parameters.natural(pilot.theta), m, w)
     rows = max(chosen.rows_per_data_set(family), 100, 20 * len(pilot.theta))
-    count = max(2, int(np.ceil(rows / problem.n_obs)))
+    count = max(2, int(np.ceil(rows / len(family.data))))
 
     lost = np.zeros_like(problem.parameters.free)
     if chosen.hides_coefficients:

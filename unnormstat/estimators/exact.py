@@ -18,13 +18,13 @@ def fit(problem: Problem) -> Estimate:
     family = problem.family
     likelihood: Objective
     if family.is_independent():
-        likelihood = family.pseudo_likelihood(family.data, family.unobserved)
+        likelihood = family.observed_pseudo_likelihood()
         theta = solve_from_zero(problem, likelihood, "likelihood", "exact")
     else:
         likelihood = family.exact_likelihood()
         theta = solve(problem, likelihood, _start(problem, likelihood), "likelihood", "exact")
     information = factor(problem.target(likelihood).information(theta), problem.parameters)
-    return likelihood_uncertainty(problem, information.inverse()).estimate(theta)
+    return likelihood_uncertainty(problem, theta, information.inverse()).estimate(theta)
 
 
 def _start(problem: Problem, likelihood: Objective) -> Array:

@@ -49,7 +49,9 @@ class _Walker:
         self.problem, self.rng = problem, run.generator()
         self.total = family.complete_total
         self._inner = Chains(family, run, starts=family.data[:1], stop_on_runaway=True)
-        self._filling = Chains.completing(family, list(family.unobserved), run)
+        incomplete = list(family.unobserved)
+        each_copy = np.repeat(incomplete, family.copies[incomplete]).tolist()
+        self._filling = Chains.completing(family, each_copy, run)
 
     def fill(self, theta: Array, sweeps: int) -> None:
         """Redraw the unobserved sites given θ."""
@@ -65,7 +67,7 @@ class _Walker:
             self.problem.n_obs,
         )
         eta = natural(proposal)
-        self._inner.states = [family.data[int(self.rng.integers(n))]]
+        self._inner.states = [family.data[int(self.rng.integers(len(family.data)))]]
         try:
             simulated = self._inner.draw(eta, n, spacing, burnin - spacing)[0]
         except RunawayError:  # data like ours have no chance there

@@ -60,7 +60,9 @@ def _refine(problem: Problem, approach: Approach, batches: list[Batch]) -> Estim
             moved = _squared_distance(problem, batches[-1], theta)
             problem.record("mcmcmle", theta, 1 / growth, distance=moved**0.5, draws=effective)
             if growth <= 1.0 and moved < 0.25:
-                estimate = likelihood_uncertainty(problem, inverse).estimate(theta, noise.T @ noise)
+                estimate = likelihood_uncertainty(problem, theta, inverse).estimate(
+                    theta, noise.T @ noise
+                )
                 estimate.details["Effective draws"] = round(effective)
                 return estimate
             if moved > 4.0:

@@ -17,7 +17,7 @@ def fit(problem: Problem) -> Estimate:
     family, parameters = problem.family, problem.parameters
     if family.is_independent():
         return exact.fit(problem)
-    objective = family.pseudo_likelihood(family.data)
+    objective = family.observed_pseudo_likelihood()
     theta = solve_from_zero(problem, objective, "pseudo-likelihood", "mple")
     eta = parameters.natural(theta)
 

@@ -17,9 +17,10 @@ from unnormstat.core.problem import Estimate, Problem, effort_needed
 from unnormstat.estimators.approach import Approach
 from unnormstat.estimators.batches import LEAST_EFFECTIVE
 from unnormstat.estimators.contrast import Contrast, IndependentNoise, ModelNoise, Source
-from unnormstat.inference.covariance import likelihood_uncertainty
+from unnormstat.inference.covariance import Uncertainty, likelihood_uncertainty, robust_sandwich
 from unnormstat.inference.existence import FlatDirection, factor
 from unnormstat.inference.pilot import checked_pilot, solve
+from unnormstat.inference.score_variance import ROBUST
 from unnormstat.sampling.noise import OwnNoise
 
 # Noise draws that pass for data. With fewer, the standard errors cannot be trusted.
@@ -73,15 +74,23 @@ def _regress(problem: Problem, source: Source, theta: Array, n_noise: int | None
         if overlap < _LEAST_OVERLAP and (n_noise or contrast.n_noise > source.most_draws / 100):
             raise _too_far(f"only about {overlap:.0f} of {contrast.n_noise:,} draws resemble them")
         if n_noise or growth <= 1.0:
-            # The inverse Hessian already holds the error that independent noise would bring.
-            estimate = likelihood_uncertainty(problem, inverse - error / time).estimate(
-                theta, error
-            )
+            estimate = _uncertainty(problem, contrast, theta, inverse, error).estimate(theta, error)
             estimate.details.update({"Noise draws": contrast.n_noise, "nu": nu})
             return estimate
         if growth * contrast.n_noise > source.most_draws:
             raise _too_far(f"meeting mc_tol would take {growth * contrast.n_noise:.1g} draws")
         source.extend(int(np.clip(1.1 * growth - 1.0, 0.2, 30.0) * contrast.n_noise))
+
+
+def _uncertainty(
+    problem: Problem, contrast: Contrast, theta: Array, inverse: Array, error: Array
+) -> Uncertainty:
+    family, parameters = problem.family, problem.parameters
+    if problem.cov_type in ROBUST and family.n_replicates == len(family.data):
+        scores = parameters.pull(theta, contrast.data_scores(parameters.natural(theta)))
+        return robust_sandwich(problem, inverse, scores)
+    # The inverse Hessian already holds the error that independent noise would bring.
+    return likelihood_uncertainty(problem, theta, inverse - error / contrast.source.time)
 
 
 def _too_far(evidence: str) -> EstimationError:

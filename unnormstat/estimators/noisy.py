@@ -19,7 +19,7 @@ from unnormstat.inference.covariance import (
     Uncertainty,
     empirical_sandwich,
     equation_uncertainty,
-    has_many_observations,
+    uses_own_scores,
 )
 from unnormstat.inference.pilot import Pilot
 
@@ -45,18 +45,18 @@ class Equation(ABC):
 
     @abstractmethod
     def draw(
-        self, eta: Array, states: States, count: int, stream: Array, stride: int
+        self, eta: Array, states: States, weights: Array, count: int, stream: Array, stride: int
     ) -> tuple[Array, Array]:
         """The mean of ``count`` draws for each state, and minus the slope of their sum, in η.
 
-        The slope comes from one draw in every ``stride``.
+        Both include the states' weights. The slope comes from one draw in every ``stride``.
         """
 
 
 def average(
-    problem: Problem, equation: Equation, theta: Array, states: States, draws: float
+    problem: Problem, equation: Equation, theta: Array, states: States, weights: Array, draws: float
 ) -> tuple[Scores, int]:
-    """Scores from at least ``draws`` draws for each state, and how many were made."""
+    """Scores from at least ``draws`` draws for each observation, and how many were made."""
     eta, n = problem.parameters.natural(theta), len(states)
     width = problem.family.observed.shape[1]
     per_task = max(2, int(min(_UPDATES_PER_TASK / equation.cost, _CELLS_PER_TASK / (5 * width))))
@@ -69,7 +69,8 @@ def average(
     )
 
     def task(job: tuple[int, Array]) -> tuple[Array, Array]:
-        return equation.draw(eta, states[job[0] : job[0] + size], count, job[1], stride)
+        some = slice(job[0], job[0] + size)
+        return equation.draw(eta, states[some], weights[some], count, job[1], stride)
 
     jobs = [(first, problem.run.stream()) for _ in range(repeats) for first in range(0, n, size)]
     results = problem.run.map(task, jobs, n * count * repeats * equation.cost)
@@ -100,7 +101,8 @@ class _Root:
 
     def improve(self, draws: float) -> None:
         problem = self.problem
-        scores, made = average(problem, self.equation, self.theta, problem.family.data, draws)
+        data, weights = problem.family.data, problem.family.weights
+        scores, made = average(problem, self.equation, self.theta, data, weights, draws)
         try:
             inverse = Cholesky(scores.slope + np.diag(problem.penalty)).inverse()
         except Singular as singular:
@@ -160,7 +162,7 @@ def solve_noisy(
         # The pilot's errors can be much too large, as they are for the field of a lattice.
         yardstick = np.fmax(np.fmin(se, 1.3 * least_se), se / 4)
         draws = root.draws * effort_needed(root.mcse, yardstick, np.sqrt(_SIMULATED_NOISE))
-        return average(problem, equation, root.theta, states, draws)[0]
+        return average(problem, equation, root.theta, states, np.ones(len(states)), draws)[0]
 
     uncertainty = equation_uncertainty(problem, root.theta, lambda: root.scores, on_simulated)
     while True:
@@ -170,7 +172,7 @@ def solve_noisy(
             return uncertainty.estimate(root.theta, root.error)
         if not root.refine(se, problem.mc_tol, first_draws):
             return _unsettled(root)
-        if uncertainty.covariance is not None and has_many_observations(problem):
+        if uncertainty.covariance is not None and uses_own_scores(problem):
             uncertainty = empirical_sandwich(problem, root.scores)
 
 

@@ -85,7 +85,7 @@ class _Run:
             theta = targets.mean(axis=0)
             problem.record("cd", theta, 1 / growth, updates=self.updates)
             if growth <= 1.0:
-                estimate = likelihood_uncertainty(problem, inverse).estimate(theta, error)
+                estimate = likelihood_uncertainty(problem, theta, inverse).estimate(theta, error)
                 estimate.details.update({"Persistent": True, "Sweeps": self.sweeps})
                 return estimate
             each = int(np.ceil(1.3 * growth * each))

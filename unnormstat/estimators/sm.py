@@ -24,7 +24,7 @@ from unnormstat.sampling.perturbations.diffusion import Diffusion
 def fit(problem: Problem, *, diffusion: Any = None) -> Estimate:
     family, parameters = continuous(problem.family, "score matching"), problem.parameters
     scale, label = _scale(family, diffusion)
-    objective = ScoreMatching(family, family.data, scale)
+    objective = ScoreMatching(family, family.data, scale).weighted(family.weights)
     if (is_rough := rough_statistics(family)).any():
         rough = listing(np.array(parameters.names)[parameters.touching(is_rough)])
         raise Unsupported(f"it needs two derivatives, but {rough or 'log_base'} has a kink or jump")
@@ -47,7 +47,8 @@ def fit(problem: Problem, *, diffusion: Any = None) -> Estimate:
 
     def on_data() -> Scores:
         slopes = parameters.pull(theta, objective.slopes.transpose(0, 2, 1))
-        return _left_out(scores(objective), slopes, problem.penalty)
+        of_one_copy = slopes / np.sqrt(family.copies)[:, None, None]
+        return _left_out(scores(objective), of_one_copy, problem.penalty)
 
     uncertainty = equation_uncertainty(problem, theta, on_data, on_simulated)
     estimate = uncertainty.estimate(theta)

@@ -5,20 +5,28 @@ many observations H and J come from the data. With few, they come from data simu
 A ridge penalty is added to both H and J, which allows for its bias as a normal prior would.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DegeneracyError, check_choice, listing, warn
-from unnormstat.core.family import Family, States
+from unnormstat.core.family import Family, States, Unsupported
 from unnormstat.core.linalg import Cholesky, Singular, covariance_of, damped_cholesky
 from unnormstat.core.problem import Estimate, Problem
+from unnormstat.core.row_labels import RowLabels
+from unnormstat.inference.score_variance import (
+    ROBUST,
+    covariance_options,
+    n_clusters,
+    score_variance,
+    small_sample_cautions,
+)
+from unnormstat.inference.scores import likelihood_scores
 from unnormstat.sampling.chains import Chains
 
-_COV_TYPES = ("auto", "hac", "none")
 _ENOUGH_FOR_SANDWICH = 100
 _DRIFT_LIMIT = 3.0
 
@@ -27,7 +35,7 @@ _DRIFT_LIMIT = 3.0
 class Scores:
     """An estimating function of θ, evaluated on some observations."""
 
-    #: A row for each observation.
+    #: A row for each observation, times its weight.
     each: Array
     #: H for their sum.
     slope: Array
@@ -57,60 +65,62 @@ class Uncertainty:
 Evaluate: TypeAlias = Callable[[States, Array], Scores]
 
 
-def has_many_observations(problem: Problem) -> bool:
-    return problem.n_obs >= _ENOUGH_FOR_SANDWICH
-
-
 def check_cov_type(family: Family, cov_type: str) -> None:
-    check_choice("cov_type", cov_type, _COV_TYPES)
-    if cov_type == "hac" and (len(family.data) < _ENOUGH_FOR_SANDWICH or family.unobserved):
-        raise ValueError(
-            f"cov_type='hac' needs a series of at least {_ENOUGH_FOR_SANDWICH} fully observed "
-            f"rows or replicates, but there are {len(family.data) - len(family.unobserved)} of "
-            f"{len(family.data)}. Use cov_type='auto'."
-        )
+    check_choice("cov_type", cov_type, ("auto", "hac", "none"))
+    covariance_options(family, RowLabels.numbered(family.n_replicates), cov_type, None)
 
 
-def _spread(problem: Problem, scores: Array) -> Array:
-    """The variance of the scores' sum. For a series, by Newey and West's (1987) estimator."""
-    centred, n = scores - scores.mean(axis=0), len(scores)
-    if problem.cov_type != "hac":
-        return centred.T @ centred
-    # Andrews's (1991) bandwidth minimises squared error. Intervals cover better with a longer one.
-    lag_one = (centred[1:] * centred[:-1]).sum(axis=0) / ((centred**2).sum(axis=0) + 1e-300)
-    persistence = np.mean((2 * lag_one / (1 - np.minimum(lag_one**2, 0.98))) ** 2)
-    width = int(np.clip(np.ceil(2 * 1.1447 * (persistence * n) ** (1 / 3)), 1, n // 5))
-    # Bartlett's weights are what summing over every window of that width gives.
-    running = np.cumsum(np.pad(centred, ((width, width - 1), (0, 0))), axis=0)
-    windows = running[width:] - running[:-width]
-    return windows.T @ windows / (width * (1 - width / n))
+def uses_own_scores(problem: Problem) -> bool:
+    """Whether J comes from the data, rather than from simulations."""
+    return problem.cov_type in ROBUST or problem.n_obs >= _ENOUGH_FOR_SANDWICH
 
 
-def _sandwich(problem: Problem, slope: Array, spread: Array) -> Array:
-    penalty = np.diag(problem.penalty)
-    bread = Cholesky(slope + penalty).inverse()
-    return bread @ (spread + penalty) @ bread
+def _sandwich(problem: Problem, bread: Array, spread: Array) -> Array:
+    return bread @ (spread + np.diag(problem.penalty)) @ bread
+
+
+def _bread(problem: Problem, slope: Array) -> Array:
+    return Cholesky(slope + np.diag(problem.penalty)).inverse()
+
+
+def robust_sandwich(
+    problem: Problem, bread: Array, scores: Array, noise: Array | float = 0.0
+) -> Uncertainty:
+    """From H⁻¹ and each replicate's weighted score, whose sum has this Monte Carlo variance."""
+    covariance = _sandwich(problem, bread, score_variance(problem, scores, noise))
+    cov_type = problem.cov_type if problem.cov_type in ROBUST else "sandwich"
+    return Uncertainty(covariance, cov_type, small_sample_cautions(problem))
 
 
 def empirical_sandwich(problem: Problem, scores: Scores) -> Uncertainty:
-    covariance = _sandwich(problem, scores.slope, _spread(problem, scores.each) - scores.noise)
-    return Uncertainty(covariance, "hac" if problem.cov_type == "hac" else "sandwich")
+    if len(scores.each) != problem.family.n_replicates:
+        raise Unsupported(f"it has no score for each replicate, for cov_type={problem.cov_type!r}")
+    return robust_sandwich(problem, _bread(problem, scores.slope), scores.each, scores.noise)
 
 
 def _simulations(family: Family, mc_tol: float, n_parameters: int) -> int:
     """How many observations to simulate. 400 large ones leave 4% of noise in a standard error."""
     total = max(int(np.clip(12 / mc_tol, 100, 2000)), 10 * n_parameters)
     # The scores of small observations have heavy tails, so take up to whole data sets of them.
-    return int(total * np.clip(64 / family.sweep_size, 1, len(family.data)))
+    return int(total * np.clip(64 / family.sweep_size, 1, family.n_obs))
 
 
-def check_joint_test(family: Family, cov_type: str, mc_tol: float, p: int, q: int) -> None:
+def check_joint_test(
+    family: Family, cov_type: str, settings: Mapping[str, Any], p: int, q: int
+) -> None:
     """A test of q constraints inverts a covariance, which takes many more scores than q."""
-    n = len(family.data)
-    counts = {"sandwich": n, "hac": n ** (2 / 3), "simulated": _simulations(family, mc_tol, p)}
+    n = max(family.n_obs, family.n_replicates)
+    counts = {
+        "sandwich": n,
+        "cluster": n_clusters(settings),
+        "hac": n ** (2 / 3),
+        "simulated": _simulations(family, settings["mc_tol"], p),
+    }
     scores = counts.get(cov_type, np.inf)
     cause = f"A {cov_type} covariance from about {scores:.0f} scores"
-    advice = f"Test fewer at once{'' if cov_type == 'hac' else ', or fit the likelihood'}."
+    advice = (
+        f"Test fewer at once{'' if settings['cov_type'] in ROBUST else ', or fit the likelihood'}."
+    )
     if q >= scores / 2:
         raise ValueError(f"{cause} cannot test {q} constraints jointly. {advice}")
     if q**1.5 > scores / 3:
@@ -139,7 +149,7 @@ def simulated_godambe(problem: Problem, theta: Array, evaluate: Evaluate) -> Unc
         return _withheld(str(error))
 
     simulated = parameters.pull(theta, family.rows(np.concatenate(summaries)).dense())
-    observed = parameters.pull(theta, family.rows(family.observed).total()) / problem.n_obs
+    observed = parameters.pull(theta, problem.total) / problem.n_obs
     names = np.array(parameters.free_names)
     is_frozen = (simulated == np.median(simulated, axis=0)).mean(axis=0) ** problem.n_obs > 0.97
     if is_frozen.any():
@@ -150,7 +160,9 @@ def simulated_godambe(problem: Problem, theta: Array, evaluate: Evaluate) -> Unc
     spread = covariance_of(each) - sum(part.noise for part in parts) / len(each)
     try:
         Cholesky(spread)
-        covariance = _sandwich(problem, problem.n_obs * slope, problem.n_obs * spread)
+        covariance = _sandwich(
+            problem, _bread(problem, problem.n_obs * slope), problem.n_obs * spread
+        )
     except Singular as singular:
         blamed = listing(names[singular.involved])
         return _withheld(f"Simulations at the estimate carry no information on {blamed}.")
@@ -181,18 +193,18 @@ def equation_uncertainty(
     """The valid recipe for an estimator that is not the MLE."""
     if problem.cov_type == "none":
         return Uncertainty(None, "none")
-    if has_many_observations(problem):
+    if uses_own_scores(problem):
         return empirical_sandwich(problem, on_data())
     return simulated_godambe(problem, theta, evaluate)
 
 
-def likelihood_uncertainty(problem: Problem, inverse_information: Array) -> Uncertainty:
+def likelihood_uncertainty(
+    problem: Problem, theta: Array, inverse_information: Array
+) -> Uncertainty:
     """The valid recipe for the MLE, and for estimators that tend to it."""
     if problem.cov_type == "none":
         return Uncertainty(None, "none")
     if problem.cov_type == "auto":
         return Uncertainty(inverse_information, "information")
-    family, parameters = problem.family, problem.parameters
-    scores = parameters.pull(parameters.start, family.rows(family.observed).dense())
-    spread = _spread(problem, scores) + np.diag(problem.penalty)
-    return Uncertainty(inverse_information @ spread @ inverse_information, "hac")
+    scores = likelihood_scores(problem, problem.parameters.natural(theta))
+    return robust_sandwich(problem, inverse_information, problem.parameters.pull(theta, scores))

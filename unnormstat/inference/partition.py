@@ -52,9 +52,7 @@ def log_partition(
 def log_likelihood(problem: Problem, eta: Array) -> LogPartition:
     family, n = problem.family, problem.n_obs
     if family.is_independent():
-        return LogPartition(
-            family.pseudo_likelihood(family.data, family.unobserved).evaluate(eta)[0]
-        )
+        return LogPartition(family.observed_pseudo_likelihood().evaluate(eta)[0])
     if eta[family.dependent].any() and family.is_cheap_exactly(_EXACT_BUDGET):
         return LogPartition(family.exact_likelihood().evaluate(eta)[0])
     whole = log_partition(problem, eta, _LLF_TOLERANCE / n, _LLF_DRAWS * min(n, 100))
@@ -70,7 +68,8 @@ def _log_completions(problem: Problem, eta: Array) -> LogPartition:
         return LogPartition(0.0)
     is_independent = not eta[family.dependent].any()
     origin = eta if is_independent else _origin(problem, eta)
-    known = sum(family.independent_log_partition(origin, k) for k in family.unobserved)
+    each = [family.independent_log_partition(origin, k) for k in family.unobserved]
+    known = float(family.incomplete_weights @ each)
     if is_independent:
         return LogPartition(known)
     chains = Chains.completing(family, list(family.unobserved), problem.run)
@@ -105,6 +104,7 @@ class _Path:
     def __init__(self, chains: Chains, origin: Array, end: Array, is_pooled: bool) -> None:
         self.chains, self.origin, self.direction = chains, origin, end - origin
         self.axis = None if is_pooled else 1
+        self.weights = np.ones((1, 1)) if is_pooled else chains.family.incomplete_weights[:, None]
         self.nodes: list[_Node] = []
 
     def integrate(self, tol: float, most_draws: float) -> LogPartition:
@@ -176,6 +176,6 @@ class _Path:
             if 0 <= k + sign < len(self.nodes):
                 exponents = (self.nodes[k + sign].position - node.position) / 2 * node.energies
                 log_means = logsumexp(exponents, axis=self.axis, keepdims=True) - np.log(n)
-                value += sign * float(log_means.sum())
-                influence += sign * (np.exp(exponents - log_means) - 1.0)
+                value += sign * float((self.weights * log_means).sum())
+                influence += sign * self.weights * (np.exp(exponents - log_means) - 1.0)
         return value, float((influence**2).sum()) / n**2 * self._time(influence)

@@ -126,7 +126,7 @@ class PairFamily(IsingFamily):
 
     def observed_total(self) -> Array:
         values = self.pairs.values(self.data) * observed_mask(self.data.shape, self.unobserved)
-        return self.pairs.join(values.sum(axis=0), values.T @ values)
+        return self.pairs.join(self.weights @ values, values.T * self.weights @ values)
 
     def pseudo_likelihood(
         self, states: States, unobserved: dict[int, Array] | None = None

@@ -1,5 +1,7 @@
 """The pairwise model's pseudo-likelihood and exact log Z, using its structure."""
 
+import copy
+
 import numpy as np
 
 from unnormstat.core.arrays import Array
@@ -37,7 +39,7 @@ class PairPseudoLikelihood(SumOverObservations):
     def shortcut(self, penalty: Array) -> Array | None:
         pairs, ridge = self.pairs, float(penalty[-1])
         is_plain = np.array_equal(penalty, ridge * (np.arange(pairs.width) >= pairs.n_items))
-        if pairs.width <= _NARROW or not is_plain or not (ridge or self.weights.all()):
+        if pairs.width <= _NARROW or not is_plain or not (ridge or (self.weights == 1).all()):
             return None
 
         def evaluate(eta: Array) -> tuple[float, Array, Array, float]:
@@ -52,6 +54,11 @@ class PairPseudoLikelihood(SumOverObservations):
         first, second, values = self.pairs.first, self.pairs.second, self.values
         products = residuals[:, first] * values[:, second] + residuals[:, second] * values[:, first]
         return np.hstack([residuals, products])
+
+    def weighted(self, weights: Array) -> "PairPseudoLikelihood":
+        objective = copy.copy(self)
+        objective.weights = self.weights * weights[:, None]
+        return objective
 
     def information(self, eta: Array) -> Array:
         misses = self._fit(eta)[1]

@@ -197,7 +197,7 @@ class Results(Analysis, LikelihoodModelResults):
 
     def _check_joint_test(self, n_constraints: int) -> None:
         record = self._record
-        settings = record.cov_type, record.settings["mc_tol"], len(record.mcse)
+        settings = record.cov_type, record.settings, len(record.mcse)
         check_joint_test(self.model._family, *settings, n_constraints)
 
     def summary(self, *, alpha: float = 0.05) -> Summary:

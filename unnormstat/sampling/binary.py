@@ -74,9 +74,9 @@ class BinaryFamily(Family):
     def simple_noise(self) -> Noise:
         """Independent sites, on as often as in the data: site by site if there are many rows."""
         self.require_single_flips()
-        n = len(self.data)
-        share = (self.share_on * n * self.n_sites + 0.5) / (n * self.n_sites + 1)
-        ones = self.vectors(self.data).sum(axis=0) if n >= 100 else np.full(self.n_sites, n * share)
+        n, counts = self.n_obs, self.weights @ self.vectors(self.data)
+        share = (counts.sum() + 0.5) / (n * self.n_sites + 1)
+        ones = counts if n >= 100 else np.full(self.n_sites, n * share)
         return BernoulliNoise(self, (ones + share) / (n + 1))
 
     def flipped(self, states: States, flips: Array) -> Array:
@@ -219,7 +219,8 @@ class BinaryFamily(Family):
     def enumerated_completions(self) -> Normalizer:
         def build() -> Normalizer:
             parts = [self.enumerated(self.data[k], sites) for k, sites in self.unobserved.items()]
-            return LogSumExp(self.rows(np.concatenate(parts)), starts=starts_of(parts))
+            rows = self.rows(np.concatenate(parts))
+            return LogSumExp(rows, starts=starts_of(parts), weights=self.incomplete_weights)
 
         return Deferred(build)
 

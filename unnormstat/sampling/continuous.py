@@ -69,7 +69,7 @@ class ContinuousFamily(Family):
     @cached_property
     def shape(self) -> Ellipse:
         """The mean and covariance of the data."""
-        return Ellipse.around(self.data)
+        return Ellipse.around(self.data, self.given_weights)
 
     @cached_property
     def typical_spread(self) -> Array:
@@ -79,7 +79,7 @@ class ContinuousFamily(Family):
 
     @cached_property
     def _whole(self) -> "_Slice":
-        outline = Ellipse.around(self.points(self.data))
+        outline = Ellipse.around(self.points(self.data), self.given_weights)
         return _Slice(self, self.data[0], np.arange(self.dimension), outline)
 
     @property

@@ -1,6 +1,7 @@
 """Derivatives of a continuous family's T, and the score-matching objective that they make."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -118,7 +119,10 @@ class ScoreMatching(SumOverObservations):
             self._k += along(family.statistics, family, states, drift)[0]
         elif family.laplacian is not None:
             self._k[:, :p] = family.laplacian(states)
-        self._a = np.tensordot(self.slopes, self.slopes, axes=([0, 2], [0, 2]))
+
+    @cached_property
+    def _a(self) -> Array:
+        return np.tensordot(self.slopes, self.slopes, axes=([0, 2], [0, 2]))
 
     def evaluate(self, eta: Array) -> tuple[float, Array]:
         k = self._k.sum(axis=0)
@@ -129,3 +133,9 @@ class ScoreMatching(SumOverObservations):
 
     def scores(self, eta: Array) -> Array:
         return -np.einsum("npk,nk->np", self.slopes, eta @ self.slopes) - self._k
+
+    def weighted(self, weights: Array) -> "ScoreMatching":
+        objective = object.__new__(ScoreMatching)
+        objective.slopes = self.slopes * np.sqrt(weights)[:, None, None]
+        objective._k = self._k * weights[:, None]
+        return objective

@@ -19,14 +19,16 @@ class Ellipse:
     root: Array
 
     @classmethod
-    def around(cls, points: Array) -> "Ellipse":
+    def around(cls, points: Array, weights: Array | None = None) -> "Ellipse":
         """The points' mean and covariance, made definite if they are too few or constant."""
         n, d = points.shape
-        centre, spread = points.mean(axis=0), points.std(axis=0)
+        shares = np.full(n, 1 / n) if weights is None else weights / weights.sum()
+        centre = np.average(points, axis=0, weights=weights)
+        spread = np.sqrt(np.average((points - centre) ** 2, axis=0, weights=weights))
         is_constant = spread <= 1e-14 * np.abs(centre)
         spread[is_constant] = 1.0
         standard = (points - centre) / spread
-        correlation = standard.T @ standard / n * (1 - 1e-10 if n > 2 * d else 0.0)
+        correlation = standard.T * shares @ standard * (1 - 1e-10 if n > 2 * d else 0.0)
         np.fill_diagonal(correlation, 1.0)
         return cls(centre, spread[:, None] * np.linalg.cholesky(correlation))
 

@@ -102,6 +102,6 @@ def run_diagnostics(model: FittedModel, params: Array, n: int, run: Run) -> Diag
     if family.unobserved:
         filling = Chains.completing(family, list(family.unobserved), run)
         filled = np.concatenate(list(filling.draw(eta, n, thin=4, burnin=100)))
-        total = total + family.rows(filled).total() / n
-    deviations = parameters.pull(params[parameters.free], draws - total / len(family.data))
+        total = total + family.rows(filled).total(np.repeat(family.incomplete_weights, n)) / n
+    deviations = parameters.pull(params[parameters.free], draws - total / family.n_obs)
     return Diagnostics(parameters.free_names, deviations, thin)

@@ -47,7 +47,7 @@ def _mean_energy(family: Family, eta: Array, run: Run) -> tuple[float, float, Ar
     """The mean unnormalised log density, its Monte Carlo error, and the entropy's slope in η."""
     chains = Chains(family, run)
     thin = chains.settle(eta, apart=1.0)
-    each = int(max(1000, len(family.data) / _MC_SHARE**2) / len(chains))
+    each = int(max(1000, family.n_obs / _MC_SHARE**2) / len(chains))
     rows = family.rows(np.concatenate(chains.draw(eta, each, thin)))
     energies = rows.dot(eta)
     time = autocorrelation_times(energies.reshape(len(chains), -1, 1))[0]

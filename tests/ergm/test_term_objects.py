@@ -11,7 +11,7 @@ import pytest
 import unnormstat as us
 from tests.support.term_definitions import network_of_kind
 from unnormstat import terms
-from unnormstat.ergm.formula import storable
+from unnormstat.ergm.terms.objects import storable
 
 GRAPH = network_of_kind("undirected", 9, 0.4, seed=1)[0]
 

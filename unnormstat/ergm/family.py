@@ -43,6 +43,8 @@ class GraphFamily(BinaryFamily):
         "Replace triangle, ttriple and kstar terms with gwesp and gwdegree, lower their decays, "
         "or add attribute terms that explain the clustering."
     )
+    #: Whether degrees or the number of ties are bounded.
+    is_constrained = False
 
     def __init__(
         self,
@@ -95,6 +97,21 @@ class GraphFamily(BinaryFamily):
         sizes, units = np.abs(self.dyads.kinds.values), np.ones(len(self.dependent))
         units[~self.dependent] = np.min(sizes, axis=0, where=sizes > 0, initial=np.inf)
         return np.where(np.isfinite(units), units, 1.0)
+
+    @cached_property
+    def has_fixed_count(self) -> bool:
+        """Whether every allowed network has the same number of ties."""
+        return False
+
+    @cached_property
+    def held_constant(self) -> Array:
+        """Marks the statistics that the constraints leave nothing to estimate from."""
+        return np.zeros(len(self.dependent), bool)
+
+    @property
+    def is_countable(self) -> bool:
+        """Whether ``independent_log_partition`` is available."""
+        return True
 
     def all_sites(self) -> Array:
         return self.dyads.free_sites

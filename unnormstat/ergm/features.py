@@ -61,6 +61,7 @@ def _distances(network: Network, matrix: sparse.csr_matrix) -> dict[str, pd.Data
         counts += np.bincount(distances[np.isfinite(distances)].astype(int), minlength=n)
     pairs = np.bincount(network.network_of)[network.network_of[sources]].sum()
     found = np.r_[np.trim_zeros(counts, "b")[1:], pairs - counts.sum()]
-    found //= 1 if network.is_directed or is_sampled else 2
+    if not (network.is_directed or is_sampled):
+        found //= 2
     columns = pd.Index([*range(1, len(found)), np.inf], dtype=float, name="distance")
     return {title: pd.DataFrame([found], columns=columns)}

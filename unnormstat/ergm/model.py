@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import networkx as nx
 import numpy as np
@@ -25,13 +25,15 @@ from unnormstat.ergm.constraints.sequential import FixedDegrees
 from unnormstat.ergm.effects.classes import Dyads
 from unnormstat.ergm.family import GraphFamily
 from unnormstat.ergm.features import features
-from unnormstat.ergm.formula import bind_formula, parameters_of, storable
+from unnormstat.ergm.formula import bind_formula
 from unnormstat.ergm.graph.encoding import encode
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.prediction import tie_probabilities
 from unnormstat.ergm.results import ERGMResults
+from unnormstat.ergm.tables import blocks_of, parameters_of, statistic_names
 from unnormstat.ergm.terms.base import Dyadic
+from unnormstat.ergm.terms.objects import storable
 from unnormstat.inference.partition import LogPartition
 from unnormstat.model import Model
 from unnormstat.sampling.binary import NO_SITES
@@ -78,10 +80,9 @@ class ERGM(Model):
         bipartite: str | None = None,
     ) -> None:
         self._network = nodes = Network(network, covariates, bipartite, missing_dyads)
-        pieces = bind_formula(formula, nodes)
+        terms = bind_formula(formula, nodes)
         self._formula, self._constraints = storable(formula), constraints
-        blocks = [piece.block for piece in pieces]
-        self._names = [name for piece in pieces for name in piece.labelled(piece.block.names)]
+        self._names, blocks = statistic_names(terms), blocks_of(terms)
         space, fixing = read_constraints(constraints, nodes)
         dyads = Dyads(nodes, [block for block in blocks if isinstance(block, Dyadic)], fixing)
         unobserved = nodes.unobserved[dyads.are_free(nodes.unobserved)]
@@ -90,7 +91,7 @@ class ERGM(Model):
         if len(unobserved) == dyads.counts.sum():
             raise DataError("Every dyad is fixed by the constraints or unobserved.")
         family = family_on(space, blocks, dyads, [nodes.ties], _as_unobserved(unobserved))
-        super().__init__(family, parameters_of(pieces, offset_coef, family.units))
+        super().__init__(family, parameters_of(terms, offset_coef, family.units))
         self._check_infinite_offsets()
 
     @property
@@ -152,9 +153,8 @@ class ERGM(Model):
 
     def _check_method(self, method: str, options: Mapping[str, Any]) -> str:
         chosen, family = super()._check_method(method, options), self._family
-        if isinstance(family, ConstrainedFamily) and family.has_fixed_count:
-            # A statistic at its extreme may be too rare to move, and is dealt with as such.
-            varies = ~family.never_varying | (family.extremes() != 0)
+        if family.has_fixed_count:
+            varies = ~family.held_constant
             if (is_held := self._parameters.free & ~self._parameters.touching(varies)).any():
                 raise NoEstimateError(
                     f"The constraints ({self._constraints}) hold "
@@ -177,7 +177,7 @@ class ERGM(Model):
         if len(changed := np.setxor1d(ties[~is_free(ties)], observed[~is_free(observed)])):
             pairs = quoted(self._network.pairs(changed), 3)
             raise DataError(f"The constraints fix these dyads at their other value: {pairs}.")
-        if len(unobserved) and isinstance(family, ConstrainedFamily) and family.has_fixed_count:
+        if len(unobserved) and family.has_fixed_count:
             raise DataError(
                 f"With the constraints {self._constraints!r}, no dyad can be left as NaN."
             )
@@ -229,9 +229,9 @@ class ERGM(Model):
         parameters of that form, and the share of ``tol`` that is left.
         """
         family, values = self._family, self._parameters.aligned(params, "params")
-        if not isinstance(family, ConstrainedFamily) or family.is_countable:
+        if family.is_countable:
             return find(self, values, 1.0)
-        model = copy.copy(self)
+        model, family = copy.copy(self), cast(ConstrainedFamily, family)
         if family.is_pinned.all():
             stream = Streams(Streams(seed).generator()).new()
             model._family = sampled = FixedDegrees(family, stream, 0.28 * tol)

@@ -11,7 +11,6 @@ from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import DataError, warn
 from unnormstat.core.jit import kernel
 from unnormstat.core.run import Run
-from unnormstat.ergm.constraints.family import ConstrainedFamily
 from unnormstat.ergm.constraints.parse import row_degrees
 from unnormstat.ergm.family import GraphFamily
 from unnormstat.ergm.graph.network import Network
@@ -34,18 +33,14 @@ def tie_probabilities(network: Network, family: GraphFamily, eta: Array, seed: S
             "nodes. Use simulate() instead."
         )
     sites, state = family.all_sites(), family.data[0]
-    if isinstance(family, ConstrainedFamily) and family.has_fixed_count:
+    if family.has_fixed_count:
         chances = _frequencies(sites, _draws(family, eta, seed))
-    elif family.unobserved and (eta[family.dependent].any() or _is_bounded(family)):
+    elif family.unobserved and (eta[family.dependent].any() or family.is_constrained):
         chances = _over_completions(family, eta, seed)
     else:
         chances = expit(_conditional_log_odds(family, eta, state))
     fixed = state[~family.dyads.are_free(state)]
     return _labelled(network, np.r_[sites, fixed], np.r_[chances, np.ones(len(fixed))])
-
-
-def _is_bounded(family: GraphFamily) -> bool:
-    return isinstance(family, ConstrainedFamily)
 
 
 @kernel
@@ -60,11 +55,11 @@ def _conditional_log_odds(family: GraphFamily, eta: Array, state: Array) -> Arra
     for first in range(0, len(sites), _SITES_PER_CALL):
         some = slice(first, first + _SITES_PER_CALL)
         _log_odds_at(system, sites[some], out[some])
-    if _is_bounded(family):
+    if family.is_constrained:
         n, is_directed, space = family.dyads.n, family.dyads.is_directed, family.space
         (tails, heads), is_tie = nodes_of(sites), np.isin(sites, state)
         degrees = row_degrees(state, n, is_directed)
-        for rows in (tails, heads + n * is_directed):
+        for rows in (tails, heads + n if is_directed else heads):
             out[is_tie & (degrees == space.lower)[rows]] = np.inf
             out[~is_tie & (degrees == space.upper)[rows]] = -np.inf
     return out
@@ -95,10 +90,8 @@ def _over_completions(family: GraphFamily, eta: Array, seed: Seed) -> Array:
     its other value are the mean, over those completions, of its conditional odds.
     """
     sites = family.all_sites()
-    is_unobserved, signs = (
-        np.isin(sites, family.unobserved[0]),
-        1 - 2 * np.isin(sites, family.data[0]),
-    )
+    is_unobserved = np.isin(sites, family.unobserved[0])
+    signs = np.where(np.isin(sites, family.data[0]), -1, 1)
     other_odds, chances, total = np.zeros(len(sites)), np.zeros(is_unobserved.sum()), 0
     for state in _draws(family, eta, seed):
         conditional = _conditional_log_odds(family, eta, state)

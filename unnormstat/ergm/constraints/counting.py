@@ -36,7 +36,10 @@ def log_sum_within(log_odds: Array, counts: Array, low: int, high: int) -> float
         return -np.inf
     centre = round(np.clip(counts @ expit(log_odds), low, high))
     shift = 0.0 if low < centre < high else tilt(log_odds, counts, centre)
-    shift = max(shift, 0.0) if centre < high else min(shift, 0.0) if low < centre else shift
+    if centre < high:
+        shift = max(shift, 0.0)
+    elif low < centre:
+        shift = min(shift, 0.0)
     chances = expit(log_odds + shift)
 
     half = int(10 * np.sqrt(counts @ (chances * (1 - chances)))) + 25
@@ -55,9 +58,9 @@ def log_sum_within(log_odds: Array, counts: Array, low: int, high: int) -> float
 def log_sum_by_network(dyads: Dyads, space: Space, log_odds: Array, ties: Array) -> float:
     """Over the free dyads, where each network has as many ties as among ``ties``."""
     kinds, tally = dyads.kinds, dyads.tally(ties)
-    block = space.network_of[kinds.members[kinds.spans[:, 0]]]
-    order = np.argsort(block, kind="stable")
-    parts = np.split(order, np.flatnonzero(np.diff(block[order])) + 1)
+    network = space.network_of[kinds.members[kinds.spans[:, 0]]]
+    order = np.argsort(network, kind="stable")
+    parts = np.split(order, np.flatnonzero(np.diff(network[order])) + 1)
     return sum(
         log_sum_within(log_odds[own], dyads.counts[own], tally[own].sum(), tally[own].sum())
         for own in parts

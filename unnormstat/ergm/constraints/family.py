@@ -48,6 +48,8 @@ def bounded_rows(space: Space, n: int) -> Array:
 
 
 class ConstrainedFamily(GraphFamily):
+    is_constrained = True
+
     @cached_property
     def sides(self) -> list[Array]:
         """The sets of adjacency rows that hold each dyad once: tails and heads, if they differ."""
@@ -136,14 +138,16 @@ class ConstrainedFamily(GraphFamily):
                     )
 
     @cached_property
-    def never_varying(self) -> Array:
+    def held_constant(self) -> Array:
         """Marks the statistics that stay as observed while the network is shuffled."""
         if not self.has_fixed_count:
             return np.zeros(len(self.dependent), bool)
         draws = self.new_summaries(int(np.clip(200_000 // self.sweep_size, 20, 2000)))
         self.chain(self.no_parameters, self.data[0], Streams(0).new()).run(draws, 1)
         observed = self.observed[0]
-        return (np.abs(draws - observed) <= 1e-9 * (self.units + np.abs(observed))).all(axis=0)
+        stays = (np.abs(draws - observed) <= 1e-9 * (self.units + np.abs(observed))).all(axis=0)
+        # A statistic at its extreme may be too rare to move, and is dealt with as such.
+        return stays & (self.extremes() == 0)
 
     @cached_property
     def _bounded_side(self) -> Array | None:

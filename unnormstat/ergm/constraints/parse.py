@@ -9,12 +9,12 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, FormulaError, quoted, suggestion, warn
-from unnormstat.ergm.formula import call, right_side
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.language.arguments import as_list
 from unnormstat.ergm.language.attributes import categorical
-from unnormstat.ergm.language.syntax import parse
+from unnormstat.ergm.language.calls import call
+from unnormstat.ergm.language.syntax import parse, right_side
 from unnormstat.ergm.samplers.moves import Space, open_space
 from unnormstat.ergm.terms.base import Dyadic, require_directed
 from unnormstat.ergm.terms.catalogue import TERMS
@@ -59,7 +59,9 @@ def read_constraints(text: Any, network: Network) -> tuple[Space, list[Dyadic]]:
 def row_degrees(ties: Array, n: int, is_directed: bool) -> Array:
     """Each node's degree, or the out-degrees followed by the in-degrees."""
     tails, heads = nodes_of(ties)
-    return np.bincount(np.r_[tails, heads + n * is_directed], minlength=n * (1 + is_directed))
+    if is_directed:
+        return np.bincount(np.r_[tails, heads + n], minlength=2 * n)
+    return np.bincount(np.r_[tails, heads], minlength=n)
 
 
 def check_degrees(network: Network, ties: Array, lower: Array, upper: Array) -> None:
@@ -88,10 +90,11 @@ def bd(
         raise FormulaError("attribs is not supported. Name each bound, as in bd(maxout=4).")
     if not network.is_directed and (maxin is not None or minin is not None):
         raise FormulaError("an undirected network takes only minout and maxout.")
-    n, sides = network.n, 1 + network.is_directed
+    n = network.n
     lower = np.r_[_bound(network, "minout", minout, 0), _bound(network, "minin", minin, 0)]
     upper = np.r_[_bound(network, "maxout", maxout, n), _bound(network, "maxin", maxin, n)]
-    lower, upper = lower[: sides * n], upper[: sides * n]
+    if not network.is_directed:
+        lower, upper = lower[:n], upper[:n]
     check_degrees(network, network.ties, lower, upper)
     return Constraint(lower=lower, upper=upper)
 
@@ -119,7 +122,7 @@ def edges(network: Network) -> Constraint:
 
 def degrees(network: Network) -> Constraint:
     """Keep each node's degree; in a directed network, both of them."""
-    return _keeping(network, np.ones(network.n * (1 + network.is_directed), bool))
+    return _keeping(network, np.array(True))
 
 
 def odegrees(network: Network) -> Constraint:
@@ -137,7 +140,7 @@ def idegrees(network: Network) -> Constraint:
 def _keeping(network: Network, rows: Array) -> Constraint:
     _require_complete(network)
     observed = row_degrees(network.ties, network.n, network.is_directed)
-    return Constraint(lower=observed * rows, upper=np.where(rows, observed, network.n))
+    return Constraint(lower=np.where(rows, observed, 0), upper=np.where(rows, observed, network.n))
 
 
 def _require_complete(network: Network) -> None:

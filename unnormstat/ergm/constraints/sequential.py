@@ -84,7 +84,13 @@ def _log_weights(
     stream: Array,
     out: Array,
 ) -> None:
-    """The rows of ``state`` are each node's ties still needed; the sum of its odds with all the
+    """Draw networks with the wanted degrees, and write the log importance weight of each.
+
+    Each chooser takes all its remaining partners at once, with a chance proportional to the
+    product of their ``appeal``. The weight gathers the true odds over that chance, so any positive
+    appeal is valid; one that favours nodes with few options left makes dead ends rare.
+
+    The rows of ``state`` are each node's ties still needed; the sum of its odds with all the
     ends still needed; and how many partners are still open to it.
     """
     n, needed, supply, n_open = len(odds), state[0], state[1], state[2]

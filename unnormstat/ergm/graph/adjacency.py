@@ -1,5 +1,6 @@
 """The graph as change statistics see it: adjacency lists, and a bit matrix when that is small."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -35,9 +36,14 @@ class Adjacency(NamedTuple):
 
 def empty_adjacency(n: int, is_directed: bool, most_partners: int) -> Adjacency:
     rows = 2 * n if is_directed else n
-    bits = np.zeros((rows, (n + 63) // 64 if n <= _MOST_NODES_FOR_BITS else 0), np.uint64)
-    lists = np.empty((rows + 1, most_partners), np.int32)
-    return Adjacency(lists, np.zeros(rows, np.int32), bits, n, rows - n)
+    words = math.ceil(n / 64) if n <= _MOST_NODES_FOR_BITS else 0
+    return Adjacency(
+        lists=np.empty((rows + 1, most_partners), np.int32),
+        degrees=np.zeros(rows, np.int32),
+        bits=np.zeros((rows, words), np.uint64),
+        n=n,
+        inward=rows - n,
+    )
 
 
 @inlined

@@ -168,14 +168,8 @@ class Network:
                 'graph.graph["missing_dyads"] lists them. Take them off that list to use them.'
             )
         if self.n_first:
-            mode = dict(
-                zip(
-                    self.numbers[network_number],
-                    self.is_second[list(self.numbers[network_number].values())],
-                    strict=True,
-                )
-            )
-            pairs = [(a, b) for a, b in pairs if mode[a] != mode[b]]
+            number, is_second = self.numbers[network_number], self.is_second
+            pairs = [(a, b) for a, b in pairs if is_second[number[a]] != is_second[number[b]]]
         return self._checked_sites(pairs, network_number, 'graph.graph["missing_dyads"]')
 
     def check_modes(self, sites: Array, what: str) -> None:

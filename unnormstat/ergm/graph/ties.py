@@ -24,7 +24,12 @@ class Ties(NamedTuple):
 
 def no_ties(n: int, is_directed: bool, most_partners: int, most_ties: int) -> Ties:
     net = empty_adjacency(n, is_directed, most_partners)
-    return Ties(net, np.empty(most_ties, np.int64), np.empty_like(net.lists), np.zeros(2, np.int64))
+    return Ties(
+        net=net,
+        sites=np.empty(most_ties, np.int64),
+        places=np.empty_like(net.lists),
+        status=np.zeros(2, np.int64),
+    )
 
 
 @inlined

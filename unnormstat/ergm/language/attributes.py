@@ -88,11 +88,13 @@ def numeric(network: Network, attr: Any, among: Array | None = None) -> tuple[st
     name, values = _attribute(network, attr, nodes)
     for node, value in zip(nodes, values, strict=True):
         if not isinstance(value, Real | np.bool_) or np.isinf(float(value)):
-            advice = " Convert text to numbers, or use a term for categories."
-            raise UnsuitableValues(
+            message = (
                 f"Attribute {name!r} must hold finite numbers, but node {network.labels[node]!r} "
-                f"has {quoted([value])}.{advice * isinstance(value, str)}"
+                f"has {quoted([value])}."
             )
+            if isinstance(value, str):
+                message += " Convert text to numbers, or use a term for categories."
+            raise UnsuitableValues(message)
     numbers[nodes] = values
     return name, numbers
 

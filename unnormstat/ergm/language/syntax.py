@@ -93,6 +93,14 @@ def parse(source: str) -> Node:
     return tree
 
 
+def right_side(tree: Node) -> Node:
+    """Without R's leading ``~``, or ``network ~``."""
+    is_tilde = tree.is_a("unary", "~") or (
+        tree.is_a("binary", "~") and tree.parts[0].kind == "name"
+    )
+    return tree.parts[-1] if is_tilde else tree
+
+
 class _Parser:
     def __init__(self, source: str) -> None:
         self.source, self.position = source, 0
@@ -115,7 +123,8 @@ class _Parser:
 
     def take(self) -> Node:
         token = self.next
-        self.position += token.kind != "end"
+        if token.kind != "end":
+            self.position += 1
         return token
 
     def node(self, kind: str, value: str, first: Node, *parts: Node) -> Node:
@@ -128,12 +137,14 @@ class _Parser:
         first, left = self.next, self.operand(depth)
         while self.next.kind == "symbol" and _BINARY.get(self.next.value, 0) > binding:
             operator = self.take().value.replace("**", "^")
-            right = self.expression(_BINARY[operator] - (operator == "^"), depth + 1)
-            is_chain = operator == "+" and left.is_a("binary", "+")
-            depth += not is_chain
-            left = self.node(
-                "binary", operator, first, *(left.parts if is_chain else [left]), right
-            )
+            # Powers group from the right.
+            strength = _BINARY[operator] - 1 if operator == "^" else _BINARY[operator]
+            right = self.expression(strength, depth + 1)
+            if operator == "+" and left.is_a("binary", "+"):
+                left = self.node("binary", operator, first, *left.parts, right)
+            else:
+                left = self.node("binary", operator, first, left, right)
+                depth += 1
         return left
 
     def operand(self, depth: int) -> Node:
@@ -167,7 +178,8 @@ class _Parser:
                 "symbol", "="
             )
             keywords.append(self.next.value if is_named else None)
-            self.position += 2 * is_named
+            if is_named:
+                self.position += 2
             parts.append(self.expression(0, depth + 1))
             if not self.next.is_a("symbol", ","):
                 break

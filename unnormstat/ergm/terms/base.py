@@ -90,9 +90,10 @@ MAX_TABLE_CELLS = 100_000_000
 def require_directed(network: Network, is_directed: bool = True, instead: str = "") -> None:
     if network.is_directed != is_directed:
         kinds = ("an undirected", "a directed")
+        advice = f" Use {instead}." if instead else ""
         raise FormulaError(
             f"this is for {kinds[is_directed]} network, but yours is {kinds[not is_directed]} one."
-            + f" Use {instead}." * bool(instead)
+            f"{advice}"
         )
 
 

@@ -174,9 +174,9 @@ def diff(
 
     above, below = (float(sign**power if power else sign) for sign in _SIGN_ACTIONS[action])
     values = Difference(_DIRECTIONS[way] * x, power, above, below)
-    parts = [f"diff{'' if power == 1 else r_text(power)}", action, way, name]
-    parts[1:3] = {"identity": [way], "abs": [action]}.get(action, [action, way])
-    return Dyadic([".".join(parts)], values, attributes)
+    stem = "diff" if power == 1 else f"diff{r_text(power)}"
+    variant = {"identity": way, "abs": action}.get(action, f"{action}.{way}")
+    return Dyadic([f"{stem}.{variant}.{name}"], values, attributes)
 
 
 @term("match")

@@ -91,6 +91,8 @@ def weighting(
         )
     anchors, table = _anchored(network)
     is_shared = len(anchors) < anchors[-1]
-    names = [f"{each}#{'~' * bool(is_shared and k > _OWN_STATISTICS)}{k}" for k in anchors]
+    names = [
+        f"{each}#~{k}" if is_shared and k > _OWN_STATISTICS else f"{each}#{k}" for k in anchors
+    ]
     curve = Decay([name, f"{name}.decay"], start, partial(_weights_and_slopes, anchors))
     return Weighting(names, table, curve)

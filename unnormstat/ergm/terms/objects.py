@@ -10,6 +10,7 @@ import numpy as np
 from unnormstat.core.errors import FormulaError, quoted, suggestion
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.language.arguments import MAX_VALUES, r_text
+from unnormstat.ergm.language.calls import r_name
 from unnormstat.ergm.terms.base import Block
 from unnormstat.ergm.terms.registry import Builtin
 
@@ -52,6 +53,11 @@ def as_formula(given: Any) -> Formula:
     raise FormulaError(
         f"A formula is text, such as 'edges + triangle', or a sum of terms; not {given!r}."
     )
+
+
+def storable(formula: Any) -> Any:
+    """A formula as text, unless it has a term of the user's own."""
+    return formula if as_formula(formula)._own else str(formula)
 
 
 def _join(pattern: str, *parts: Any) -> Formula:
@@ -97,7 +103,7 @@ def _argument(name: str, value: Any) -> str:
     is_value = name in _BY_VALUE and any(
         isinstance(x, Real) and not isinstance(x, bool) for x in items
     )
-    return f"{name.rstrip('_').replace('_', '.')}={f'I({text})' if is_value else text}"
+    return f"{r_name(name)}=I({text})" if is_value else f"{r_name(name)}={text}"
 
 
 def function_for(name: str, term: Builtin) -> Callable[..., Formula]:
@@ -107,9 +113,9 @@ def function_for(name: str, term: Builtin) -> Callable[..., Formula]:
     )
 
     def write(*args: Any, **kwargs: Any) -> Formula:
-        for keyword in kwargs.keys() - signature.parameters.keys():
-            hint = suggestion(keyword, signature.parameters)
-            raise FormulaError(f"{name} has no argument {keyword!r}. {hint}")
+        if unknown := sorted(kwargs.keys() - signature.parameters.keys()):
+            hint = suggestion(unknown[0], signature.parameters)
+            raise FormulaError(f"{name} has no argument {unknown[0]!r}. {hint}")
         try:
             given = signature.bind(*args, **kwargs).arguments
         except TypeError as error:

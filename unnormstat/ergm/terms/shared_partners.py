@@ -75,7 +75,12 @@ def _counts(net: Adjacency, a: int, b: int, settings: Settings) -> bool:
 def _each_pair(
     net: Adjacency, tail: int, head: int, settings: Settings, out: Array, by_level: bool
 ) -> None:
-    """The new tie gives one of its ends, ``node``, a partner that it shares with others."""
+    """The new tie gives one of its ends, ``node``, a partner that it shares with others.
+
+    That partner is the other end, ``joiner``. So each pair of ``node`` and a partner of ``joiner``
+    moves one row down the table, and no other pair's count changes. The dyad of the tie keeps its
+    count, but passes from the untied pairs to the tied ones.
+    """
     a_side, b_side, when_tied, when_untied = settings.options[:4]
     # In a directed graph, that end may be the first of a pair, or the second.
     for role in range(4 if net.inward else 2):
@@ -149,7 +154,7 @@ def _over_pairs(
         change,
         (*_SIDES[kind], when_tied, when_untied),
         table=table,
-        empty=when_untied * n_pairs * table[0],
+        empty=n_pairs * table[0] if when_untied else 0.0,
         reach=3 if when_untied else 2,
         uses_degrees=when_untied,
     )

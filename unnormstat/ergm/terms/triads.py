@@ -160,7 +160,12 @@ def _link(net: Adjacency, a: int, b: int) -> int:
 
 
 def _census(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
-    """The table's row is chosen by the five other arcs of a triad. ``labels`` holds n."""
+    """The new tie changes the type of every triad that it is in.
+
+    The table's row, chosen by the triad's five other arcs, holds that change. A third node that
+    is tied to either end is visited once; the strangers to both are all alike, and are counted
+    together. ``labels`` holds the size of each node's network.
+    """
     returned, strangers = 16 * has_tie(net, head, tail), settings.labels[tail] - 2
     for node in (tail, head):
         for place in range(count_neighbours(net, node)):

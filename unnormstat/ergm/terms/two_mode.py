@@ -48,8 +48,12 @@ def _nodematch(
         check_width(len(names) * width)
         names = [f"{name}.{level}" for name in names for level in centres.levels]
     k = counts(network)
-    table = (k > 0) * k**alpha if alpha < 1 else (k > 1) * k * np.abs(k - 1) ** beta / 2
-    return Dependent(names, _matches, (ends.tail, alpha < 1, width * diff), labels, table)
+    if alpha < 1:
+        table = np.where(k > 0, k**alpha, 0.0)
+    else:
+        table = np.where(k > 1, k * np.abs(k - 1) ** beta / 2, 0.0)
+    stride = width if diff else 0
+    return Dependent(names, _matches, (ends.tail, alpha < 1, stride), labels, table)
 
 
 @term(on=On.TWO_MODE)

@@ -5,6 +5,7 @@ import math
 import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -291,20 +292,16 @@ class Model(ABC):
         start = (
             None if start_params is None else self._parameters.aligned(start_params, "start_params")
         )
-        parameters = fix_extremes(self._family, self._parameters, ridge)
-        if start is not None:
-            start = np.where(np.isfinite(start), start, parameters.values)[parameters.free]
         problem = Problem(
-            self._family,
-            parameters,
-            run,
-            start=start,
-            mc_tol=mc_tol,
-            cov_type=cov_type,
-            ridge=ridge,
+            self._family, self._parameters, run, mc_tol=mc_tol, cov_type=cov_type, ridge=ridge
         )
         try:
             with run:
+                # Even the observed statistics can take long enough to need the clock.
+                parameters = fix_extremes(self._family, self._parameters, ridge)
+                if start is not None:
+                    start = np.where(np.isfinite(start), start, parameters.values)[parameters.free]
+                problem = replace(problem, parameters=parameters, start=start)
                 estimate = within_bounds(problem, partial(METHODS[chosen].fit, **options))
         except OutOfTime:
             estimate = last_iterate(problem, f"The fit ran out of time ({max_time=:g} s).")

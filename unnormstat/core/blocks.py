@@ -25,6 +25,10 @@ class ParameterBlock(ABC):
         """Marks the parameters that mean nothing while the block's others are zero."""
         return np.zeros(len(self.names), bool)
 
+    def extremes(self, signs: Array) -> Array:
+        """From ``Family.extremes`` of the block's statistics, the signs of infinite parameters."""
+        return np.zeros(len(self.names))
+
     @abstractmethod
     def natural(self, values: Array) -> Array:
         """The η of the block's statistics."""
@@ -36,6 +40,9 @@ class ParameterBlock(ABC):
 
 class Identity(ParameterBlock):
     """Each parameter is the coefficient of one statistic."""
+
+    def extremes(self, signs: Array) -> Array:
+        return signs
 
     def natural(self, values: Array) -> Array:
         return values
@@ -49,6 +56,11 @@ class Linear(ParameterBlock):
     """η is ``matrix`` times the parameters."""
 
     matrix: Array
+
+    def extremes(self, signs: Array) -> Array:
+        # Every statistic that a parameter weights must pull it the same way.
+        pulls, n_weighted = signs @ np.sign(self.matrix), np.count_nonzero(self.matrix, axis=0)
+        return np.where(np.abs(pulls) == n_weighted, np.sign(pulls), 0.0)
 
     def natural(self, values: Array) -> Array:
         # An infinite parameter leaves alone the statistics that it does not weight.
@@ -86,6 +98,10 @@ class Curved(ParameterBlock):
     def is_shape(self) -> Array:
         return np.array([False, True])
 
+    def extremes(self, signs: Array) -> Array:
+        # The weights are positive at any decay.
+        return np.array([-1.0 if (signs < 0).all() else 0.0, 0.0])
+
     def natural(self, values: Array) -> Array:
         coefficient, decay = values
         return coefficient * self.weights(decay)[0]
@@ -93,4 +109,6 @@ class Curved(ParameterBlock):
     def pull(self, values: Array, gradients: Array) -> Array:
         coefficient, decay = values
         weights, slopes = self.weights(decay)
+        if np.isinf(coefficient):
+            coefficient = 0.0  # the decay no longer matters
         return gradients @ np.column_stack([weights, coefficient * slopes])

@@ -87,6 +87,18 @@ class Parameters:
                 statistic[span] = np.arange(block.statistics.start, block.statistics.stop)
         return statistic
 
+    def extremes(self, signs: Array) -> Array:
+        """From ``Family.extremes``, the sign of each parameter whose estimate is infinite."""
+        return np.concatenate([block.extremes(signs[block.statistics]) for block in self.blocks])
+
+    @property
+    def is_moot(self) -> Array:
+        """Marks the shapes that mean nothing because their block's coefficient is infinite."""
+        is_moot = np.zeros(len(self.names), bool)
+        for _, span in self._spans:
+            is_moot[span] = self.is_shape[span] & np.isinf(self.values[span]).any()
+        return is_moot
+
     def touching(self, statistics: Array) -> Array:
         """Marks the parameters that weight a marked statistic, or share a block with one."""
         marked = statistics[self.statistic]

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Self, TypeVar
 
@@ -23,6 +24,14 @@ _WORTH_THREADS = 50_000
 # A task this long gets a thread even when alone, so that this one can answer Ctrl-C.
 _LONG_TASK = 2_000_000
 _PATIENCE_SECONDS = 0.5
+
+_CURRENT: ContextVar["Run | None"] = ContextVar("run", default=None)
+
+
+def check_current_run() -> None:
+    """``Run.check`` for code that is handed no run. Just entering Python delivers Ctrl-C."""
+    if (run := _CURRENT.get()) is not None:
+        run.check()
 
 
 @cache
@@ -58,9 +67,11 @@ class Run:
         self._progress = Progress(progress)
 
     def __enter__(self) -> Self:
+        self._token = _CURRENT.set(self)
         return self
 
     def __exit__(self, *_: object) -> None:
+        _CURRENT.reset(self._token)
         self._progress.close()
 
     @property
@@ -113,7 +124,7 @@ class Run:
         pool, futures, patience = ThreadPoolExecutor(self.n_jobs), [], None
         try:
             for item in items:
-                futures.append(pool.submit(task, item))
+                futures.append(pool.submit(copy_context().run, task, item))
             while True:
                 done, pending = wait(futures, timeout=0.1, return_when=FIRST_EXCEPTION)
                 for future in done:

@@ -11,6 +11,7 @@ from unnormstat.core.errors import RunawayError
 from unnormstat.core.family import Chain, States, Unsupported
 from unnormstat.ergm.effects.classes import Dyads
 from unnormstat.ergm.effects.strata import stratify
+from unnormstat.ergm.extremes import dependent_extremes, dyadic_extremes, may_split_space
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.graph.ties import COUNT, OVERFLOWED, no_ties
 from unnormstat.ergm.samplers import moves
@@ -63,9 +64,6 @@ class GraphFamily(BinaryFamily):
         self.dependents = [block for block in blocks if isinstance(block, Dependent)]
         widths = [len(block.names) for block in blocks]
         self.dependent = np.repeat([isinstance(block, Dependent) for block in blocks], widths)
-        # A curved term weights its counts smoothly, so however low they are it leaves no gap.
-        is_plain = [isinstance(block, Dependent) and block.decay is None for block in blocks]
-        self._may_have_gaps = np.repeat(is_plain, widths)
         self._columns = np.flatnonzero(~self.dependent), np.flatnonzero(self.dependent)
         self.n_sites = int(dyads.counts.sum())
         self.sweep_size = min(self.n_sites, 2 * len(self.data[0]) + dyads.n)
@@ -175,7 +173,7 @@ class GraphFamily(BinaryFamily):
         They will not where a count is all but forbidden. With −inf on degree(3), say, no toggle
         could take a node from two ties to four.
         """
-        if not (eta[self._may_have_gaps] < moves.ALL_BUT_FORBIDDEN).any():
+        if not may_split_space(self.dependents, eta[self.dependent]):
             return self.extra_shares
         return _ACROSS_GAPS if self.extra_shares is None else _ACROSS_GAPS + self.extra_shares
 
@@ -237,23 +235,11 @@ class GraphFamily(BinaryFamily):
         return stratify(self.dyads, state, unobserved, reach, labels, uses_degrees)
 
     def extremes(self) -> Array:
-        dyads, signs = self.dyads, np.zeros(len(self.dependent))
-        ties = dyads.tally(self.data[0])
-        non_ties = dyads.counts - ties - dyads.tally(self.unobserved.get(0, NO_SITES))
-        is_positive, is_negative = dyads.kinds.values > 0, dyads.kinds.values < 0
-        can_fall = is_positive[ties > 0].any(axis=0) | is_negative[non_ties > 0].any(axis=0)
-        can_rise = is_negative[ties > 0].any(axis=0) | is_positive[non_ties > 0].any(axis=0)
-        signs[~self.dependent] = 1.0 * can_fall - can_rise
-        if not self.unobserved:
-            is_count = [block.is_count for block in self.dependents for _ in block.names]
-            is_zero = np.abs(self.observed[0, self.dependent]) < 1e-9
-            signs[self.dependent] = np.where(is_zero & np.array(is_count, bool), -1.0, 0.0)
-            if dyads.kinds.is_free.all() and not (ties.any() and non_ties.any()):
-                # What an empty or complete graph has of a count, and no toggle adds to, is all.
-                changes, values = self.changes(self.data, [self.strata(self.data[0], NO_SITES)[0]])
-                gains = (changes * (1 - 2 * values[:, None]))[:, self.dependent]
-                is_highest = ~is_zero & np.array(is_count, bool) & (gains < 1e-9).all(axis=0)
-                signs[self.dependent] += is_highest
+        signs, unobserved = np.zeros(len(self.dependent)), self.unobserved.get(0, NO_SITES)
+        signs[~self.dependent] = dyadic_extremes(self.dyads, self.data[0], unobserved)
+        signs[self.dependent] = dependent_extremes(
+            self, self.dependents, self.dyads, has_least_degrees=bool(self.space.lower.any())
+        )
         return signs
 
 
@@ -278,6 +264,7 @@ class GraphChain(Chain):
         self.system = family.loaded_system(eta, state, free)
         unobserved = len(family.unobserved.get(0, NO_SITES)) / family.n_sites
         self._observed = len(family.data[0])
+        self._held = np.flatnonzero(family.dependent & (np.abs(eta) > CERTAIN))
         self._most_ties = (
             (4 * self._observed + 1000) / max(1 - unobserved, 1e-9) if stop_on_runaway else np.inf
         )
@@ -294,6 +281,8 @@ class GraphChain(Chain):
                 )
             if not ties.status[OVERFLOWED]:
                 self.stream[:] = stream
+                # Rounding errors in a statistic that cannot move would look like slow mixing.
+                out[:, self._held] = out[:, self._held].round(9) + 0.0
                 return
             capacity = _more_capacity(self.system)
             self.system = self.family.loaded_system(self.eta, before, self.system.free, capacity)

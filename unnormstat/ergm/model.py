@@ -249,9 +249,10 @@ class ERGM(Model):
         facts: dict[str, Any] = (
             {"Networks": f"{len(network.numbers)} {kind}"} if network.is_list else {"Network": kind}
         )
-        modes = f"{network.n_first} + {network.n - network.n_first}"
         facts |= {
-            "Nodes": modes if network.n_first else network.n,
+            "Nodes": f"{network.n_first} + {network.n - network.n_first}"
+            if network.n_first
+            else network.n,
             "Ties": len(ties),
             "Isolates": network.n - len(np.unique(nodes_of(ties))),
             "Dyads": self._nobs,
@@ -275,7 +276,7 @@ class ERGM(Model):
 
     def _notes(self) -> list[str]:
         constraints = [] if self._constraints is None else [f"Constraints: {self._constraints}."]
-        return [*constraints, *dict.fromkeys(self._network.notes)]
+        return [*constraints, *self._network.mode_names(), *dict.fromkeys(self._network.notes)]
 
 
 def _as_unobserved(unobserved: Array) -> dict[int, Array]:

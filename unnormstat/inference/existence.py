@@ -30,9 +30,10 @@ def _flat(message: str, direction: Array, involved: Array, is_constant: bool) ->
 def fix_extremes(family: Family, parameters: Parameters, ridge: float) -> Parameters:
     """Hold at ±inf each coefficient whose own statistic is at its extreme."""
     family.check_estimable(penalized=ridge > 0)
-    signs = np.where(parameters.statistic >= 0, family.extremes()[parameters.statistic], 0)
+    signs = parameters.extremes(family.extremes())
     infinite = parameters.free & (signs != 0) & ~(parameters.penalized & (ridge > 0))
     fixed = parameters.fixing(infinite, np.copysign(np.inf, signs))
+    fixed = fixed.fixing(fixed.is_moot, fixed.values)
     causes = listing(
         f"{parameters.names[k]} ({'lowest, -inf' if signs[k] < 0 else 'highest, +inf'})"
         for k in np.flatnonzero(infinite)
@@ -48,10 +49,15 @@ def fix_extremes(family: Family, parameters: Parameters, ridge: float) -> Parame
         warn(
             f"These statistics are at their extremes, so their coefficients are infinite: "
             f"{causes}. The rest are fitted with them held there. For finite values, merge "
-            "rare levels or pass ridge=.",
+            f"rare levels or pass ridge=.{_moot_shapes(fixed)}",
             BoundaryWarning,
         )
     return fixed
+
+
+def _moot_shapes(parameters: Parameters) -> str:
+    names = listing(np.array(parameters.names)[parameters.is_moot])
+    return f" {names} then has no effect, and stays at its starting value." if names else ""
 
 
 def within_bounds(problem: Problem, fit: Callable[[Problem], Estimate]) -> Estimate:

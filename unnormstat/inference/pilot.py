@@ -91,8 +91,10 @@ def find_pilot(problem: Problem) -> Pilot:
     try:
         theta = solve_from_zero(held, objective, "likelihood", None)
     except FlatDirection as flat:
-        is_dependent = parameters.touching(problem.family.dependent)[held.parameters.free]
-        if not (flat.involved & is_dependent).any():
+        is_dependent = parameters.touching(problem.family.dependent)
+        # An infinite dependent term can bar every single flip that would tell otherwise.
+        has_walls = np.isinf(parameters.values[is_dependent]).any()
+        if not (has_walls or (flat.involved & is_dependent[held.parameters.free]).any()):
             raise  # for these terms the pseudo-likelihood tells the whole truth
         direction = np.zeros(len(parameters.names))
         direction[held.parameters.free] = flat.direction

@@ -68,6 +68,8 @@ def _notes(results: Any, record: Any) -> list[str]:
     names, is_estimated = np.array(model.param_names), model._parameters.free
     if (is_infinite := is_estimated & np.isinf(record.params)).any():
         notes.append(f"At the boundary, with no p-value: {', '.join(names[is_infinite])}.")
+    if (is_moot := model._parameters.fixing(is_infinite, record.params).is_moot).any():
+        notes.append(f"Not estimated, as its coefficient is infinite: {', '.join(names[is_moot])}.")
     if not is_estimated.all():
         notes.append(f"Fixed, not estimated: {', '.join(names[~is_estimated])}.")
     notes += record.notes

@@ -8,6 +8,7 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.bits import lowest_one, ones_in
 from unnormstat.core.jit import inlined, view
+from unnormstat.core.lowlevel import checkpoint
 
 #: The two sides of a node. In an undirected graph they are the same.
 OUT, IN = 0, 1
@@ -18,12 +19,15 @@ _MOST_NODES_FOR_BITS = 4096
 _SHORT_ROW = 8
 # Up to this many partners, searching the list at hand beats fetching a shorter one from memory.
 _SHORT_LIST = 32
+# Steps between two looks for Ctrl-C: some tenths of a second.
+_WORK_BETWEEN_CHECKS = 2**26
 
 
 class Adjacency(NamedTuple):
     """Row ``node + side * inward`` of ``lists`` holds that side's ``degrees`` partners.
 
-    The same row of ``bits`` marks them. The last row of ``lists`` is spare.
+    The same row of ``bits`` marks them. ``lists`` has two more rows: one for ``find_shared``,
+    and one whose first entry is the tally of ``spend``.
     """
 
     lists: Array
@@ -37,13 +41,27 @@ class Adjacency(NamedTuple):
 def empty_adjacency(n: int, is_directed: bool, most_partners: int) -> Adjacency:
     rows = 2 * n if is_directed else n
     words = math.ceil(n / 64) if n <= _MOST_NODES_FOR_BITS else 0
+    lists = np.empty((rows + 2, most_partners), np.int32)
+    lists[-1] = 0
     return Adjacency(
-        lists=np.empty((rows + 1, most_partners), np.int32),
+        lists=lists,
         degrees=np.zeros(rows, np.int32),
         bits=np.zeros((rows, words), np.uint64),
         n=n,
         inward=rows - n,
     )
+
+
+@inlined
+def spend(net: Adjacency, work: int) -> None:
+    """Count the steps of a computation, and answer Ctrl-C or ``max_time`` now and then."""
+    row = np.uint64(len(net.degrees) + 1)
+    total = np.int64(net.lists[row, 0]) + work
+    if total < _WORK_BETWEEN_CHECKS:
+        net.lists[row, 0] = total
+    else:
+        net.lists[row, 0] = 0
+        checkpoint()
 
 
 @inlined

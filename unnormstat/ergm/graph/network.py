@@ -101,6 +101,18 @@ class Network:
         """Marks the nodes of the second mode; none, in a one-mode network."""
         return np.arange(self.n) >= (self.n_first or self.n)
 
+    def mode_names(self) -> list[str]:
+        """For a two-mode network, a sentence on which nodes the b1 and b2 terms refer to."""
+        if not self.n_first:
+            return []
+        first, second = (
+            quoted(dict.fromkeys(data[self.bipartite] for data in mode))
+            for mode in (self.node_data[: self.n_first], self.node_data[self.n_first :])
+        )
+        return [
+            f"Mode 1 (b1 terms) has {self.bipartite} = {first}; mode 2 (b2 terms) has {second}."
+        ]
+
     def each(self, given: Any, what: str) -> list[Any]:
         """Something that the user gives once for each network, as a list."""
         if not self.is_list:

@@ -291,8 +291,9 @@ def _excursion(system: GraphSystem, trail: Trail, stream: Array) -> float:
             gain, step = system.odds.by_kind[kind_at(system.kinds, tail, head)], 0.0
             evaluate_absent(system, tail, head)
             for k in range(len(eta)):
-                gain += system.change[k] * (_SOFTENED if eta[k] < ALL_BUT_FORBIDDEN else eta[k])
-                step += system.change[k] * (eta[k] < ALL_BUT_FORBIDDEN)
+                forbidden = 1 if eta[k] < ALL_BUT_FORBIDDEN else -1 if eta[k] > CERTAIN else 0
+                gain += system.change[k] * (forbidden * _SOFTENED if forbidden else eta[k])
+                step += system.change[k] * forbidden
             is_taken = uniform(stream) < np.exp(log_ratio + sign * gain)
             if is_taken == (sign > 0):
                 toggle_tie(ties, trail.sites[last])

@@ -8,7 +8,15 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.jit import address_of, call_at, implements, inlined, subroutine
 from unnormstat.ergm.effects.classes import Kinds, draw_dyad, kind_at
-from unnormstat.ergm.graph.adjacency import Adjacency, empty_adjacency, has_tie
+from unnormstat.ergm.graph.adjacency import (
+    IN,
+    OUT,
+    Adjacency,
+    degree,
+    empty_adjacency,
+    has_tie,
+    spend,
+)
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.graph.ties import COUNT, Ties, add, drop, hide, show
 from unnormstat.ergm.terms.base import Dependent, Settings
@@ -92,12 +100,14 @@ def ordered(net: Adjacency, tail: int, head: int) -> tuple[int, int]:
 def evaluate_absent(system: GraphSystem, tail: int, head: int) -> float:
     """Fill ``change`` for a tie that is absent or hidden, and return its part of the log-odds."""
     terms, change, total = system.terms, system.change, 0.0
+    net = system.ties.net
+    spend(net, (degree(net, tail, OUT) + 1) * (degree(net, head, IN) + 1))
     for t in range(len(terms.addresses)):
         first, last = np.uint64(terms.starts[t]), np.uint64(terms.starts[t + 1])
         for k in range(first, last):
             change[k] = 0.0
         settings = Settings(terms.options[t], terms.labels[t], terms.tables[t])
-        arguments = system.ties.net, np.int64(tail), np.int64(head), settings, change[first:last]
+        arguments = net, np.int64(tail), np.int64(head), settings, change[first:last]
         call_at(terms.addresses[t], arguments)
         for k in range(first, last):
             total += system.odds.dependent[k] * change[k]

@@ -79,6 +79,10 @@ class Dependent:
     uses_degrees: bool = True
     #: Whether the statistics can never be negative, so that zero is an extreme.
     is_count: bool = True
+    #: What no graph exceeds. A graph that falls short of it must do so by a clear step.
+    most: Array | float = np.inf
+    #: Whether a new tie is sure never to lower the statistics or, if curved, their weighted sum.
+    never_falls: bool = False
     decay: Decay | None = None
 
 
@@ -111,6 +115,18 @@ def counts(network: Network, width: int = 1) -> Array:
     check_width(width)
     check_table(size * width)
     return np.arange(size)[:, None]
+
+
+def top_of(table: Array) -> Array:
+    """Each column's highest entry, or inf if others come too close to tell apart from it."""
+    shortfalls = table.max(axis=0) - table.astype(float)
+    is_blurred = ((shortfalls > 0) & (shortfalls < 0.1)).any(axis=0)
+    return np.where(is_blurred, np.inf, table.max(axis=0))
+
+
+def is_rising(table: Array) -> bool:
+    """Whether no column is ever negative or goes down."""
+    return bool((np.diff(table, axis=0, prepend=0.0) >= 0).all())
 
 
 def network_sizes(network: Network, among: Array | None = None) -> Array:

@@ -21,7 +21,15 @@ from unnormstat.ergm.language.arguments import (
     whole_numbers,
 )
 from unnormstat.ergm.language.attributes import Factor, categorical
-from unnormstat.ergm.terms.base import Dependent, Settings, add_step, count_alike, counts
+from unnormstat.ergm.terms.base import (
+    Dependent,
+    Settings,
+    add_step,
+    count_alike,
+    counts,
+    is_rising,
+    top_of,
+)
 from unnormstat.ergm.terms.geometric import geometric_weights, weighting
 from unnormstat.ergm.terms.registry import (
     BOTH,
@@ -77,6 +85,8 @@ def _summed(ends: Ends, network: Network, names: list[str], table: Array) -> Dep
         empty=ends.nodes(network).sum() * table[0],
         reach=0,
         is_count=bool((table >= 0).all()),
+        most=ends.nodes(network).sum() * top_of(table),
+        never_falls=is_rising(table),
     )
 
 
@@ -90,7 +100,10 @@ def _for_each_level(block: Dependent, factor: Factor, pattern: str) -> Dependent
     ]
     sizes = np.bincount(factor.codes[factor.codes >= 0])
     empty = np.outer(sizes, block.table[0]).ravel()
-    return replace(block, names=names, change=_by_level, labels=factor.codes, empty=empty)
+    most = np.outer(np.maximum(sizes, 1), top_of(block.table)).ravel()
+    return replace(
+        block, names=names, change=_by_level, labels=factor.codes, empty=empty, most=most
+    )
 
 
 def _among_alike(block: Dependent, factor: Factor, infix: str) -> Dependent:
@@ -236,4 +249,4 @@ def _isolates(net: Adjacency, tail: int, head: int, settings: Settings, out: Arr
 @term()
 def isolates(network: Network) -> Dependent:
     """The number of nodes with no ties."""
-    return Dependent(["isolates"], _isolates, empty=network.n, reach=0)
+    return Dependent(["isolates"], _isolates, empty=network.n, reach=0, most=network.n)

@@ -3,15 +3,15 @@
 import inspect
 import math
 from collections.abc import Callable
-from functools import cache, wraps
-from typing import Any, NamedTuple
+from functools import cache
+from typing import NamedTuple
 
 import numba
 import numpy as np
-from numba.extending import overload_method
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
+from unnormstat.core.lowlevel import compile_step, expose_methods
 from unnormstat.ergm.graph.adjacency import (
     IN,
     OUT,
@@ -20,12 +20,16 @@ from unnormstat.ergm.graph.adjacency import (
     empty_adjacency,
     has_tie,
     partners,
+    spend,
 )
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.language.arguments import number
 from unnormstat.ergm.language.attributes import numbers_or_codes
 from unnormstat.ergm.terms.base import Change, Dependent, Settings
 from unnormstat.ergm.terms.objects import Formula
+
+# What one call of a user's function is taken to cost, in deciding when to look for Ctrl-C.
+_PRESUMED_WORK = 2**14
 
 
 class Net(NamedTuple):
@@ -65,38 +69,26 @@ _METHODS = {name: f for name, f in vars(Net).items() if inspect.isfunction(f) an
 
 @cache
 def _teach_numba_the_methods() -> None:
-    def teach(name: str, method: Callable[..., Any]) -> None:
-        # Only with reference counting on may a function return part of an array.
-        options = {"forceinline": True, "_nrt": method.__annotations__["return"] is Array}
-
-        @overload_method(numba.types.BaseNamedTuple, name, jit_options=options, strict=False)
-        @wraps(method)
-        def choose(net: Any, *arguments: Any) -> Callable[..., Any] | None:
-            return method if net.instance_class is Net else None
-
-    for name, method in _METHODS.items():
-        teach(name, method)
+    expose_methods(Net, _METHODS)
 
 
 @cache
 def _compiled(change: Callable[..., float]) -> Change:
     _teach_numba_the_methods()
-    gain = numba.njit(_nrt=False, forceinline=True, error_model="numpy")(change)
     example = Net(empty_adjacency(2, False, 1), np.zeros((1, 1)))
-    arguments = numba.typeof(example), numba.int64, numba.int64
     try:
-        gain.compile(arguments)
+        gain, result = compile_step(change, example, 0, 1)
     except (numba.NumbaError, RuntimeError, TypeError) as error:
         raise FormulaError(
             "its change function cannot be compiled. It takes (net, i, j), and may use loops, "
             f"numbers, math and net's methods ({', '.join(_METHODS)}), but may not create lists, "
             f"sets or arrays. numba says:\n{error}"
         ) from None
-    result = gain.overloads[arguments].signature.return_type
     if not isinstance(result, numba.types.Integer | numba.types.Float | numba.types.Boolean):
         raise FormulaError(f"its change function must always return a number, not {result}.")
 
     def add_gain(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
+        spend(net, min(net.n**2, _PRESUMED_WORK))
         out[0] += gain(Net(net, settings.table), tail, head)
         if not math.isfinite(out[0]):
             raise FormulaError("The change function of a Term returned NaN or infinity.")

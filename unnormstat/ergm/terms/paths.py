@@ -2,15 +2,13 @@
 
 from typing import Any
 
-import numba
 import numpy as np
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
 from unnormstat.core.jit import inlined
-from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, degree, has_tie, partners
+from unnormstat.core.lowlevel import stack_array
+from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, degree, has_tie, partners, spend
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.language.arguments import flag, whole_numbers
 from unnormstat.ergm.language.attributes import select, unless_older
@@ -31,13 +29,13 @@ def _two_paths(net: Adjacency, tail: int, head: int, settings: Settings, out: Ar
 @term()
 def twopath(network: Network) -> Dependent:
     """The number of paths i→j→k, where i is not k."""
-    return Dependent(["twopath"], _two_paths, reach=1)
+    return Dependent(["twopath"], _two_paths, reach=1, never_falls=True)
 
 
 @term(on=On.DIRECTED, instead="kstar(2)")
 def m2star(network: Network) -> Dependent:
     """The same as ``twopath``."""
-    return Dependent(["m2star"], _two_paths, reach=1)
+    return Dependent(["m2star"], _two_paths, reach=1, never_falls=True)
 
 
 def _three_trails(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
@@ -62,20 +60,11 @@ def threetrail(network: Network, keep: Any = None, levels: Any = None) -> Depend
     if not network.is_directed:
         if levels is not None:
             raise FormulaError("an undirected network has only one kind of trail to choose.")
-        return Dependent(["threetrail"], _three_trails, _TRAILS["LRL"])
+        return Dependent(["threetrail"], _three_trails, _TRAILS["LRL"], never_falls=True)
     kept = select(list(_TRAILS), levels, "kinds of trail")
     sides = [side for kind in kept for side in _TRAILS[kind]]
-    return Dependent([f"threetrail.{kind}" for kind in kept], _three_trails, sides)
-
-
-@intrinsic
-def _stack_space(typing_context: Any) -> Any:
-    """Room for a path on the calling function's stack, since a change cannot allocate."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return cgutils.alloca_once(builder, context.get_value_type(numba.int64), MAX_CYCLE)
-
-    return numba.types.CPointer(numba.int64)(), generate
+    names = [f"threetrail.{kind}" for kind in kept]
+    return Dependent(names, _three_trails, sides, never_falls=True)
 
 
 @inlined
@@ -95,7 +84,7 @@ def _cycles(net: Adjacency, tail: int, head: int, settings: Settings, out: Array
         if settings.options[2] >= 0:
             out[settings.options[2]] += 1
     # The path's nodes, and how many of each one's partners have been tried.
-    path, tried = _stack_space(), _stack_space()
+    path, tried = stack_array(), stack_array()
     path[0], path[1], tried[1], length = tail, head, 0, 2
     while 2 <= length < longest:
         node, place = path[length - 1], tried[length - 1]
@@ -103,6 +92,7 @@ def _cycles(net: Adjacency, tail: int, head: int, settings: Settings, out: Array
             length -= 1
             continue
         tried[length - 1] += 1
+        spend(net, length)
         other = neighbour(net, node, place)
         if other < 0 or _is_on_path(path, length, other):
             continue
@@ -123,5 +113,7 @@ def cycle(network: Network, k: Any, semi: bool = False) -> Dependent:
     # From 2 on, option k is the column of the cycles of length k, or -1.
     options = np.r_[longest, is_semi, np.full(longest - 1, -1)]
     options[lengths] = np.arange(len(lengths))
-    names = [f"{'semi' * is_semi}cycle{length}" for length in lengths]
-    return Dependent(names, _cycles, options.tolist(), reach=longest - 1, uses_degrees=False)
+    names = [f"semicycle{length}" if is_semi else f"cycle{length}" for length in lengths]
+    return Dependent(
+        names, _cycles, options.tolist(), reach=longest - 1, uses_degrees=False, never_falls=True
+    )

@@ -27,7 +27,9 @@ from unnormstat.ergm.terms.base import (
     are_alike,
     count_shared_alike,
     counts,
+    is_rising,
     network_sizes,
+    top_of,
 )
 from unnormstat.ergm.terms.geometric import weighting
 from unnormstat.ergm.terms.registry import FIRST, SECOND, Ends, term, variants
@@ -157,6 +159,8 @@ def _over_pairs(
         empty=n_pairs * table[0] if when_untied else 0.0,
         reach=3 if when_untied else 2,
         uses_degrees=when_untied,
+        most=n_pairs * top_of(table),
+        never_falls=when_tied and is_rising(table),
     )
 
 
@@ -176,7 +180,7 @@ def _geometric(network: Network, pairs: str, kind: Any, *arguments: Any) -> Depe
     (kind, stem), (decay, fixed, cutoff) = _typed(network, pairs, kind), arguments
     weights = weighting(network, decay, fixed, cutoff, f"gw{stem}", short=f"gw{stem}", each=stem)
     block = _over_pairs(network, pairs, kind, weights.names, weights.table)
-    return replace(block, decay=weights.decay)
+    return replace(block, decay=weights.decay, never_falls=pairs != "nsp")
 
 
 @term("desp")
@@ -224,7 +228,16 @@ def gwnsp(
 def _over_mode(ends: Ends, network: Network, names: list[str], table: Array) -> Dependent:
     nodes = ends.nodes(network)
     n_pairs = (network_sizes(network, nodes)[nodes] - 1).sum() / 2
-    return Dependent(names, _in_mode, (ends.tail,), table=table, empty=n_pairs * table[0], reach=3)
+    return Dependent(
+        names,
+        _in_mode,
+        (ends.tail,),
+        table=table,
+        empty=n_pairs * table[0],
+        reach=3,
+        most=max(n_pairs, 1) * top_of(table),
+        never_falls=is_rising(table),
+    )
 
 
 @variants("{}dsp", FIRST, SECOND)
@@ -242,7 +255,8 @@ def mode_gwdsp(
     """The sum over pairs of {node}s of the geometric weight of their number of shared partners."""
     stem = f"{ends.prefix}dsp"
     weights = weighting(network, decay, fixed, cutoff, f"gw{stem}", short=f"gw{stem}", each=stem)
-    return replace(_over_mode(ends, network, weights.names, weights.table), decay=weights.decay)
+    block = _over_mode(ends, network, weights.names, weights.table)
+    return replace(block, decay=weights.decay, never_falls=True)
 
 
 def _closed_ties(network: Network, name: str, kind: str, attr: Any, levels: Any) -> Dependent:

@@ -1,11 +1,13 @@
 """Reciprocity and triads."""
 
+from dataclasses import replace
 from functools import cache
 from itertools import compress, product
 from typing import Any
 
 import networkx as nx
 import numpy as np
+from scipy.special import comb
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
@@ -64,6 +66,16 @@ def _on_dyad(names: list[str], change: Change, labels: Array | None, *options: i
     return Dependent(names, change, options, labels, reach=1, uses_degrees=False)
 
 
+def _count_subsets(network: Network, size: int, labels: Array | None, diff: bool) -> Array | float:
+    """The sets of so many nodes from one network and level: with ``diff``, for each level."""
+    levels = np.zeros(network.n, np.int64) if labels is None else labels
+    groups, sizes = np.unique(
+        np.array([levels, network.network_of])[:, levels >= 0], axis=1, return_counts=True
+    )
+    by_level = np.bincount(groups[0], np.round(comb(sizes, size)))
+    return by_level if diff else float(by_level.sum())
+
+
 @term(on=On.DIRECTED)
 def mutual(
     network: Network,
@@ -80,11 +92,15 @@ def mutual(
     attr = by if same is None else same
     factor = _factor(network, attr, diff, unless_older(levels, None, keep=keep))
     if factor is None:
-        return _on_dyad(["mutual"], _mutual, None)
-    if same is None:
-        return _on_dyad(factor.names("mutual.by"), _mutual_by, factor.codes)
-    names = factor.names("mutual.same" if diff else "mutual", diff)
-    return _on_dyad(names, _dyad_state, factor.codes, 0, 1, diff)
+        block = _on_dyad(["mutual"], _mutual, None)
+    elif same is None:
+        return replace(
+            _on_dyad(factor.names("mutual.by"), _mutual_by, factor.codes), never_falls=True
+        )
+    else:
+        names = factor.names("mutual.same" if diff else "mutual", diff)
+        block = _on_dyad(names, _dyad_state, factor.codes, 0, 1, diff)
+    return replace(block, most=_count_subsets(network, 2, block.labels, diff), never_falls=True)
 
 
 @term(on=On.DIRECTED)
@@ -94,8 +110,10 @@ def asymmetric(
     """The number of pairs tied in one direction only; with ``attr``, within a level."""
     factor = _factor(network, attr, diff, unless_older(levels, None, keep=keep))
     if factor is None:
-        return _on_dyad(["asymmetric"], _dyad_state, None, 1, -1, 0)
-    return _on_dyad(factor.names("asymmetric", diff), _dyad_state, factor.codes, 1, -1, diff)
+        block = _on_dyad(["asymmetric"], _dyad_state, None, 1, -1, 0)
+    else:
+        block = _on_dyad(factor.names("asymmetric", diff), _dyad_state, factor.codes, 1, -1, diff)
+    return replace(block, most=_count_subsets(network, 2, block.labels, diff))
 
 
 def _triples(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
@@ -119,13 +137,23 @@ def _triples_alike(net: Adjacency, tail: int, head: int, settings: Settings, out
 
 
 def _closed(
-    name: str, transitive: bool, cyclic: bool, factor: Factor | None, diff: bool
+    network: Network, name: str, transitive: bool, cyclic: bool, factor: Factor | None, diff: bool
 ) -> Dependent:
     names, change, labels = [name], _triples, None
     if factor is not None:
         names, change = factor.names(name, diff), _triples_alike
         labels = factor.codes if diff or name == "triangle" else factor.matching_codes
-    return Dependent(names, change, (transitive, cyclic, diff), labels, reach=2, uses_degrees=False)
+    in_full_triad = 6 * transitive + 2 * cyclic if network.is_directed else 1
+    return Dependent(
+        names,
+        change,
+        (transitive, cyclic, diff),
+        labels,
+        reach=2,
+        uses_degrees=False,
+        most=in_full_triad * _count_subsets(network, 3, labels, diff),
+        never_falls=True,
+    )
 
 
 @term("triangles")
@@ -135,7 +163,7 @@ def triangle(
     """The number of triangles; if directed, of transitive and cyclic triples. With ``attr``,
     those within a level, and with ``diff``, for each level."""
     factor = _factor(network, attr, diff, levels)
-    return _closed("triangle", network.is_directed, True, factor, diff)
+    return _closed(network, "triangle", network.is_directed, True, factor, diff)
 
 
 @term("ttriad", on=On.DIRECTED, instead="triangle")
@@ -143,7 +171,7 @@ def ttriple(
     network: Network, attr: Any = None, diff: bool = False, levels: Any = None
 ) -> Dependent:
     """The number of transitive triples: i→j and j→k, with i→k."""
-    return _closed("ttriple", True, False, _factor(network, attr, diff, levels), diff)
+    return _closed(network, "ttriple", True, False, _factor(network, attr, diff, levels), diff)
 
 
 @term("ctriad", on=On.DIRECTED, instead="triangle")
@@ -151,7 +179,7 @@ def ctriple(
     network: Network, attr: Any = None, diff: bool = False, levels: Any = None
 ) -> Dependent:
     """The number of cyclic triples: i→j, j→k and k→i."""
-    return _closed("ctriple", False, True, _factor(network, attr, diff, levels), diff)
+    return _closed(network, "ctriple", False, True, _factor(network, attr, diff, levels), diff)
 
 
 @inlined
@@ -203,6 +231,7 @@ def _of_types(network: Network, names: list[str], groups: list[list[str]]) -> De
         empty=((n - 1.0) * (n - 2.0)).sum() / 6 * rows[0],
         # Degrees do not tell how many of a node's ties are mutual.
         reach=None if network.is_directed else 2,
+        most=_count_subsets(network, 3, None, False),
     )
 
 

@@ -52,8 +52,8 @@ def _nodematch(
         table = np.where(k > 0, k**alpha, 0.0)
     else:
         table = np.where(k > 1, k * np.abs(k - 1) ** beta / 2, 0.0)
-    stride = width if diff else 0
-    return Dependent(names, _matches, (ends.tail, alpha < 1, stride), labels, table)
+    options = ends.tail, alpha < 1, width if diff else 0
+    return Dependent(names, _matches, options, labels, table, never_falls=True)
 
 
 @term(on=On.TWO_MODE)

@@ -1,0 +1,82 @@
+"""What terms need of numba's internals: a way back into Python, stack space, and users' code."""
+
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Any, cast
+
+import numba
+from numba.core import cgutils
+from numba.extending import intrinsic, overload, overload_method
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.run import check_current_run
+
+#: The length of a ``stack_array``.
+STACK_LENGTH = 16
+
+
+@intrinsic
+def _call_check(typing_context: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        python = context.get_python_api(builder)
+        lock = python.gil_ensure()
+        function = python.unserialize(python.serialize_object(check_current_run))
+        result = python.call_function_objargs(function, [])
+        python.decref(function)
+        python.decref(result)
+        python.gil_release(lock)
+        with cgutils.if_unlikely(builder, cgutils.is_null(builder, result)):
+            context.call_conv.return_exc(builder)
+        return context.get_dummy_value()
+
+    return numba.none(), generate
+
+
+def checkpoint() -> None:
+    """Let Ctrl-C or ``max_time`` end a kernel here. It takes the GIL, so call it seldom."""
+    check_current_run()
+
+
+@overload(checkpoint, jit_options={"_nrt": False}, strict=False)
+def _compiled_checkpoint() -> Callable[[], None]:
+    return lambda: _call_check()
+
+
+@intrinsic
+def _stack_array(typing_context: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_value_type(numba.int64), STACK_LENGTH)
+
+    return numba.types.CPointer(numba.int64)(), generate
+
+
+#: Whole numbers on the calling function's stack, for code that cannot allocate.
+stack_array = cast(Callable[[], Array], _stack_array)
+if numba.config.DISABLE_JIT:
+    stack_array = cast(Callable[[], Array], lambda: [0] * STACK_LENGTH)
+
+
+def expose_methods(owner: type, methods: Mapping[str, Callable[..., Any]]) -> None:
+    """Let compiled code call these methods of a named-tuple class."""
+
+    def expose(name: str, method: Callable[..., Any]) -> None:
+        # Only with reference counting on may a function return part of an array.
+        options = {"forceinline": True, "_nrt": method.__annotations__["return"] is Array}
+
+        @overload_method(numba.types.BaseNamedTuple, name, jit_options=options, strict=False)
+        @wraps(method)
+        def choose(instance: Any, *arguments: Any) -> Callable[..., Any] | None:
+            return method if instance.instance_class is owner else None
+
+    for name, method in methods.items():
+        expose(name, method)
+
+
+def compile_step(function: Callable[..., Any], *examples: Any) -> tuple[Callable[..., Any], Any]:
+    """A user's function as an inlined step for arguments like these, and its result's type."""
+    step = numba.njit(_nrt=False, forceinline=True, error_model="numpy")(function)
+    if step is function:  # NUMBA_DISABLE_JIT is set
+        return step, numba.float64
+    arguments = tuple(numba.typeof(example) for example in examples)
+    step.compile(arguments)
+    return step, step.overloads[arguments].signature.return_type

@@ -15,7 +15,7 @@ BLANK = us.PairwiseIsing(pd.DataFrame(np.eye(4), columns=list("abcd")))
 CHAIN = np.array([-0.5, -1.0, -1.0, -0.5, 1.2, 0, 0, 1.2, 0, -1.2])
 
 
-def plain_lasso(x, y, gamma):
+def plain_lasso(x, y, gamma, decades=4):
     """The unscaled slopes that the extended BIC picks, as positive and negative parts."""
     z, (n, d) = (x - x.mean(axis=0)) / x.std(axis=0), x.shape
     design, is_slope = np.c_[z, -z, np.ones(n)], np.arange(2 * d + 1) < 2 * d
@@ -27,7 +27,7 @@ def plain_lasso(x, y, gamma):
 
     w, path = np.zeros(2 * d + 1), []
     options = {"bounds": [(0, None)] * 2 * d + [(None, None)], "jac": True, "tol": 1e-13}
-    for penalty in np.abs(z.T @ y).max() * np.logspace(0, -4, 100):
+    for penalty in np.abs(z.T @ y).max() * np.logspace(0, -decades, 100):
         w = optimize.minimize(loss, w, args=(penalty,), **options).x
         slopes = np.where(abs(w[:d] - w[d:-1]) > 1e-7, w[:d] - w[d:-1], 0)
         ebic = 2 * loss(w, 0)[0] + np.count_nonzero(slopes) * (np.log(n) + 2 * gamma * np.log(d))
@@ -51,6 +51,26 @@ def test_elasso_matches_a_general_optimiser(monkeypatch):
     assert "AND rule" in str(both.summary())
 
 
+def test_elasso_takes_the_short_path_with_fewer_rows_than_predictors():
+    x = np.random.default_rng(3).integers(2, size=(14, 16))
+    x[:, 1] = x[:, 0]
+    # A copy predicts its item ever better, so the end of the path is chosen.
+    _, field = plain_lasso(x[:, 1:], x[:, 0], 0.25, decades=2)
+    assert us.PairwiseIsing(x).fit_regularized().params.iloc[0] == pytest.approx(field, abs=0.01)
+
+
+@pytest.mark.parametrize("usual", [0, 1])
+def test_elasso_leaves_out_items_with_a_single_odd_answer(usual):
+    odd = np.where(np.arange(len(VOTES)) == 0, 1 - usual, usual)
+    with pytest.warns(UserWarning, match="only one row: 'v', 'w'"):
+        fit = us.PairwiseIsing(VOTES.assign(v=odd, w=odd)).fit_regularized(rule="or")
+    without = us.PairwiseIsing(VOTES).fit_regularized(rule="or")
+    assert not fit.couplings()[["v", "w"]].any(axis=None)
+    assert fit.params["h[v]"] == pytest.approx(special.logit(odd.mean()))
+    assert_allclose(fit.params[without.params.index], without.params, atol=1e-3)
+    assert "'v', 'w'" in " ".join(str(fit.summary()).split())
+
+
 def test_elasso_respects_the_graph_and_the_coding():
     rows = BLANK.simulate(CHAIN, 1500, seed=1)
     found = us.PairwiseIsing(rows).fit_regularized()
@@ -69,7 +89,8 @@ def test_elasso_copes_with_a_duplicated_item():
 
 def test_edge_stability_finishes_when_a_rare_item_turns_constant():
     rows = BLANK.simulate(CHAIN, 800, seed=1).assign(rare=np.arange(800) == 0)
-    result = us.PairwiseIsing(rows).fit_regularized()
+    with pytest.warns(UserWarning, match="only one row"):
+        result = us.PairwiseIsing(rows).fit_regularized()
     with pytest.warns(UserWarning, match=r"of 12 replicates an item was constant.*'rare' in \d"):
         stability = result.bootstrap(12, seed=1, n_jobs=1)
     assert len(stability.draws) == 12

@@ -6,6 +6,7 @@ slopes. All the regressions share one design, so a block of them moves together 
 """
 
 import numpy as np
+from scipy.special import logit
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import EstimationError
@@ -15,6 +16,8 @@ from unnormstat.items.rows import Pairs
 
 #: Each λ as a share of the smallest that zeroes every slope.
 _PATH = np.logspace(0, -4, 100)
+#: glmnet's path for fewer rows than predictors, where a small λ would fit the data perfectly.
+_SHORT_PATH = np.logspace(0, -2, 100)
 _ITEMS_PER_BLOCK = 25
 # A squared distance to the minimum, in standard errors.
 _THERE = 1e-6
@@ -26,22 +29,31 @@ _MAX_PASSES = 2000
 _LEAST_GAIN, _SATURATED = 1e-5, 0.999
 
 
+def is_too_rare(states: Array) -> Array:
+    """Marks the items that show one of their values less than twice, which glmnet refuses.
+
+    Two items endorsed by the same single row would otherwise get a huge coupling.
+    """
+    n_on = states.sum(axis=0)
+    return np.asarray(np.minimum(n_on, len(states) - n_on) < 2)
+
+
 def elasso(states: Array, pairs: Pairs, gamma: float, rule: str, run: Run) -> Array:
-    """h and J in the 0/1 coding. A constant item gets no couplings and an infinite h."""
+    """h and J in the 0/1 coding. An item that ``is_too_rare`` gets no couplings."""
     rows, counts = _distinct_rows(states)
     means = counts @ rows / len(states)
-    varies = (means > 0) & (means < 1)
-    spreads = np.where(varies, np.sqrt(means * (1 - means)), 1.0)
+    takes_part = ~is_too_rare(states)
+    spreads = np.where(takes_part, np.sqrt(means * (1 - means)), 1.0)
     design = np.column_stack([(rows - means) / spreads, np.ones(len(rows))])
-    is_candidate = (pairs.index >= pairs.n_items) & varies
+    is_candidate = (pairs.index >= pairs.n_items) & takes_part
 
     def select(items: Array) -> Array:
         regressions = _Regressions(design, counts, rows.T[items], is_candidate[items])
         return regressions.best_on_path(gamma, run)
 
     scaled = np.zeros((pairs.n_items, pairs.n_items + 1))
-    scaled[:, -1] = np.where(means > 0, np.inf, -np.inf)
-    items = np.flatnonzero(varies)
+    scaled[:, -1] = logit(means)
+    items = np.flatnonzero(takes_part)
     blocks = [items[k : k + _ITEMS_PER_BLOCK] for k in range(0, len(items), _ITEMS_PER_BLOCK)]
     if blocks:
         scaled[items] = np.vstack(run.map(select, blocks, design.size * len(items)))
@@ -80,11 +92,12 @@ class _Regressions:
         largest = np.abs(self.gradients[:, :-1] * self.is_candidate).max(axis=1)
         null, best, least_ebic = self.losses.copy(), self.coefs.copy(), 2 * self.losses
         is_live = largest > 1e-9
-        for share in _PATH[1:]:
+        paths = np.where(self.counts.sum() < n_candidates[:, None], _SHORT_PATH, _PATH)
+        for shares in paths.T[1:]:
             run.check()
             before, penalties = self.losses.copy(), np.zeros_like(self.coefs)
             # No gradient is as large as this stand-in for an infinite penalty.
-            penalties[:, :-1] = np.where(self.is_candidate, share * largest[:, None], 1e100)
+            penalties[:, :-1] = np.where(self.is_candidate, (shares * largest)[:, None], 1e100)
             self._minimize(np.flatnonzero(is_live), penalties)
             ebic = 2 * self.losses + price * np.count_nonzero(self.coefs[:, :-1], axis=1)
             is_better = ebic < least_ebic

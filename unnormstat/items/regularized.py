@@ -7,9 +7,9 @@ import pandas as pd
 from statsmodels.iolib.summary import Summary
 
 from unnormstat.core.arrays import Array, Seed
-from unnormstat.core.errors import EstimationError, check_count, listing, warn
+from unnormstat.core.errors import EstimationError, check_count, listing, quoted, warn
 from unnormstat.core.run import Run
-from unnormstat.items.lasso import elasso
+from unnormstat.items.lasso import elasso, is_too_rare
 from unnormstat.items.results import PairResults, edge_index
 from unnormstat.items.rows import Pairs
 from unnormstat.results.plots import literal, panels
@@ -37,6 +37,13 @@ def regularized_record(model: "PairwiseIsing", gamma: float, rule: str) -> Recor
     # The seed is that of the log-likelihood, should that need a simulation.
     settings = {"gamma": gamma, "rule": rule, "ridge": 0.0, "seed": 0}
     params = regularized_params(family.data, family.pairs, settings, run)
+    cautions = []
+    if rare := [family.items[k] for k in np.flatnonzero(is_too_rare(np.asarray(family.data)))]:
+        cautions.append(
+            f"These items have one of their answers in only one row: {quoted(rare)}. That is too "
+            "few to judge a coupling by, so they are left out of the regressions and have no edges."
+        )
+        warn(cautions[0])
     return Record(
         method=METHOD,
         params=params,
@@ -45,7 +52,7 @@ def regularized_record(model: "PairwiseIsing", gamma: float, rule: str) -> Recor
         mcse=np.zeros(len(params)),
         cov_type="none",
         converged=True,
-        cautions=[],
+        cautions=cautions,
         details={},
         history=pd.DataFrame(params[None], columns=model.param_names).rename_axis("step"),
         settings=settings,
@@ -109,6 +116,7 @@ class RegularizedResults(PairResults):
         rows = [["", "coef"], *([name, number(value)] for name, value in shown.items())]
         which = "both are" if settings["rule"] == "and" else "either is"
         notes = [
+            *(f"Warning: {caution}" for caution in self._record.cautions),
             f"{len(shown) - family.n_sites} of {family.dependent.sum()} couplings are nonzero, by "
             f"the extended BIC with gamma={settings['gamma']:g}. A coupling is the mean of two "
             f"slopes, kept if {which} nonzero (the {settings['rule'].upper()} rule). There are no "
@@ -123,7 +131,7 @@ class RegularizedResults(PairResults):
         """Repeat the whole selection on resampled rows, to see how stable each edge is.
 
         The ranges are those of a shrunken estimate, and are not confidence intervals. An item
-        that turns constant in a replicate has no edges there.
+        that has one of its answers less than twice in a replicate has no edges there.
         """
         check_count("replicates", replicates, least=2)
         family, run = self.model._family, Run(seed)

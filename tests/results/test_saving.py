@@ -5,6 +5,7 @@ import gzip
 import json
 import os
 import pickle
+from contextlib import suppress
 from decimal import Decimal
 from functools import cache
 from pathlib import Path
@@ -124,8 +125,15 @@ def test_version_1_files_still_open(name):
     """These files must never be written again."""
     loaded, fresh = us.load(FIXTURES / f"{name}.v1.fit", **FUNCTIONS.get(name, {})), fitted(name)
     assert loaded.converged
-    assert ((loaded.params - fresh.params).abs() / fresh.bse).max() < 1
-    np.testing.assert_allclose(loaded.bse, fresh.bse, rtol=0.4)
+    stored = json.loads(gzip.decompress((FIXTURES / f"{name}.v1.fit").read_bytes()))
+    params, free, covariance = (
+        np.array(stored["record"][key]["array"]["values"], float)
+        for key in ("params", "free", "covariance")
+    )
+    assert list(loaded.params.index) == stored["param_names"]
+    np.testing.assert_array_equal(loaded.params, params)
+    variances = covariance[:: int(free.sum()) + 1]
+    np.testing.assert_allclose(loaded.bse[free == 1], np.sqrt(variances), rtol=1e-12)
     pd.testing.assert_series_equal(loaded.model.statistics(), fresh.model.statistics())
     assert loaded.params.index[0] in str(loaded.summary())
     assert draws(loaded).shape == draws(fresh).shape
@@ -165,7 +173,7 @@ def test_any_damage_is_refused(path):
     ("edit", "cause"),
     [
         ({"format_version": 2, "written_by": "9.0"}, r"newer unnormstat \(9.0"),
-        ({"model": "Potts"}, "newer unnormstat"),
+        ({"model": "NotYetWritten"}, "newer unnormstat"),
         ({"record": {}}, "damaged"),
         ({"param_names": ["a"]}, "damaged"),
         ({"nobs": 1}, "other observations"),
@@ -176,6 +184,32 @@ def test_a_newer_or_edited_file_is_refused(path, edit, cause):
     path.write_bytes(gzip.compress(json.dumps(content | edit).encode()))
     with pytest.raises(us.DataError, match=cause):
         us.load(path)
+
+
+@pytest.mark.parametrize("name", FITS)
+def test_a_missing_key_is_refused_unless_nothing_is_lost(tmp_path, name):
+    def opened(content):
+        (tmp_path / "fit").write_text(json.dumps(content))
+        fit = us.load(tmp_path / "fit", **FUNCTIONS.get(name, {}))
+        return fit.params.to_dict(), fit.summary().tables[1].as_text(), repr(fit.model)
+
+    whole = json.loads(gzip.decompress((FIXTURES / f"{name}.v1.fit").read_bytes()))
+    parts = [whole, *(whole[key] for key in ("record", "settings", "arguments", "ask_again"))]
+    sound = opened(whole)
+    for part in parts:
+        for key in list(part):
+            value = part.pop(key)
+            with suppress(us.DataError):
+                assert opened(whole) == sound, key
+            part[key] = value
+
+
+@pytest.mark.parametrize("place", ["folder", "absent/fit"])
+def test_a_save_to_an_impossible_place_leaves_nothing(tmp_path, place):
+    (tmp_path / "folder").mkdir()
+    with pytest.raises(OSError, match=place):
+        fitted("pairwise").save(tmp_path / place)
+    assert list(tmp_path.rglob("*")) == [tmp_path / "folder"]
 
 
 @pytest.mark.parametrize("mishap", [OSError(28, "No space left"), KeyboardInterrupt()])

@@ -3,7 +3,9 @@
 import difflib
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -11,6 +13,8 @@ from typing import Any
 import numpy as np
 
 _PACKAGE = str(Path(__file__).parents[1])
+# warnings.catch_warnings would change the filters of every thread, and may never restore them.
+_IS_SILENCED = ContextVar("is_silenced", default=False)
 
 
 class DataError(ValueError):
@@ -47,8 +51,20 @@ class OutOfTime(Exception):
     """The fit's ``max_time`` has passed."""
 
 
+@contextmanager
+def silenced() -> Iterator[None]:
+    """Drop the package's own warnings in this block, and leave other threads' alone."""
+    token = _IS_SILENCED.set(True)
+    try:
+        yield
+    finally:
+        _IS_SILENCED.reset(token)
+
+
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the user's own line, however deep in the package the cause lies."""
+    if _IS_SILENCED.get():
+        return
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1

@@ -1,17 +1,16 @@
 """The map from the free parameters θ to the natural parameters η."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.blocks import Fixed, Identity, ParameterBlock
 from unnormstat.core.errors import quoted
+from unnormstat.core.frames import named_values
 
 # Log-odds that stand in for infinity: exp(-1000) is exactly zero, and 0 × 1000 is not NaN.
 _CERTAIN = 1000.0
@@ -127,8 +126,8 @@ class Parameters:
     def aligned(self, params: Any, option: str) -> Array:
         """A value for each parameter, matched by name where there are names."""
         names = self.names
-        if isinstance(params, pd.Series | Mapping):
-            given, faults = dict(params.items()), []
+        if (given := named_values(params, option)) is not None:
+            faults = []
             if absent := [name for name in names if name not in given]:
                 faults.append(f"lacks {quoted(absent)}")
             if unknown := sorted(given.keys() - set(names), key=str):

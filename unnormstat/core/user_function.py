@@ -5,7 +5,6 @@ its compiled version or, where numba cannot compile it, of a step back into Pyth
 """
 
 import inspect
-import warnings
 from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any
@@ -172,11 +171,7 @@ def _compile(function: Callable[..., Any], name: str, takes_site: bool, _frozen:
         if not _store(inner(x, site), out):
             raise DataError(message)
 
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # numba's advice on style is of no use here
-        return numba.njit(numba.none(*_ARGUMENTS), **options)(
-            with_site if takes_site else without_site
-        )
+    return numba.njit(numba.none(*_ARGUMENTS), **options)(with_site if takes_site else without_site)
 
 
 def _store(values: Any, out: Array) -> bool:

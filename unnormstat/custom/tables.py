@@ -7,6 +7,7 @@ import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted
+from unnormstat.core.frames import is_foreign
 from unnormstat.core.user_function import UserFunction
 from unnormstat.custom.binary import CustomBinaryFamily
 from unnormstat.custom.continuous import CustomContinuousFamily
@@ -19,6 +20,8 @@ _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 
 def _as_columns(data: Any) -> pd.DataFrame:
+    if is_foreign(data):
+        data = data.to_pandas()
     is_flat = isinstance(data, list | tuple) and all(np.isscalar(value) for value in data)
     return as_table(pd.DataFrame(data) if is_flat or getattr(data, "ndim", 2) == 1 else data)
 

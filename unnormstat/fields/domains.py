@@ -5,9 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError
+from unnormstat.core.frames import as_pandas, is_foreign, is_unlabelled, with_row_labels
+from unnormstat.fields.axes import check_one_order, is_in_order, matched
 from unnormstat.fields.sites import Grid
 from unnormstat.io.binary_values import as_numbers
 
@@ -37,8 +40,12 @@ class Domain(ABC):
         """Whether this is one field rather than a collection of them."""
 
     @abstractmethod
-    def read(self, values: Any, what: str) -> Array:
-        """One number for each site."""
+    def cells(self, values: Any, what: str) -> tuple[Array, list[Any]]:
+        """A value of any kind for each site, and the pandas types that they came in."""
+
+    @abstractmethod
+    def covariate_table(self, exog: Any) -> Any:
+        """``exog``, with whatever it takes to match its labels checked."""
 
     @abstractmethod
     def read_fields(self, data: Any) -> tuple[Array, bool]:
@@ -69,6 +76,10 @@ class Domain(ABC):
     def notes(self) -> list[str]:
         return []
 
+    def place_like(self, values: Array, data: Any) -> Any:
+        """``place``, for values that were worked out from the user's further ``data``."""
+        return self.place(values)
+
     def _spread(self, values: Array) -> Array:
         if self.exists.all():
             return values.reshape(len(values), *self.exists.shape)
@@ -84,6 +95,15 @@ class Lattice(Domain):
         if anisotropic and neighbors == 8:
             raise ValueError("anisotropic=True needs neighbors=4: a diagonal has no direction.")
         shape = _shape(data)[-2:]
+        tables = _tables(data)
+        #: The labels of the rows and the columns, if the field has any.
+        self.axes: list[pd.Index] | None = (
+            [axis.copy() for axis in tables[0].axes] if tables else None
+        )
+        mask = self._matched(mask, "The mask")
+        self._mask_labels = {"The mask": mask.axes} if _is_table(mask) else {}
+        if self.axes is None:
+            check_one_order(self._mask_labels)
         if boundary == "periodic" and min(shape) < 3:
             raise DataError(f"A torus needs at least 3 sites each way, but the field is {shape}.")
         self.exists = np.ones(shape, bool)
@@ -102,20 +122,45 @@ class Lattice(Domain):
     def is_single(self, data: Any) -> bool:
         return len(_shape(data)) == 2
 
-    def read(self, values: Any, what: str) -> Array:
-        numbers = as_numbers(values, what)
-        self._check_shape(numbers.shape, what)
-        return numbers[self.exists]
+    def _matched(self, values: Any, what: str) -> Any:
+        """A table in the order of the field's labels. Anything else goes by position."""
+        table = as_pandas(values)
+        if self.axes is None or not _is_table(table):
+            return table
+        if is_foreign(values) and is_unlabelled(table.index):
+            if table.shape[1] == len(self.axes[1]) + 1:
+                table = with_row_labels(table)
+            elif len(table) == len(self.axes[0]):
+                table = table.set_axis(self.axes[0])
+        return matched(table, self.axes, what)
+
+    def covariate_table(self, exog: Any) -> Any:
+        if self.axes is None and isinstance(exog, Mapping):
+            tables = {f"Covariate {name!r}": as_pandas(values) for name, values in exog.items()}
+            labels = {what: table.axes for what, table in tables.items() if _is_table(table)}
+            check_one_order(self._mask_labels | labels)
+        return exog
+
+    def cells(self, values: Any, what: str) -> tuple[Array, list[Any]]:
+        values = self._matched(values, what)
+        cells = np.asarray(values)
+        if isinstance(values, np.ma.MaskedArray):
+            cells = np.ma.filled(values.astype(object), np.nan)
+        self._check_shape(cells.shape, what)
+        return cells[self.exists], list(values.dtypes) if _is_table(values) else []
 
     def read_fields(self, data: Any) -> tuple[Array, bool]:
-        shape = _shape(data)
-        self._check_shape(shape[-2:], "The field")
-        if isinstance(data, list | tuple):
-            # Part by part, so that a masked array keeps its mask.
-            numbers = np.array([as_numbers(part, "The field") for part in data])
-        else:
-            numbers = as_numbers(data, "The field")
-        return numbers.reshape(-1, *shape[-2:])[:, self.exists], np.asarray(data).dtype == bool
+        if isinstance(data, np.ndarray):
+            self._check_shape(_shape(data)[-2:], "The field")
+            numbers = as_numbers(data, "The field").reshape(-1, *self.exists.shape)
+            return numbers[:, self.exists], data.dtype == bool
+        # Part by part, so that a masked array keeps its mask and a table its labels.
+        parts = [self._matched(part, "The field") for part in _replicates(data)]
+        self._check_shape(_shape(parts)[-2:], "The field")
+        if self.axes is None:
+            check_one_order({f"Table {k}": table.axes for k, table in enumerate(_tables(parts), 1)})
+        numbers = np.array([as_numbers(part, "The field") for part in parts])
+        return numbers[:, self.exists], all(np.asarray(part).dtype == bool for part in parts)
 
     def _check_shape(self, shape: tuple[int, ...], what: str) -> None:
         if shape != self.exists.shape:
@@ -124,16 +169,29 @@ class Lattice(Domain):
     def place(self, values: Array) -> Array:
         return self._spread(values)
 
+    def place_like(self, values: Array, data: Any) -> Any:
+        # A bare array would be taken to follow the order of these data, not that of the model's.
+        if self.axes is None or all(is_in_order(table, self.axes) for table in _tables(data)):
+            return self.place(values)
+        return self._labelled(self.place(values))
+
+    def _labelled(self, stack: Array) -> list[pd.DataFrame]:
+        return [pd.DataFrame(field, *(self.axes or ())) for field in stack]
+
     def label(self, site: int) -> Any:
-        return tuple(np.argwhere(self.exists)[site].tolist())
+        place = np.argwhere(self.exists)[site].tolist()
+        if self.axes is None:
+            return tuple(place)
+        return tuple(axis.tolist()[k] for axis, k in zip(self.axes, place, strict=True))
 
     def arguments(
         self, fields: Array, is_single: bool, exog: Mapping[str, Array]
     ) -> dict[str, Any]:
         stack = np.zeros((len(fields), *self.exists.shape), fields.dtype)
         stack[:, self.exists] = fields
+        data = stack if self.axes is None else self._labelled(stack)
         return {
-            "data": stack[0] if is_single else stack,
+            "data": data[0] if is_single else data,
             "neighbors": self.grid.neighbors,
             "boundary": "periodic" if self.grid.is_periodic else "free",
             "anisotropic": self.grid.is_anisotropic,
@@ -150,6 +208,20 @@ class Lattice(Domain):
 
     def canvas(self) -> Array:
         return self.exists
+
+
+def _is_table(value: Any) -> bool:
+    return isinstance(value, pd.DataFrame)
+
+
+def _replicates(data: Any) -> list[Any]:
+    return [data] if len(_shape(data)) == 2 else list(data)
+
+
+def _tables(data: Any) -> list[pd.DataFrame]:
+    """The replicates that have labels."""
+    parts = [] if isinstance(data, np.ndarray) else _replicates(data)
+    return [part for part in map(as_pandas, parts) if _is_table(part)]
 
 
 def _shape(data: Any) -> tuple[int, ...]:

@@ -12,7 +12,8 @@ from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import DataError, check_choice, check_flag
 from unnormstat.core.family import States
 from unnormstat.core.parameters import Parameters
-from unnormstat.fields.domains import MAX_VALUES, Domain, Lattice
+from unnormstat.fields.covariates import read_covariates
+from unnormstat.fields.domains import Domain, Lattice
 from unnormstat.fields.family import FieldFamily
 from unnormstat.fields.features import cluster_sizes, correlation_by_distance
 from unnormstat.fields.nodes import Nodes
@@ -21,8 +22,6 @@ from unnormstat.fields.sites import SiteGraph
 from unnormstat.io.binary_values import check_binary, levels_of, split_unobserved, with_gaps
 from unnormstat.model import Model
 from unnormstat.sampling.conditionals import site_probabilities
-
-MAX_COVARIATES = 500
 
 
 class Ising(Model):
@@ -47,7 +46,9 @@ class Ising(Model):
     anisotropic : bool
         Fit separate vertical and horizontal couplings.
     exog : mapping, optional
-        Site covariates by name, each in the form of a field. Each adds γ Σ z_i y_i.
+        Site covariates by name, each in the form of a field. Each adds γ Σ z_i y_i. A
+        Categorical or text covariate has a γ for each level but its first. Tables are matched to
+        the field by label.
     mask : optional
         In the form of a field: True where a site exists.
     missing : {"likelihood", "raise"}
@@ -96,7 +97,7 @@ class Ising(Model):
             )
 
         couplings = ["beta_vertical", "beta_horizontal"] if anisotropic else ["beta"]
-        covariates = _covariates(exog, domain, ["alpha", *couplings])
+        covariates, self._references = read_covariates(exog, domain, ["alpha", *couplings])
         design = np.column_stack([np.ones(values.shape[1]), *covariates.values()])
         sites = SiteGraph(design, domain.bonds(), len(couplings), domain.grid)
         names = ["alpha", *covariates, *couplings]
@@ -125,8 +126,11 @@ class Ising(Model):
         family, is_single = self._family, self._is_single
         if data is not None:
             family, is_single = family.with_data(*self._encode(data)), self._domain.is_single(data)
-        chances = self._domain.place(site_probabilities(family, self._natural(params), seed))
-        return chances[0] if is_single else chances
+        chances = site_probabilities(family, self._natural(params), seed)
+        fields = (
+            self._domain.place(chances) if data is None else self._domain.place_like(chances, data)
+        )
+        return fields[0] if is_single else fields
 
     def _features(self, states: States) -> dict[str, pd.DataFrame]:
         graph, states = self._family.graph, np.asarray(states)
@@ -144,7 +148,7 @@ class Ising(Model):
         return self._domain.arguments(fields, self._is_single, exog)
 
     def _notes(self) -> list[str]:
-        return self._domain.notes()
+        return self._references + self._domain.notes()
 
     def _describe(self) -> dict[str, Any]:
         family = self._family
@@ -155,26 +159,3 @@ class Ising(Model):
             "Unobserved sites": family.data.size - self._nobs,
         }
         return facts | {label: count for label, count in counts.items() if count}
-
-
-def _covariates(
-    exog: Mapping[str, Any] | None, domain: Domain, taken: list[str]
-) -> dict[str, Array]:
-    if exog is None:
-        return {}
-    if not isinstance(exog, Mapping | pd.DataFrame):
-        raise DataError("exog must map each covariate's name to its values: exog={'name': z}.")
-    most = min(MAX_COVARIATES, MAX_VALUES // domain.exists.size)
-    if len(exog.keys()) > most:
-        raise DataError(f"There are {len(exog.keys())} covariates; this field's limit is {most}.")
-    covariates: dict[str, Array] = {}
-    for name, given in exog.items():
-        if str(name) in (*taken, *covariates):
-            raise DataError(f"A covariate cannot be called {name!r}, which is already a parameter.")
-        values = covariates[str(name)] = domain.read(given, f"Covariate {name!r}")
-        if len(bad := np.flatnonzero(~np.isfinite(values))):
-            raise DataError(
-                f"Covariate {name!r} is missing or infinite at {len(bad)} sites, such as "
-                f"{domain.label(bad[0])!r}. Fill them in, or exclude them with mask=."
-            )
-    return covariates

@@ -11,6 +11,7 @@ import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted, suggestion
+from unnormstat.core.frames import as_pandas, is_foreign, is_unlabelled, with_row_labels
 from unnormstat.fields.domains import Domain, check_size
 from unnormstat.io.binary_values import as_numbers
 
@@ -22,7 +23,7 @@ class Nodes(Domain):
         self.labels = pd.Index(list(graph), tupleize_cols=False)
         self.exists = np.ones(len(graph), bool)
         if mask is not None:
-            values = self.read(mask, "The mask")
+            values = as_numbers(self._cells(mask, "The mask"), "The mask")
             if not np.isin(values, (0, 1)).all():
                 raise DataError("The mask must be True or False at each node.")
             self.exists = values == 1
@@ -36,12 +37,28 @@ class Nodes(Domain):
         return np.array(bonds, np.int32).reshape(-1, 3)
 
     def is_single(self, data: Any) -> bool:
-        return not isinstance(data, list | tuple | pd.DataFrame)
+        return not isinstance(as_pandas(data), list | tuple | pd.DataFrame)
 
-    def read(self, values: Any, what: str) -> Array:
-        return as_numbers(self._cells(values, what), what)
+    def covariate_table(self, exog: Any) -> Any:
+        table = as_pandas(exog)
+        if not (
+            is_foreign(exog) and isinstance(table, pd.DataFrame) and is_unlabelled(table.index)
+        ):
+            return table
+        if table.empty or not set(self._sites()) <= set(table.iloc[:, 0]):
+            raise DataError("exog has no index, so its first column must hold each row's node.")
+        return with_row_labels(table)
+
+    def cells(self, values: Any, what: str) -> tuple[Array, list[Any]]:
+        kinds = [values.dtype] if isinstance(values, pd.Series) else []
+        # A reader keeps the order of a categorical attribute's levels with the graph.
+        stated = self.graph.graph.get("levels")
+        if isinstance(values, str) and isinstance(stated, Mapping) and values in stated:
+            kinds = [pd.CategoricalDtype(stated[values])]
+        return self._cells(values, what), kinds
 
     def read_fields(self, data: Any) -> tuple[Array, bool]:
+        data = as_pandas(data, self.graph)
         if isinstance(data, pd.DataFrame):
             if not data.columns.isin(self.labels).any():
                 raise DataError(
@@ -58,6 +75,7 @@ class Nodes(Domain):
 
     def _cells(self, values: Any, what: str) -> Array:
         """Each site's value, from a Series, a mapping or an attribute's name."""
+        values = as_pandas(values)
         if isinstance(values, str):
             what, values = f"Attribute {values!r}", self._attribute(values)
         if not isinstance(values, pd.Series | Mapping):
@@ -118,7 +136,9 @@ class Nodes(Domain):
 
     def notes(self) -> list[str]:
         is_weighted = any(weight != 1 for *_, weight in self.graph.edges(data="weight", default=1))
-        return ["Edge weights were ignored: every edge has the one coupling."] * is_weighted
+        return (
+            ["Edge weights were ignored: every edge has the one coupling."] if is_weighted else []
+        )
 
 
 def _check_simple(graph: nx.Graph) -> None:

@@ -4,6 +4,7 @@ The posterior is again an Ising model, whose field at each site gains the eviden
 ±log((1 − flip_prob) / flip_prob). Its mode is a minimum cut (Greig, Porteous and Seheult 1989).
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -29,8 +30,15 @@ class Restoration:
     """The posterior of the true field. Each part is computed when it is first read."""
 
     def __init__(
-        self, model: "Ising", eta: Array, noisy: Array, flip_prob: float, seed: Seed
+        self,
+        model: "Ising",
+        eta: Array,
+        noisy: Array,
+        flip_prob: float,
+        seed: Seed,
+        place: Callable[[Array], Any],
     ) -> None:
+        self._place = place
         self._model, self._noisy, self._seed = model, noisy, Streams(seed).seed
         fields, self._couplings = model._family.graph.split(eta)
         signs = np.where(np.isnan(noisy), 0.0, np.where(noisy == 1, 1.0, -1.0))
@@ -39,12 +47,12 @@ class Restoration:
     @property
     def mode(self) -> Any:
         """The most probable field. It needs β ≥ 0."""
-        return self._model._decode(self._mode[None])[0]
+        return self._place(self._model._levels.decode(self._mode[None]))[0]
 
     @property
     def marginals(self) -> Any:
         """Each site's probability of being on, by simulation unless the field is tiny."""
-        return self._model._domain.place(self._marginals[None].copy())[0]
+        return self._place(self._marginals[None].copy())[0]
 
     def plot(self) -> Any:
         """The noisy field beside the mode, where there is one, and the marginals."""
@@ -93,7 +101,9 @@ def most_probable(fields: Array, ends: Array, couplings: Array) -> Array:
     tails = np.r_[first, second, np.where(fields > 0, source, sites)]
     heads = np.r_[second, first, np.where(fields > 0, sites, sink)]
     capacities = np.rint(costs * (_LARGEST_CAPACITY / enough.max())).astype(np.int32)
-    network = csr_array((capacities, (tails, heads)), shape=(n + 2, n + 2))
+    # Before scipy 1.15 its graph routines take only 32-bit indices.
+    arcs = tails.astype(np.int32), heads.astype(np.int32)
+    network = csr_array((capacities, arcs), shape=(n + 2, n + 2))
     is_unsaturated = (network - maximum_flow(network, source, sink).flow) > 0
     is_reached = np.zeros(n + 2, np.uint8)
     is_reached[breadth_first_order(is_unsaturated, source, return_predecessors=False)] = 1

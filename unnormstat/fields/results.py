@@ -1,5 +1,7 @@
 """The results of an ``Ising`` fit."""
 
+import copy
+from functools import partial
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -46,7 +48,8 @@ class FieldResults(Results):
             raise DataError(f"Restore one field at a time; there are {len(values)}.")
         check_binary(values, "The noisy field")
         eta = self.model._natural(self._record.params)
-        return Restoration(self.model, eta, values[0], float(flip_prob), seed)
+        place = partial(self.model._domain.place_like, data=copy.copy(noisy))
+        return Restoration(self.model, eta, values[0], float(flip_prob), seed, place)
 
     def plot(self, n: int = 3, *, seed: Seed = None) -> Any:
         """Draw the (first) observed field beside ``n`` simulated ones, and return the figure.

@@ -1,13 +1,12 @@
 """Priors on the free parameters, from scipy.stats distributions."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import suggestion
+from unnormstat.core.frames import named_values
 from unnormstat.core.parameters import Parameters
 
 _DEFAULT_SPREAD = 10.0
@@ -76,10 +75,11 @@ class Prior:
 
 
 def _by_position(given: Any, names: list[str]) -> list[Any]:
-    if isinstance(given, Mapping | pd.Series):
-        for name in set(given.keys()) - set(names):
-            raise ValueError(f"prior: {name!r} is no free parameter. {suggestion(name, names)}")
-        return [given.get(name) for name in names]
+    if (named := named_values(given, "prior")) is not None:
+        if unknown := [name for name in named if name not in names]:
+            hint = suggestion(unknown[0], names)
+            raise ValueError(f"prior: {unknown[0]!r} is no free parameter. {hint}")
+        return [named.get(name) for name in names]
     if not isinstance(given, list | tuple):
         return [given] * len(names)
     if len(given) != len(names):

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from unnormstat.core.errors import DataError, check_choice, quoted, warn
+from unnormstat.core.frames import as_pandas
 from unnormstat.io.networks import check_loops, check_options, check_weights
 from unnormstat.io.nodes import (
     NodeTable,
@@ -64,7 +65,7 @@ def read_adjacency(
         if directed:
             raise ValueError("symmetrize makes an undirected network; leave directed=True out.")
     graph = nx.DiGraph() if directed else nx.Graph()
-    given = _from_file(matrix) if is_path(matrix) else _from_memory(matrix)
+    given = _from_file(matrix) if is_path(matrix) else _from_memory(as_pandas(matrix))
     cells = _labelled_cells(given, graph, read_nodes(nodes))
     check_loops(
         [a for (a, b), value in cells.items() if a == b and not np.isnan(value)], self_loops

@@ -8,6 +8,7 @@ import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted
+from unnormstat.core.frames import as_pandas
 from unnormstat.io.binary_values import Levels, as_numbers, check_binary, levels_of
 
 MAX_ITEMS = 1000
@@ -24,11 +25,12 @@ class TableCoding:
 
     def aligned(self, data: Any) -> pd.DataFrame:
         """Further rows, with these columns: matched by name if they have names."""
+        data = as_pandas(data, self.columns)
         if isinstance(data, dict) and not any(np.ndim(value) for value in data.values()):
             data = pd.Series(data, dtype=object)
         if isinstance(data, pd.Series):
             data = data.to_frame().T
-        if not isinstance(data, pd.DataFrame | dict):
+        if not (isinstance(data, pd.DataFrame | dict) or _are_labelled_rows(data)):
             table = as_table(np.atleast_2d(data))
             if table.shape[1] != len(self.columns):
                 raise DataError(f"The model has {len(self.columns)} columns, not {table.shape[1]}.")
@@ -56,9 +58,18 @@ class TableCoding:
         return table
 
 
+def _are_labelled_rows(data: Any) -> bool:
+    if not (isinstance(data, list | tuple) and data):
+        return False
+    return all(isinstance(row, dict) for row in data) or all(
+        isinstance(row, pd.Series) for row in data
+    )
+
+
 def as_table(data: Any) -> pd.DataFrame:
-    if isinstance(data, list | tuple) and data and all(isinstance(row, dict) for row in data):
-        data = pd.DataFrame(data)
+    data = as_pandas(data)
+    if _are_labelled_rows(data):
+        data = pd.DataFrame(list(data))
     if isinstance(data, list | tuple) and len(shapes := {np.shape(row) for row in data}) > 1:
         raise DataError(f"The rows must be of one length, but they have shapes {shapes}.")
     if not isinstance(data, pd.DataFrame | dict) and np.ndim(data) != 2:

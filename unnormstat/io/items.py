@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.errors import DataError, quoted, suggestion
+from unnormstat.core.frames import as_pandas
 from unnormstat.io.sheets import Sheet, read_sheet, sheet_of
 from unnormstat.io.text import as_path
 from unnormstat.io.values import as_binary, is_missing, is_number, is_value
@@ -24,6 +25,7 @@ def read_table(path: Any, *, columns: Iterable[Hashable] | None = None) -> pd.Da
     columns : list, optional
         The items to keep, in this order. By default every column must be an item.
     """
+    path = as_pandas(path)
     is_table = isinstance(path, pd.DataFrame)
     sheet = sheet_of(path, "The table") if is_table else _item_sheet(path)
     cells = sheet.cells[_chosen(sheet, columns)]

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.compressed import check_expansion
 from unnormstat.core.errors import DataError, warn
 from unnormstat.io.items import has_header
 from unnormstat.io.sheets import read_sheet
@@ -28,6 +29,7 @@ _IMAGES = (
     ".jpeg",
     ".webp",
 )
+_FEWER_PIXELS = "Crop the image, or scale it down to 5,700 × 5,700 pixels."
 _LUMINANCE = np.array([0.299, 0.587, 0.114])
 
 
@@ -101,13 +103,19 @@ def _from_numpy(path: Path) -> pd.DataFrame:
 def _from_image(path: Path) -> pd.DataFrame:
     from PIL import Image, ImageOps
 
-    content = io.BytesIO(read_bytes(path))
+    content = read_bytes(path)
     try:
-        image = Image.open(content)
+        image = Image.open(io.BytesIO(content))
+        # Only the header has been read so far. Each pixel becomes a float.
+        check_expansion(8 * image.width * image.height, content, path.name, _FEWER_PIXELS)
         n_frames = getattr(image, "n_frames", 1)
         brightness = _brightness(ImageOps.exif_transpose(image))
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
-        raise DataError(f"{path.name} is damaged, too large, or not an image.") from None
+    except DataError:
+        raise
+    except Image.DecompressionBombError as error:
+        raise DataError(f"{path.name} is too large. {error} {_FEWER_PIXELS}") from None
+    except (OSError, ValueError, SyntaxError):
+        raise DataError(f"{path.name} is damaged, or not an image.") from None
     if n_frames > 1:
         raise DataError(f"{path.name} has {n_frames} frames. Save each as an image of its own.")
     shades = np.unique(brightness)

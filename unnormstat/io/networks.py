@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.errors import DataError, check_choice, check_flag, quoted, warn
+from unnormstat.core.frames import as_pandas
 from unnormstat.io.edge_lists import Ties, read_edge_list
 from unnormstat.io.graph_formats import is_graph_file, read_graph_file
 from unnormstat.io.nodes import NodeTable, Written, add_nodes, check_distinct, read_nodes
@@ -42,6 +43,7 @@ def read_network(
     """
     check_options(directed, self_loops)
     check_choice("duplicates", duplicates, ("raise", "drop", "merge"))
+    edges = as_pandas(edges)
     if not (is_path(edges) or isinstance(edges, pd.DataFrame)):
         raise TypeError(f"edges must be a path or a DataFrame, not {type(edges).__name__}.")
     table = read_nodes(nodes)

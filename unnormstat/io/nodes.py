@@ -12,6 +12,7 @@ import networkx as nx
 import pandas as pd
 
 from unnormstat.core.errors import DataError, quoted, warn
+from unnormstat.core.frames import as_pandas
 from unnormstat.io.sheets import Sheet, read_sheet
 from unnormstat.io.text import as_path, is_path
 from unnormstat.io.values import is_missing, is_number
@@ -90,6 +91,7 @@ def read_nodes(nodes: Any) -> NodeTable | None:
     if is_path(nodes):
         sheet = _node_sheet(nodes)
         return NodeTable(sheet.cells, sheet.name, sheet)
+    nodes = as_pandas(nodes)
     if not isinstance(nodes, pd.DataFrame):
         if isinstance(nodes, dict | set) or not isinstance(nodes, Iterable):
             raise TypeError("nodes must be a path, a DataFrame or a list of ids.")

@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.compressed import check_archive
 from unnormstat.core.errors import DataError, quoted, warn
 from unnormstat.io.text import decode, read_bytes, suffix_of
 from unnormstat.io.values import as_attribute, as_numbers, decimal_mark, is_number, is_value
@@ -120,15 +121,14 @@ def _as_text(value: Any) -> str:
 
 
 def _workbook_rows(content: bytes, name: str) -> Rows:
+    check_archive(content, name)
     try:
-        add_to_summary = pd.read_excel(
-            io.BytesIO(content), None, header=None, dtype=object, na_filter=False
-        )
+        book = pd.read_excel(io.BytesIO(content), None, header=None, dtype=object, na_filter=False)
     except ImportError as error:
         raise ImportError(f"Reading {name} needs another package. {error}") from None
     except Exception as error:  # each engine has errors of its own
         raise DataError(f"{name} is not a workbook that can be read ({error}).") from None
-    filled = {title: table for title, table in add_to_summary.items() if not table.empty}
+    filled = {title: table for title, table in book.items() if not table.empty}
     tables = {title: table for title, table in filled.items() if min(table.shape) > 1} or filled
     if len(tables) > 1:
         raise DataError(

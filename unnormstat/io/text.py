@@ -1,14 +1,13 @@
 """A file's bytes as text, whichever system wrote them."""
 
 import codecs
-import gzip
 import os
 import re
 import unicodedata
-import zlib
 from pathlib import Path
 from typing import Any
 
+from unnormstat.core.compressed import gunzipped
 from unnormstat.core.errors import DataError, warn
 
 # UTF-32's little-endian mark begins with UTF-16's, so it comes first.
@@ -38,13 +37,7 @@ def suffix_of(path: Path) -> str:
 
 
 def read_bytes(path: Path) -> bytes:
-    content = path.read_bytes()
-    if not content.startswith(b"\x1f\x8b"):
-        return content
-    try:
-        return gzip.decompress(content)
-    except (OSError, EOFError, zlib.error) as error:
-        raise DataError(f"{path.name} is a damaged gzip file ({error}).") from None
+    return gunzipped(path.read_bytes(), path.name)
 
 
 def decode(content: bytes, name: str) -> str:

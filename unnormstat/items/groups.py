@@ -9,6 +9,7 @@ from scipy.special import chdtrc, ndtr
 
 from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import DataError, EstimationError, check_count, quoted, warn
+from unnormstat.core.frames import as_pandas
 from unnormstat.core.linalg import Cholesky
 from unnormstat.core.run import Run
 from unnormstat.items.model import PairwiseIsing
@@ -98,7 +99,7 @@ def compare_groups(
 
 
 def _fitted(group: Any, run: Run) -> PairResults:
-    if isinstance(group, pd.DataFrame | np.ndarray):
+    if isinstance(as_pandas(group), pd.DataFrame | np.ndarray):
         group = PairwiseIsing(group)
     if isinstance(group, PairwiseIsing):
         group = group.fit(seed=run.generator())

@@ -1,7 +1,6 @@
 """Many independent jobs on joblib, where one that fails is counted and the rest go on."""
 
 import math
-import warnings
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import check_count, listing
+from unnormstat.core.errors import check_count, listing, silenced
 from unnormstat.core.family import States
 from unnormstat.core.run import Run
 from unnormstat.results.protocol import FittedModel
@@ -28,8 +27,7 @@ class Failure:
 
 def attempt(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with silenced(), np.errstate(all="ignore"):
             return function(*arguments)
     except Exception as error:
         return Failure(type(error).__name__, str(error))

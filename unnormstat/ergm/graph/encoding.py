@@ -7,16 +7,19 @@ import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted
+from unnormstat.core.frames import as_node_matrix
 from unnormstat.ergm.graph.checks import checked_graph
 from unnormstat.ergm.graph.network import Network, check_labelled
 
 
 def encode(network: Network, data: Any) -> tuple[Array, Array]:
     """``data`` is a graph or a labelled matrix with NaN where unobserved, for each network."""
+    given = zip(network.each(data, "The data"), network.numbers, strict=True)
+    parts = [as_node_matrix(part, nodes, "The matrix") for part, nodes in given]
     ties, gaps = zip(
         *(
             (_from_matrix if isinstance(part, pd.DataFrame) else _from_graph)(network, k, part)
-            for k, part in enumerate(network.each(data, "The data"))
+            for k, part in enumerate(parts)
         ),
         strict=True,
     )

@@ -12,6 +12,7 @@ from scipy.linalg import block_diag
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted, warn
+from unnormstat.core.frames import as_node_matrix, as_pandas, is_foreign
 from unnormstat.ergm.graph.checks import MAX_NODES, checked_graph, second_mode, stated_levels
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 
@@ -77,7 +78,9 @@ class Network:
 
         if not isinstance(covariates, Mapping | None):
             raise DataError("covariates must map each name in the formula to a graph or matrix.")
-        self.given_covariates = copy.deepcopy(dict(covariates or {}))
+        self.given_covariates = {
+            name: self._copied(name, value) for name, value in (covariates or {}).items()
+        }
         self.covariates = {
             name: self._stacked(name, value) if self.is_list else value
             for name, value in self.given_covariates.items()
@@ -150,6 +153,7 @@ class Network:
 
     def _checked_sites(self, pairs: Any, network_number: int, what: str) -> Array:
         number = self.numbers[network_number]
+        pairs = as_pandas(pairs)
         if not isinstance(pairs, Iterable | None):
             raise DataError(f"{what} must be pairs of nodes, not {pairs!r}.")
         if isinstance(pairs, pd.DataFrame):
@@ -215,6 +219,14 @@ class Network:
             graph.add_edges_from(pairs)
             graphs.append(graph)
         return self.as_given(graphs)
+
+    def _copied(self, name: str, given: Any) -> Any:
+        """A covariate that later changes cannot reach, with any table as a DataFrame."""
+        if isinstance(given, list | tuple):
+            return [self._copied(name, part) for part in given]
+        if is_foreign(given):
+            given = as_node_matrix(given, set(self.own_labels), f"Covariate {name!r}")
+        return copy.deepcopy(given)
 
     def _stacked(self, name: str, given: Any) -> Any:
         """One covariate for all the networks, from one for each or one that they share."""

@@ -1,13 +1,10 @@
 """A fit in one file: gzipped JSON that holds the record, and the arguments of the model."""
 
-import gzip
 import json
 import os
 import shutil
 import sys
 import uuid
-import warnings
-import zlib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -17,7 +14,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unnormstat.core.errors import DataError, quoted, suggestion
+from unnormstat.core.compressed import gunzipped, gzipped
+from unnormstat.core.errors import DataError, quoted, silenced, suggestion
 from unnormstat.core.version import VERSION
 from unnormstat.results.protocol import FittedModel
 from unnormstat.results.record import Record
@@ -25,6 +23,10 @@ from unnormstat.results.saving.encoding import Unstorable, decode, encode
 
 _FORMAT = "unnormstat results"
 _FORMAT_VERSION = 1
+_ALWAYS_SAVED = {
+    "ERGM": ["network", "formula", "constraints", "missing_dyads", "bipartite"],
+    "ExponentialFamily": ["data", "support"],
+}
 
 
 @dataclass
@@ -59,7 +61,7 @@ def save_fit(model: FittedModel, record: Record, path: str | os.PathLike[str]) -
         "nobs": int(model._nobs),
     }
     text = json.dumps(content, allow_nan=False, separators=(",", ":"))
-    _write_atomically(Path(path).expanduser().resolve(), gzip.compress(text.encode(), 6, mtime=0))
+    _write_atomically(Path(path).expanduser().resolve(), gzipped(text.encode()))
 
 
 def _statistics(model: FittedModel) -> pd.Series:
@@ -101,6 +103,8 @@ def _write_atomically(path: Path, content: bytes) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         with suppress(OSError):
+            draft.chmod(0o600)  # Windows does not delete a file that is read-only
+        with suppress(OSError):
             draft.unlink()
 
 
@@ -109,22 +113,33 @@ def load_fit(path: str | os.PathLike[str], functions: Mapping[str, Any]) -> tupl
     file = Path(path).expanduser()
     saved = _read(file)
     asked = saved.arguments_to_ask + saved.settings_to_ask
-    for name in functions.keys() - set(asked):
-        raise TypeError(f"{file.name} does not need {name}=. {suggestion(name, asked)}")
+    if spare := sorted(functions.keys() - set(asked)):
+        raise TypeError(f"{file.name} does not need {spare[0]}=. {suggestion(spare[0], asked)}")
     if functions.keys() != set(asked):
         raise DataError(
             f"This fit used your own code for {quoted(asked)}, and code is not saved. Pass it "
             f"again: load(path, {', '.join(f'{name}=...' for name in asked)})."
         )
     given = {name: functions[name] for name in saved.arguments_to_ask}
-    with warnings.catch_warnings():  # they were heard when the model was first built
-        warnings.simplefilter("ignore", UserWarning)
-        model = saved.model_class(**saved.arguments, **given)
+    model = _rebuilt(saved, given, file.name)
     if fault := _difference(model, saved):
         cause = f"Pass the same {quoted(given)} as in the fit." if given else _other_version(saved)
         raise DataError(f"The model rebuilt from {file.name} has {fault}. {cause}")
     settings = saved.record.settings | {name: functions[name] for name in saved.settings_to_ask}
     return model, replace(saved.record, settings=settings)
+
+
+def _rebuilt(saved: _Saved, given: dict[str, Any], name: str) -> Any:
+    try:
+        with silenced():  # the warnings were heard when the model was first built
+            return saved.model_class(**saved.arguments, **given)
+    except (TypeError, ValueError, LookupError, AttributeError) as error:
+        if given:  # then the fault is more likely in the user's functions
+            raise
+        raise DataError(
+            f"The model in {name} cannot be rebuilt ({error}), so the file is damaged or from "
+            f"another version. {_other_version(saved)}"
+        ) from None
 
 
 def _other_version(saved: _Saved) -> str:
@@ -145,14 +160,10 @@ def _difference(model: FittedModel, saved: _Saved) -> str | None:
 
 
 def _read(path: Path) -> _Saved:
-    packed = path.read_bytes()
+    text = gunzipped(path.read_bytes(), path.name)
     foreign = DataError(f"{path.name} is not a file written by Results.save(), or it is damaged.")
-    if not packed.startswith(b"\x1f\x8b"):
-        raise foreign
     try:
-        content = json.loads(gzip.decompress(packed))
-    except (OSError, EOFError, zlib.error) as error:
-        raise DataError(f"{path.name} is damaged ({error}). Use another copy.") from None
+        content = json.loads(text)
     except (ValueError, RecursionError):
         raise foreign from None
     if not isinstance(content, dict) or content.get("format") != _FORMAT:
@@ -160,12 +171,14 @@ def _read(path: Path) -> _Saved:
     try:
         is_newer = content["format_version"] > _FORMAT_VERSION
         saved = None if is_newer or content["model"] not in _public_models() else _parse(content)
+    except KeyError as error:
+        raise DataError(f"{path.name} is damaged: it lacks {error}. Use another copy.") from None
     except Exception as error:  # an edited file can be wrong in any way
         raise DataError(f"{path.name} is damaged ({error!r}). Use another copy.") from None
     if saved is None:
         raise DataError(
             f"{path.name} was written by a newer unnormstat ({content.get('written_by')}, format "
-            f"{content['format_version']}). Upgrade to open it: pip install -U unnormstat."
+            f"{content['format_version']}). Open it with that version or a later one."
         )
     return saved
 
@@ -181,13 +194,25 @@ def _parse(content: dict[str, Any]) -> _Saved:
     is_square = record.covariance is None or record.covariance.shape == (n_free, n_free)
     if sizes != [len(names), len(names), n_free] or not is_square:
         raise ValueError("the estimates do not match the parameters")
-    return _Saved(
-        _public_models()[content["model"]],
-        arguments,
-        record,
-        content["ask_again"]["arguments"],
-        content["ask_again"]["settings"],
-        names,
-        decode(content["statistics"]),
-        content["nobs"],
+    saved = _Saved(
+        model_class=_public_models()[content["model"]],
+        arguments=arguments,
+        record=record,
+        arguments_to_ask=list(content["ask_again"]["arguments"]),
+        settings_to_ask=list(content["ask_again"]["settings"]),
+        param_names=names,
+        statistics=pd.Series(decode(content["statistics"]), dtype=float),
+        nobs=content["nobs"],
     )
+    if absent := _absent_keys(content["model"], saved):
+        raise KeyError(absent[0])
+    return saved
+
+
+def _absent_keys(model: str, saved: _Saved) -> list[str]:
+    """The settings that are read later, and the arguments whose loss no statistic would show."""
+    record = saved.record
+    own = ["gamma", "rule"] if record.method == "elasso" else ["mc_tol", "cov_type"]
+    settings = [name for name in ["seed", "ridge", *own] if name not in record.settings]
+    present = [*saved.arguments, *saved.arguments_to_ask]
+    return settings + [name for name in _ALWAYS_SAVED.get(model, []) if name not in present]

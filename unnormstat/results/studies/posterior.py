@@ -1,6 +1,5 @@
 """Posterior draws of θ, with their summary and diagnostics."""
 
-import warnings
 from contextlib import suppress
 from typing import Any
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array, Seed
-from unnormstat.core.errors import NoEstimateError, check_count, listing, warn
+from unnormstat.core.errors import NoEstimateError, check_count, listing, silenced, warn
 from unnormstat.core.problem import Problem
 from unnormstat.core.run import Run
 from unnormstat.estimators.exchange import R_HAT_LIMIT, Sample, sample_posterior
@@ -105,8 +104,7 @@ def _rough_fit(model: FittedModel, run: Run) -> tuple[Array, Array]:
     parameters = model._parameters
     free, units = parameters.free, parameters.free_units
     for ridge in (0.0, 1.0):
-        with warnings.catch_warnings(), suppress(NoEstimateError):
-            warnings.simplefilter("ignore")  # they concern the estimate, not the posterior
+        with silenced(), suppress(NoEstimateError):  # its warnings do not concern the posterior
             result = model.fit(seed=run.generator(), mc_tol=0.2, ridge=ridge)
             centre = result.params.to_numpy()[free]
             covariance = np.nan_to_num(result.cov_params().to_numpy()[np.ix_(free, free)])

@@ -44,12 +44,12 @@ def expected_score(space, truth, perturbation, w=1.0, at=None):
     """The score averaged exactly over the data, in units of its Monte Carlo error."""
     model, streams, truth = space.model, Streams(1), np.array(truth)
     states = [model._encode(outcome)[0][0] for outcome in space.outcomes]
-    family = model._family
+    family, ones = model._family, np.ones(len(states))
     # The pilot is wrong on purpose: the offsets must make up for any.
     equation = Discrepancy(family, perturbation_for(family, perturbation), truth / 2, 3, w)
     means = [
         space.probabilities(truth)
-        @ equation.draw(truth if at is None else at, states, 150, streams.new(), 150)[0]
+        @ equation.draw(truth if at is None else at, states, ones, 150, streams.new(), 150)[0]
         for _ in range(16)
     ]
     return np.mean(means, axis=0) / (np.std(means, axis=0, ddof=1) / 4 + 1e-12)
@@ -81,7 +81,8 @@ def test_stratified_rows_have_the_mean_score_of_plain_rows(name, monkeypatch):
     equation = Discrepancy(family, perturbation_for(family, name), eta, 2, 1.0)
     streams = Streams(2)
     found = [
-        equation.draw(eta, family.data, 20_000, streams.new(), 10_000)[0][0] for _ in range(12)
+        equation.draw(eta, family.data, np.ones(1), 20_000, streams.new(), 10_000)[0][0]
+        for _ in range(12)
     ]
 
     rng, sites, ties = np.random.default_rng(0), family.all_sites(), family.data[0]
@@ -94,7 +95,7 @@ def test_stratified_rows_have_the_mean_score_of_plain_rows(name, monkeypatch):
     if name == "block":
         a, b = stages[:, 0], stages[:, 1]
         flips = np.stack([np.zeros((n, d), bool), a, b, a ^ b], 1)
-    changes = family.flipped([ties], flips.reshape(1, -1, d)).reshape(n, -1, 2)
+    changes = family.shifted([ties], flips.reshape(1, -1, d)).reshape(n, -1, 2)
     shares = np.exp(changes @ eta)
     plain = -(changes * (shares / shares.sum(axis=1, keepdims=True))[..., None]).sum(axis=1)
     error = np.hypot(plain.std(axis=0) / n**0.5, np.std(found, axis=0) / 11**0.5)

@@ -3,6 +3,7 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 
@@ -25,6 +26,16 @@ class Objective(ABC):
     def shortcut(self, penalty: Array) -> Array | None:
         """The maximum, less ½ Σ penalty·η², if it can be found and proved without the Hessian."""
         return None
+
+    def widen(self, eta: Array) -> bool:
+        """Take in more of an endless sum if the rest matters at η, and say whether it did."""
+        return False
+
+    def covering(self, eta: Array) -> Self:
+        """The objective, widened until it is accurate at η."""
+        while self.widen(eta):
+            pass
+        return self
 
 
 class SumOverObservations(Objective):

@@ -63,7 +63,10 @@ class Problem:
                 self.record(stage, current)
             self.run.check()
 
-        return maximize(self.target(objective), theta, on_step, rough)
+        while True:
+            theta = maximize(self.target(objective), theta, on_step, rough)
+            if not objective.widen(self.parameters.natural(theta)):
+                return theta
 
     def record(self, stage: str, theta: Array, done: float = 0.0, **details: Any) -> None:
         self.history.append((self.parameters.full(theta), {"stage": stage, **details}))

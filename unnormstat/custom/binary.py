@@ -11,7 +11,8 @@ from unnormstat.core.family import Exact, States, Unsupported
 from unnormstat.core.jit import implements, subroutine
 from unnormstat.core.objectives import LogSumExp, Normalizer
 from unnormstat.core.user_function import UserFunction, evaluate, shown
-from unnormstat.sampling.binary import NO_SITES, BinaryFamily, Deferred
+from unnormstat.sampling.binary import BinaryFamily
+from unnormstat.sampling.discrete import NO_SITES, Deferred
 from unnormstat.sampling.primitives import count_flip, log_odds, toggle
 from unnormstat.sampling.statistics import Statistics, require_finite, write_statistics
 

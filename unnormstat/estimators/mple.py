@@ -26,7 +26,7 @@ def fit(problem: Problem) -> Estimate:
         return Scores(parameters.pull(theta, of.scores(eta)), slope)
 
     def on_simulated(states: States, _: Array) -> Scores:
-        return scores(family.pseudo_likelihood(states))
+        return scores(family.pseudo_likelihood(states).covering(eta))
 
     uncertainty = equation_uncertainty(problem, theta, lambda: scores(objective), on_simulated)
     return uncertainty.estimate(theta)

@@ -52,7 +52,7 @@ def log_partition(
 def log_likelihood(problem: Problem, eta: Array) -> LogPartition:
     family, n = problem.family, problem.n_obs
     if family.is_independent():
-        return LogPartition(family.observed_pseudo_likelihood().evaluate(eta)[0])
+        return LogPartition(family.observed_pseudo_likelihood().covering(eta).evaluate(eta)[0])
     if eta[family.dependent].any() and family.is_cheap_exactly(_EXACT_BUDGET):
         return LogPartition(family.exact_likelihood().evaluate(eta)[0])
     whole = log_partition(problem, eta, _LLF_TOLERANCE / n, _LLF_DRAWS * min(n, 100))

@@ -15,8 +15,8 @@ from unnormstat.items.chain import FixedPoint, PairChain, fixed_point
 from unnormstat.items.existence import refuse_constant_items, refuse_empty_cells
 from unnormstat.items.objectives import PairEnumeration, PairPseudoLikelihood
 from unnormstat.items.rows import PairRows, Pairs
-from unnormstat.sampling.binary import MAX_ENUMERATED_SITES, NO_SITES
 from unnormstat.sampling.conditionals import IsingFamily
+from unnormstat.sampling.discrete import MAX_ENUMERATED_SITES, NO_SITES
 from unnormstat.sampling.primitives import count_flip, log_odds, toggle
 
 #: The information matrix of this many takes a gigabyte.

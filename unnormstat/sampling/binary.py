@@ -1,72 +1,31 @@
-"""The base of every binary model: all that follows from its primitives."""
+"""The base of every binary model: the faster ways that two values allow."""
 
-from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
-from functools import cached_property
-from typing import Any, ClassVar
+from collections.abc import Sequence
 
 import numpy as np
-import pandas as pd
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.family import Chain, Exact, Family, Noise, States, Unsupported
-from unnormstat.core.objectives import Logistic, LogSumExp, Normalizer, SumOverObservations
+from unnormstat.core.family import Noise, States
+from unnormstat.core.objectives import Logistic, SumOverObservations
 from unnormstat.core.rows import Rows
 from unnormstat.sampling import kernels
+from unnormstat.sampling.discrete import NO_SITES, SWEEPS, DiscreteFamily, starts_of
 from unnormstat.sampling.noise import BernoulliNoise
-from unnormstat.sampling.primitives import System
 
-MAX_ENUMERATED_SITES = 24
-NO_SITES = np.empty(0, np.int64)
-SWEEPS = {"gibbs": kernels.gibbs_sweeps, "metropolis": kernels.metropolis_sweeps}
+__all__ = ["NO_SITES", "SWEEPS", "BinaryFamily", "starts_of"]
 
 
-def starts_of(parts: Iterable[Any]) -> Array:
-    """Where each part begins, and the last ends, once they are concatenated."""
-    return np.cumsum([0, *map(len, parts)])
+class BinaryFamily(DiscreteFamily):
+    """A family on 0/1 sites."""
 
-
-class BinaryFamily(Family):
-    """A family on 0/1 sites. By default a state is an array of its sites' values."""
-
-    #: The number of sites that are free to change.
-    n_sites: int
-    summary_type: ClassVar[type] = np.float64
-
-    @abstractmethod
-    def system(self, eta: Array, free: Array = NO_SITES) -> System:
-        """A new system at η with every site off. Scans visit the sites ``free``."""
-
-    @abstractmethod
-    def empty_summary(self) -> Array:
-        """The summary of the state with every site off."""
-
-    def all_sites(self) -> Array:
-        return np.arange(self.n_sites)
+    n_levels = 2
+    noise = "bernoulli"
 
     def on_sites(self, states: States) -> tuple[Array, Array]:
         """The sites that are on in each state, concatenated, and their ``starts``."""
         values = np.asarray(states)
         on = np.flatnonzero(values) % values.shape[1]
         return on, np.r_[0, np.cumsum(np.count_nonzero(values, axis=1))]
-
-    @cached_property
-    def share_on(self) -> float:
-        """The share of the data's free sites that are on."""
-        return len(self.on_sites(self.data)[0]) / (len(self.data) * self.n_sites)
-
-    @property
-    def windows(self) -> Array | None:
-        """Natural blocks of sites, a row each, if the model has any."""
-        return None
-
-    def vectors(self, states: States) -> Array:
-        sites, (on, starts) = self.all_sites(), self.on_sites(states)
-        places = np.searchsorted(sites, on).clip(max=len(sites) - 1)
-        owners, is_listed = np.repeat(np.arange(len(states)), np.diff(starts)), sites[places] == on
-        vectors = np.zeros((len(states), len(sites)), np.uint8)
-        vectors[owners[is_listed], places[is_listed]] = 1
-        return vectors
 
     def from_vectors(self, vectors: Array) -> States:
         return np.ascontiguousarray(vectors, np.uint8)
@@ -79,84 +38,6 @@ class BinaryFamily(Family):
         ones = counts if n >= 100 else np.full(self.n_sites, n * share)
         return BernoulliNoise(self, (ones + share) / (n + 1))
 
-    def flipped(self, states: States, flips: Array) -> Array:
-        """Summaries, from ``origins``, of each state under each of its (state, set, site) flips."""
-        sites = self.all_sites()[np.flatnonzero(flips) % flips.shape[2]]
-        listed = sites, np.r_[0, np.cumsum(np.count_nonzero(flips, axis=2))]
-        start = (*self.on_sites(states), self.origins(states))
-        out = self.new_summaries(*flips.shape[:2])
-        self.run(self.no_parameters, lambda s: kernels.summarize_flipped(s, *start, *listed, out))
-        return out
-
-    def require_single_flips(self) -> None:
-        """Raise ``Unsupported`` if flipping one free site can leave the sample space."""
-
-    def is_independent(self) -> bool:
-        try:
-            self.require_single_flips()
-        except Unsupported:
-            return False
-        return not self.dependent.any()
-
-    def origins(self, states: States) -> Array:
-        """Summaries to count from when only differences in T matter."""
-        return np.zeros((len(states), len(self.dependent)))
-
-    def strata(self, state: Array, unobserved: Array) -> tuple[Array, Array]:
-        """Observed sites that stand for all with the same value and δ, and for how many each."""
-        sites = self.all_sites()
-        sites = np.setdiff1d(sites, unobserved) if len(unobserved) else sites
-        return sites, np.ones(len(sites))
-
-    def run(self, eta: Array, task: Callable[[System], None]) -> None:
-        """Give ``task`` a new system.
-
-        If that system proves too small the task runs again, and must then draw the same random
-        numbers: so it should work on a copy of its stream.
-        """
-        task(self.system(eta))
-
-    @cached_property
-    def no_parameters(self) -> Array:
-        return np.zeros(len(self.dependent))
-
-    def new_summaries(self, *shape: int) -> Array:
-        return np.empty((*shape, len(self.empty_summary())), self.summary_type)
-
-    def summarize(self, states: States) -> Array:
-        out, on = self.new_summaries(len(states)), self.on_sites(states)
-        self.run(self.no_parameters, lambda s: kernels.summarize(s, *on, self.empty_summary(), out))
-        return out
-
-    def loaded_system(self, eta: Array, state: Array, free: Array) -> System:
-        system = self.system(eta, free)
-        on = self.on_sites([state])
-        kernels.summarize(system, *on, self.empty_summary(), self.new_summaries(1))
-        return system
-
-    def chain(
-        self,
-        eta: Array,
-        state: Array,
-        stream: Array,
-        *,
-        sampler: str = "auto",
-        sites: Array | None = None,
-        stop_on_runaway: bool = False,
-    ) -> Chain:
-        system = self.loaded_system(eta, state, self.all_sites() if sites is None else sites)
-        return SystemChain(system, SWEEPS["gibbs" if sampler == "auto" else sampler], stream)
-
-    def restarted_chains(
-        self, eta: Array, states: States, sweeps: float, count: int, stream: Array
-    ) -> tuple[Array, Array]:
-        half_steps = max(1, round(sweeps * self.sweep_size / 2))
-        out = self.new_summaries(2, len(states), count)
-        start = (*self.on_sites(states), self.summarize(states))
-        self.run(eta, lambda s: kernels.restarted_chains(s, *start, half_steps, stream.copy(), out))
-        halfway, end = out.reshape(2, len(states) * count, -1)
-        return halfway, end
-
     def changes(self, states: States, sites: Sequence[Array]) -> tuple[Array, Array]:
         """δ at each state's listed sites, and the values of those sites."""
         listed = (np.concatenate(sites), starts_of(sites))
@@ -168,88 +49,8 @@ class BinaryFamily(Family):
         )
         return changes, values
 
-    def pseudo_likelihood(
-        self, states: States, unobserved: dict[int, Array] | None = None
+    def _regression(
+        self, states: States, sites: Sequence[Array], weights: Array
     ) -> SumOverObservations:
-        self.require_single_flips()
-        strata = [self.strata(x, (unobserved or {}).get(k, NO_SITES)) for k, x in enumerate(states)]
-        sites, weights = zip(*strata, strict=True)
         changes, values = self.changes(states, sites)
-        return Logistic(Rows(changes), values, np.concatenate(weights), starts_of(sites))
-
-    def independent_log_partition(self, eta: Array, observation: int | None = None) -> float:
-        # log Z = η·T(x) − log p(x) for any x, and here p(x) is the pseudo-likelihood.
-        k = observation or 0
-        state = self.data[k : k + 1]
-        log_probability = self.pseudo_likelihood(state).evaluate(eta)[0]
-        if observation is not None:
-            log_probability -= self.pseudo_likelihood(state, {0: self.unobserved[k]}).evaluate(eta)[
-                0
-            ]
-        return float(self.rows(self.observed[k : k + 1]).dot(eta)[0]) - log_probability
-
-    def enumerated(self, state: Array, sites: Array) -> Array:
-        """The summaries of ``state`` under every setting of these sites."""
-        out = self.new_summaries(2 ** len(sites))
-        system = self.loaded_system(self.no_parameters, state, NO_SITES)
-        kernels.enumerate_states(system, sites, out)
-        return out
-
-    def exact(self) -> Exact:
-        self.require_single_flips()
-        if self.n_sites > MAX_ENUMERATED_SITES:
-            raise Unsupported(
-                f"enumeration is limited to {MAX_ENUMERATED_SITES} sites, and there are "
-                f"{self.n_sites}"
-            )
-        cost = 2.0**self.n_sites * 50 * len(self.dependent)
-        return Exact(self._enumeration, cost, self.enumerated_completions)
-
-    @cached_property
-    def _enumeration(self) -> Normalizer:
-        def build() -> Normalizer:
-            table = pd.DataFrame(self.enumerated(self.data[0], self.all_sites()))
-            merged = table.groupby([table[k].round(9) for k in table], sort=False)
-            counts = merged.size().to_numpy()
-            return LogSumExp(self.rows(merged.first().to_numpy()), offsets=np.log(counts))
-
-        return Deferred(build)
-
-    @cached_property
-    def enumerated_completions(self) -> Normalizer:
-        def build() -> Normalizer:
-            parts = [self.enumerated(self.data[k], sites) for k, sites in self.unobserved.items()]
-            rows = self.rows(np.concatenate(parts))
-            return LogSumExp(rows, starts=starts_of(parts), weights=self.incomplete_weights)
-
-        return Deferred(build)
-
-
-class Deferred(Normalizer):
-    """A normaliser that is built on first use, so that asking for its cost is free."""
-
-    def __init__(self, build: Callable[[], Normalizer]) -> None:
-        self._build = build
-
-    @cached_property
-    def _built(self) -> Normalizer:
-        return self._build()
-
-    def evaluate(self, eta: Array) -> tuple[float, Array]:
-        return self._built.evaluate(eta)
-
-    def covariance(self, eta: Array) -> Array:
-        return self._built.covariance(eta)
-
-
-class SystemChain(Chain):
-    """Runs a sweep kernel on a system that keeps its sites in ``x``."""
-
-    def __init__(self, system: System, sweeps: Callable[..., None], stream: Array) -> None:
-        self.system, self.sweeps, self.stream = system, sweeps, stream
-
-    def run(self, out: Array, thin: int) -> None:
-        self.sweeps(self.system, self.stream, out, thin)
-
-    def state(self) -> Array:
-        return self.system.x.copy()
+        return Logistic(Rows(changes), values, weights, starts_of(sites))

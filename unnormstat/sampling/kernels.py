@@ -1,26 +1,29 @@
-"""Sampling, enumeration and change statistics, for any binary system.
+"""Sampling, enumeration and change statistics, for any discrete system.
 
 Several states travel together as ``on[starts[k]:starts[k + 1]]``, the sites that are on in
 state k, and ``summaries[k]``.
 """
 
-import numpy as np
-
 from unnormstat.core.arrays import Array
 from unnormstat.core.jit import kernel
-from unnormstat.core.random import below, uniform
+from unnormstat.core.random import below
 from unnormstat.sampling.primitives import (
     System,
     advance,
+    apply_shift,
     clear,
     copy_into,
     count_flip,
-    flip,
+    count_shift,
     gibbs_update,
     is_on,
-    log_odds,
+    metropolis_update,
+    next_in_gray_code,
     restore,
-    toggle,
+    shift,
+    sites_in,
+    value_at,
+    value_in,
 )
 
 
@@ -35,8 +38,9 @@ def summarize(system: System, on: Array, starts: Array, empty: Array, out: Array
     for k in range(len(out)):
         clear(system)
         copy_into(empty, system.summary)
-        for site in on[starts[k] : starts[k + 1]]:
-            flip(system, site)
+        sites = sites_in(on)
+        for entry in range(starts[k], starts[k + 1]):
+            shift(system, sites[entry], value_in(on, entry))
         copy_into(system.summary, out[k])
 
 
@@ -57,10 +61,7 @@ def metropolis_sweeps(system: System, stream: Array, out: Array, thin: int) -> N
             # Sometimes rest: when every flip is accepted, the chain would be periodic.
             pick = below(stream, n_sites + 1)
             if pick < n_sites:
-                site = system.free[pick]
-                gain = -log_odds(system, site) if is_on(system, site) else log_odds(system, site)
-                if gain >= 0.0 or uniform(stream) < np.exp(gain):
-                    flip(system, site)
+                metropolis_update(system, system.free[pick], stream)
         copy_into(system.summary, out[draw])
 
 
@@ -94,7 +95,7 @@ def change_statistics(
     changes: Array,
     values: Array,
 ) -> None:
-    """δ and the current value at each state's listed sites, where a summary is T itself."""
+    """δ and the value at each state's listed binary sites, where a summary is T itself."""
     for k in range(len(starts) - 1):
         restore(system, on[starts[k] : starts[k + 1]], zero)
         for row in range(site_starts[k], site_starts[k + 1]):
@@ -106,35 +107,57 @@ def change_statistics(
 
 
 @kernel
-def enumerate_states(system: System, sites: Array, out: Array) -> None:
-    """Summarise every setting of these sites, in Gray-code order, so one flip apart."""
-    copy_into(system.summary, out[0])
-    for index in range(1, len(out)):
-        bit = 0
-        while not (index >> bit) & 1:
-            bit += 1
-        flip(system, sites[bit])
-        copy_into(system.summary, out[index])
+def value_changes(
+    system: System,
+    on: Array,
+    starts: Array,
+    zero: Array,
+    sites: Array,
+    site_starts: Array,
+    row_starts: Array,
+    changes: Array,
+) -> None:
+    """The change in T from each value of each state's listed sites, where a summary is T itself."""
+    for k in range(len(starts) - 1):
+        restore(system, on[starts[k] : starts[k + 1]], zero)
+        for place in range(site_starts[k], site_starts[k + 1]):
+            site, first = sites[place], row_starts[place]
+            own = value_at(system, site)
+            for value in range(row_starts[place + 1] - first):
+                if value != own:
+                    count_shift(system, site, value - own)
+                copy_into(system.summary, changes[first + value])
+                copy_into(zero, system.summary)
 
 
 @kernel
-def summarize_flipped(
+def enumerate_states(system: System, sites: Array, out: Array) -> None:
+    """Summarise every setting of these sites, in Gray-code order, so one shift apart."""
+    copy_into(system.summary, out[0])
+    for step in range(1, len(out)):
+        shift(system, next_in_gray_code(system, sites, step), 1)
+        copy_into(system.summary, out[step])
+
+
+@kernel
+def summarize_shifted(
     system: System,
     on: Array,
     starts: Array,
     origins: Array,
     sites: Array,
+    shifts: Array,
     site_starts: Array,
     out: Array,
 ) -> None:
-    """``out[k, r]`` is state k with its r-th set of ``sites`` flipped."""
+    """``out[k, r]`` is state k with its r-th set of ``sites`` shifted."""
     for k in range(len(out)):
         restore(system, on[starts[k] : starts[k + 1]], origins[k])
         for r in range(out.shape[1]):
             row = k * out.shape[1] + r
             copy_into(origins[k], system.summary)
-            for site in sites[site_starts[row] : site_starts[row + 1]]:
-                flip(system, site)
+            for entry in range(site_starts[row], site_starts[row + 1]):
+                shift(system, sites[entry], shifts[entry])
             copy_into(system.summary, out[k, r])
-            for site in sites[site_starts[row] : site_starts[row + 1]]:
-                toggle(system, site)
+            for entry in range(site_starts[row], site_starts[row + 1]):
+                apply_shift(system, sites[entry], -shifts[entry])

@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Family, States, Unsupported
-from unnormstat.sampling.binary import BinaryFamily
+from unnormstat.sampling.discrete import DiscreteFamily
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Perturbation(ABC):
 
     def check(self, family: Family) -> None:
         """Raise ``Unsupported`` if the perturbation does not suit the family."""
-        binary(family).require_single_flips()
+        discrete(family).require_single_flips()
 
     def candidates(self, family: Family, m: int) -> int:
         """How many compete in a row, the datum included."""
@@ -65,7 +65,7 @@ class Perturbation(ABC):
         """``count`` rows for each state, with ``m`` alternatives. ``pilot`` is natural."""
 
 
-def binary(family: Family) -> BinaryFamily:
-    if not isinstance(family, BinaryFamily):
-        raise Unsupported("this perturbation is for binary data")
+def discrete(family: Family) -> DiscreteFamily:
+    if not isinstance(family, DiscreteFamily):
+        raise Unsupported("this perturbation is for discrete data")
     return family

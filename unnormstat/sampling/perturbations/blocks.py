@@ -3,10 +3,10 @@
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.family import Family, States
+from unnormstat.core.family import Family, States, Unsupported
 from unnormstat.core.jit import kernel
 from unnormstat.core.random import uniform
-from unnormstat.sampling.perturbations.base import Contrasts, Perturbation, binary
+from unnormstat.sampling.perturbations.base import Contrasts, Perturbation, discrete
 from unnormstat.sampling.perturbations.picking import (
     Notable,
     count_free,
@@ -14,7 +14,23 @@ from unnormstat.sampling.perturbations.picking import (
     notable_in,
     pick_sites,
 )
-from unnormstat.sampling.primitives import System, copy_into, flip, is_on, restore, toggle
+from unnormstat.sampling.primitives import (
+    UNBOUNDED,
+    System,
+    apply_shift,
+    copy_into,
+    n_values,
+    next_in_gray_code,
+    restore,
+    shift,
+    shifted_value,
+    sites_in,
+    value_at,
+)
+
+# Windows shrink, though never below two sites, until they have no more fillings than this.
+_FEW_FILLINGS = 100
+_MOST_LEVELS = 32
 
 
 class Block(Perturbation, by_name=True):
@@ -27,17 +43,30 @@ class Block(Perturbation, by_name=True):
     random_size = 2
     keeps_sum = False
 
+    def check(self, family: Family) -> None:
+        super().check(family)
+        if not UNBOUNDED < discrete(family).n_levels <= _MOST_LEVELS:
+            raise Unsupported(
+                f"the {self.name!r} perturbation lists every filling of a window, so it needs "
+                f"sites with at most {_MOST_LEVELS} values"
+            )
+
+    def _windows(self, family: Family) -> Array:
+        """A row of sites for each window; no rows if they are to be random."""
+        windows, n_levels = discrete(family).windows, discrete(family).n_levels
+        if windows is None:
+            windows = np.empty((0, self.random_size), np.int64)
+        size = max(2, int(np.log(_FEW_FILLINGS) / np.log(n_levels)))
+        return np.ascontiguousarray(windows[:, :size])
+
     def candidates(self, family: Family, m: int) -> int:
-        windows = binary(family).windows
-        return 2 ** (self.random_size if windows is None else windows.shape[1])
+        return discrete(family).n_levels ** self._windows(family).shape[1]
 
     def draw(
         self, family: Family, pilot: Array, states: States, count: int, m: int, stream: Array
     ) -> Contrasts:
-        family, size = binary(family), self.candidates(family, m)
-        windows = family.windows
-        if windows is None:
-            windows = np.empty((0, self.random_size), np.int64)
+        family, size = discrete(family), self.candidates(family, m)
+        windows = self._windows(family)
         out = family.new_summaries(len(states), count, size)
         gained, weights = np.zeros(out.shape[:3]), np.ones(out.shape[:2])
         start = (*family.on_sites(states), family.origins(states), find_notable(family, states))
@@ -45,7 +74,8 @@ class Block(Perturbation, by_name=True):
         family.run(
             pilot, lambda s: _draw_rows(s, *start, family.n_sites, windows, stream.copy(), *work)
         )
-        offsets = np.where(gained == 0, 0.0, -np.inf).reshape(-1, size) if self.keeps_sum else 0.0
+        competes = gained == 0 if self.keeps_sum else gained < np.inf
+        offsets = np.where(competes, 0.0, -np.inf).reshape(-1, size)
         return Contrasts(out.reshape(weights.size, size, -1), offsets, weights.ravel())
 
 
@@ -78,8 +108,8 @@ def _draw_rows(
 ) -> None:
     count = out.shape[1]
     for k in range(len(out)):
-        ones = on[starts[k] : starts[k + 1]]
-        restore(system, ones, origins[k])
+        restore(system, on[starts[k] : starts[k + 1]], origins[k])
+        ones = sites_in(on[starts[k] : starts[k + 1]])
         focus = ones, count_free(system, ones), notable_in(notable, k), notable.sieve, n_sites
         phase = uniform(stream)
         for r in range(count):
@@ -92,11 +122,19 @@ def _draw_rows(
             # Gray-code order. A site picked twice only makes every filling appear equally often.
             copy_into(origins[k], system.summary)
             copy_into(origins[k], out[k, r, 0])
+            n_fillings = 1
+            for site in sites:
+                n_fillings *= n_values(system, site)
             for j in range(1, out.shape[2]):
-                bit = 0
-                while not (j >> bit) & 1:
-                    bit += 1
-                gained[k, r, j] = gained[k, r, j - 1] + (-1 if is_on(system, sites[bit]) else 1)
-                flip(system, sites[bit])
+                gained[k, r, j] = np.inf  # where sites with fewer values leave the row unfilled
+                if j < n_fillings:
+                    site = next_in_gray_code(system, sites, j)
+                    rise = shifted_value(system, site, 1) - value_at(system, site)
+                    gained[k, r, j] = gained[k, r, j - 1] + rise
+                    shift(system, site, 1)
                 copy_into(system.summary, out[k, r, j])
-            toggle(system, sites[-1])
+            # Each site has gone one short of full circle for every setting of the later ones.
+            for site in sites:
+                n_fillings //= n_values(system, site)
+                if n_fillings % n_values(system, site):
+                    apply_shift(system, site, n_fillings % n_values(system, site))

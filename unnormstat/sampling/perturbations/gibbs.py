@@ -5,7 +5,7 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Family, States
 from unnormstat.core.jit import kernel
-from unnormstat.sampling.perturbations.base import Contrasts, Perturbation, binary
+from unnormstat.sampling.perturbations.base import Contrasts, Perturbation, discrete
 from unnormstat.sampling.primitives import System, advance, copy_into, list_on, restore
 
 _SWEEPS = 3
@@ -29,10 +29,10 @@ class Gibbs(Perturbation, by_name=True):
     def draw(
         self, family: Family, pilot: Array, states: States, count: int, m: int, stream: Array
     ) -> Contrasts:
-        family, steps = binary(family), _SWEEPS * family.sweep_size
+        family, steps = discrete(family), _SWEEPS * family.sweep_size
         on, starts = family.on_sites(states)
         out, origins = family.new_summaries(len(states), count, m + 1), family.origins(states)
-        on_in_y = np.empty(np.diff(starts).max() + 2 * steps, np.int64)
+        on_in_y = np.empty((np.diff(starts).max() + 2 * steps, *on.shape[1:]), np.int64)
         family.run(
             pilot, lambda s: _draw_rows(s, on, starts, origins, steps, stream.copy(), on_in_y, out)
         )

@@ -3,16 +3,46 @@
 With Δ_i the exact change in ψ·T from flipping site i, a site has weight w_i = exp(Δ_i/2). Both
 stages use the same proposal q, so the offset is log q(y|x_j) − log q(x_j|y). Every candidate
 needs all d weights, which makes these perturbations slow on large models.
+A many-valued site has a weight for each shift, and the way back is by the opposite shifts.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.family import Family, States
+from unnormstat.core.family import Family, States, Unsupported
 from unnormstat.core.jit import inlined, kernel, subroutine
 from unnormstat.core.random import uniform
-from unnormstat.sampling.perturbations.base import Contrasts, Perturbation, binary
-from unnormstat.sampling.primitives import System, copy_into, flip, is_on, log_odds, restore, toggle
+from unnormstat.sampling.discrete import DiscreteFamily
+from unnormstat.sampling.perturbations.base import Contrasts, Perturbation, discrete
+from unnormstat.sampling.primitives import (
+    UNBOUNDED,
+    System,
+    apply_shift,
+    copy_into,
+    log_gain,
+    restore,
+    shift,
+    shifted_value,
+)
+
+
+class Moves(NamedTuple):
+    """Every shift of every site."""
+
+    sites: Array
+    shifts: Array
+    #: The place of the move that undoes each.
+    opposites: Array
+
+
+def _all_moves(family: DiscreteFamily) -> Moves:
+    sites = family.all_sites()
+    counts = family.levels_at(sites) - 1
+    firsts = np.repeat(np.cumsum(counts) - counts, counts)
+    shifts = np.arange(counts.sum()) - firsts + 1
+    return Moves(np.repeat(sites, counts), shifts, firsts + np.repeat(counts, counts) - shifts)
 
 
 class GradientGrid(Perturbation, by_name=True):
@@ -22,17 +52,22 @@ class GradientGrid(Perturbation, by_name=True):
     is_informed = True
     flips_one = True
 
+    def check(self, family: Family) -> None:
+        super().check(family)
+        if discrete(family).n_levels == UNBOUNDED:
+            raise Unsupported(f"the {self.name!r} perturbation cannot weigh every value of a count")
+
     def updates_per_row(self, family: Family, m: int) -> float:
-        return (m + 1) * binary(family).n_sites
+        return (m + 1) * discrete(family).n_sites * (discrete(family).n_levels - 1)
 
     def draw(
         self, family: Family, pilot: Array, states: States, count: int, m: int, stream: Array
     ) -> Contrasts:
-        family = binary(family)
-        sites, out = family.all_sites(), family.new_summaries(len(states), count, m + 1)
+        family = discrete(family)
+        moves, out = _all_moves(family), family.new_summaries(len(states), count, m + 1)
         offsets = np.empty(out.shape[:3])
-        start = (*family.on_sites(states), family.origins(states), sites, self.flips_one)
-        work = np.empty((3, len(sites))), np.empty((2, len(sites)), np.int64)
+        start = (*family.on_sites(states), family.origins(states), moves, self.flips_one)
+        work = np.empty((3, len(moves.sites))), np.empty((2, len(moves.sites)), np.int64)
         family.run(pilot, lambda s: _draw_rows(s, *start, stream.copy(), *work, out, offsets))
         return Contrasts(out.reshape(-1, *out.shape[2:]), offsets.reshape(-1, m + 1))
 
@@ -45,12 +80,12 @@ class GradientBernoulli(GradientGrid, by_name=True):
 
 
 @subroutine
-def _weigh(system: System, sites: Array, flips_one: bool, weights: Array) -> float:
+def _weigh(system: System, moves: Moves, flips_one: bool, weights: Array) -> float:
     """Fill in the weights. q of a set of flips is their product, over exp(the result)."""
-    scale = 1.0 if flips_one else 1.0 / max(1, len(sites) - 1)
+    scale = 1.0 if flips_one else 1.0 / max(1, len(weights) - 1)
     total, product = 0.0, 1.0
-    for k, site in enumerate(sites):
-        gain = -log_odds(system, site) if is_on(system, site) else log_odds(system, site)
+    for k, site in enumerate(moves.sites):
+        gain = log_gain(system, site, shifted_value(system, site, moves.shifts[k]))
         weights[k] = scale * np.exp(min(max(gain / 2, -300.0), 300.0))
         if flips_one:
             total += weights[k]
@@ -88,13 +123,22 @@ def _log_proposal(weights: Array, log_total: float, places: Array) -> float:
     return total
 
 
+@inlined
+def _log_return(weights: Array, log_total: float, places: Array, moves: Moves) -> float:
+    """The log chance of the moves that undo those at these places."""
+    total = -log_total
+    for place in places:
+        total += np.log(weights[moves.opposites[place]])
+    return total
+
+
 @kernel
 def _draw_rows(
     system: System,
     on: Array,
     starts: Array,
     origins: Array,
-    sites: Array,
+    moves: Moves,
     flips_one: bool,
     stream: Array,
     weights: Array,
@@ -105,29 +149,29 @@ def _draw_rows(
     at_x, at_y, at_alternative = weights[0], weights[1], weights[2]
     for k in range(len(out)):
         restore(system, on[starts[k] : starts[k + 1]], origins[k])
-        total_x = _weigh(system, sites, flips_one, at_x)
+        total_x = _weigh(system, moves, flips_one, at_x)
         for r in range(out.shape[1]):
             row = out[k, r]
             first = flips[0, : _choose(at_x, total_x, flips_one, stream, flips[0])]
             copy_into(origins[k], system.summary)
             for place in first:
-                flip(system, sites[place])
+                shift(system, moves.sites[place], moves.shifts[place])
             # The summary of y waits in the datum's place.
             copy_into(system.summary, row[0])
-            total_y = _weigh(system, sites, flips_one, at_y)
+            total_y = _weigh(system, moves, flips_one, at_y)
             offsets[k, r, 0] = _log_proposal(at_x, total_x, first)
-            offsets[k, r, 0] -= _log_proposal(at_y, total_y, first)
+            offsets[k, r, 0] -= _log_return(at_y, total_y, first, moves)
             for j in range(1, len(row)):
                 second = flips[1, : _choose(at_y, total_y, flips_one, stream, flips[1])]
                 for place in second:
-                    flip(system, sites[place])
+                    shift(system, moves.sites[place], moves.shifts[place])
                 copy_into(system.summary, row[j])
-                total = _weigh(system, sites, flips_one, at_alternative) if len(second) else total_y
-                offsets[k, r, j] = _log_proposal(at_alternative, total, second)
+                total = _weigh(system, moves, flips_one, at_alternative) if len(second) else total_y
+                offsets[k, r, j] = _log_return(at_alternative, total, second, moves)
                 offsets[k, r, j] -= _log_proposal(at_y, total_y, second)
                 for place in second:
-                    toggle(system, sites[place])
+                    apply_shift(system, moves.sites[place], -moves.shifts[place])
                 copy_into(row[0], system.summary)
             for place in first:
-                toggle(system, sites[place])
+                apply_shift(system, moves.sites[place], -moves.shifts[place])
             copy_into(origins[k], row[0])

@@ -5,7 +5,7 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Family, States
 from unnormstat.core.jit import kernel
-from unnormstat.sampling.perturbations.base import Contrasts, Perturbation, binary
+from unnormstat.sampling.perturbations.base import Contrasts, Perturbation, discrete
 from unnormstat.sampling.perturbations.picking import (
     Notable,
     count_free,
@@ -15,23 +15,28 @@ from unnormstat.sampling.perturbations.picking import (
 )
 from unnormstat.sampling.primitives import (
     System,
+    apply_shift,
     copy_into,
-    count_flip,
-    flip,
+    count_shift,
+    random_shift,
     restore,
-    toggle,
+    shift,
+    sites_in,
 )
 
 
 class Grid(Perturbation, by_name=True):
-    """y is x with one uniform site flipped, and each alternative is y with one flipped."""
+    """y is x with one uniform site flipped, and each alternative is y with one flipped.
+
+    A many-valued site takes a symmetric shift.
+    """
 
     name = "grid"
 
     def draw(
         self, family: Family, pilot: Array, states: States, count: int, m: int, stream: Array
     ) -> Contrasts:
-        family = binary(family)
+        family = discrete(family)
         out = family.new_summaries(len(states), count, m + 1)
         weights = np.empty((len(states), count))
         start = (*family.on_sites(states), family.origins(states), find_notable(family, states))
@@ -54,19 +59,20 @@ def _draw_rows(
     weights: Array,
 ) -> None:
     for k in range(len(out)):
-        ones = on[starts[k] : starts[k + 1]]
-        restore(system, ones, origins[k])
+        restore(system, on[starts[k] : starts[k + 1]], origins[k])
+        ones = sites_in(on[starts[k] : starts[k + 1]])
         focus = ones, count_free(system, ones), notable_in(notable, k), notable.sieve, n_sites
         for r in range(out.shape[1]):
             weights[k, r] = pick_sites(system, *focus, stream, sites)
             # The summary of y waits in the datum's place.
             row = out[k, r]
             copy_into(origins[k], system.summary)
-            flip(system, sites[0])
+            by = random_shift(system, sites[0], stream)
+            shift(system, sites[0], by)
             copy_into(system.summary, row[0])
             for j in range(1, len(sites)):
-                count_flip(system, sites[j])
+                count_shift(system, sites[j], random_shift(system, sites[j], stream))
                 copy_into(system.summary, row[j])
                 copy_into(row[0], system.summary)
-            toggle(system, sites[0])
+            apply_shift(system, sites[0], -by)
             copy_into(origins[k], row[0])

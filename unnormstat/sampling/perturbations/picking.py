@@ -12,8 +12,8 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.family import States
 from unnormstat.core.jit import inlined, subroutine, view
 from unnormstat.core.random import below
-from unnormstat.sampling.binary import NO_SITES, BinaryFamily, starts_of
-from unnormstat.sampling.primitives import System, is_free, is_on, random_site
+from unnormstat.sampling.discrete import NO_SITES, DiscreteFamily, starts_of
+from unnormstat.sampling.primitives import System, is_free, is_on, random_site, sites_in
 
 _SIEVE_BITS = 16
 _SPARSE = 0.05
@@ -28,13 +28,14 @@ class Notable(NamedTuple):
     sieve: Array
 
 
-def find_notable(family: BinaryFamily, states: States) -> Notable:
+def find_notable(family: DiscreteFamily, states: States) -> Notable:
     """The sites that the family's strata single out, if those are few."""
     found = [NO_SITES] * len(states)
     for k, state in enumerate(states if family.share_on < _SPARSE else []):
         sites, weights = family.strata(state, NO_SITES)
         if len(sites) < family.n_sites / 2:
-            found[k] = np.setdiff1d(sites[weights == 1], family.on_sites([state])[0], True)
+            ones = sites_in(family.on_sites([state])[0])
+            found[k] = np.setdiff1d(sites[weights == 1], ones, True)
             found[k].sort()
     return Notable(np.concatenate(found), starts_of(found), np.zeros(2**_SIEVE_BITS, np.uint8))
 

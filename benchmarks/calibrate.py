@@ -1,6 +1,7 @@
 """Measure the coverage of 95% intervals, and check reported Monte Carlo errors.
 
     python benchmarks/calibrate.py coverage [--replicates 1000] [BED ...]
+    python benchmarks/calibrate.py robust [--replicates 1000] [BED ...]
     python benchmarks/calibrate.py mcse [--replicates 100] [BED ...]
 
 Prints Markdown tables for docs/calibration.md. This takes too long for CI.
@@ -13,6 +14,7 @@ import numpy as np
 from beds import BEDS
 from continuous_beds import BEDS as CONTINUOUS_BEDS
 from joblib import Parallel, delayed
+from robust_beds import BEDS as ROBUST_BEDS
 from timing import print_head, print_row
 
 MC_TOL = 0.1
@@ -62,6 +64,28 @@ def coverage(beds, replicates):
             print(f"<!-- {bed}, {note} -->")
 
 
+def covers(draw, truth, recipes, replicate):
+    """For each recipe and parameter, whether the interval holds the truth; NaN if there is none."""
+    warnings.simplefilter("ignore")
+    model, fits, found = draw(np.random.default_rng([2026, replicate])), {}, []
+    for fitting, interval in recipes.values():
+        key = fitting.get("cov_type")
+        if key not in fits:
+            fits[key] = model.fit(seed=replicate, mc_tol=MC_TOL, n_jobs=1, **fitting)
+        low, high = fits[key].conf_int(**interval).to_numpy().T
+        found.append(np.where(np.isnan(low + high), np.nan, (low <= truth) & (truth <= high)))
+    return found
+
+
+def robust(beds, replicates):
+    print_head("Bed", "Interval", "Coverage", "Failures")
+    for bed in beds:
+        draw, truth, recipes = ROBUST_BEDS[bed]()
+        jobs = (delayed(covers)(draw, np.asarray(truth), recipes, k) for k in range(replicates))
+        for label, found in zip(recipes, np.swapaxes(Parallel(-1)(jobs), 0, 1), strict=True):
+            print_row(bed, label, joined(np.nanmean(found, 0), 3), np.isnan(found).any(1).sum())
+
+
 def one_fit(model, options, seed):
     warnings.simplefilter("ignore")
     result = model.fit(seed=seed, mc_tol=MC_TOL, cov_type="none", n_jobs=1, **options)
@@ -83,12 +107,16 @@ def mcse(beds, seeds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("check", choices=["coverage", "mcse"])
-    parser.add_argument("beds", nargs="*", help=f"any of: {', '.join(BEDS | CONTINUOUS_BEDS)}")
+    parser.add_argument("check", choices=["coverage", "robust", "mcse"])
+    parser.add_argument(
+        "beds", nargs="*", help=f"any of: {', '.join(BEDS | CONTINUOUS_BEDS | ROBUST_BEDS)}"
+    )
     parser.add_argument("--replicates", type=int)
     arguments = parser.parse_intermixed_args()
     warnings.simplefilter("ignore")
     if arguments.check == "coverage":
         coverage(arguments.beds or [*BEDS, *CONTINUOUS_BEDS], arguments.replicates or 1000)
+    elif arguments.check == "robust":
+        robust(arguments.beds or ROBUST_BEDS, arguments.replicates or 1000)
     else:
         mcse(arguments.beds or MCSE_BEDS, arguments.replicates or 100)

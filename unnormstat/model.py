@@ -20,6 +20,7 @@ from unnormstat.core.errors import (
     OutOfTime,
     check_choice,
     check_count,
+    check_flag,
     check_positive,
     warn,
 )
@@ -27,12 +28,14 @@ from unnormstat.core.family import Family, States, Unsupported
 from unnormstat.core.jit import dumps
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.problem import Problem
+from unnormstat.core.row_labels import RowLabels
 from unnormstat.core.run import Run
 from unnormstat.estimators.registry import METHODS, choose_method, refusal
-from unnormstat.inference.covariance import check_cov_type
 from unnormstat.inference.existence import fix_extremes, within_bounds
 from unnormstat.inference.partition import LogPartition, log_likelihood, log_partition
+from unnormstat.inference.score_variance import covariance_options
 from unnormstat.results.record import last_iterate, public_error, record_fit
+from unnormstat.results.replicates import check_simulable
 from unnormstat.results.results import Results
 from unnormstat.results.studies.comparison import Comparison, run_comparison
 from unnormstat.results.studies.posterior import Posterior, run_posterior
@@ -44,6 +47,8 @@ _FIT_OPTIONS = [
     "start_params",
     "mc_tol",
     "cov_type",
+    "cov_kwds",
+    "use_t",
     "ridge",
     "max_time",
     "n_jobs",
@@ -60,6 +65,8 @@ class Model(ABC):
 
     #: A model whose results have methods of their own names a subclass here.
     _results_type: ClassVar[type[Results]] = Results
+    #: A model of a table keeps the labels of its rows here.
+    _given_rows: RowLabels | None = None
 
     def __init__(self, family: Family, parameters: Parameters) -> None:
         self._family, self._parameters = family, parameters
@@ -120,7 +127,29 @@ class Model(ABC):
     def _with_states(self, states: States, unobserved: dict[int, Array]) -> Self:
         """The same model on other data."""
         model = copy.copy(self)
-        model._family = self._family.with_data(states, unobserved)
+        model._family, model._given_rows = self._family.with_data(states, unobserved), None
+        return model
+
+    @property
+    def _rows(self) -> RowLabels:
+        """The replicates as the user knows them."""
+        return self._given_rows or RowLabels.numbered(self._family.n_replicates)
+
+    def _resampled(self, counts: Array) -> Self:
+        """The same model on ``counts`` copies of each replicate."""
+        family = self._family
+        if family.n_replicates != len(family.data):
+            raise ValueError("This model's replicates cannot be resampled. Use kind='parametric'.")
+        rows, weights = np.flatnonzero(counts), None
+        if family.given_weights is not None and not family.has_sampling_weights:
+            weights = counts[rows].astype(float)
+        else:
+            rows = np.repeat(rows, counts[rows])
+            weights = None if family.given_weights is None else family.given_weights[rows]
+        incomplete = np.flatnonzero(np.isin(rows, list(family.unobserved)))
+        unobserved = {int(k): family.unobserved[rows[k]] for k in incomplete}
+        model = self._with_states(np.asarray(family.data)[rows], unobserved)
+        model._family = model._family.weighted(weights, family.has_sampling_weights)
         return model
 
     def _has_same_data(self, other: "Model") -> bool:
@@ -132,6 +161,7 @@ class Model(ABC):
             == (len(theirs.data), theirs.unobserved.keys())
             and all(map(np.array_equal, ours.data, theirs.data))
             and all(map(np.array_equal, ours.unobserved.values(), theirs.unobserved.values()))
+            and np.array_equal(ours.weights, theirs.weights)
             and ours.sample_space() == theirs.sample_space()
         )
 
@@ -241,6 +271,8 @@ class Model(ABC):
         start_params: Any = None,
         mc_tol: float = 0.03,
         cov_type: str = "auto",
+        cov_kwds: Mapping[str, Any] | None = None,
+        use_t: bool | None = None,
         ridge: float = 0.0,
         max_time: float | None = None,
         n_jobs: int | None = None,
@@ -260,9 +292,17 @@ class Model(ABC):
         mc_tol : float
             Sampling goes on until each Monte Carlo error is at most this share of its standard
             error.
-        cov_type : {"auto", "hac", "none"}
-            The method's valid recipe for standard errors; one that allows for serial dependence
-            between rows; or none.
+        cov_type : {"auto", "sandwich", "cluster", "hac", "none"}
+            ``"auto"`` is the method's own recipe for standard errors, which for the MLE assumes
+            that the model is right. The next three do not, but need replicates (rows, fields or
+            networks) that are independent, independent between clusters, or a series.
+            ``"sandwich"`` is also spelt ``"HC0"``.
+        cov_kwds : dict, optional
+            As in statsmodels. ``"cluster"`` needs ``groups``: a label for each replicate, matched
+            by index if a Series, or the name of a level of the data's index. ``"hac"`` takes
+            ``maxlags``, by default chosen from the data. Both take ``use_correction``.
+        use_t : bool, optional
+            Base tests and intervals on the t distribution, as suits few clusters.
         ridge : float
             Subtract ridge/2 · Σθ² from the total objective. ``h``, ``alpha`` and ``edges`` are
             not penalised.
@@ -287,13 +327,15 @@ class Model(ABC):
         chosen = self._check_method(method, options)
         check_positive("mc_tol", mc_tol)
         check_positive("ridge", ridge, or_zero=True)
-        check_cov_type(self._family, cov_type)
+        errors = covariance_options(self._family, self._rows, cov_type, cov_kwds)
+        if use_t is not None:
+            check_flag("use_t", use_t)
         run = Run(seed, n_jobs, max_time, progress)
         start = (
             None if start_params is None else self._parameters.aligned(start_params, "start_params")
         )
         problem = Problem(
-            self._family, self._parameters, run, mc_tol=mc_tol, cov_type=cov_type, ridge=ridge
+            self._family, self._parameters, run, mc_tol=mc_tol, ridge=ridge, **errors._asdict()
         )
         try:
             with run:
@@ -319,7 +361,8 @@ class Model(ABC):
             raise public_error(error, problem) from None
         for caution in estimate.cautions:
             warn(caution, UserWarning if estimate.converged else ConvergenceWarning)
-        return self._results_type(self, record_fit(problem, estimate, chosen, options))
+        settings = options | {"use_t": True} if use_t else options
+        return self._results_type(self, record_fit(problem, estimate, chosen, settings))
 
     def _check_method(self, method: str, options: Mapping[str, Any]) -> str:
         own = {name: value for name, value in options.items() if name not in _FIT_OPTIONS}
@@ -355,7 +398,8 @@ class Model(ABC):
         truth, parameters = self._parameters.aligned(params, "params"), self._parameters
         if (truth != parameters.values)[~parameters.free].any():
             raise ValueError("params must give each offset the value that the model fixes it at.")
-        return run_study(self, truth, self._plans(methods), replicates, Run(seed), n_jobs)
+        plans = {label: self._on_simulated(plan) for label, plan in self._plans(methods).items()}
+        return run_study(self, truth, plans, replicates, Run(seed), n_jobs)
 
     def posterior(
         self, *, prior: Any = None, draws: int | None = None, seed: Seed = None
@@ -373,6 +417,7 @@ class Model(ABC):
             sample size of 1,000.
         seed : int or numpy.random.Generator, optional
         """
+        check_simulable(self._family, "posterior()")
         return run_posterior(self, prior, draws, seed)
 
     def _plans(
@@ -391,6 +436,15 @@ class Model(ABC):
             rest = {name: value for name, value in options.items() if name != "method"}
             self._check_method(plans[label]["method"], rest)
         return plans
+
+    def _on_simulated(self, plan: dict[str, Any]) -> dict[str, Any]:
+        """The options for simulated rows, which have no labels or weights to match groups to."""
+        cov_type, cov_kwds = plan.get("cov_type", "auto"), plan.get("cov_kwds")
+        errors = covariance_options(self._family, self._rows, cov_type, cov_kwds)
+        if errors.cov_type != "cluster" or self._family.given_weights is None:
+            return plan | {"cov_kwds": errors.cov_kwds}
+        groups = np.repeat(errors.cov_kwds["groups"], self._family.copies)
+        return plan | {"cov_kwds": errors.cov_kwds | {"groups": groups}}
 
     def _natural(self, params: Any) -> Array:
         return self._parameters.natural_from_full(self._parameters.aligned(params, "params"))

@@ -121,6 +121,6 @@ def test_summary_col(lsat):
 def test_every_inherited_name_is_ours_or_refused(lsat):
     inherited = {name for name in dir(LikelihoodModelResults) if not name.startswith("_")}
     assert inherited <= vars(us.Results).keys()
-    for name in ("f_test", "t_test_pairwise", "wald_test_terms", "remove_data"):
+    for name in ("t_test_pairwise", "wald_test_terms", "remove_data"):
         with pytest.raises(NotImplementedError, match="t_test or wald_test"):
             getattr(lsat, name)()

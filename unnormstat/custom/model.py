@@ -18,13 +18,21 @@ from unnormstat.core.errors import (
 )
 from unnormstat.core.family import States
 from unnormstat.core.parameters import Parameters
+from unnormstat.core.row_labels import RowLabels
 from unnormstat.core.run import Run
 from unnormstat.core.user_function import UserFunction
 from unnormstat.custom.binary import CustomBinaryFamily
 from unnormstat.custom.continuous import CustomContinuousFamily
-from unnormstat.custom.tables import BinaryTable, ContinuousTable
+from unnormstat.custom.tables import BinaryTable, ContinuousTable, as_columns
 from unnormstat.inference.importance import continuous_log_partition
 from unnormstat.inference.partition import LogPartition
+from unnormstat.io.weights import (
+    count_unobserved,
+    has_labels,
+    split_weights,
+    weight_arguments,
+    weight_facts,
+)
 from unnormstat.model import Model
 from unnormstat.results.results import Results
 from unnormstat.sampling.statistics import Statistics
@@ -61,6 +69,12 @@ class ExponentialFamily(Model):
     gradient, laplacian : callable, optional
         For score matching, T's Jacobian (a row for each statistic) and each statistic's
         Laplacian. They are checked against ``statistics``, and by default found numerically.
+    weights : array_like, Series or str, optional
+        A weight for each row, or the name of the column that holds them. A Series is matched by
+        its index. Rows of weight 0 are left out.
+    weight_type : {"frequency", "sampling"}
+        Frequency weights count equal rows. Sampling weights, of any scale, are a survey's: they
+        take sandwich errors, and have no ``aic``.
 
     Examples
     --------
@@ -82,6 +96,8 @@ class ExponentialFamily(Model):
         log_base: Callable[[Array], float] | None = None,
         gradient: Callable[[Array], Any] | None = None,
         laplacian: Callable[[Array], Any] | None = None,
+        weights: Any = None,
+        weight_type: str = "frequency",
     ) -> None:
         check_choice("support", support, ("binary", "real", "positive"))
         self._support = support
@@ -95,7 +111,13 @@ class ExponentialFamily(Model):
         for option in ("gradient", "laplacian") if support == "binary" else ("change",):
             if self._functions[option] is not None:
                 raise ValueError(f"{option} has no use with {support=}; leave it out.")
-        self._table = BinaryTable(data) if support == "binary" else ContinuousTable(data, support)
+        table, rows = split_weights(
+            as_columns(data), weights, weight_type, is_labelled=has_labels(data)
+        )
+        if support == "binary":
+            rows = rows.keeping(table.notna().any(axis=1).to_numpy())
+        table, self._given_rows = table[rows.labels.is_kept], rows.labels
+        self._table = BinaryTable(table) if support == "binary" else ContinuousTable(table, support)
         examples = self._table.values[:: 1 + len(self._table.values) // _EXAMPLES]
         checked = {
             name: UserFunction(function, name, examples, takes_site=name == "change")
@@ -106,6 +128,7 @@ class ExponentialFamily(Model):
         labels = _names(names, checked["statistics"].size)
         whole = Statistics(checked["statistics"], checked.get("log_base"))
         family, units = self._table.family(whole, checked)
+        family = rows.weigh(family)
         family.observed  # noqa: B018  (T must be finite at every row)
         parameters = Parameters.plain(labels, np.ones(len(labels)))
         if log_base is not None:
@@ -114,7 +137,7 @@ class ExponentialFamily(Model):
 
     @property
     def _nobs(self) -> int:
-        return len(self._family.data)
+        return self._family.n_obs
 
     @property
     def _statistic_names(self) -> list[str]:
@@ -129,11 +152,16 @@ class ExponentialFamily(Model):
     def _arguments(self) -> dict[str, Any]:
         data = self._table.decode(self._family.data, self._family.unobserved)
         functions = {name: given for name, given in self._functions.items() if given is not None}
-        return {"data": data, "names": self.param_names, "support": self._support, **functions}
+        weights = weight_arguments(self._family, RowLabels.numbered(len(data)))
+        return (
+            {"data": data, "names": self.param_names, "support": self._support}
+            | functions
+            | weights
+        )
 
     def _describe(self) -> dict[str, Any]:
-        facts = {"Columns": self._family.data.shape[1], "Rows": self._nobs}
-        missing = sum(map(len, self._family.unobserved.values()))
+        facts: dict[str, Any] = {"Columns": self._family.data.shape[1], "Rows": self._nobs}
+        facts, missing = facts | weight_facts(self._family), count_unobserved(self._family)
         return facts | self._table.describe() | ({"Missing values": missing} if missing else {})
 
     def _features(self, states: States) -> dict[str, pd.DataFrame]:

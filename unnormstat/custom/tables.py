@@ -19,7 +19,7 @@ MAX_CONTINUOUS_COLUMNS = 200
 _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 
 
-def _as_columns(data: Any) -> pd.DataFrame:
+def as_columns(data: Any) -> pd.DataFrame:
     if is_foreign(data):
         data = data.to_pandas()
     is_flat = isinstance(data, list | tuple) and all(np.isscalar(value) for value in data)
@@ -35,7 +35,7 @@ def _with_gaps(states: Array, unobserved: dict[int, Array]) -> Array:
 
 class BinaryTable:
     def __init__(self, data: Any) -> None:
-        table = _as_columns(data)
+        table = as_columns(data)
         try:
             numbers, self._coding = read_items(table)
         except DataError as error:
@@ -74,7 +74,7 @@ class BinaryTable:
 
 class ContinuousTable:
     def __init__(self, data: Any, support: str) -> None:
-        table = _as_columns(data)
+        table = as_columns(data)
         if table.shape[1] > MAX_CONTINUOUS_COLUMNS:
             raise DataError(
                 f"The table has {table.shape[1]:,} columns, and the limit for continuous data is "

@@ -12,14 +12,12 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DegeneracyError, check_choice, listing, warn
+from unnormstat.core.errors import DegeneracyError, listing, warn
 from unnormstat.core.family import Family, States, Unsupported
 from unnormstat.core.linalg import Cholesky, Singular, covariance_of, damped_cholesky
 from unnormstat.core.problem import Estimate, Problem
-from unnormstat.core.row_labels import RowLabels
 from unnormstat.inference.score_variance import (
     ROBUST,
-    covariance_options,
     n_clusters,
     score_variance,
     small_sample_cautions,
@@ -63,11 +61,6 @@ class Uncertainty:
 #: From simulated states, and roughly the standard errors of the MLE, to their scores. No estimator
 #: is more precise than the MLE, so Monte Carlo noise well below those errors is surely harmless.
 Evaluate: TypeAlias = Callable[[States, Array], Scores]
-
-
-def check_cov_type(family: Family, cov_type: str) -> None:
-    check_choice("cov_type", cov_type, ("auto", "hac", "none"))
-    covariance_options(family, RowLabels.numbered(family.n_replicates), cov_type, None)
 
 
 def uses_own_scores(problem: Problem) -> bool:

@@ -42,12 +42,8 @@ def covariance_options(
         cov_type = "sandwich"
     if cov_type not in ROBUST:
         return CovarianceOptions(cov_type, keywords)
-    if (n := max(family.n_obs, family.n_replicates)) < _FEWEST and cov_type != "hac":
-        raise ValueError(
-            f"cov_type={cov_type!r} measures the spread among replicates (rows, fields or "
-            f"networks), and needs at least {_FEWEST}, not {n}. Use cov_type='auto', which assumes "
-            "that the model is right, and check that with gof()."
-        )
+    if cov_type != "hac":
+        check_enough_replicates(family, f"cov_type={cov_type!r}", "cov_type='auto'")
     if cov_type == "cluster":
         groups = _cluster_numbers(labels, keywords.get("groups"))
         return CovarianceOptions(cov_type, keywords | {"groups": groups}, groups)
@@ -57,6 +53,15 @@ def covariance_options(
         places = np.flatnonzero(labels.is_kept)
         return CovarianceOptions(cov_type, keywords, places - places[0])
     return CovarianceOptions(cov_type, keywords)
+
+
+def check_enough_replicates(family: Family, what: str, alternative: str) -> None:
+    if (n := max(family.n_obs, family.n_replicates)) < _FEWEST:
+        raise ValueError(
+            f"{what} measures the spread among replicates (rows, fields or networks), and needs at "
+            f"least {_FEWEST}, not {n}. Use {alternative}, which assumes that the model is right, "
+            "and check that with gof()."
+        )
 
 
 def _checked_keywords(cov_type: str, cov_kwds: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -114,16 +119,16 @@ def n_clusters(settings: Mapping[str, Any]) -> int:
     return 0 if groups is None else int(groups.max()) + 1
 
 
-def _weights(family: Family) -> tuple[Array, Array]:
+def replicate_weights(family: Family) -> tuple[Array, Array]:
     """Each replicate's weight, and how many copies it stands for."""
     if family.n_replicates == len(family.data):
         return family.weights, family.copies
-    return np.ones(family.n_replicates), np.ones(family.n_replicates)
+    return np.ones(family.n_replicates), np.ones(family.n_replicates, int)
 
 
 def score_variance(problem: Problem, scores: Array, noise: Array | float = 0.0) -> Array:
     """J from each replicate's weighted score, less the part that is Monte Carlo ``noise``."""
-    weights, copies = _weights(problem.family)
+    weights, copies = replicate_weights(problem.family)
     centred = scores - np.outer(weights, scores.sum(axis=0) / weights.sum())
     if problem.cov_type == "cluster":
         return _of_clusters(problem, centred, copies.sum()) - noise
@@ -169,7 +174,7 @@ def _bandwidth(series: Array) -> int:
 
 def small_sample_cautions(problem: Problem) -> tuple[str, ...]:
     """A warning if J rests on few independent parts, counted by Kish's effective number."""
-    weights, copies = _weights(problem.family)
+    weights, copies = replicate_weights(problem.family)
     if problem.cov_type == "cluster":
         assert problem.groups is not None
         squares, parts = np.bincount(problem.groups, weights) ** 2, "clusters of equal size"

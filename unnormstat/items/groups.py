@@ -177,12 +177,19 @@ def _shuffled_differences(
     run: Run,
     n_jobs: int | None,
 ) -> Array:
-    recipes = [_recipe(results) for results in (first, second)]
+    recipes = [results._record.estimator for results in (first, second)]
     if recipes[0] != recipes[1]:
         raise ValueError(f"Fit both groups in the same way, not by {recipes[0]} and {recipes[1]}.")
-    if "hac" in (first._record.settings.get("cov_type"), second._record.settings.get("cov_type")):
-        raise ValueError("Serially dependent rows cannot be shuffled. Compare unpenalised fits.")
-    pooled = np.vstack([first.model._answers(), second.model._answers()[:, items]])
+    for results in (first, second):
+        if results._record.has_dependent_rows or results.model._family.has_sampling_weights:
+            raise ValueError(
+                "Rows that are serially dependent, clustered or given sampling weights cannot be "
+                "shuffled. Compare unpenalised fits, by the Wald test."
+            )
+    one, other = (
+        np.repeat(fit.model._answers(), fit.model._family.copies, axis=0) for fit in (first, second)
+    )
+    pooled = np.vstack([one, other[:, items]])
     jobs = ((first.model, pooled, recipes[0], run.generator()) for _ in range(count))
     outcomes = run_replicates(_refit_shuffled, jobs, n_jobs)
     differences = [outcome for outcome in outcomes if not isinstance(outcome, Failure)]
@@ -193,12 +200,6 @@ def _shuffled_differences(
     return np.array(differences)
 
 
-def _recipe(results: PairResults) -> dict[str, Any]:
-    settings = results._record.settings
-    kept = {name: value for name, value in settings.items() if name not in ("seed", "cov_type")}
-    return {"method": results.method, **kept}
-
-
 def _refit_shuffled(
     model: PairwiseIsing, pooled: Array, recipe: dict[str, Any], rng: np.random.Generator
 ) -> Array:
@@ -207,7 +208,7 @@ def _refit_shuffled(
             states = answers.astype(np.uint8)
             return regularized_params(states, model._family.pairs, recipe, Run(n_jobs=1))
         group = model._with_answers(answers)
-        found = group.fit(**recipe, seed=rng, cov_type="none", n_jobs=1, progress=False)
+        found = group.fit(**recipe, seed=rng, n_jobs=1, progress=False)
         if not found.converged:
             raise EstimationError("The fit did not converge.")
         return found._record.params

@@ -14,6 +14,13 @@ from unnormstat.core.family import States
 from unnormstat.core.parameters import Parameters
 from unnormstat.io.binary_values import split_unobserved, with_gaps
 from unnormstat.io.item_tables import as_table, read_items
+from unnormstat.io.weights import (
+    count_unobserved,
+    has_labels,
+    split_weights,
+    weight_arguments,
+    weight_facts,
+)
 from unnormstat.items.existence import refuse_constant_items
 from unnormstat.items.family import PairFamily
 from unnormstat.items.features import chosen_triplets, population_counts, triplet_counts
@@ -42,6 +49,12 @@ class PairwiseIsing(Model):
         Whether the parameters take x in {0, 1} or in {-1, +1}, whatever the data use.
     missing : {"likelihood", "drop", "raise"}
         Sum over the missing answers, drop the rows that have any, or refuse them.
+    weights : array_like, Series or str, optional
+        A weight for each row, or the name of the column that holds them. A Series is matched by
+        its index. Rows of weight 0 are left out.
+    weight_type : {"frequency", "sampling"}
+        Frequency weights count equal rows. Sampling weights, of any scale, are a survey's: they
+        take sandwich errors, and have no ``aic``.
     """
 
     _family: PairFamily
@@ -57,12 +70,16 @@ class PairwiseIsing(Model):
         graph: nx.Graph | None = None,
         coding: str = "01",
         missing: str = "likelihood",
+        weights: Any = None,
+        weight_type: str = "frequency",
     ) -> None:
         check_choice("coding", coding, ("01", "pm1"))
         check_choice("missing", missing, ("likelihood", "drop", "raise"))
-        table = as_table(data)
+        table, rows = split_weights(
+            as_table(data), weights, weight_type, is_labelled=has_labels(data)
+        )
         values, self._coding = read_items(table)
-        is_missing = np.isnan(values)
+        is_missing = np.isnan(values) & rows.labels.is_kept[:, None]
         if missing == "raise" and is_missing.any():
             raise DataError(
                 f"{is_missing.any(axis=1).sum()} rows have missing answers, in columns "
@@ -73,7 +90,8 @@ class PairwiseIsing(Model):
         is_dropped = is_missing.any(axis=1) if missing == "drop" else is_missing.all(axis=1)
         if is_dropped.all():
             raise DataError(f"No rows are left: every row has missing answers ({missing=}).")
-        self._index, self._is_kept = table.index.copy(), ~is_dropped
+        rows = rows.keeping(~np.asarray(is_dropped))
+        self._given_rows = rows.labels
 
         items = [str(column) for column in table.columns]
         pairs = Pairs(len(items), *_allowed_pairs(graph, table.columns), -float(coding == "pm1"))
@@ -86,8 +104,8 @@ class PairwiseIsing(Model):
             raise DataError(
                 f"The commas in {with_commas} give two couplings one name. Rename them."
             )
-        family = PairFamily(pairs, items, *split_unobserved(values[~is_dropped]))
-        super().__init__(family, Parameters.plain(names, family.dependent))
+        family = PairFamily(pairs, items, *split_unobserved(values[rows.labels.is_kept]))
+        super().__init__(rows.weigh(family), Parameters.plain(names, family.dependent))
 
     def fit_regularized(self, *, gamma: float = 0.25, rule: str = "and") -> RegularizedResults:
         """Select a sparse network by the eLasso (van Borkulo et al. 2014).
@@ -108,16 +126,21 @@ class PairwiseIsing(Model):
         family = self._family
         if family.unobserved:
             raise DataError(
-                f"The eLasso needs complete rows, and {len(family.unobserved)} of {self._nobs} "
-                "have missing answers. Build the model with missing='drop', or use fit(ridge=1), "
-                "which uses every observed cell."
+                f"The eLasso needs complete rows, and {len(family.unobserved)} of "
+                f"{len(family.data)} have missing answers. Build the model with missing='drop', "
+                "or use fit(ridge=1), which uses every observed cell."
+            )
+        if family.has_sampling_weights:
+            raise ValueError(
+                "The eLasso is tuned by the extended BIC, which sampling weights do not have. Use "
+                "fit(ridge=1)."
             )
         refuse_constant_items(*family.answers(), family.items)
         return RegularizedResults(self, regularized_record(self, float(gamma), rule))
 
     @property
     def _nobs(self) -> int:
-        return len(self._family.data)
+        return self._family.n_obs
 
     def _answers(self) -> Array:
         """The rows that are fitted, as 0, 1 and NaN."""
@@ -127,18 +150,14 @@ class PairwiseIsing(Model):
         """The category that is on, for each item that has named ones."""
         return {self._family.items[k]: v.categories[1] for k, v in self._coding.named.items()}
 
-    def _with_states(self, states: States, unobserved: dict[int, Array]) -> Self:
-        model = super()._with_states(states, unobserved)
-        model._index, model._is_kept = pd.RangeIndex(len(states)), np.ones(len(states), bool)
-        return model
-
     def _with_answers(self, answers: Array) -> Self:
         return self._with_states(*split_unobserved(answers))
 
     def _with_coding(self, coding: str) -> Self:
         model, family = copy.copy(self), self._family
         pairs = family.pairs.in_coding(coding)
-        model._family = PairFamily(pairs, family.items, family.data, family.unobserved)
+        recoded = PairFamily(pairs, family.items, family.data, family.unobserved)
+        model._family = recoded.weighted(family.given_weights, family.has_sampling_weights)
         return model
 
     def _encode(self, data: Any) -> tuple[States, dict[int, Array]]:
@@ -148,7 +167,7 @@ class PairwiseIsing(Model):
         return self._coding.decode(np.asarray(states))
 
     def _predict(self, params: Array, data: Any, seed: Seed) -> pd.DataFrame:
-        family, index = self._family, self._index[self._is_kept]
+        family, index = self._family, self._rows.kept
         if data is not None:
             table = self._coding.aligned(data)
             family, index = family.with_data(*self._encode(table)), table.index
@@ -159,7 +178,8 @@ class PairwiseIsing(Model):
     def _triplets(self) -> Array:
         """In the order of their observed counts, which makes a plot readable."""
         triplets, on = chosen_triplets(self._family.items), self._family.answers()[0]
-        return triplets[np.argsort(on[:, triplets].all(axis=2).sum(axis=0), kind="stable")]
+        counts = self._family.weights @ on[:, triplets].all(axis=2)
+        return triplets[np.argsort(counts, kind="stable")]
 
     def _features(self, states: States) -> dict[str, pd.DataFrame]:
         states, items = np.asarray(states), self._family.items
@@ -171,14 +191,15 @@ class PairwiseIsing(Model):
     def _arguments(self) -> dict[str, Any]:
         columns, pairs = self._coding.columns, self._family.pairs
         # A dropped row becomes an empty one, which is dropped again.
-        answers = np.full((len(self._index), len(columns)), np.nan)
-        answers[self._is_kept] = self._answers()
+        answers = np.full((len(self._rows.index), len(columns)), np.nan)
+        answers[self._rows.is_kept] = self._answers()
         is_complete = 2 * len(pairs.first) == pairs.n_items * (pairs.n_items - 1)
         edges = zip(columns[pairs.first], columns[pairs.second], strict=True)
         return {
-            "data": self._coding.decode(answers).set_axis(self._index),
+            "data": self._coding.decode(answers).set_axis(self._rows.index),
             "graph": None if is_complete else nx.Graph(list(edges)),
             "coding": pairs.coding,
+            **weight_arguments(self._family, self._rows),
         }
 
     def _describe(self) -> dict[str, Any]:
@@ -188,10 +209,14 @@ class PairwiseIsing(Model):
             coding += f", {self._coding.levels.on} is on"
         facts = {"Items": family.n_sites, "Rows": self._nobs, "Coding": coding}
         counts = {
-            "Rows dropped": int((~self._is_kept).sum()),
-            "Missing answers": sum(map(len, family.unobserved.values())),
+            "Rows dropped": int((~self._rows.is_kept).sum()),
+            "Missing answers": count_unobserved(family),
         }
-        return facts | {label: count for label, count in counts.items() if count}
+        return (
+            facts
+            | weight_facts(family)
+            | {label: count for label, count in counts.items() if count}
+        )
 
     def _notes(self) -> list[str]:
         named = [f"{on!r} for {item}" for item, on in self._named_on().items()]

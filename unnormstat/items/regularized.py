@@ -7,7 +7,7 @@ import pandas as pd
 from statsmodels.iolib.summary import Summary
 
 from unnormstat.core.arrays import Array, Seed
-from unnormstat.core.errors import EstimationError, check_count, listing, quoted, warn
+from unnormstat.core.errors import EstimationError, check_choice, check_count, listing, quoted, warn
 from unnormstat.core.run import Run
 from unnormstat.items.lasso import elasso, is_too_rare
 from unnormstat.items.results import PairResults, edge_index
@@ -36,9 +36,10 @@ def regularized_record(model: "PairwiseIsing", gamma: float, rule: str) -> Recor
     family, run = model._family, Run()
     # The seed is that of the log-likelihood, should that need a simulation.
     settings = {"gamma": gamma, "rule": rule, "ridge": 0.0, "seed": 0}
-    params = regularized_params(family.data, family.pairs, settings, run)
+    states = np.repeat(family.data, family.copies, axis=0)
+    params = regularized_params(states, family.pairs, settings, run)
     cautions = []
-    if rare := [family.items[k] for k in np.flatnonzero(is_too_rare(np.asarray(family.data)))]:
+    if rare := [family.items[k] for k in np.flatnonzero(is_too_rare(states))]:
         cautions.append(
             f"These items have one of their answers in only one row: {quoted(rare)}. That is too "
             "few to judge a coupling by, so they are left out of the regressions and have no edges."
@@ -126,7 +127,12 @@ class RegularizedResults(PairResults):
         return FitSummary("PairwiseIsing: eLasso (nodewise)", facts, rows, notes)
 
     def bootstrap(
-        self, replicates: int = 200, *, seed: Seed = None, n_jobs: int | None = None
+        self,
+        replicates: int = 200,
+        *,
+        kind: str = "rows",
+        seed: Seed = None,
+        n_jobs: int | None = None,
     ) -> Any:
         """Repeat the whole selection on resampled rows, to see how stable each edge is.
 
@@ -134,8 +140,9 @@ class RegularizedResults(PairResults):
         that has one of its answers less than twice in a replicate has no edges there.
         """
         check_count("replicates", replicates, least=2)
+        check_choice("kind", kind, ("rows",))
         family, run = self.model._family, Run(seed)
-        shared = family.data, family.pairs, self._record.settings
+        shared = np.repeat(family.data, family.copies, axis=0), family.pairs, self._record.settings
         jobs = ((*shared, run.generator()) for _ in range(replicates))
         outcomes = run_replicates(_refit_resampled, jobs, n_jobs)
         fits = np.array([outcome for outcome in outcomes if not isinstance(outcome, Failure)])

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from unnormstat.core.arrays import Seed
-from unnormstat.core.errors import check_count, warn
+from unnormstat.core.errors import check_choice, check_count, warn
 from unnormstat.core.run import Run
 from unnormstat.results.checks.bootstrap import Bootstrap, run_bootstrap
 from unnormstat.results.checks.diagnostics import Diagnostics, run_diagnostics
@@ -35,14 +35,36 @@ class Analysis:
             return run_diagnostics(self.model, self._record.params, n, run)
 
     def bootstrap(
-        self, replicates: int = 200, *, seed: Seed = None, n_jobs: int | None = None
+        self,
+        replicates: int = 200,
+        *,
+        kind: str = "parametric",
+        seed: Seed = None,
+        n_jobs: int | None = None,
     ) -> Bootstrap:
-        """The parametric bootstrap: refit, by the same method, data simulated from the fit.
+        """Refit other data sets by the same method, to see how the estimates vary.
 
-        It runs on joblib's active backend. A replicate that fails is counted and left out.
+        Parameters
+        ----------
+        replicates : int
+            The number of data sets. One whose fit fails is counted and left out.
+        kind : {"parametric", "rows"}
+            Simulate from the fit, which assumes that the model is right; or resample the rows or
+            replicates with replacement, in whole clusters if the fit has cluster errors.
+        seed : int or numpy.random.Generator, optional
+        n_jobs : int, optional
+            The number of workers on joblib's active backend; by default, the available cores.
+
+        Returns
+        -------
+        Bootstrap
+            With ``draws``, ``bse``, ``conf_int()`` and a ``table``.
         """
         check_count("replicates", replicates, least=2)
-        return run_bootstrap(self.model, self._record, replicates, Run(seed), n_jobs)
+        if kind == "case":
+            raise ValueError("kind='case' is for networks of items. Use 'rows' or 'parametric'.")
+        check_choice("kind", kind, ("parametric", "rows"))
+        return run_bootstrap(self.model, self._record, kind, replicates, Run(seed), n_jobs)
 
     def entropy(self, *, seed: Seed = None) -> Entropy:
         """The entropy of one observation under the fit, in nats: ``value``, ``se`` and ``mcse``."""
@@ -56,11 +78,13 @@ class Analysis:
         """
         full: Any = self
         _check_comparable(full, restricted)
-        df = full.df_model - restricted.df_model
+        # An infinite coefficient was free to be anything, so the test counts it.
+        counts = [int(fit.model._parameters.free.sum()) for fit in (full, restricted)]
+        df = counts[0] - counts[1]
         if df < 1:
             raise ValueError(
-                f"The restricted fit must have fewer parameters, but it has {restricted.df_model} "
-                f"against {full.df_model}. Call this on the larger model."
+                f"The restricted fit must have fewer parameters, but it has {counts[1]} "
+                f"against {counts[0]}. Call this on the larger model."
             )
         statistic = 2 * (full.llf - restricted.llf)
         error = 2 * float(np.hypot(full.llf_mcse, restricted.llf_mcse))
@@ -74,22 +98,26 @@ class Analysis:
             )
         return max(statistic, 0.0), float(p), df
 
+    def _check_likelihood_ratio(self, what: str, alternative: str) -> None:
+        """Refuse a fit whose likelihood ratios are not chi-squared."""
+        record, family = self._record, self.model._family
+        is_mle = record.method in ("exact", "mcmcmle") or (
+            record.method == "mple" and family.is_independent()
+        )
+        is_independent = not (record.has_dependent_rows or family.has_sampling_weights)
+        if not (is_mle and record.converged and is_independent) or record.settings["ridge"]:
+            raise ValueError(
+                f"{what} needs converged fits by method='mle', with no ridge, no sampling weights "
+                f"and independent observations. Otherwise use {alternative}."
+            )
+        if record.cov_type == "sandwich":
+            warn(f"{what} trusts the model, unlike {alternative} with these sandwich errors.")
+
 
 def _check_comparable(full: Any, restricted: Any) -> None:
     if not isinstance(restricted, Analysis):
         raise TypeError(f"restricted must be the result of a fit, not {type(restricted).__name__}.")
-    for record in (full._record, restricted._record):
-        is_mle = record.method in ("exact", "mcmcmle") or (
-            record.method == "mple" and record.cov_type == "information"
-        )
-        if (
-            not (is_mle and record.converged)
-            or record.settings["ridge"]
-            or record.cov_type == "hac"
-        ):
-            raise ValueError(
-                "A likelihood-ratio test needs two converged fits by method='mle', with no ridge "
-                "and independent observations. Otherwise use wald_test."
-            )
+    for fit in (full, restricted):
+        fit._check_likelihood_ratio("A likelihood-ratio test", "wald_test")
     if not full.model._has_same_data(restricted.model):
         raise ValueError("The two fits must be of the same data, in the same sample space.")

@@ -38,6 +38,17 @@ class Record:
     facts: dict[str, Any] | None = None
     notes: list[str] | None = None
 
+    @property
+    def estimator(self) -> dict[str, Any]:
+        """The options of ``fit`` that give this estimator on other data, without errors."""
+        left_out = ("seed", "cov_kwds", "use_t")
+        options = {name: value for name, value in self.settings.items() if name not in left_out}
+        return options | {"method": self.method, "cov_type": "none"}
+
+    @property
+    def has_dependent_rows(self) -> bool:
+        return self.settings.get("cov_type") in ("cluster", "hac")
+
     def described(self, model: FittedModel) -> "Record":
         """This record with its ``facts`` and ``notes``."""
         notes = model._notes() if self.notes is None else self.notes
@@ -60,6 +71,8 @@ def record_fit(
         "cov_type": problem.cov_type,
         "ridge": problem.ridge,
     }
+    if problem.cov_kwds:
+        settings["cov_kwds"] = problem.cov_kwds
     parameters = estimate.parameters or problem.parameters
     return Record(
         method=method,

@@ -10,10 +10,12 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import check_count, listing, silenced
-from unnormstat.core.family import States
+from unnormstat.core.family import Family, States
 from unnormstat.core.run import Run
 from unnormstat.results.protocol import FittedModel
 from unnormstat.sampling.chains import Chains
+
+MAX_SIMULATED_ROWS = 10_000_000
 
 
 @dataclass(frozen=True)
@@ -53,27 +55,46 @@ def describe_failures(outcomes: list[Any]) -> str:
     return f"{len(failures)} of {len(outcomes)} replicates failed. {causes}" if failures else ""
 
 
+def check_simulable(family: Family, what: str) -> None:
+    """Refuse data that no simulated data set can stand beside."""
+    if family.has_sampling_weights:
+        raise ValueError(
+            f"{what} needs data that are a simple sample from the model, and rows with sampling "
+            "weights are not. For errors, use the fit's own or bootstrap(kind='rows')."
+        )
+    if family.given_weights is not None and family.n_obs > MAX_SIMULATED_ROWS:
+        raise ValueError(
+            f"{what} simulates every row that the weights count. There are {family.n_obs:,}, and "
+            f"the limit is {MAX_SIMULATED_ROWS:,}."
+        )
+
+
 class DataSets:
-    """Draws independent data sets of the model's own size."""
+    """Draws independent data sets of the model's own size, with a row for each counted one."""
 
     def __init__(self, model: FittedModel, params: Array, run: Run) -> None:
-        self.model, self.eta = model, model._natural(params)
+        check_simulable(model._family, "Simulating data sets")
+        self.model, self.eta, self.size = model, model._natural(params), model._family.n_obs
         chains = Chains(model._family, run)
         self.spacing = chains.settle(self.eta)
-        self.starts = chains.states[: len(model._family.data)]
+        self.starts = chains.states[: self.size]
 
     def draw(self, run: Run) -> States:
-        family = self.model._family
-        chains = Chains(family, run, starts=self.starts)
-        each = math.ceil(len(family.data) / len(chains))
+        chains = Chains(self.model._family, run, starts=self.starts)
+        each = math.ceil(self.size / len(chains))
         states = chains.draw_states(self.eta, each, self.spacing, burnin=3 * self.spacing)
-        return states[: len(family.data)]
+        return states[: self.size]
 
     def new_model(self, seed: int) -> Any:
         """The model on fresh data, with the same sites unobserved."""
-        return self.model._with_states(
-            self.draw(Run(seed, n_jobs=1)), self.model._family.unobserved
-        )
+        family = self.model._family
+        ends = np.cumsum(family.copies)
+        unobserved = {
+            row: sites
+            for k, sites in family.unobserved.items()
+            for row in range(ends[k] - family.copies[k], ends[k])
+        }
+        return self.model._with_states(self.draw(Run(seed, n_jobs=1)), unobserved)
 
 
 def refit(model: FittedModel, options: dict[str, Any], seed: int, wanted: Array) -> Any:

@@ -1,18 +1,23 @@
 """The result of a fit, built on statsmodels' results class."""
 
 import os
+from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, stdtr, stdtrit
 from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.iolib.summary import Summary
 
 from unnormstat.core.arrays import Array, Seed
-from unnormstat.core.errors import quoted
+from unnormstat.core.errors import check_choice, quoted, warn
+from unnormstat.core.problem import Problem
+from unnormstat.core.run import Run
 from unnormstat.inference.covariance import check_joint_test
+from unnormstat.inference.profile import profile_intervals
+from unnormstat.inference.score_variance import n_clusters
 from unnormstat.results.analysis import Analysis
 from unnormstat.results.hypotheses import linear_hypotheses
 from unnormstat.results.protocol import FittedModel
@@ -30,10 +35,21 @@ class Results(Analysis, LikelihoodModelResults):
     An offset or an infinite coefficient keeps its place in ``params``, with NaN in ``bse``.
     """
 
-    use_t = False
+    scale = 1.0
 
     def __init__(self, model: FittedModel, record: Record) -> None:
         self.model, self._record = model, record
+
+    @property
+    def use_t(self) -> bool:
+        """Whether tests and intervals take the t distribution, not the normal. It can be set."""
+        return bool(self._record.settings.get("use_t", False))
+
+    @use_t.setter
+    def use_t(self, value: bool) -> None:
+        self._record = replace(
+            self._record, settings=self._record.settings | {"use_t": bool(value)}
+        )
 
     def _series(self, values: Array) -> pd.Series:
         return pd.Series(values, index=self.model.param_names, copy=True)
@@ -72,8 +88,9 @@ class Results(Analysis, LikelihoodModelResults):
 
     @property
     def pvalues(self) -> pd.Series:
-        """Two-sided p-values from the normal distribution."""
-        return self._series(2 * ndtr(-np.abs(self.tvalues.to_numpy())))
+        """Two-sided p-values from the normal distribution or, with ``use_t``, from the t."""
+        lower = -np.abs(self.tvalues.to_numpy())
+        return self._series(2 * (stdtr(self._df_inference, lower) if self.use_t else ndtr(lower)))
 
     @property
     def method(self) -> str:
@@ -102,12 +119,20 @@ class Results(Analysis, LikelihoodModelResults):
 
     @property
     def df_model(self) -> int:
-        """The number of estimated parameters: infinite ones count, and offsets do not."""
-        return int(self.model._parameters.free.sum())
+        """The number of estimated parameters. Offsets and infinite ones do not count."""
+        params = self._record.params
+        finite = self.model._parameters.fixing(np.isinf(params), params)
+        return int((finite.free & ~finite.is_moot).sum())
 
     @property
     def df_resid(self) -> int:
         return self.nobs - self.df_model
+
+    @property
+    def _df_inference(self) -> int:
+        """Of t and F: as in statsmodels, one less than the number of clusters if there are any."""
+        clusters = n_clusters(self._record.settings)
+        return clusters - 1 if clusters else self.df_resid
 
     def _log_likelihood(self) -> tuple[float, float]:
         record = self._record
@@ -133,13 +158,21 @@ class Results(Analysis, LikelihoodModelResults):
         """The Monte Carlo error of ``llf``; 0 when it is exact."""
         return self._log_likelihood()[1]
 
+    def _criterion(self, price: float) -> float:
+        if self.model._family.has_sampling_weights:
+            warn("Sampling weights give no likelihood, so no AIC or BIC. Use wald_test.")
+            return np.nan
+        return -2 * self.llf + price * self.df_model
+
     @property
     def aic(self) -> float:
-        return -2 * self.llf + 2 * self.df_model
+        """Akaike's criterion; NaN with sampling weights."""
+        return self._criterion(2.0)
 
     @property
     def bic(self) -> float:
-        return -2 * self.llf + float(np.log(self.nobs)) * self.df_model
+        """Schwarz's criterion, on ``nobs``; NaN with sampling weights."""
+        return self._criterion(float(np.log(self.nobs)))
 
     def cov_params(self, r_matrix: Any = None, column: Any = None) -> Any:
         """The covariance of the estimates, of those in ``column``, or of ``r_matrix`` @ params."""
@@ -155,12 +188,48 @@ class Results(Analysis, LikelihoodModelResults):
         is_named = isinstance(np.ravel(column)[0], str)
         return (table.loc if is_named else table.iloc)[column, column]
 
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Wald intervals at level 1 − ``alpha``."""
+    @property
+    def normalized_cov_params(self) -> pd.DataFrame:
+        """``cov_params()``, under the name that statsmodels' tools look for; ``scale`` is 1."""
+        return self.cov_params()
+
+    def conf_int(self, alpha: float = 0.05, *, method: str = "wald") -> pd.DataFrame:
+        """Confidence intervals at level 1 − ``alpha``.
+
+        Parameters
+        ----------
+        alpha : float
+        method : {"wald", "profile"}
+            The estimate ± a multiple of its standard error; or, for an unpenalised MLE, the values
+            that a likelihood-ratio test does not reject. Those follow a lopsided likelihood, stop
+            at a decay's bound, and are one-sided for an infinite estimate. Where the likelihood is
+            not exact they are simulated, from the fit's seed and to about its ``mc_tol``.
+
+        Returns
+        -------
+        DataFrame
+            The lower and upper end for each parameter, in columns 0 and 1.
+        """
         if not 0 < alpha < 1:
             raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}.")
-        margin = ndtri(1 - alpha / 2) * self.bse
+        check_choice("method", method, ("wald", "profile"))
+        if method == "profile":
+            return pd.DataFrame(self._profile(ndtri(1 - alpha / 2)), index=self.model.param_names)
+        quantile = (
+            stdtrit(self._df_inference, 1 - alpha / 2) if self.use_t else ndtri(1 - alpha / 2)
+        )
+        margin = quantile * self.bse
         return pd.DataFrame({0: self.params - margin, 1: self.params + margin})
+
+    def _profile(self, z: float) -> Array:
+        self._check_likelihood_ratio("A profile interval", "method='wald'")
+        record, family = self._record, self.model._family
+        # The second seed after the fit's keeps these draws apart from its own and from llf's.
+        with Run(record.settings["seed"] + 2, progress=None) as run:
+            mc_tol = record.settings["mc_tol"]
+            problem = Problem(family, self.model._parameters, run, mc_tol=mc_tol)
+            is_exact = record.method != "mcmcmle"
+            return profile_intervals(problem, record.params, record.free, z, is_exact=is_exact)
 
     def _on_free(self, hypotheses: Any) -> tuple[Array, Array]:
         """Hypotheses in any of statsmodels' forms, as Rθ = q on the free parameters."""
@@ -182,18 +251,27 @@ class Results(Analysis, LikelihoodModelResults):
         block = LikelihoodModelResults(
             model, self._record.params[self._record.free], self._covariance
         )
-        block.df_resid = self.df_resid
+        block.df_resid = self._df_inference
         return block
 
-    def t_test(self, r_matrix: Any) -> Any:
-        """Test each linear hypothesis, given as a matrix or as text such as ``"a = b"``."""
-        return self._free_block().t_test(self._on_free(r_matrix), use_t=False)
+    def t_test(self, r_matrix: Any, *, use_t: bool | None = None) -> Any:
+        """Test each linear hypothesis, given as a matrix or as text such as ``"a = b"``.
 
-    def wald_test(self, r_matrix: Any, *, scalar: bool = True) -> Any:
-        """Test linear hypotheses jointly, with a chi-squared statistic."""
+        ``use_t`` chooses the t distribution over the normal; the default is the fit's.
+        """
+        use_t = self.use_t if use_t is None else use_t
+        return self._free_block().t_test(self._on_free(r_matrix), use_t=use_t)
+
+    def wald_test(self, r_matrix: Any, *, use_f: bool | None = None, scalar: bool = True) -> Any:
+        """Test linear hypotheses jointly, by chi-squared or, with ``use_f`` or ``use_t``, by F."""
         block, hypotheses = self._free_block(), self._on_free(r_matrix)
         self._check_joint_test(int(np.linalg.matrix_rank(hypotheses[0])))
-        return block.wald_test(hypotheses, use_f=False, scalar=scalar)
+        use_f = self.use_t if use_f is None else use_f
+        return block.wald_test(hypotheses, use_f=use_f, scalar=scalar)
+
+    def f_test(self, r_matrix: Any) -> Any:
+        """``wald_test`` with an F statistic."""
+        return self.wald_test(r_matrix, use_f=True)
 
     def _check_joint_test(self, n_constraints: int) -> None:
         record = self._record
@@ -236,8 +314,7 @@ class Results(Analysis, LikelihoodModelResults):
             "t_test or wald_test, and for the covariance cov_params."
         )
 
-    f_test = t_test_pairwise = wald_test_terms = _refuse
-    initialize = normalized_cov_params = remove_data = _refuse
+    t_test_pairwise = wald_test_terms = initialize = remove_data = _refuse
 
 
 def load(path: str | os.PathLike[str], **functions: Any) -> Results:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from unnormstat.estimators.registry import METHODS
+from unnormstat.inference.score_variance import n_clusters
 from unnormstat.results.tables import FitSummary, Rows
 
 
@@ -27,6 +28,10 @@ def build_summary(results: Any, alpha: float) -> FitSummary:
 
 def _head(results: Any, record: Any) -> Rows:
     fit = {"Method": record.method, "Converged": record.converged, "Covariance": record.cov_type}
+    if clusters := n_clusters(record.settings):
+        fit["Clusters"] = clusters
+    if "maxlags" in record.settings.get("cov_kwds", {}):
+        fit["Lags"] = record.settings["cov_kwds"]["maxlags"]
     if record.settings["ridge"]:
         fit["Ridge"] = record.settings["ridge"]
     fit |= record.details
@@ -34,8 +39,11 @@ def _head(results: Any, record: Any) -> Rows:
         fit["Seed"] = record.settings["seed"]
     if results._has_instant_llf:
         error = f" ± {results.llf_mcse:.2f}" if results.llf_mcse else ""
-        fit["Log-likelihood"] = f"{results.llf:.2f}{error}"
-        fit |= {"AIC": f"{results.aic:.2f}", "BIC": f"{results.bic:.2f}"}
+        if results.model._family.has_sampling_weights:
+            fit["Weighted log-likelihood"] = f"{results.llf:.2f}{error}"
+        else:
+            fit["Log-likelihood"] = f"{results.llf:.2f}{error}"
+            fit |= {"AIC": f"{results.aic:.2f}", "BIC": f"{results.bic:.2f}"}
 
     def cells(fact: tuple[str, Any] | None) -> list[str]:
         if fact is None:
@@ -47,12 +55,12 @@ def _head(results: Any, record: Any) -> Rows:
 
 
 def _coefficients(results: Any, alpha: float) -> Rows:
-    intervals = results.conf_int(alpha)
+    intervals, letter = results.conf_int(alpha), "t" if results.use_t else "z"
     columns = {
         "coef": map(number, results.params),
         "std err": map(number, results.bse),
-        "z": (f"{z:.2f}".replace("nan", "") for z in results.tvalues),
-        "P>|z|": (f"{p:.3f}".replace("nan", "") for p in results.pvalues),
+        letter: (f"{z:.2f}".replace("nan", "") for z in results.tvalues),
+        f"P>|{letter}|": (f"{p:.3f}".replace("nan", "") for p in results.pvalues),
         f"[{alpha / 2:g}": (number(bound, 3) for bound in intervals[0]),
         f"{1 - alpha / 2:g}]": (number(bound, 3) for bound in intervals[1]),
     }
@@ -73,6 +81,6 @@ def _notes(results: Any, record: Any) -> list[str]:
     if not is_estimated.all():
         notes.append(f"Fixed, not estimated: {', '.join(names[~is_estimated])}.")
     notes += record.notes
-    if not results._has_instant_llf:
+    if not (results._has_instant_llf or model._family.has_sampling_weights):
         notes.append("The log-likelihood, AIC and BIC take a simulation: read result.llf first.")
     return notes

@@ -1,5 +1,6 @@
-"""The parametric bootstrap."""
+"""The bootstrap, of data simulated from the fit or of the data's own rows."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from unnormstat.results.replicates import (
     seeds_for,
 )
 from unnormstat.results.report import Report
+from unnormstat.results.resampling import Resampler
 
 # Monte Carlo error at this level widens the bootstrap's spread by half a per cent.
 _MC_TOL = 0.1
@@ -27,8 +29,8 @@ _MC_TOL = 0.1
 class Bootstrap(Report):
     """``draws`` has the estimates of each successful replicate; ``failures`` counts the rest."""
 
-    def __init__(self, params: pd.Series, outcomes: list[Any]) -> None:
-        self._params, self._failed = params, describe_failures(outcomes)
+    def __init__(self, params: pd.Series, outcomes: list[Any], title: str) -> None:
+        self._params, self._failed, self._title = params, describe_failures(outcomes), title
         kept = {k: row for k, row in enumerate(outcomes) if not isinstance(row, Failure)}
         if len(kept) < 2:
             raise EstimationError(f"The bootstrap has no result. {self._failed}")
@@ -55,28 +57,43 @@ class Bootstrap(Report):
         return pd.DataFrame(columns | {"[0.025": intervals[0], "0.975]": intervals[1]})
 
     def _notes(self) -> list[str]:
-        return [f"Parametric bootstrap from {len(self.draws)} replicates. {self._failed}".strip()]
+        return [f"{self._title}, from {len(self.draws)} replicates. {self._failed}".strip()]
+
+
+def refit_options(record: Record) -> dict[str, Any]:
+    return record.estimator | {"mc_tol": max(record.settings["mc_tol"], _MC_TOL)}
 
 
 def _replicate(
-    data_sets: DataSets, options: dict[str, Any], free: Array, data_seed: int, fit_seed: int
+    new_model: Callable[[int], FittedModel],
+    options: dict[str, Any],
+    free: Array,
+    data_seed: int,
+    fit_seed: int,
 ) -> Any:
-    result = refit(data_sets.new_model(data_seed), options, fit_seed, free)
+    result = refit(new_model(data_seed), options, fit_seed, free)
     return result if isinstance(result, Failure) else result._record.params[free]
 
 
 def run_bootstrap(
-    model: FittedModel, record: Record, replicates: int, run: Run, n_jobs: int | None
+    model: FittedModel, record: Record, kind: str, replicates: int, run: Run, n_jobs: int | None
 ) -> Bootstrap:
-    if record.cov_type == "hac":
-        raise ValueError("The bootstrap draws independent rows, so it cannot stand in for 'hac'.")
-    options = {**record.settings, "method": record.method, "cov_type": "none"}
-    options["mc_tol"] = max(options["mc_tol"], _MC_TOL)
-    data_sets = DataSets(model, record.params, run)
-    jobs = [(data_sets, options, record.free, *seeds) for seeds in seeds_for(run, replicates)]
+    new_model: Callable[[int], FittedModel]
+    if kind == "rows":
+        resampler = Resampler(model, record)
+        new_model, title = resampler.with_replacement, f"Bootstrap of the {resampler.what}"
+    elif record.has_dependent_rows:
+        raise ValueError(
+            "The parametric bootstrap draws independent rows, so it cannot stand in for 'hac' or "
+            "'cluster' errors. For clusters, bootstrap(kind='rows') resamples them whole."
+        )
+    else:
+        new_model, title = DataSets(model, record.params, run).new_model, "Parametric bootstrap"
+    shared = new_model, refit_options(record), record.free
+    jobs = [(*shared, *seeds) for seeds in seeds_for(run, replicates)]
     outcomes = run_replicates(_replicate, jobs, n_jobs)
     names = np.array(model.param_names)[record.free].tolist()
-    bootstrap = Bootstrap(pd.Series(record.params[record.free], index=names), outcomes)
+    bootstrap = Bootstrap(pd.Series(record.params[record.free], index=names), outcomes, title)
     if bootstrap.failures:
         warn(f"{describe_failures(outcomes)} Leaving them out may narrow the intervals.")
     return bootstrap

@@ -11,7 +11,7 @@ from unnormstat.core.family import States
 from unnormstat.core.run import Run
 from unnormstat.results.plots import literal, panels
 from unnormstat.results.protocol import FittedModel
-from unnormstat.results.replicates import DataSets
+from unnormstat.results.replicates import DataSets, check_simulable
 from unnormstat.results.report import Report
 from unnormstat.sampling.chains import Chains
 
@@ -126,14 +126,15 @@ def _features(model: FittedModel, params: Array, states: States) -> dict[str, pd
 def _completed(model: FittedModel, params: Array, run: Run) -> list[States]:
     """The data or, if some are unobserved, several completions of them."""
     family, eta = model._family, model._natural(params)
+    each_copy = np.repeat(np.arange(len(family.data)), family.copies)
     if not family.unobserved:
-        return [family.data]
+        return [family.data if family.given_weights is None else np.asarray(family.data)[each_copy]]
     chains = Chains.completing(family, list(family.unobserved), run)
     draws = chains.draw_states(eta, _COMPLETIONS, thin=10, burnin=100)
     data_sets: list[States] = []
     for k in range(_COMPLETIONS):
         filled = dict(zip(family.unobserved, draws[k::_COMPLETIONS], strict=True))
-        data_sets.append([filled.get(row, state) for row, state in enumerate(family.data)])
+        data_sets.append([filled.get(row, family.data[row]) for row in each_copy.tolist()])
     return data_sets
 
 
@@ -148,6 +149,7 @@ def _stacked(rows: list[pd.DataFrame]) -> pd.DataFrame:
 
 
 def run_gof(model: FittedModel, params: Array, n: int, run: Run) -> GoodnessOfFit:
+    check_simulable(model._family, "gof()")
     features = [_features(model, params, x) for x in _completed(model, params, run)]
     n_observed, data_sets = len(features), DataSets(model, params, run)
     for k in range(n):

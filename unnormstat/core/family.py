@@ -206,8 +206,13 @@ class Family(ABC):
     def exact(self) -> Exact:
         raise Unsupported("this model has no exact likelihood")
 
+    @property
+    def bridged(self) -> Array:
+        """Marks the statistics whose part in log Z has to be found by sampling."""
+        return self.dependent
+
     def independent_log_partition(self, eta: Array, observation: int | None = None) -> float:
-        """log Z where every dependent statistic's η is zero.
+        """log Z where every ``bridged`` statistic's η is zero.
 
         For an incomplete ``observation``, the sum runs over its completions only.
         """

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.ergm.effects.classes import Dyads
+from unnormstat.ergm.effects.dyads import Dyads
+from unnormstat.ergm.effects.strata import signs_in, signs_outside
 from unnormstat.ergm.samplers.moves import ALL_BUT_FORBIDDEN, CERTAIN
 from unnormstat.ergm.terms.base import Dependent
 from unnormstat.sampling.binary import NO_SITES, BinaryFamily
@@ -20,11 +21,9 @@ _MOST_ENUMERATED = 12
 
 def dyadic_extremes(dyads: Dyads, ties: Array, unobserved: Array) -> Array:
     """A sum over dyads is at its extreme when every toggle moves it the same way."""
-    n_ties = dyads.tally(ties)
-    n_non_ties = dyads.counts - n_ties - dyads.tally(unobserved)
-    of_ties, of_non_ties = dyads.kinds.values[n_ties > 0], dyads.kinds.values[n_non_ties > 0]
-    can_fall = (of_ties > 0).any(axis=0) | (of_non_ties < 0).any(axis=0)
-    can_rise = (of_ties < 0).any(axis=0) | (of_non_ties > 0).any(axis=0)
+    negative_tie, positive_tie = signs_in(dyads.values_at(ties[dyads.are_free(ties)]))
+    negative_other, positive_other = signs_outside(dyads, np.union1d(ties, unobserved))
+    can_fall, can_rise = positive_tie | negative_other, negative_tie | positive_other
     return can_fall.astype(float) - can_rise
 
 
@@ -51,7 +50,7 @@ def dependent_extremes(
     if len(unobserved):
         is_lowest &= _stays_put(family, is_lowest, never_falls)
         is_highest &= never_falls | _stays_put(family, is_highest & ~never_falls, never_falls)
-    elif len(ties) in (0, family.n_sites) and dyads.kinds.is_free.all():
+    elif len(ties) in (0, family.n_sites) and dyads.are_all_free:
         is_highest |= is_count & ~is_lowest & _no_toggle_raises(family)
     # A count that can only be zero is reported as lowest.
     return np.where(is_lowest, -1.0, is_highest)

@@ -1,19 +1,26 @@
 """An ERGM as an exponential family. A state is the sorted site numbers of its ties."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import RunawayError
-from unnormstat.core.family import Chain, States, Unsupported
-from unnormstat.ergm.effects.classes import Dyads
-from unnormstat.ergm.effects.strata import stratify
+from unnormstat.core.family import Chain, Exact, States, Unsupported
+from unnormstat.core.objectives import Logistic, SumOverObservations
+from unnormstat.core.rows import Rows
+from unnormstat.core.sparse_rows import SparseRows
+from unnormstat.ergm.effects.classes import PAIRS_AT_ONCE
+from unnormstat.ergm.effects.dyads import Dyads
+from unnormstat.ergm.effects.steps import Effects
+from unnormstat.ergm.effects.strata import Strata, census, stratify
 from unnormstat.ergm.extremes import dependent_extremes, dyadic_extremes, may_split_space
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.graph.ties import COUNT, OVERFLOWED, no_ties
+from unnormstat.ergm.likelihoods import InParts, over_pairs_of_nodes
 from unnormstat.ergm.samplers import moves
 from unnormstat.ergm.samplers.moves import (
     CERTAIN,
@@ -25,15 +32,25 @@ from unnormstat.ergm.samplers.moves import (
     TOGGLE,
     Space,
 )
-from unnormstat.ergm.samplers.system import GraphSystem, Odds, TermTable, term_table
-from unnormstat.ergm.samplers.toggles import PLANS_SHAPE, local_shares, metropolis_hastings, odds_at
+from unnormstat.ergm.samplers.system import (
+    GraphSystem,
+    Odds,
+    TermTable,
+    dependent_changes,
+    term_table,
+)
+from unnormstat.ergm.samplers.toggles import PLANS_SHAPE, local_shares, metropolis_hastings, odds_of
 from unnormstat.ergm.samplers.walk import take_walk
 from unnormstat.ergm.terms.base import Block, Dependent, Dyadic
 from unnormstat.sampling import kernels
 from unnormstat.sampling.binary import NO_SITES, SWEEPS, BinaryFamily, starts_of
+from unnormstat.sampling.discrete import Deferred
 
 # With fewer dyads than this, listing them all is quicker than stratifying.
 _FEW_DYADS = 5000
+_PILOT_DYADS = 500_000
+_MOST_DENSE_COLUMNS = 16
+_MOST_PAIRED = 4_000_000
 _ACROSS_GAPS = moves.shares_of(
     {TOGGLE: 0.5, EXCURSION: 0.15, PIVOT: 0.05, STAR: 0.23, HANDOVER: 0.05, CHAIN: 0.02}
 )
@@ -64,7 +81,6 @@ class GraphFamily(BinaryFamily):
         self.dependents = [block for block in blocks if isinstance(block, Dependent)]
         widths = [len(block.names) for block in blocks]
         self.dependent = np.repeat([isinstance(block, Dependent) for block in blocks], widths)
-        self._columns = np.flatnonzero(~self.dependent), np.flatnonzero(self.dependent)
         self.n_sites = int(dyads.counts.sum())
         self.sweep_size = min(self.n_sites, 2 * len(self.data[0]) + dyads.n)
         self._odds: tuple[bytes, Odds] | None = None
@@ -81,6 +97,10 @@ class GraphFamily(BinaryFamily):
         return term_table(self.dependents, self.dyads.n)
 
     @cached_property
+    def _effects(self) -> Effects:
+        return self.dyads.effects(np.flatnonzero(~self.dependent))
+
+    @cached_property
     def _empty(self) -> Array:
         empty = np.zeros(len(self.dependent))
         empty[self.dependent] = [x for b in self.dependents for x in np.full(len(b.names), b.empty)]
@@ -92,9 +112,9 @@ class GraphFamily(BinaryFamily):
     @property
     def units(self) -> Array:
         """The smallest step of each statistic."""
-        sizes, units = np.abs(self.dyads.kinds.values), np.ones(len(self.dependent))
-        units[~self.dependent] = np.min(sizes, axis=0, where=sizes > 0, initial=np.inf)
-        return np.where(np.isfinite(units), units, 1.0)
+        units = np.ones(len(self.dependent))
+        units[~self.dependent] = self.dyads.units
+        return units
 
     @cached_property
     def has_fixed_count(self) -> bool:
@@ -119,12 +139,9 @@ class GraphFamily(BinaryFamily):
         return [np.union1d(sites[vector == 1], fixed) for vector in vectors]
 
     def sample_space(self) -> Hashable:
-        kinds, space = self.dyads.kinds, self.space
         # How many free dyads each node is in does not depend on the formula, as classes do.
-        is_free = self.dyads.free_pairs
-        sizes = np.bincount(kinds.node_class)
-        free = [(x @ sizes - x.diagonal())[kinds.node_class] for x in (is_free, is_free.T)]
-        return space.keeps_count, np.concatenate([space.lower, space.upper, *free]).tobytes()
+        space, free = self.space, self.dyads.free_degrees()
+        return space.keeps_count, np.concatenate([space.lower, space.upper, free]).tobytes()
 
     def on_sites(self, states: States) -> tuple[Array, Array]:
         return np.concatenate(list(states)), starts_of(states)
@@ -147,24 +164,32 @@ class GraphFamily(BinaryFamily):
     ) -> GraphSystem:
         dyads, odds = self.dyads, self._odds
         if odds is None or odds[0] != eta.tobytes():
-            by_kind = dyads.kinds.values @ eta[~self.dependent]
+            dyadic = dyads.odds(eta, np.flatnonzero(~self.dependent), self._shift(eta))
             shares = local_shares(self.dependents, dyads.is_directed, self.space.is_two_mode)
-            found = odds_at(dyads, by_kind, eta[self.dependent], self._shift(by_kind), shares)
-            odds = self._odds = eta.tobytes(), found
+            odds = self._odds = eta.tobytes(), odds_of(dyadic, eta[self.dependent], shares)
         most_partners, most_ties = capacity or self._usual_capacity
         ties = no_ties(
             dyads.n, dyads.is_directed, min(most_partners, dyads.n), min(most_ties, dyads.n**2)
         )
-        change = np.zeros(len(self._columns[1]))
-        model = dyads.kinds, dyads.uniform_choice, self._terms, odds[1], *self._columns
-        return GraphSystem(self._empty.copy(), free, ties, *model, change, np.empty(PLANS_SHAPE))
+        return GraphSystem(
+            summary=self._empty.copy(),
+            free=free,
+            ties=ties,
+            effects=self._effects,
+            uniform_choice=dyads.uniform_choice,
+            terms=self._terms,
+            odds=odds[1],
+            dependent_columns=np.flatnonzero(self.dependent),
+            change=np.zeros(self.dependent.sum()),
+            plans=np.empty(PLANS_SHAPE),
+        )
 
-    def _shift(self, by_kind: Array) -> float:
+    def _shift(self, eta: Array) -> float:
         """What the sample space adds to all the log-odds, as far as proposals should know."""
         return 0.0
 
     def is_spanned_by_toggles(self, eta: Array) -> bool:
-        """Whether every toggle of a free dyad is sure to have a chance, given its kind's odds."""
+        """Whether every toggle of a free dyad is sure to have a chance, given its own odds."""
         return not (np.abs(eta[self.dependent]) > CERTAIN).any()
 
     def move_shares(self, eta: Array) -> Array | None:
@@ -225,14 +250,115 @@ class GraphFamily(BinaryFamily):
     def _sparse_sweeps(self, system: GraphSystem, stream: Array, out: Array, thin: int) -> None:
         metropolis_hastings(system, stream, out, thin, self.sweep_size)
 
-    def strata(self, state: Array, unobserved: Array) -> tuple[Array, Array]:
+    def _stratified(self, state: Array, unobserved: Array) -> Strata:
         reaches = [block.reach for block in self.dependents]
-        if None in reaches or self.n_sites < _FEW_DYADS:
-            return super().strata(state, unobserved)
+        if None in reaches:
+            return stratify(self.dyads, state, unobserved, 2, [np.arange(self.dyads.n)], False)
         labels = [block.labels for block in self.dependents if block.labels is not None]
         uses_degrees = any(block.uses_degrees for block in self.dependents)
         reach = max([0, *(reach or 0 for reach in reaches)])
         return stratify(self.dyads, state, unobserved, reach, labels, uses_degrees)
+
+    def strata(self, state: Array, unobserved: Array) -> tuple[Array, Array]:
+        has_reach = all(block.reach is not None for block in self.dependents)
+        if self.n_sites < _FEW_DYADS or (self.n_sites <= PAIRS_AT_ONCE and not has_reach):
+            return super().strata(state, unobserved)
+        strata = self._stratified(state, unobserved)
+        if self.n_sites <= min(4 * strata.classes.n_pairs, PAIRS_AT_ONCE):
+            return super().strata(state, unobserved)
+        return strata.whole()
+
+    def pilot_strata(self) -> tuple[Array, Array]:
+        """The data's strata, or where those are many, a weighted sample of them."""
+        state, unobserved = self.data[0], self.unobserved.get(0, NO_SITES)
+        size = max(_PILOT_DYADS, 10 * self.dyads.n, len(self.dyads.counts))
+        if self.n_sites <= 2 * size:
+            return self.strata(state, unobserved)
+        strata = self._stratified(state, unobserved)
+        return strata.sampled(size) if strata.classes.n_pairs > 2 * size else strata.whole()
+
+    def sparse_changes(self, state: Array, sites: Array) -> sparse.csr_array:
+        """δ at these sites, without a cell for each node's effect in each row."""
+        dependent = np.empty((len(sites), self.dependent.sum()))
+        if self.dependents:
+            system = self.loaded_system(self.no_parameters, state, NO_SITES)
+            dependent_changes(system, sites, dependent)
+        both = sparse.hstack([self.dyads.values_at(sites), sparse.csr_array(dependent)], "csr")
+        columns = np.argsort(self.dependent, kind="stable")
+        return sparse.csr_array((both.data, columns[both.indices], both.indptr), both.shape)
+
+    @property
+    def _is_sparse(self) -> bool:
+        return int(np.sum(~self.dyads.is_tabled)) > _MOST_DENSE_COLUMNS
+
+    def _logistic(self, state: Array, sites: Array, weights: Array) -> Logistic:
+        starts = np.array([0, len(sites)])
+        if self._is_sparse:
+            rows = SparseRows(self.sparse_changes(state, sites))
+            return Logistic(rows, np.isin(sites, state), weights, starts)
+        changes, values = self.changes([state], [sites])
+        return Logistic(Rows(changes), values, weights, starts)
+
+    def pilot_objective(self) -> SumOverObservations:
+        return self._logistic(self.data[0], *self.pilot_strata())
+
+    def pseudo_likelihood(
+        self, states: States, unobserved: dict[int, Array] | None = None
+    ) -> SumOverObservations:
+        if self.dyads.is_tabled.all():
+            return super().pseudo_likelihood(states, unobserved)
+        self.require_single_flips()
+        omitted = unobserved or {}
+        strata = [self._stratified(x, omitted.get(k, NO_SITES)) for k, x in enumerate(states)]
+        strata[0].check_size()
+        if len(states) == 1 and strata[0].size <= 2 * PAIRS_AT_ONCE:
+            return self._logistic(states[0], *strata[0].whole())
+
+        def parts(k: int) -> Iterator[Logistic]:
+            return (self._logistic(states[k], *part) for part in strata[k].in_parts())
+
+        return InParts(parts, np.ones(len(states)))
+
+    def is_independent(self) -> bool:
+        return self.dyads.is_countable and super().is_independent()
+
+    @property
+    def bridged(self) -> Array:
+        if self.dyads.is_countable:
+            return self.dependent
+        return self.marking(self.dyads.forms.is_by_node) | self.dependent
+
+    def marking(self, dyadic: Array) -> Array:
+        """From marks on the dyad-independent statistics to marks on all of them."""
+        marks = np.zeros(len(self.dependent), bool)
+        marks[~self.dependent] = dyadic
+        return marks
+
+    def independent_log_partition(self, eta: Array, observation: int | None = None) -> float:
+        # Each dyad that may change adds log(1 + odds) to the energy of the graph that lacks it.
+        dyads, own, k = self.dyads, eta[~self.dependent], observation or 0
+        energy = float(self.observed[k] @ eta)
+        if observation is not None:
+            return energy + np.logaddexp(0.0, dyads.values_at(self.unobserved[k]) @ own).sum()
+        ties, wanted = self.data[k], own != 0
+        energy -= (dyads.values_at(ties[dyads.are_free(ties)]) @ own).sum()
+        for values, counts in census(dyads, wanted):
+            energy += counts @ np.logaddexp(0.0, values @ own[wanted])
+        return float(energy)
+
+    def exact(self) -> Exact:
+        dyads = self.dyads
+        self.require_single_flips()
+        if not self.dependents:
+            self._stratified(self.data[0], NO_SITES).check_size()
+        # Ordinary models of this kind are sampled in moments, so only large ones need it.
+        has_pairs = dyads.is_directed and dyads.are_all_free and not dyads.is_tabled.all()
+        if not has_pairs or self.unobserved or self._empty.any() or self.n_sites > _MOST_PAIRED:
+            return super().exact()
+        if not all(block.is_reciprocal for block in self.dependents):
+            return super().exact()
+        normalizer = Deferred(lambda: over_pairs_of_nodes(self.all_sites(), self.sparse_changes))
+        return Exact(normalizer, cost=200.0 * self.n_sites)
 
     def extremes(self) -> Array:
         signs, unobserved = np.zeros(len(self.dependent)), self.unobserved.get(0, NO_SITES)

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, cast
 
 import networkx as nx
@@ -17,12 +18,13 @@ from unnormstat.core.errors import (
     listing,
     quoted,
 )
-from unnormstat.core.family import States
+from unnormstat.core.family import States, Unsupported
 from unnormstat.core.random import Streams
 from unnormstat.ergm.constraints.family import ConstrainedFamily, family_on
 from unnormstat.ergm.constraints.parse import check_degrees, read_constraints
 from unnormstat.ergm.constraints.sequential import FixedDegrees
-from unnormstat.ergm.effects.classes import Dyads
+from unnormstat.ergm.effects.dyads import Dyads
+from unnormstat.ergm.effects.strata import census
 from unnormstat.ergm.family import GraphFamily
 from unnormstat.ergm.features import features
 from unnormstat.ergm.formula import bind_formula
@@ -105,21 +107,21 @@ class ERGM(Model):
     def _check_infinite_offsets(self) -> None:
         """Refuse data that such an offset gives no chance at all."""
         family, offsets = self._family, self._offsets
-        kinds, ties = family.dyads.kinds, family.data[0]
+        dyads, ties = family.dyads, family.data[0][family.dyads.are_free(family.data[0])]
         for column in np.flatnonzero(np.isinf(offsets)):
             name, sign = self._names[column], np.sign(offsets[column])
             if family.dependent[column]:
                 self._check_forbidden_count(int(column), sign)
                 continue
-            pulls = sign * kinds.values[:, np.count_nonzero(~family.dependent[:column])]
-            forbidden = ties[family.dyads.are_free(ties) & (pulls[family.dyads.kind_of(ties)] < 0)]
+            wanted = np.flatnonzero(~family.dependent) == column
+            forbidden = ties[dyads.values_at(ties) @ (sign * wanted) < 0]
             if len(forbidden):
                 raise DataError(
                     f"The infinite coefficient of {name} forbids {len(forbidden)} observed ties, "
                     f"such as {quoted(self._network.pairs(forbidden), 3)}. Remove them, or hold "
                     "them fixed with the blocks constraint."
                 )
-            if absent := (self._observed_counts - family.dyads.tally(ties))[pulls > 0].sum():
+            if absent := self._count_dyads(wanted, partial(_is_required, sign), ties):
                 raise DataError(
                     f"The infinite coefficient of {name} requires {absent} ties that are absent."
                 )
@@ -139,17 +141,19 @@ class ERGM(Model):
     def _statistic_names(self) -> list[str]:
         return self._names
 
-    @property
-    def _observed_counts(self) -> Array:
-        """The number of observed free dyads of each kind."""
-        dyads = self._family.dyads
-        return dyads.counts - dyads.tally(self._family.unobserved.get(0, NO_SITES))
+    def _count_dyads(self, wanted: Array, test: Callable[[Any], Array], omitted: Array) -> int:
+        """How many observed free dyads, other than these, have values that pass the test."""
+        omitted = np.union1d(omitted, self._family.unobserved.get(0, NO_SITES))
+        try:
+            parts = census(self._family.dyads, wanted, omitted)
+            return int(sum(counts @ test(values) for values, counts in parts))
+        except Unsupported as reason:
+            raise DataError(f"An infinite offset cannot be used here: {reason}.") from None
 
     @property
     def _nobs(self) -> int:
         is_infinite = np.isinf(self._offsets[~self._family.dependent])
-        is_settled = self._family.dyads.kinds.values[:, is_infinite].any(axis=1)
-        return int(self._observed_counts[~is_settled].sum())
+        return self._count_dyads(is_infinite, lambda rows: abs(rows).sum(axis=1) == 0, NO_SITES)
 
     def _check_method(self, method: str, options: Mapping[str, Any]) -> str:
         chosen, family = super()._check_method(method, options), self._family
@@ -277,6 +281,10 @@ class ERGM(Model):
     def _notes(self) -> list[str]:
         constraints = [] if self._constraints is None else [f"Constraints: {self._constraints}."]
         return [*constraints, *self._network.mode_names(), *dict.fromkeys(self._network.notes)]
+
+
+def _is_required(sign: float, values: Any) -> Array:
+    return values @ np.array([sign]) > 0
 
 
 def _as_unobserved(unobserved: Array) -> dict[int, Array]:

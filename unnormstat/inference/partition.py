@@ -38,7 +38,7 @@ def log_partition(
     problem: Problem, eta: Array, tol: float, most_draws: float = np.inf
 ) -> LogPartition:
     family = problem.family
-    if not eta[family.dependent].any():
+    if not eta[family.bridged].any():
         return LogPartition(family.independent_log_partition(eta))
     if family.is_cheap_exactly(_EXACT_BUDGET):
         return LogPartition(family.exact().log_partition.evaluate(eta)[0])
@@ -79,10 +79,12 @@ def _log_completions(problem: Problem, eta: Array) -> LogPartition:
 
 def _origin(problem: Problem, eta: Array) -> Array:
     """An independent model near the data, so that the path avoids degenerate regions."""
-    units, dependent = problem.parameters.units, problem.family.dependent
-    is_certain = ~dependent & (np.abs(eta * units) > 500)
+    units, bridged = problem.parameters.units, problem.family.bridged
+    is_certain = ~bridged & (np.abs(eta * units) > 500)
     natural = Parameters.plain([""] * len(eta), np.zeros(len(eta)))
-    natural = replace(natural, units=units).fixing(is_certain, eta)
+    natural = replace(natural, units=units).fixing(
+        is_certain | bridged, np.where(bridged, 0.0, eta)
+    )
     return natural.full(independent_fit(Problem(problem.family, natural, problem.run)))
 
 

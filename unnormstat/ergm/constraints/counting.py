@@ -6,7 +6,7 @@ from scipy.special import expit
 
 from unnormstat.core.arrays import Array
 from unnormstat.ergm.constraints.parse import row_degrees
-from unnormstat.ergm.effects.classes import Dyads
+from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.samplers.moves import CERTAIN, Space
 
 
@@ -55,12 +55,11 @@ def log_sum_within(log_odds: Array, counts: Array, low: int, high: int) -> float
     return float(forced_energy + unbounded - shift * centre + np.log(mass))
 
 
-def log_sum_by_network(dyads: Dyads, space: Space, log_odds: Array, ties: Array) -> float:
+def log_sum_by_network(dyads: Dyads, log_odds: Array, ties: Array) -> float:
     """Over the free dyads, where each network has as many ties as among ``ties``."""
-    kinds, tally = dyads.kinds, dyads.tally(ties)
-    network = space.network_of[kinds.members[kinds.spans[:, 0]]]
-    order = np.argsort(network, kind="stable")
-    parts = np.split(order, np.flatnonzero(np.diff(network[order])) + 1)
+    classes, tally, pairs = dyads.classes, dyads.tally(ties), np.arange(len(log_odds))
+    network = classes.network_of[classes.ends(pairs)[0]]
+    parts = np.split(pairs, np.flatnonzero(np.diff(network)) + 1)
     return sum(
         log_sum_within(log_odds[own], dyads.counts[own], tally[own].sum(), tally[own].sum())
         for own in parts
@@ -69,14 +68,17 @@ def log_sum_by_network(dyads: Dyads, space: Space, log_odds: Array, ties: Array)
 
 def log_sum_by_row(dyads: Dyads, space: Space, log_odds: Array, ties: Array, rows: Array) -> float:
     """Over the free dyads, where each is in just one of ``rows`` and only those are bounded."""
-    kinds, n, total = dyads.kinds, dyads.n, 0.0
-    sizes = np.bincount(kinds.node_class)
+    classes, n, total = dyads.classes, dyads.n, 0.0
     fixed = row_degrees(ties[~dyads.are_free(ties)], n, dyads.is_directed)[rows]
-    facts = kinds.node_class[rows % n], space.lower[rows] - fixed, space.upper[rows] - fixed
-    of_classes = kinds.of_classes.T if rows[0] >= n else kinds.of_classes
+    facts = classes.of_node[rows % n], space.lower[rows] - fixed, space.upper[rows] - fixed
     distinct, repeats = np.unique(np.column_stack(facts), axis=0, return_counts=True)
     for (own, low, high), times in zip(distinct, repeats, strict=True):
-        row_kinds, counts = of_classes[own], sizes - (np.arange(len(sizes)) == own)
-        is_free = (row_kinds >= 0) & kinds.is_free[row_kinds]
-        total += times * log_sum_within(log_odds[row_kinds[is_free]], counts[is_free], low, high)
+        network = classes.network_of[own]
+        others = np.arange(*np.searchsorted(classes.network_of, [network, network + 1]))
+        pairs = classes.number(others, own) if rows[0] >= n else classes.number(own, others)
+        counts, is_free = (
+            classes.sizes[others] - (others == own),
+            (pairs >= 0) & dyads.is_free[pairs],
+        )
+        total += times * log_sum_within(log_odds[pairs[is_free]], counts[is_free], low, high)
     return total

@@ -14,7 +14,7 @@ from unnormstat.core.random import Streams
 from unnormstat.core.rows import Rows
 from unnormstat.ergm.constraints.counting import log_sum_by_network, log_sum_by_row, tilt
 from unnormstat.ergm.constraints.parse import row_degrees
-from unnormstat.ergm.effects.classes import Dyads
+from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.family import GraphFamily
 from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, degree
 from unnormstat.ergm.samplers import moves
@@ -31,7 +31,6 @@ from unnormstat.ergm.samplers.moves import (
 from unnormstat.ergm.samplers.system import GraphSystem
 from unnormstat.ergm.samplers.walk import take_walk
 from unnormstat.ergm.terms.base import Block, Dependent, Settings
-from unnormstat.sampling.binary import NO_SITES
 
 
 def family_on(
@@ -93,11 +92,12 @@ class ConstrainedFamily(GraphFamily):
         own, across_gaps = moves.shares_of(shares), super().move_shares(eta)
         return own if across_gaps is None else own + across_gaps / 2
 
-    def _shift(self, by_kind: Array) -> float:
+    def _shift(self, eta: Array) -> float:
         # It cancels in every ratio, but makes ties proposed in proportion to their odds.
         if not self.has_fixed_count:
             return 0.0
-        return tilt(by_kind, self.dyads.counts, self.share_on * self.n_sites)
+        log_odds = self.dyads.typical_log_odds(eta[~self.dependent])
+        return tilt(log_odds, self.dyads.counts, self.share_on * self.n_sites)
 
     def restarted_chains(
         self, eta: Array, states: States, sweeps: float, count: int, stream: Array
@@ -116,14 +116,15 @@ class ConstrainedFamily(GraphFamily):
 
     def pilot_objective(self) -> SumOverObservations:
         """The pseudo-likelihood with the constraints ignored, which is good enough to start."""
-        sites, weights = self.strata(self.data[0], self.unobserved.get(0, NO_SITES))
-        changes, values = self.changes(self.data, [sites])
-        if self.has_fixed_count:
-            return _WithIntercept(changes, values, weights)
-        return Logistic(Rows(changes), values, weights, np.array([0, len(sites)]))
+        if not self.has_fixed_count:
+            return super().pilot_objective()
+        if self._is_sparse:
+            raise Unsupported("it has too many node effects for a pilot")
+        sites, weights = self.pilot_strata()
+        return _WithIntercept(*self.changes(self.data, [sites]), weights)
 
     def check_estimable(self, penalized: bool) -> None:
-        values = self.dyads.kinds.values[self.dyads.kinds.is_free]
+        values = self.dyads.table[self.dyads.is_free]
         counts_ties = ((np.ptp(values, axis=0) == 0) & (values[0] != 0)).any()
         if self.has_fixed_count or self.unobserved or not counts_ties:
             return
@@ -164,14 +165,18 @@ class ConstrainedFamily(GraphFamily):
         """Whether ``independent_log_partition`` is available. If not, see ``relaxed``."""
         return self._bounded_side is not None or not bounded_rows(self.space, self.dyads.n).any()
 
+    @property
+    def bridged(self) -> Array:
+        return ~self.marking(self.dyads.is_tabled)
+
     def independent_log_partition(self, eta: Array, observation: int | None = None) -> float:
         if not self.is_countable:
             raise Unsupported("the networks that meet its constraints cannot be counted")
         dyads, ties = self.dyads, self.data[0]
-        log_odds = dyads.kinds.values @ eta[~self.dependent]
-        fixed = float(log_odds[dyads.kind_of(ties[~dyads.are_free(ties)])].sum())
+        log_odds = dyads.table @ eta[~self.bridged]
+        fixed = float(log_odds[dyads.classes.pair_of(ties[~dyads.are_free(ties)])].sum())
         if self._bounded_side is None:
-            return fixed + log_sum_by_network(dyads, self.space, log_odds, ties)
+            return fixed + log_sum_by_network(dyads, log_odds, ties)
         return fixed + log_sum_by_row(dyads, self.space, log_odds, ties, self._bounded_side)
 
     def relaxed(self) -> GraphFamily:

@@ -32,22 +32,24 @@ class FixedDegrees(ConstrainedFamily):
 
     def independent_log_partition(self, eta: Array, observation: int | None = None) -> float:
         dyads, ties, n = self.dyads, self.data[0], self.dyads.n
-        by_kind, kinds = dyads.kinds.values @ eta[~self.dependent], dyads.kinds
-        if n > MAX_NODES or by_kind[kinds.is_free].max() > CERTAIN:
+        by_pair = dyads.table @ eta[~self.bridged]
+        if n > MAX_NODES or by_pair[dyads.is_free].max() > CERTAIN:
             raise Unsupported(
                 f"With every degree fixed, log Z and the log-likelihood need at most {MAX_NODES:,} "
                 "nodes and no coefficient of +inf. Compare models with wald_test."
             )
-        is_free, top = dyads.are_free(ties), by_kind[kinds.is_free].max()
-        pairs = np.ix_(kinds.node_class, kinds.node_class)
-        odds = (np.exp(np.minimum(by_kind - top, 0.0))[kinds.of_classes] * dyads.free_pairs)[pairs]
+        is_free, top = dyads.are_free(ties), by_pair[dyads.is_free].max()
+        node_class = dyads.classes.of_node
+        pairs = dyads.classes.number(node_class[:, None], node_class)
+        odds = np.exp(np.minimum(by_pair - top, 0.0))[pairs]
+        odds[(pairs < 0) | ~dyads.is_free[pairs]] = 0.0
         np.fill_diagonal(odds, 0.0)
         if dyads.is_directed:
             odds = np.block([[0 * odds, odds], [odds.T, 0 * odds]])
         degrees = row_degrees(ties[is_free], n, dyads.is_directed)
         choosers = self.sides[0] if self.sides else np.arange(n)
         choosers = choosers[np.argsort(-degrees[choosers], kind="stable")]
-        known = by_kind[dyads.kind_of(ties[~is_free])].sum() + top * is_free.sum()
+        known = by_pair[dyads.classes.pair_of(ties[~is_free])].sum() + top * is_free.sum()
         return float(known) + self._log_mean_weight(odds, degrees, choosers)
 
     def _log_mean_weight(self, odds: Array, degrees: Array, choosers: Array) -> float:

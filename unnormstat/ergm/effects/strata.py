@@ -1,15 +1,95 @@
-"""A few weighted dyads that stand exactly for all of them.
+"""A few weighted dyads that stand for all of them.
 
 Dyads whose ends are near each other are listed one by one. For the rest, which in a sparse graph
-is nearly all, the change statistics depend only on what groups the two ends belong to.
+is nearly all, the change statistics depend only on what classes the two ends belong to.
 """
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+
 import numpy as np
+from scipy import sparse
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.family import Unsupported
 from unnormstat.core.jit import allocating_kernel, kernel
-from unnormstat.ergm.effects.classes import Dyads, classes_of, count_pairs
+from unnormstat.ergm.effects.classes import MAX_PAIRS, PAIRS_AT_ONCE, Classes
+from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.graph.sites import nodes_of, site_of
+from unnormstat.sampling.binary import NO_SITES
+
+_LEAST_FOR_A_PAIR = 16
+
+
+@dataclass(frozen=True)
+class Strata:
+    """The free dyads other than ``omitted``, as sites and how many dyads each stands for."""
+
+    dyads: Dyads
+    #: The dyads of a pair of these classes are alike, except for those that are ``near``.
+    classes: Classes
+    #: Sorted free dyads, which include all the free ones that are omitted.
+    near: Array
+    omitted: Array
+
+    @property
+    def size(self) -> int:
+        """At most how many sites there are."""
+        return self.classes.n_pairs + len(self.near)
+
+    def check_size(self) -> None:
+        if self.classes.n_pairs > MAX_PAIRS:
+            raise Unsupported(
+                f"it needs a sum over {self.classes.n_pairs:,} different dyads, and the limit is "
+                f"{MAX_PAIRS:,}; rounding the continuous attributes makes more of them alike"
+            )
+
+    def _singles(self) -> Array:
+        return np.setdiff1d(self.near, self.omitted) if len(self.omitted) else self.near
+
+    def in_parts(self) -> Iterator[tuple[Array, Array]]:
+        """Exactly, a bounded number at a time."""
+        self.check_size()
+        classes, near, singles = self.classes, self.near, self._singles()
+        for start in range(0, len(singles), PAIRS_AT_ONCE):
+            yield (sites := singles[start : start + PAIRS_AT_ONCE]), np.ones(len(sites))
+        near_pairs = np.sort(classes.pair_of(near))
+        for pairs in classes.in_parts():
+            first, second = classes.ends(pairs)
+            low, high = np.searchsorted(near_pairs, [pairs[0], pairs[-1] + 1])
+            n_near = np.bincount(near_pairs[low:high] - pairs[0], minlength=len(pairs))
+            sites, counts = classes.example(first, second), classes.count(first, second) - n_near
+            is_kept = (counts > 0) & self.dyads.are_free(sites)
+            if len(unsure := np.flatnonzero(is_kept & (n_near > 0))):
+                far, ends = sites[unsure], (first[unsure], second[unsure])
+                _find_far(*ends, classes.members, classes.starts, near, classes.is_directed, far)
+                sites[unsure] = far
+            if is_kept.any():
+                yield sites[is_kept], counts[is_kept].astype(float)
+
+    def whole(self) -> tuple[Array, Array]:
+        sites, weights = zip((NO_SITES, np.empty(0)), *self.in_parts(), strict=True)
+        return np.concatenate(sites), np.concatenate(weights)
+
+    def sampled(self, size: int) -> tuple[Array, Array]:
+        """The near dyads, and for the rest a fixed sample of about this size, from every pair of
+        the table's classes. Ties are near, so this is a case-control sample.
+        """
+        dyads, singles = self.dyads, self._singles()
+        far = dyads.counts - dyads.tally(self.near)
+        least = np.clip(size // len(far), 1, _LEAST_FOR_A_PAIR)
+        wanted = np.maximum(far * (size / max(far.sum(), 1)), least).astype(int) * (far > 0)
+        pairs = np.repeat(np.arange(len(far)), wanted)
+        sites = dyads.classes.sample(pairs, np.random.default_rng(0))
+        is_far = ~np.isin(sites, self.near)
+        sites, pairs = sites[is_far], pairs[is_far]
+        weights = far[pairs] / np.bincount(pairs)[pairs]
+        return np.r_[singles, sites], np.r_[np.ones(len(singles)), weights]
+
+
+def _strata(dyads: Dyads, classes: Classes, singles: list[Array], omitted: Array) -> Strata:
+    near = np.unique(np.concatenate([*singles, dyads.forms.listed, omitted]))
+    return Strata(dyads, classes, near[dyads.are_free(near)], omitted)
 
 
 def stratify(
@@ -19,37 +99,54 @@ def stratify(
     reach: int,
     labels: list[Array],
     uses_degrees: bool,
-) -> tuple[Array, Array]:
-    """Sites, and how many observed free dyads each stands for."""
+) -> Strata:
+    """For terms that see ``reach`` steps, and beyond that only labels and perhaps degrees."""
     n, is_directed = dyads.n, dyads.is_directed
     tails, heads = nodes_of(ties)
     ends, others = np.r_[tails, heads], np.r_[heads, tails]
     starts = np.r_[0, np.cumsum(np.bincount(ends, minlength=n))]
     near = _pairs_within(starts, others[np.argsort(ends, kind="stable")], reach, is_directed)
-    near = np.unique(np.concatenate([near, ties, unobserved]))
-    near = near[dyads.are_free(near)]
-
     degrees = [np.bincount(end, minlength=n) for end in ((tails, heads) if is_directed else [ends])]
-    groups = classes_of([dyads.kinds.node_class, *labels, *(degrees if uses_degrees else [])], n)
-    sizes, members = np.bincount(groups), np.argsort(groups, kind="stable")
-    if len(sizes) > n / 2:
-        sites = np.setdiff1d(dyads.free_sites, unobserved) if len(unobserved) else dyads.free_sites
-        return sites, np.ones(len(sites))
+    attributes = [dyads.finest.of_node, *labels, *(degrees if uses_degrees else [])]
+    return _strata(dyads, Classes(dyads.nodes, attributes), [near, ties], unobserved)
 
-    is_pair = np.ones((len(sizes),) * 2, bool)
-    first, second = np.nonzero(is_pair if is_directed else np.triu(is_pair))
-    near_groups = groups[np.array(nodes_of(near))]
-    low, high = near_groups if is_directed else np.sort(near_groups, axis=0)
-    n_near = np.bincount(low * len(sizes) + high, minlength=len(sizes) ** 2)
-    counts = count_pairs(sizes, first, second, is_directed) - n_near[first * len(sizes) + second]
-    group_starts = np.r_[0, np.cumsum(sizes)]
-    leaders = members[group_starts[:-1]]
-    is_far = (counts > 0) & dyads.are_free(site_of(leaders[first], leaders[second]))
-    far = np.empty(is_far.sum(), np.int64)
-    _find_far(first[is_far], second[is_far], members, group_starts, near, is_directed, far)
 
-    near = np.setdiff1d(near, unobserved) if len(unobserved) else near
-    return np.r_[near, far], np.r_[np.ones(len(near)), counts[is_far]]
+def census(
+    dyads: Dyads, wanted: Array, omitted: Array = NO_SITES
+) -> Iterator[tuple[Array | sparse.csr_array, Array]]:
+    """The values of the ``wanted`` statistics over the free dyads other than ``omitted``.
+
+    They come in parts, each as rows of values and the number of dyads that have each row.
+    """
+    if dyads.is_tabled[wanted].all():
+        counts = dyads.counts - dyads.tally(omitted)
+        yield dyads.table[np.ix_(counts > 0, wanted[dyads.is_tabled])], counts[counts > 0]
+        return
+    classes = dyads.finest if dyads.forms.is_by_node[wanted].any() else dyads.classes
+    for sites, weights in _strata(dyads, classes, [], omitted).in_parts():
+        yield dyads.values_at(sites)[:, wanted], weights
+
+
+def signs_in(values: Array | sparse.csr_array) -> Array:
+    """Whether each column has a negative value, and whether it has a positive one."""
+    return np.array([(values < 0).sum(axis=0), (values > 0).sum(axis=0)]) > 0
+
+
+def signs_outside(dyads: Dyads, omitted: Array) -> Array:
+    """``signs_in`` the free dyads other than these. If they are too many to go through, every
+    sign that a statistic could have is taken to occur.
+    """
+    forms, found = dyads.forms, np.zeros((2, dyads.width), bool)
+    possible, is_by_node = np.array([forms.lowest < 0, forms.highest > 0]), forms.is_by_node
+    for values, _ in census(dyads, ~is_by_node, omitted):
+        found[:, ~is_by_node] |= signs_in(values)
+    if not dyads.is_countable:
+        return found | (possible & is_by_node)
+    for values, _ in census(dyads, is_by_node, omitted):
+        found[:, is_by_node] |= signs_in(values)
+        if (found == possible)[:, is_by_node].all():
+            break
+    return found
 
 
 @allocating_kernel
@@ -87,7 +184,7 @@ def _find_far(
     is_directed: bool,
     out: Array,
 ) -> None:
-    """For each two groups, a dyad between them that is not in the sorted array ``near``."""
+    """For each two classes, a dyad between them that is not in the sorted array ``near``."""
     for k in range(len(out)):
         tails = members[starts[first[k]] : starts[first[k] + 1]]
         heads = members[starts[second[k]] : starts[second[k] + 1]]

@@ -15,7 +15,8 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.jit import inlined, subroutine
 from unnormstat.core.random import below, uniform
-from unnormstat.ergm.effects.classes import Dyads, kind_at
+from unnormstat.ergm.effects.classes import PairIndex, free_pair_at, pair_at
+from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.graph.adjacency import (
     IN,
     OUT,
@@ -28,7 +29,13 @@ from unnormstat.ergm.graph.adjacency import (
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.graph.ties import COUNT, OVERFLOWED, Ties
-from unnormstat.ergm.samplers.system import GraphSystem, evaluate_absent, ordered, toggle_tie
+from unnormstat.ergm.samplers.system import (
+    GraphSystem,
+    dyadic_log_odds,
+    evaluate_absent,
+    ordered,
+    toggle_tie,
+)
 from unnormstat.ergm.samplers.toggles import MOVE, REMOVAL_SHARE, draw_plan, proposal_ratio, propose
 
 #: The first six can be links of a chain.
@@ -64,10 +71,18 @@ def open_space(network: Network) -> Space:
     pool = 2 * network.network_of + network.is_second
     sizes = np.bincount(pool, minlength=2 * network.network_of.max() + 2)
     spans = np.column_stack([np.cumsum(sizes) - sizes, sizes])
-    is_two_mode, rows = network.n_first > 0, network.n * (1 + network.is_directed)
-    bounds = np.zeros(rows, np.int64), np.full(rows, network.n, np.int64)
-    pools = np.argsort(pool, kind="stable"), spans[pool], spans[pool ^ is_two_mode]
-    return Space(*bounds, False, network.network_of, *pools, is_two_mode)
+    is_two_mode = network.n_first > 0
+    rows = 2 * network.n if network.is_directed else network.n
+    return Space(
+        lower=np.zeros(rows, np.int64),
+        upper=np.full(rows, network.n, np.int64),
+        keeps_count=False,
+        network_of=network.network_of,
+        members=np.argsort(pool, kind="stable"),
+        peers=spans[pool],
+        others=spans[pool ^ 1 if is_two_mode else pool],
+        is_two_mode=is_two_mode,
+    )
 
 
 class Trail(NamedTuple):
@@ -78,9 +93,7 @@ class Trail(NamedTuple):
     sites: Array
     signs: Array
     length: Array
-    #: Each node's class, and whether each pair of classes may be toggled.
-    node_class: Array
-    is_free: Array
+    pairs: PairIndex
 
 
 class Walk(NamedTuple):
@@ -99,9 +112,13 @@ def shares_of(by_move: dict[int, float]) -> Array:
 
 def new_walk(space: Space, dyads: Dyads, shares: Array, n_statistics: int) -> Walk:
     sites, signs = np.zeros((2, _LONGEST_TRAIL), np.int64)
-    trail = Trail(sites, signs, np.zeros(1, np.int64), dyads.kinds.node_class, dyads.free_pairs)
-    cumulative, picked = np.cumsum(shares) / np.sum(shares), np.zeros((_LARGEST_MOVE, 2), np.int64)
-    return Walk(space, cumulative, trail, picked, np.zeros(n_statistics))
+    return Walk(
+        space=space,
+        cumulative_shares=np.cumsum(shares) / np.sum(shares),
+        trail=Trail(sites=sites, signs=signs, length=np.zeros(1, np.int64), pairs=dyads.index),
+        picked=np.zeros((_LARGEST_MOVE, 2), np.int64),
+        saved_summary=np.zeros(n_statistics),
+    )
 
 
 @subroutine
@@ -109,16 +126,13 @@ def _set(ties: Ties, trail: Trail, node: int, side: int, other: int, sign: int) 
     """Add (+1) or remove (-1) a tie, unless the dyad is fixed or is that way already."""
     tail, head = (node, other) if side == OUT else (other, node)
     tail, head = ordered(ties.net, tail, head)
-    length, is_free = trail.length[0], trail.is_free[trail.node_class[tail], trail.node_class[head]]
-    if tail == head or not is_free or length == _LONGEST_TRAIL:
+    length = trail.length[0]
+    if tail == head or free_pair_at(trail.pairs, tail, head) < 0 or length == _LONGEST_TRAIL:
         return False
     if has_tie(ties.net, tail, head) == (sign > 0):
         return False
-    trail.sites[length], trail.signs[length], trail.length[0] = (
-        site_of(tail, head),
-        sign,
-        length + 1,
-    )
+    trail.sites[length], trail.signs[length] = site_of(tail, head), sign
+    trail.length[0] += 1
     toggle_tie(ties, site_of(tail, head))
     return True
 
@@ -154,11 +168,12 @@ def _toggle(system: GraphSystem, trail: Trail, stream: Array, wanted: int) -> fl
     draw_plan(system, stream, plan)
     if wanted:
         plan[MOVE] = 0.0 if wanted < 0 else REMOVAL_SHARE + (1.0 - REMOVAL_SHARE) * plan[MOVE]
-    tail, head, kind = propose(system, plan, stream)
+    tail, head, pair = propose(system, plan, stream)
+    tail, head = ordered(system.ties.net, tail, head)
     ties, is_tie = system.ties, plan[MOVE] < REMOVAL_SHARE
-    if kind < 0 or (is_tie and not _set(ties, trail, tail, OUT, head, -1)):
+    if pair < 0 or (is_tie and not _set(ties, trail, tail, OUT, head, -1)):
         return IMPOSSIBLE
-    log_ratio = np.log(proposal_ratio(system, tail, head, kind, ties.status[COUNT]))
+    log_ratio = np.log(proposal_ratio(system, tail, head, pair, ties.status[COUNT]))
     if is_tie:
         return -log_ratio
     return log_ratio if _set(ties, trail, tail, OUT, head, 1) else IMPOSSIBLE
@@ -186,6 +201,7 @@ def _new_end(net: Adjacency, space: Space, node: int, side: int, stream: Array) 
 
 @inlined
 def _chance_of_end(net: Adjacency, space: Space, node: int, side: int, end: int) -> float:
+    """The chance that ``_new_end`` gives this end, summed over its three routes."""
     closing, returning = _nearby_shares(net, space)
     chance = (1.0 - closing - returning) / space.others[node, 1]
     if is_partner(net, node, 1 - side, end):
@@ -250,7 +266,11 @@ def _rotation(ties: Ties, trail: Trail, space: Space, picked: Array, stream: Arr
 
 @inlined
 def _star(ties: Ties, trail: Trail, space: Space, stream: Array, is_handover: bool) -> float:
-    """Give a node several ties, or take several away, or hand them to a peer."""
+    """Give a node several ties, or take several away, or hand them to a peer.
+
+    The reverse move picks the same partners in reverse order, so the ratio is that of the
+    numbers of choices, tie by tie.
+    """
     net, log_ratio = ties.net, 0.0
     node, side, size = below(stream, net.n), below(stream, 2), _at_least(2, 0.6, stream)
     loses = is_handover or below(stream, 2) == 1
@@ -288,7 +308,8 @@ def _excursion(system: GraphSystem, trail: Trail, stream: Array) -> float:
             sign, (tail, head) = trail.signs[last], nodes_of(trail.sites[last])
             if sign > 0:
                 toggle_tie(ties, trail.sites[last])
-            gain, step = system.odds.by_kind[kind_at(system.kinds, tail, head)], 0.0
+            pair = pair_at(system.effects.pairs, tail, head)
+            gain, step = dyadic_log_odds(system, tail, head, pair), 0.0
             evaluate_absent(system, tail, head)
             for k in range(len(eta)):
                 forbidden = 1 if eta[k] < ALL_BUT_FORBIDDEN else -1 if eta[k] > CERTAIN else 0
@@ -297,9 +318,10 @@ def _excursion(system: GraphSystem, trail: Trail, stream: Array) -> float:
             is_taken = uniform(stream) < np.exp(log_ratio + sign * gain)
             if is_taken == (sign > 0):
                 toggle_tie(ties, trail.sites[last])
-            trail.length[0] = last + is_taken
-            softened_gain += is_taken * sign * gain
-            excess += is_taken * sign * step
+            trail.length[0] = last + 1 if is_taken else last
+            if is_taken:
+                softened_gain += sign * gain
+                excess += sign * step
         if abs(excess) < 1e-9:
             return -softened_gain
     return IMPOSSIBLE
@@ -317,6 +339,11 @@ def _listed(ties: Ties, trail: Trail, free: Array, stream: Array) -> float:
 
 @inlined
 def make_move(system: GraphSystem, walk: Walk, move: int, stream: Array) -> float:
+    """Make one move on the graph and the trail, and return its log proposal ratio.
+
+    A chain is a random number of random links. Its reverse, the reversed links in reverse order,
+    is as likely to be chosen, so the links' ratios multiply.
+    """
     ties, trail, space = system.ties, walk.trail, walk.space
     if len(system.free):
         return _listed(ties, trail, system.free, stream)
@@ -327,7 +354,7 @@ def make_move(system: GraphSystem, walk: Walk, move: int, stream: Array) -> floa
         link = below(stream, HANDOVER + 1) if move == CHAIN else move
         if link in (TOGGLE, EXCHANGE):
             # An exchange is a removal and then an addition.
-            log_ratio += _toggle(system, trail, stream, (2 * k - 1) * (link == EXCHANGE))
+            log_ratio += _toggle(system, trail, stream, 2 * k - 1 if link == EXCHANGE else 0)
         elif link in (STAR, HANDOVER):
             log_ratio += _star(ties, trail, space, stream, link == HANDOVER)
         elif ties.status[COUNT] == 0:

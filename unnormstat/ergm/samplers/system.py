@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.jit import address_of, call_at, implements, inlined, subroutine
-from unnormstat.ergm.effects.classes import Kinds, draw_dyad, kind_at
+from unnormstat.core.jit import address_of, call_at, implements, inlined, kernel, subroutine
+from unnormstat.ergm.effects.classes import free_pair_at, pair_at
+from unnormstat.ergm.effects.steps import DyadOdds, Effects, add_dyad, draw_dyad, dyad_log_odds
 from unnormstat.ergm.graph.adjacency import (
     IN,
     OUT,
@@ -56,7 +57,9 @@ def term_table(blocks: Sequence[Dependent], n: int) -> TermTable:
     examples = empty_adjacency(2, False, 1), 0, 1, Settings(whole, whole, real[None]), real
     addresses = np.array([address_of(block.change, *examples) for block in blocks], np.int64)
     starts = np.cumsum([0, *(len(block.names) for block in blocks)])
-    return TermTable(addresses, starts, options, labels, tables)
+    return TermTable(
+        addresses=addresses, starts=starts, options=options, labels=labels, tables=tables
+    )
 
 
 class Odds(NamedTuple):
@@ -64,12 +67,9 @@ class Odds(NamedTuple):
 
     #: The η of the dependent statistics.
     dependent: Array
-    #: For each kind, the log-odds from the dyad-independent terms.
-    by_kind: Array
-    #: The alias table from which new ties are proposed, and for each kind the chance that a step
-    #: proposes one given dyad of it that way.
-    proposal: Array
-    anywhere: Array
+    dyadic: DyadOdds
+    #: The share of proposals that add a dyad drawn from ``dyadic``.
+    anywhere_share: float
     #: The shares of proposals that close a triad, and that return a tie.
     local_shares: tuple[float, float]
 
@@ -78,16 +78,16 @@ class GraphSystem(NamedTuple):
     summary: Array
     free: Array
     ties: Ties
-    kinds: Kinds
+    effects: Effects
+    #: The alias table that draws each free dyad with the same chance.
     uniform_choice: Array
     terms: TermTable
     odds: Odds
-    #: The summary's columns for the dyad-independent and the dependent statistics.
-    dyadic_columns: Array
+    #: The summary's columns for the dependent statistics.
     dependent_columns: Array
     #: The dependent statistics' change, as last evaluated.
     change: Array
-    #: Room for the sampler's next proposals.
+    #: A buffer for the sampler's next proposals.
     plans: Array
 
 
@@ -115,11 +115,15 @@ def evaluate_absent(system: GraphSystem, tail: int, head: int) -> float:
 
 
 @inlined
-def add_to_summary(system: GraphSystem, kind: int, sign: float) -> None:
-    """Add the last evaluated change to the summary, or take it away."""
-    for k in range(len(system.dyadic_columns)):
-        value = system.kinds.values[np.uint64(kind), k]
-        system.summary[np.uint64(system.dyadic_columns[k])] += sign * value
+def dyadic_log_odds(system: GraphSystem, tail: int, head: int, pair: int) -> float:
+    """The dyad-independent part of the log-odds, for an ``ordered`` dyad of this class pair."""
+    return dyad_log_odds(system.effects, system.odds.dyadic, tail, head, pair)
+
+
+@inlined
+def add_to_summary(system: GraphSystem, tail: int, head: int, pair: int, sign: float) -> None:
+    """Add this dyad's change, which was the last to be evaluated, or take it away."""
+    add_dyad(system.effects, tail, head, pair, sign, system.summary)
     for k in range(len(system.dependent_columns)):
         system.summary[np.uint64(system.dependent_columns[k])] += sign * system.change[k]
 
@@ -138,14 +142,16 @@ def _evaluate(system: GraphSystem, tail: int, head: int) -> tuple[float, bool]:
 @implements(log_odds, GraphSystem)
 def _log_odds(system: GraphSystem, site: int) -> float:
     tail, head = nodes_of(site)
-    return system.odds.by_kind[kind_at(system.kinds, tail, head)] + _evaluate(system, tail, head)[0]
+    pair = pair_at(system.effects.pairs, tail, head)
+    return dyadic_log_odds(system, tail, head, pair) + _evaluate(system, tail, head)[0]
 
 
 @implements(count_flip, GraphSystem)
 def _count_flip(system: GraphSystem, site: int) -> None:
     tail, head = nodes_of(site)
     is_tie = _evaluate(system, tail, head)[1]
-    add_to_summary(system, kind_at(system.kinds, tail, head), -1.0 if is_tie else 1.0)
+    pair = pair_at(system.effects.pairs, tail, head)
+    add_to_summary(system, tail, head, pair, -1.0 if is_tie else 1.0)
 
 
 @subroutine
@@ -171,12 +177,12 @@ def _is_on(system: GraphSystem, site: int) -> bool:
 @implements(is_free, GraphSystem)
 def _is_free(system: GraphSystem, site: int) -> bool:
     tail, head = nodes_of(site)
-    return system.kinds.is_free[kind_at(system.kinds, tail, head)]
+    return free_pair_at(system.effects.pairs, tail, head) >= 0
 
 
 @implements(random_site, GraphSystem)
 def _random_site(system: GraphSystem, stream: Array) -> int:
-    tail, head, _ = draw_dyad(system.kinds, system.uniform_choice, stream)
+    tail, head, _ = draw_dyad(system.effects, system.uniform_choice, stream)
     tail, head = ordered(system.ties.net, tail, head)
     return site_of(tail, head)
 
@@ -196,3 +202,11 @@ def _clear(system: GraphSystem) -> None:
         if net.bits.shape[1]:
             net.bits[tail, head >> 6] = net.bits[head + net.inward, tail >> 6] = 0
     ties.status[COUNT] = 0
+
+
+@kernel
+def dependent_changes(system: GraphSystem, sites: Array, out: Array) -> None:
+    """δ of the dependent statistics alone, at each site."""
+    for row in range(len(sites)):
+        log_odds(system, sites[row])
+        copy_into(system.change, out[row])

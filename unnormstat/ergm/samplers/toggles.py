@@ -2,7 +2,7 @@
 
 Each step proposes either to remove a uniform tie, or to add one by any of three routes:
 
-- *Anywhere.* A dyad drawn in proportion to its probability under the dyad-independent terms.
+- *Anywhere.* A dyad drawn about in proportion to its probability under the dyad-independent terms.
 - *Close a triad.* From a uniform tie, step on to a further partner, and close that two-path.
 - *Return a tie.* In a directed graph, the reverse of a uniform tie.
 
@@ -15,13 +15,13 @@ The random numbers of several proposals, their *plans*, are drawn before any is 
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.special import expit
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.bits import prefetch
 from unnormstat.core.jit import implements, inlined, kernel, subroutine
 from unnormstat.core.random import below, uniform
-from unnormstat.ergm.effects.classes import Dyads, alias_table, draw_dyad, kind_at
+from unnormstat.ergm.effects.classes import free_pair_at
+from unnormstat.ergm.effects.steps import DyadOdds, chance_of_dyad, draw_dyad
 from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, degree, find_shared, found, has_tie
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.graph.ties import COUNT, OVERFLOWED, add, drop, hide, show
@@ -29,6 +29,7 @@ from unnormstat.ergm.samplers.system import (
     GraphSystem,
     Odds,
     add_to_summary,
+    dyadic_log_odds,
     evaluate_absent,
     ordered,
 )
@@ -37,7 +38,7 @@ from unnormstat.sampling.primitives import advance, copy_into
 
 REMOVAL_SHARE = 0.45
 #: The entries of a plan: three uniform numbers, and a dyad from anywhere.
-MOVE, _END, _ONWARD, _TAIL, _HEAD, _KIND = range(6)
+MOVE, _END, _ONWARD, _TAIL, _HEAD, _PAIR = range(6)
 PLANS_SHAPE = 32, 6
 _TIES_IN_CACHE = 8000
 
@@ -51,15 +52,13 @@ def local_shares(
     return 0.35 - return_share if reach >= 2 and not is_two_mode else 0.0, return_share
 
 
-def odds_at(
-    dyads: Dyads, by_kind: Array, dependent_eta: Array, shift: float, shares: tuple[float, float]
-) -> Odds:
-    """New ties are proposed as if ``shift`` were added to all the log-odds."""
-    # The floor keeps a tie proposable where only the dependent terms make it likely.
-    chances = np.maximum(expit(by_kind + shift), 1e-12)
-    weights = dyads.counts * chances
-    anywhere = (1 - REMOVAL_SHARE - sum(shares)) * chances / weights.sum()
-    return Odds(dependent_eta, by_kind, alias_table(weights), anywhere, shares)
+def odds_of(dyadic: DyadOdds, dependent_eta: Array, shares: tuple[float, float]) -> Odds:
+    return Odds(
+        dependent=dependent_eta,
+        dyadic=dyadic,
+        anywhere_share=1 - REMOVAL_SHARE - sum(shares),
+        local_shares=shares,
+    )
 
 
 @inlined
@@ -88,12 +87,16 @@ def draw_plan(system: GraphSystem, stream: Array, plan: Array) -> None:
     """Draw all of a proposal that does not depend on the graph."""
     for k in (MOVE, _END, _ONWARD):
         plan[k] = uniform(stream)
-    plan[_TAIL], plan[_HEAD], plan[_KIND] = draw_dyad(system.kinds, system.odds.proposal, stream)
+    choice = system.odds.dyadic.choice
+    plan[_TAIL], plan[_HEAD], plan[_PAIR] = draw_dyad(system.effects, choice, stream)
 
 
 @inlined
 def _planned_end(plan: Array, count: int) -> int:
-    """An end of a tie, or too high a number. It seldom changes as ties come and go."""
+    """An end of a tie, or too high a number, for which ``propose`` draws another.
+
+    The range is rounded up, so that the end seldom changes as ties come and go.
+    """
     return int(plan[_END] * ((2 * count | 1023) + 1))
 
 
@@ -116,19 +119,18 @@ def _is_anywhere(system: GraphSystem, plan: Array) -> bool:
 
 @inlined
 def propose(system: GraphSystem, plan: Array, stream: Array) -> tuple[int, int, int]:
-    """A dyad and its kind, or -1 to stay put. The lowest ``plan[MOVE]`` ask for a removal."""
+    """A dyad and its class pair, or -1 to stay put. A low ``plan[MOVE]`` asks for a removal."""
     net, count = system.ties.net, system.ties.status[COUNT]
     if _is_anywhere(system, plan):
         tail, head = int(plan[_TAIL]), int(plan[_HEAD])
-        return tail, head, -1 if has_tie(net, tail, head) else int(plan[_KIND])
+        return tail, head, -1 if has_tie(net, tail, head) else int(plan[_PAIR])
     if count == 0:
         return 0, 0, -1
     end, instead = _planned_end(plan, count), below(stream, 2 * count)
     tail, head = _planned_dyad(system, plan, end if end < 2 * count else instead)
     if plan[MOVE] >= REMOVAL_SHARE and (tail == head) | has_tie(net, tail, head):
         return 0, 0, -1
-    kind = kind_at(system.kinds, tail, head)
-    return tail, head, kind if kind >= 0 and system.kinds.is_free[np.uint64(kind)] else -1
+    return tail, head, free_pair_at(system.effects.pairs, tail, head)
 
 
 @inlined
@@ -137,7 +139,7 @@ def _fetch_node(system: GraphSystem, node: int, side: int) -> None:
     prefetch(ties.net.lists, row * ties.net.lists.shape[1])
     prefetch(ties.places, row * ties.net.lists.shape[1])
     prefetch(ties.net.degrees, row)
-    prefetch(system.kinds.node_class, node)
+    prefetch(system.effects.pairs.node_class, node)
 
 
 @subroutine
@@ -157,41 +159,53 @@ def _look_ahead(system: GraphSystem, size: int) -> None:
 
 
 @inlined
-def proposal_ratio(system: GraphSystem, tail: int, head: int, kind: int, others: int) -> float:
-    """For a tie absent from a graph of ``others``: its removal's chance over its addition's."""
+def proposal_ratio(system: GraphSystem, tail: int, head: int, pair: int, others: int) -> float:
+    """For an ``ordered`` tie absent from a graph of ``others``: the chance of proposing to remove
+    it, were it there, over the chance of proposing to add it.
+    """
     net, (triad_share, return_share), local = system.ties.net, system.odds.local_shares, 0.0
     if triad_share:
         local += triad_share * _triad_routes(net, tail, head)
     if return_share:
         local += return_share * has_tie(net, head, tail)
-    adding = system.odds.anywhere[np.uint64(kind)] + local / max(others, 1)
+    anywhere = chance_of_dyad(system.effects, system.odds.dyadic, tail, head, pair)
+    adding = system.odds.anywhere_share * anywhere + local / max(others, 1)
     return REMOVAL_SHARE / ((others + 1) * adding)
 
 
 @inlined
 def attempt(
-    system: GraphSystem, tail: int, head: int, kind: int, is_tie: bool, stream: Array
+    system: GraphSystem, tail: int, head: int, pair: int, is_tie: bool, stream: Array
 ) -> None:
-    """Accept or reject a proposal."""
+    """Accept or reject a proposal.
+
+    Both directions are judged from the graph without the tie, so a tie is hidden first. One
+    ratio then serves for adding, and its inverse for removing.
+    """
     ties = system.ties
     tail, head = ordered(ties.net, tail, head)
     place = hide(ties, tail, head) if is_tie else 0
     # The Metropolis–Hastings ratio for adding the tie.
-    ratio = proposal_ratio(system, tail, head, kind, ties.status[COUNT] - is_tie)
-    ratio *= np.exp(evaluate_absent(system, tail, head) + system.odds.by_kind[np.uint64(kind)])
+    ratio = proposal_ratio(system, tail, head, pair, ties.status[COUNT] - is_tie)
+    ratio *= np.exp(evaluate_absent(system, tail, head) + dyadic_log_odds(system, tail, head, pair))
     if not is_tie:
         if uniform(stream) < ratio:
             add(ties, tail, head)
-            add_to_summary(system, kind, 1.0)
+            add_to_summary(system, tail, head, pair, 1.0)
     elif uniform(stream) * ratio < 1.0:
         drop(ties, place)
-        add_to_summary(system, kind, -1.0)
+        add_to_summary(system, tail, head, pair, -1.0)
     else:
         show(ties, tail, head, place)
 
 
 @subroutine
 def _steps(system: GraphSystem, steps: int, stream: Array) -> None:
+    """Draw a buffer of plans, fetch the memory that they will read, and carry them out.
+
+    A plan holds only random numbers, which ``propose`` reads against the graph as it is by then.
+    So planning ahead leaves each step's distribution as it would have been.
+    """
     plans = system.plans
     for done in range(0, steps, len(plans)):
         size = min(len(plans), steps - done)
@@ -200,9 +214,9 @@ def _steps(system: GraphSystem, steps: int, stream: Array) -> None:
         if system.ties.status[COUNT] > _TIES_IN_CACHE:
             _look_ahead(system, size)
         for k in range(size):
-            tail, head, kind = propose(system, plans[k], stream)
-            if kind >= 0:
-                attempt(system, tail, head, kind, plans[k, MOVE] < REMOVAL_SHARE, stream)
+            tail, head, pair = propose(system, plans[k], stream)
+            if pair >= 0:
+                attempt(system, tail, head, pair, plans[k, MOVE] < REMOVAL_SHARE, stream)
             if system.ties.status[OVERFLOWED]:
                 return
 

@@ -5,18 +5,25 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.jit import inlined, kernel
 from unnormstat.core.random import uniform
-from unnormstat.ergm.effects.classes import kind_at
+from unnormstat.ergm.effects.classes import pair_at
 from unnormstat.ergm.graph.adjacency import Adjacency
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.graph.ties import OVERFLOWED
 from unnormstat.ergm.samplers.moves import CHAIN, IMPOSSIBLE, TOGGLE, Space, Trail, Walk, make_move
-from unnormstat.ergm.samplers.system import GraphSystem, add_to_summary, evaluate_absent, toggle_tie
+from unnormstat.ergm.samplers.system import (
+    GraphSystem,
+    add_to_summary,
+    dyadic_log_odds,
+    evaluate_absent,
+    toggle_tie,
+)
 from unnormstat.ergm.samplers.toggles import MOVE, REMOVAL_SHARE, attempt, draw_plan, propose
 from unnormstat.sampling.primitives import copy_into, restore
 
 
 @inlined
 def _is_allowed(net: Adjacency, trail: Trail, space: Space) -> bool:
+    """Whether the graph at the end of the trail meets the constraints, as its start did."""
     for k in range(trail.length[0]):
         tail, head = nodes_of(trail.sites[k])
         for row in (tail, head + net.inward):
@@ -38,32 +45,37 @@ def _single_toggle(system: GraphSystem, space: Space, stream: Array) -> None:
     """The commonest move needs no trail, which makes it twice as quick."""
     net, plan = system.ties.net, system.plans[0]
     draw_plan(system, stream, plan)
-    tail, head, kind = propose(system, plan, stream)
-    if kind < 0 or space.keeps_count:
+    tail, head, pair = propose(system, plan, stream)
+    if pair < 0 or space.keeps_count:
         return
     is_tie = plan[MOVE] < REMOVAL_SHARE
     for row in (tail, head + net.inward):
         if not space.lower[row] <= net.degrees[row] + 1 - 2 * is_tie <= space.upper[row]:
             return
-    attempt(system, tail, head, kind, is_tie, stream)
+    attempt(system, tail, head, pair, is_tie, stream)
 
 
 @inlined
 def _settle(system: GraphSystem, walk: Walk, log_ratio: float, stream: Array) -> None:
-    """Accept or reject the move on the trail."""
+    """Accept or reject the move on the trail.
+
+    The move has toggled its dyads without evaluating them, since most fail the constraints. They
+    are undone in reverse, each evaluated while it is absent, and made again if the move is taken.
+    Either way the summary ends as that of the graph.
+    """
     ties, trail = system.ties, walk.trail
     is_open = log_ratio != IMPOSSIBLE and _is_allowed(ties.net, trail, walk.space)
     if is_open:
         copy_into(system.summary, walk.saved_summary)
-    # Go back along the trail, adding up the change in T if the move has any chance.
     for k in range(trail.length[0] - 1, -1, -1):
         sign, (tail, head) = 1.0 * trail.signs[k], nodes_of(trail.sites[k])
         if sign > 0:
             toggle_tie(ties, trail.sites[k])
         if is_open:
-            kind = kind_at(system.kinds, tail, head)
-            log_ratio += sign * (system.odds.by_kind[kind] + evaluate_absent(system, tail, head))
-            add_to_summary(system, kind, sign)
+            pair = pair_at(system.effects.pairs, tail, head)
+            log_ratio += sign * dyadic_log_odds(system, tail, head, pair)
+            log_ratio += sign * evaluate_absent(system, tail, head)
+            add_to_summary(system, tail, head, pair, sign)
         if sign < 0:
             toggle_tie(ties, trail.sites[k])
     if is_open and uniform(stream) < np.exp(log_ratio):

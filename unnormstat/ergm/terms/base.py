@@ -84,6 +84,8 @@ class Dependent:
     #: Whether a new tie is sure never to lower the statistics or, if curved, their weighted sum.
     never_falls: bool = False
     decay: Decay | None = None
+    #: Whether the change at a dyad depends on no tie but its reverse.
+    is_reciprocal: bool = False
 
 
 Block: TypeAlias = Dyadic | Dependent

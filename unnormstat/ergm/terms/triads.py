@@ -63,7 +63,9 @@ def _mutual_by(net: Adjacency, tail: int, head: int, settings: Settings, out: Ar
 
 
 def _on_dyad(names: list[str], change: Change, labels: Array | None, *options: int) -> Dependent:
-    return Dependent(names, change, options, labels, reach=1, uses_degrees=False)
+    return Dependent(
+        names, change, options, labels, reach=1, uses_degrees=False, is_reciprocal=True
+    )
 
 
 def _count_subsets(network: Network, size: int, labels: Array | None, diff: bool) -> Array | float:

@@ -123,3 +123,11 @@ def test_units_do_not_matter_to_monte_carlo_methods(method):
     plain = us.ERGM(florentine(1.0), formula).fit(method, mc_tol=0.1, **options)
     scaled = us.ERGM(florentine(1e8), formula).fit(method, mc_tol=0.1, **options)
     assert (np.abs(scaled.params * [1, 1e8, 1] - plain.params) < 5 * plain.mcse).all()
+
+
+@pytest.mark.filterwarnings("ignore::unnormstat.BoundaryWarning")
+@pytest.mark.parametrize("method", ["exact", "mcmcmle"])
+def test_a_graph_whose_observed_dyads_are_all_ties_has_nothing_to_estimate(method):
+    model = us.ERGM(nx.complete_graph(6), "edges + degree(4)", missing_dyads=[(0, 1), (2, 3)])
+    with pytest.raises(us.NoEstimateError, match="With edges infinite, the data are certain"):
+        model.fit(method, seed=1)

@@ -12,10 +12,14 @@ from unnormstat.core.user_function import shown
 from unnormstat.inference.importance import log_weights
 from unnormstat.sampling.continuous import ContinuousFamily
 from unnormstat.sampling.derivatives import ScoreMatching, numerical_derivatives, rough_statistics
+from unnormstat.sampling.ellipse import Ellipse
+from unnormstat.sampling.peaks import landmarks
 
 # Up to this many columns, a few thousand weighted points stand in well for the whole density.
 _FEW_COLUMNS = 2
-_PILOT_POINTS = 2000
+_PILOT_POINTS = 4000
+# The widths, as shares of the data's, at which the pilot looks for small modes.
+_LOCAL_WIDTHS = 0.3, 0.03
 
 
 class CustomContinuousFamily(ContinuousFamily):
@@ -24,35 +28,54 @@ class CustomContinuousFamily(ContinuousFamily):
 
     @cached_property
     def _pilot(self) -> Objective:
-        """Score matching, unless it fails or a rough likelihood, which sees modes, is as cheap."""
+        """Score matching, which is blind to the weights of modes, or else a rough likelihood."""
         if self.dimension > _FEW_COLUMNS:
             objective = ScoreMatching(self, self.data, self._natural_scale).weighted(self.weights)
-            if self._is_usable(objective):
+            if (eta := self._usable_maximum(objective)) is not None:
+                if peaks := self.peaks(eta):
+                    normalizer = self._rough_normalizer([self.outline, *peaks])
+                    if 1 / (normalizer.shares(eta) ** 2).sum() > 100 + len(eta):
+                        return Likelihood(self.complete_total, [(float(self.n_obs), normalizer)])
                 return objective
-        size = (_PILOT_POINTS * self.dimension + 20 * len(self.dependent), self.dimension + 2)
-        points = self.outline.t_points(np.random.default_rng(0).random(size))
-        statistics, offsets = log_weights(self, points, [self.outline])
+        normalizer = self._rough_normalizer(self._pilot_shapes())
+        return Likelihood(self.complete_total, [(float(self.n_obs), normalizer)])
+
+    def _rough_normalizer(self, shapes: list[Ellipse]) -> LogSumExp:
+        """log Z by importance sampling from t distributions of these shapes."""
+        rng = np.random.default_rng(0)
+        each = (_PILOT_POINTS * self.dimension + 20 * len(self.dependent)) // len(shapes)
+        points = np.vstack([s.t_points(rng.random((each, self.dimension + 2))) for s in shapes])
+        statistics, offsets = log_weights(self, points, shapes)
         # The few points that lie very far out would only make the solver's steps tiny.
         is_near = (self.outline.standardize(points) ** 2).mean(axis=1) < max(64, len(self.data))
         is_near &= np.isfinite(offsets)
-        normalizer = LogSumExp(self.rows(statistics[is_near]), offsets=offsets[is_near])
-        return Likelihood(self.complete_total, [(float(self.n_obs), normalizer)])
+        return LogSumExp(self.rows(statistics[is_near]), offsets=offsets[is_near])
+
+    def _pilot_shapes(self) -> list[Ellipse]:
+        """Half are the data's outline, and half are narrow ones at points that lie far apart."""
+        outline = self.outline
+        local = [
+            Ellipse(centre, width * outline.root)
+            for centre in landmarks(self.points(self.data), outline)
+            for width in _LOCAL_WIDTHS
+        ]
+        return [outline] * len(local) + local
 
     def _natural_scale(self, states: Array) -> Array:
         """A b(x) under which the curvature of score matching is near the information."""
         scale = np.broadcast_to(self.outline.root, (len(states), *self.outline.root.shape))
         return states[:, :, None] * scale if self.is_positive else scale
 
-    def _is_usable(self, objective: ScoreMatching) -> bool:
+    def _usable_maximum(self, objective: ScoreMatching) -> Array | None:
         p = self.statistics.main.size
-        eta = (np.arange(len(self.dependent)) >= p) * 1.0
+        eta = np.where(np.arange(len(self.dependent)) < p, 0.0, 1.0)  # the base measure's is 1
         try:
             curvature = Cholesky(objective.information(eta)[:p, :p])
             eta[:p] = curvature.solve(objective.evaluate(eta)[1][:p])
             self.require_normalizable(eta)
         except (Singular, RunawayError):
-            return False
-        return not rough_statistics(self).any()
+            return None
+        return None if rough_statistics(self).any() else eta
 
     def check_derivatives(self) -> None:
         """Hold the user's ``gradient`` and ``laplacian`` to numerical ones, at some of the data."""

@@ -43,7 +43,7 @@ def continuous_log_partition(
 
     chains, d = Chains(family, run), family.dimension
     draws = family.points(np.array(chains.draw_states(eta, 200 + 20 * d, chains.settle(eta))))
-    shapes = [Ellipse.around(draws), family.outline]
+    shapes = [Ellipse.around(draws), family.outline, *family.peaks(eta)]
 
     def weigh(points: Array) -> Array:
         statistics, offsets = log_weights(family, points, shapes)

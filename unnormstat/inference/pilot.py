@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import RunawayError
+from unnormstat.core.errors import NoEstimateError, RunawayError, listing
 from unnormstat.core.family import Unsupported
 from unnormstat.core.objectives import Objective
 from unnormstat.core.problem import Problem
@@ -91,6 +91,7 @@ def find_pilot(problem: Problem) -> Pilot:
     try:
         theta = solve_from_zero(held, objective, "likelihood", None)
     except FlatDirection as flat:
+        _refuse_certain_data(problem, objective)
         is_dependent = parameters.touching(problem.family.dependent)
         # An infinite dependent term can bar every single flip that would tell otherwise.
         has_walls = np.isinf(parameters.values[is_dependent]).any()
@@ -107,6 +108,18 @@ def find_pilot(problem: Problem) -> Pilot:
     pilot = Pilot(theta if given is None else given, metric, doubt, doubt is None)
     problem.record("pilot", pilot.theta)
     return pilot
+
+
+def _refuse_certain_data(problem: Problem, objective: Objective) -> None:
+    """Infinite coefficients of independent terms may settle every observed site."""
+    parameters = problem.parameters
+    is_infinite = np.isinf(parameters.values) & ~parameters.touching(problem.family.dependent)
+    eta = parameters.natural_from_full(np.where(is_infinite, parameters.values, 0.0))
+    if is_infinite.any() and objective.evaluate(eta)[0] == 0.0:
+        raise NoEstimateError(
+            f"With {listing(np.array(parameters.names)[is_infinite])} infinite, the data are "
+            "certain, and nothing is left to estimate. Check that they are not empty or constant."
+        )
 
 
 def checked_pilot(problem: Problem) -> Pilot:

@@ -1,6 +1,6 @@
 """Exponential families on real or positive vectors."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from unnormstat.core.random import Streams
 from unnormstat.core.user_function import UserFunction, shown
 from unnormstat.sampling import metropolis
 from unnormstat.sampling.ellipse import Ellipse
+from unnormstat.sampling.peaks import scattered_starts, separate_peaks
 from unnormstat.sampling.statistics import Statistics
 from unnormstat.sampling.tails import Tails
 
@@ -45,7 +46,7 @@ class ContinuousFamily(Family):
         self.dimension = self.data.shape[1]
         self.sweep_size = metropolis.UPDATES_PER_COORDINATE * self.dimension
         self.dependent = np.ones(statistics.size, bool)
-        self._last_tuning: tuple[bytes, Ellipse] | None = None
+        self._last_tuning: tuple[bytes, Ellipse, list[Ellipse]] | None = None
 
     def with_data(self, data: States, unobserved: dict[int, Array]) -> "ContinuousFamily":
         if unobserved:
@@ -91,6 +92,10 @@ class ContinuousFamily(Family):
         """Raise ``RunawayError`` if the density's tails have infinite mass."""
         self._whole.require_normalizable(eta)
 
+    def peaks(self, eta: Array) -> list[Ellipse]:
+        """The shapes, in z, of the density's separate peaks; none if it has just one."""
+        return self._whole.peaks(eta)
+
     def chain(
         self,
         eta: Array,
@@ -107,8 +112,12 @@ class ContinuousFamily(Family):
             key += sites.tobytes() + np.delete(state, sites).tobytes()
         tuning = self._last_tuning
         if tuning is None or tuning[0] != key:
-            tuning = self._last_tuning = key, part.tuned(eta)
-        return _MetropolisChain(part.walker(eta, tuning[1], self.points(state)[part.free]), stream)
+            peaks = part.peaks(eta)
+            tuning = self._last_tuning = key, part.tuned(eta, peaks), peaks
+        _, tuned, peaks = tuning
+        return _MetropolisChain(
+            part.walker(eta, tuned, peaks, self.points(state)[part.free]), stream
+        )
 
     def restarted_chains(
         self, eta: Array, states: States, sweeps: float, count: int, stream: Array
@@ -117,7 +126,7 @@ class ContinuousFamily(Family):
         starts = np.array(self.points(np.asarray(states)), order="C")
         out = np.empty((2, len(starts), count, len(eta)))
         half = max(1, round(sweeps * self.sweep_size / 2))
-        walker = self._whole.walker(eta, self.outline, starts[0])
+        walker = self._whole.walker(eta, self.outline, [], starts[0])
         metropolis.restart(walker, starts, half, stream.copy(), out)
         halfway, end = out.reshape(2, -1, len(eta))
         return halfway, end
@@ -160,35 +169,57 @@ class _Slice:
                 "coefficient whose statistic grows fastest there."
             )
 
-    def walker(self, eta: Array, tuned: Ellipse, point: Array) -> metropolis.Walker:
+    def walker(
+        self, eta: Array, tuned: Ellipse, peaks: list[Ellipse], point: Array
+    ) -> metropolis.Walker:
+        ellipses = [tuned, self.outline, *peaks]
         return metropolis.Walker(
-            self.family.statistics.handles,
-            self.family.is_positive,
-            np.array(eta, float),
-            self.free,
-            np.array([tuned.centre, self.outline.centre]),
-            np.array([tuned.root, self.outline.root]),
-            np.array([tuned.inverse_root, self.outline.inverse_root]),
-            (tuned.inverse_root**2).sum(axis=0) ** -0.5,
-            np.array([self.state, self.state], float),
-            np.array([point, point], float),
-            np.empty((2, len(eta))),
-            np.empty(1),
+            handles=self.family.statistics.handles,
+            is_positive=self.family.is_positive,
+            eta=np.array(eta, float),
+            free=self.free,
+            centres=np.array([ellipse.centre for ellipse in ellipses]),
+            roots=np.array([ellipse.root for ellipse in ellipses]),
+            inverse_roots=np.array([ellipse.inverse_root for ellipse in ellipses]),
+            steps=(tuned.inverse_root**2).sum(axis=0) ** -0.5,
+            x=np.array([self.state, self.state], float),
+            z=np.array([point, point], float),
+            summaries=np.empty((2, len(eta))),
+            log_density=np.empty(1),
         )
 
-    def tuned(self, eta: Array) -> Ellipse:
+    @cached_property
+    def _starts(self) -> Array:
+        return scattered_starts(self.family.points(self.family.data[:, self.free]), self.outline)
+
+    def _log_density(self, eta: Array, points: Array) -> Array:
+        with np.errstate(all="ignore"):
+            values = self.family.statistics.unchecked(self._states_at(points)) @ eta
+        if self.family.is_positive:
+            values += points.sum(axis=1)
+            values[np.abs(points).max(axis=1) > metropolis.LARGEST_LOG] = -np.inf
+        return np.where(np.isfinite(values), values, -np.inf)
+
+    def peaks(self, eta: Array) -> list[Ellipse]:
+        self.require_normalizable(eta)
+        outline, summits = self.outline, self._starts.copy()
+        longest = np.maximum(outline.spread, np.abs(summits - outline.centre)) / 10
+        metropolis.climb(self.walker(eta, outline, [], summits[0]), summits, longest, longest / 8)
+        return separate_peaks(partial(self._log_density, eta), summits, outline.spread)
+
+    def tuned(self, eta: Array, peaks: list[Ellipse]) -> Ellipse:
         """Adapt the proposal in trial runs, until it has the shape of their draws.
 
         The runs have their own stream and are thrown away. So the chains that count have a
         fixed proposal, which depends on η but not on their own past.
         """
-        self.require_normalizable(eta)
         d, stream = len(self.free), _TUNING_STREAM.copy()
         points = np.empty((200 + 40 * d, d))
         summaries, updates = np.empty((len(points), len(eta))), 3 * d
         tuned, point = self.outline, self.outline.centre
         for _ in range(_MOST_TUNING_ROUNDS):
-            metropolis.walk(self.walker(eta, tuned, point), stream, updates, summaries, points)
+            walker = self.walker(eta, tuned, peaks, point)
+            metropolis.walk(walker, stream, updates, summaries, points)
             point, standard = points[-1], tuned.standardize(points[len(points) // 4 :])
             # A share of the old shape keeps a run that never moved from collapsing it.
             covariance = np.atleast_2d(np.cov(standard.T))

@@ -2,8 +2,8 @@
 
 It moves z = x, or z = log x on a positive support. Each update is one of four reversible moves,
 chosen at random: a step in one coordinate, a step in all of them, a fresh draw from a t
-distribution tuned to the model, or one from a t distribution around the data. The fresh draws
-carry a chain between well-separated modes.
+distribution tuned to the model, or one from a t distribution around the data. Where the density
+has separate ``peaks``, a fifth move draws from t distributions around them all.
 """
 
 from typing import NamedTuple
@@ -22,6 +22,10 @@ from unnormstat.sampling.statistics import require_finite, write_statistics
 UPDATES_PER_COORDINATE = 2
 #: Beyond this, exp(z) nears the limits of floating point.
 LARGEST_LOG = 600.0
+_PEAK_SHARE = 0.4
+_CLIMBING_ROUNDS = 50
+#: The rows of a walker's ellipses. The peaks, if any, come last.
+_TUNED, _DATA, _FIRST_PEAK = 0, 1, 2
 _INFINITE = "These parameters give no normalisable density: it is infinite at some x."
 
 
@@ -30,7 +34,7 @@ class Walker(NamedTuple):
     is_positive: bool
     eta: Array
     free: Array
-    #: The tuned ellipse, then the data's, over the free coordinates.
+    #: The tuned ellipse, the data's and then each peak's, over the free coordinates.
     centres: Array
     roots: Array
     inverse_roots: Array
@@ -68,7 +72,7 @@ def _log_density(walker: Walker, row: int) -> float:
     for k in range(len(walker.eta)):
         value = walker.summaries[row, k]
         # Far out in a heavy-tailed proposal, a sound statistic can overflow.
-        if not np.isfinite(value) and _distance(walker, 1, row) > 100.0 * len(walker.free):
+        if not np.isfinite(value) and _distance(walker, _DATA, row) > 100.0 * len(walker.free):
             return -np.inf
         require_finite(value)
         total += walker.eta[k] * value
@@ -98,9 +102,32 @@ def _add_normal(walker: Walker, ellipse: int, size: float, stream: Array) -> Non
             walker.z[1, i] += walker.roots[ellipse, i, j] * noise
 
 
+@subroutine
+def _draw_t(walker: Walker, ellipse: int, stream: Array) -> None:
+    chi_squared = -2.0 * np.log((1.0 - uniform(stream)) * (1.0 - uniform(stream)))  # DEGREES = 4
+    copy_into(walker.centres[ellipse], walker.z[1])
+    _add_normal(walker, ellipse, np.sqrt(DEGREES / chi_squared), stream)
+
+
+@subroutine
+def _log_peak_mixture(walker: Walker, row: int) -> float:
+    """Up to a constant, the log density at a row's z of the peaks' t distributions."""
+    d, total = len(walker.free), -np.inf
+    for peak in range(_FIRST_PEAK, len(walker.centres)):
+        part = -(DEGREES + d) / 2 * np.log(DEGREES + _distance(walker, peak, row))
+        for j in range(d):
+            part -= np.log(walker.roots[peak, j, j])
+        total = np.logaddexp(total, part)
+    return total
+
+
 @inlined
 def _propose(walker: Walker, stream: Array) -> float:
     """Write a proposal, and return the log of its reverse density over its forward one."""
+    n_peaks = len(walker.centres) - _FIRST_PEAK
+    if n_peaks and uniform(stream) < _PEAK_SHARE:
+        _draw_t(walker, _FIRST_PEAK + below(stream, n_peaks), stream)
+        return _log_peak_mixture(walker, 0) - _log_peak_mixture(walker, 1)
     d, choice = len(walker.free), uniform(stream)
     if choice < 0.5:
         copy_into(walker.z[0], walker.z[1])
@@ -110,12 +137,10 @@ def _propose(walker: Walker, stream: Array) -> float:
             k = below(stream, d)
             walker.z[1, k] += size * walker.steps[k] * _normal(stream)
         else:
-            _add_normal(walker, 0, size / np.sqrt(d), stream)
+            _add_normal(walker, _TUNED, size / np.sqrt(d), stream)
         return 0.0
-    ellipse = 0 if choice < 0.85 else 1
-    chi_squared = -2.0 * np.log((1.0 - uniform(stream)) * (1.0 - uniform(stream)))  # DEGREES = 4
-    copy_into(walker.centres[ellipse], walker.z[1])
-    _add_normal(walker, ellipse, np.sqrt(DEGREES / chi_squared), stream)
+    ellipse = _TUNED if choice < 0.85 else _DATA
+    _draw_t(walker, ellipse, stream)
     ratio = (DEGREES + _distance(walker, ellipse, 1)) / (DEGREES + _distance(walker, ellipse, 0))
     return (DEGREES + d) / 2 * np.log(ratio)
 
@@ -154,3 +179,25 @@ def restart(walker: Walker, starts: Array, half: int, stream: Array, out: Array)
             for stage in range(2):
                 _advance(walker, half, stream)
                 copy_into(walker.summaries[0], out[stage, k, chain])
+
+
+@kernel
+def climb(walker: Walker, points: Array, longest: Array, steps: Array) -> None:
+    """Move each row of ``points`` uphill, a coordinate at a time, and never downhill.
+
+    A step that gains is doubled, up to its entry of ``longest``, so that it seldom leaps over a
+    peak. One that loses is halved and turned round.
+    """
+    for k in range(len(points)):
+        copy_into(points[k], walker.z[1])
+        height = _log_density(walker, 1)
+        for _ in range(_CLIMBING_ROUNDS):
+            for j in range(len(walker.free)):
+                walker.z[1, j] = points[k, j] + steps[k, j]
+                found = _log_density(walker, 1)
+                if found > height:
+                    height, points[k, j] = found, walker.z[1, j]
+                    steps[k, j] = max(-longest[k, j], min(2.0 * steps[k, j], longest[k, j]))
+                else:
+                    walker.z[1, j] = points[k, j]
+                    steps[k, j] *= -0.5

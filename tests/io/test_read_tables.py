@@ -53,14 +53,12 @@ def test_windows_encoding_is_read_and_announced(tmp_path):
 
 def test_workbook(tmp_path):
     path = tmp_path / "book.xlsx"
-    with pd.ExcelWriter(path) as add_to_summary:
-        pd.DataFrame(["Notes"]).to_excel(
-            add_to_summary, sheet_name="About", index=False, header=False
-        )
-        ITEMS.to_excel(add_to_summary, sheet_name="One", index=False, startrow=2, startcol=1)
+    with pd.ExcelWriter(path) as book:
+        pd.DataFrame(["Notes"]).to_excel(book, sheet_name="About", index=False, header=False)
+        ITEMS.to_excel(book, sheet_name="One", index=False, startrow=2, startcol=1)
     pd.testing.assert_frame_equal(us.read_table(path), ITEMS)
-    with pd.ExcelWriter(path, mode="a") as add_to_summary:
-        ITEMS.to_excel(add_to_summary, sheet_name="Two", index=False)
+    with pd.ExcelWriter(path, mode="a") as book:
+        ITEMS.to_excel(book, sheet_name="Two", index=False)
     with pytest.raises(us.DataError, match="several sheets: 'One', 'Two'"):
         us.read_table(path)
 
@@ -102,8 +100,8 @@ def test_a_table_in_memory_is_recoded():
         ("a,b\n1,0\n1,0,1\n0,0\n", "Row 3 .* 3 values"),
         ('a,b\n1,"0\n1,0\n', "quotation mark"),
         ("a,b\n1,0\n0,1\nTotal,1\n", "totals"),
-        ("вопрос,ответ\n1,0\n".encode("cp1251"), "UTF-8"),
-        (b"PK\x03\x04 cut short", "not a workbook"),
+        (bytes(range(256)), "not text in UTF-8.*encoding="),
+        (b"PK\x03\x04 cut short", "cannot be read as a workbook"),
     ],
 )
 def test_a_doubtful_table_is_refused_with_its_cause(tmp_path, content, cause):

@@ -1,6 +1,6 @@
-"""Networks from adjacency matrices."""
+"""Adjacency and incidence matrices: which of a table's margins hold labels."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import networkx as nx
@@ -8,31 +8,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from unnormstat.core.errors import DataError, check_choice, quoted, warn
-from unnormstat.core.frames import as_pandas
-from unnormstat.io.networks import check_loops, check_options, check_weights
-from unnormstat.io.nodes import (
-    NodeTable,
-    Written,
-    add_nodes,
-    check_distinct,
-    check_ids,
-    id_key,
-    read_nodes,
-)
+from unnormstat.core.errors import DataError, check_choice, check_flag, quoted, warn
+from unnormstat.io.binary_formats import open_table
+from unnormstat.io.edge_lists import named_ends, stem
+from unnormstat.io.matrices import Matrix, check_square, graph_of_matrix
+from unnormstat.io.matrix_formats import read_matrix_file
+from unnormstat.io.nodes import ID_NAMES, NodeTable, Written, id_key, read_nodes
 from unnormstat.io.sheets import Sheet, read_sheet, sheet_of
-from unnormstat.io.text import as_path, is_path
-from unnormstat.io.values import is_missing, is_value
-
-#: The cells that are not zero, by the labels of their row and column. NaN is unobserved.
-Cells = dict[tuple[Any, Any], float]
-
-
-@dataclass
-class _Matrix:
-    values: Any
-    rows: list[Any] | None = None
-    columns: list[Any] | None = None
+from unnormstat.io.text import File
+from unnormstat.io.ties import check_options
+from unnormstat.io.values import Codes, as_codes, as_text, has_code, is_missing, is_value
 
 
 def read_adjacency(
@@ -42,15 +27,20 @@ def read_adjacency(
     directed: bool | None = None,
     self_loops: str = "raise",
     symmetrize: str | None = None,
+    bipartite: bool = False,
+    match: str = "label",
+    node_columns: list[Any] | None = None,
+    na_values: Any = None,
+    encoding: str | None = None,
 ) -> nx.Graph:
     """Read an adjacency matrix, whose rows send ties to its columns, as a networkx graph.
 
     Parameters
     ----------
-    matrix : path, DataFrame, array or sparse matrix
-        A positive cell is a tie. A blank or NaN is an unobserved dyad, which is listed in
-        ``graph.graph["missing_dyads"]`` for ``ERGM``. Rows and columns are matched by label.
-    nodes : path, DataFrame or list, optional
+    matrix : path, open file, DataFrame, array or sparse matrix
+        A positive cell is a tie. Unless all are 1, each is kept as the tie's ``weight``. A blank
+        or NaN is an unobserved dyad, listed in ``graph.graph["missing_dyads"]`` for ``ERGM``.
+    nodes : path, open file, DataFrame or list, optional
         A row for each node: its id first, and then its attributes. It is matched to the matrix's
         labels or, if there are none, taken in order.
     directed : bool, optional
@@ -58,139 +48,115 @@ def read_adjacency(
     self_loops : {"raise", "drop"}
     symmetrize : {"either", "both"}, optional
         Make an undirected tie where either direction has one, or where both do.
+    bipartite : bool
+        Read an incidence matrix. The node attribute ``bipartite`` is 0 for a row, which is in the
+        first mode, and 1 for a column.
+    match : {"label", "position"}
+        ``"position"`` pairs the rows with the node table's in order, and keeps the table's ids.
+    node_columns : list, optional
+        Names for the columns of a node table that has no header.
+    na_values : value or list, optional
+        Further values that mark an unobserved dyad, such as SIENA's 9.
+    encoding : str, optional
+        Needed for text that is neither Unicode nor Windows-1252.
+
+    Returns
+    -------
+    networkx.Graph or networkx.DiGraph
+
+    Examples
+    --------
+    >>> graph = read_adjacency([[0, 1, 0], [9, 0, 1], [0, 0, 0]], directed=True, na_values=9)
+    >>> list(graph.edges), graph.graph["missing_dyads"]
+    ([(0, 1), (1, 2)], [(1, 0)])
     """
     check_options(directed, self_loops)
+    check_flag("bipartite", bipartite)
+    check_choice("match", match, ("label", "position"))
     if symmetrize is not None:
         check_choice("symmetrize", symmetrize, ("either", "both"))
         if directed:
             raise ValueError("symmetrize makes an undirected network; leave directed=True out.")
-    graph = nx.DiGraph() if directed else nx.Graph()
-    given = _from_file(matrix) if is_path(matrix) else _from_memory(as_pandas(matrix))
-    cells = _labelled_cells(given, graph, read_nodes(nodes))
-    check_loops(
-        [a for (a, b), value in cells.items() if a == b and not np.isnan(value)], self_loops
+    codes = as_codes(na_values)
+    source = open_table(matrix, encoding)
+    if not isinstance(source, File):
+        given = _from_memory(source, codes, bipartite)
+    elif source.format in ("UCINET DL", "Matrix Market"):
+        given = read_matrix_file(source, source.format, codes)
+    else:
+        given = _from_file(source, codes, bipartite)
+    return graph_of_matrix(
+        replace(given, is_two_mode=bipartite or given.is_two_mode),
+        _node_table(nodes, node_columns, encoding, codes),
+        directed=directed,
+        self_loops=self_loops,
+        symmetrize=symmetrize,
+        by_position=match == "position",
+        is_coded=bool(codes),
     )
-    cells = {(a, b): value for (a, b), value in cells.items() if a != b}
-    check_weights([(*pair, value) for pair, value in cells.items() if not np.isnan(value)])
-    if not directed:
-        cells = _undirected(cells, symmetrize)
-    elif cells and not _asymmetric(cells):
-        warn("The matrix is symmetric, so every tie is returned. Is the network undirected?")
-
-    ties = {pair: value for pair, value in cells.items() if not np.isnan(value)}
-    is_weighted = any(value != 1 for value in ties.values())
-    graph.add_edges_from((a, b, {"weight": w} if is_weighted else {}) for (a, b), w in ties.items())
-    if len(ties) < len(cells):
-        graph.graph["missing_dyads"] = [pair for pair in cells if pair not in ties]
-        # The pairs must still find their nodes after the user has relabelled them.
-        nx.set_node_attributes(graph, {node: node for node in graph}, "missing_dyads_label")
-        if _has_no_zeros(graph, len(cells)):
-            warn("Blank cells are unobserved dyads. If they mean no tie, write 0 in them.")
-    return graph
 
 
-def _has_no_zeros(graph: nx.Graph, n_cells: int) -> bool:
-    return n_cells == len(graph) * (len(graph) - 1) // (1 if graph.is_directed() else 2)
-
-
-def _asymmetric(cells: Cells) -> list[tuple[Any, Any]]:
-    def is_same(one: float, other: float) -> bool:
-        return abs(one - other) <= 1e-9 * one or bool(np.isnan(one) and np.isnan(other))
-
-    return [(a, b) for (a, b), value in cells.items() if not is_same(value, cells.get((b, a), 0.0))]
-
-
-def _undirected(cells: Cells, rule: str | None) -> Cells:
-    """One cell for each pair. It is unobserved unless the observed direction settles it."""
-    if rule is None and (odd := _asymmetric(cells)):
-        raise DataError(
-            f"The matrix is not symmetric, for example at {quoted(odd, 3)}. Pass directed=True, or "
-            "make it undirected with symmetrize='either' (a tie in either direction) or 'both'."
-        )
-    pairs: Cells = {}
-    for (a, b), value in cells.items():
-        if (b, a) not in pairs:
-            both = (value, cells.get((b, a), 0.0))
-            ties = [weight for weight in both if weight > 0]
-            if rule == "either":
-                pairs[a, b] = max(ties, default=np.nan)
-            elif 0.0 not in both:
-                pairs[a, b] = min(ties) if len(ties) == 2 else np.nan
-    return pairs
-
-
-def _labelled_cells(matrix: _Matrix, graph: nx.Graph, table: NodeTable | None) -> Cells:
-    """Give the graph its nodes, and return the cells under their labels."""
-    n, width = matrix.values.shape
-    if n != width or not n:
-        raise DataError(
-            f"An adjacency matrix is square, but this one has {n} rows and {width} columns. For a "
-            "list of ties use read_network."
-        )
-    rows = matrix.rows or matrix.columns or _ids_in_order(table, n)
-    columns = matrix.columns or rows
-    for axis, ids in (("the matrix's row labels", rows), ("the matrix's column labels", columns)):
-        check_ids(pd.Series(ids, range(1, n + 1), object), axis)
-        check_distinct(ids, axis)
-    if odd := set(map(id_key, rows)) ^ set(map(id_key, columns)):
-        raise DataError(
-            f"The rows and columns must have the same labels, but {quoted(sorted(odd))} are on one "
-            "side only. (R's read.csv alters column names unless check.names=FALSE.)"
-        )
-    label = add_nodes(graph, rows, table, are_declared=True)
-    if absent := set(graph) - {label[node] for node in rows}:
-        raise DataError(
-            f"The node table has ids that the matrix lacks: {quoted(sorted(absent, key=str))}. "
-            "Remove them, or give them rows and columns."
-        )
-    by_key = {id_key(node): label[node] for node in rows}
-    senders, receivers = ([by_key[id_key(node)] for node in ids] for ids in (rows, columns))
-    filled = sparse.coo_array(matrix.values, dtype=float, copy=True)
-    filled.sum_duplicates()
-    found = zip(filled.row.tolist(), filled.col.tolist(), filled.data.tolist(), strict=True)
-    return {(senders[i], receivers[j]): value for i, j, value in found if value != 0}
-
-
-def _ids_in_order(table: NodeTable | None, n: int) -> list[Any]:
-    if table is None:
-        return list(range(n))
-    ids = table.ids(table.id_column([]))
-    if len(ids) != n:
-        raise DataError(f"The matrix has {n} unlabelled rows, but {table.name} has {len(ids)}.")
-    keys = list(map(id_key, ids))
-    for positions in ([str(k + start) for k in range(n)] for start in (0, 1)):
-        if keys != positions and set(keys) == set(positions):
-            raise DataError(
-                f"The matrix has no labels, and the ids in {table.name} could be its row numbers "
-                "out of order. Label the matrix, or sort the table by id."
+def _node_table(nodes: Any, names: Any, encoding: str | None, codes: Codes) -> NodeTable | None:
+    """A number that marks a missing tie, such as 9, may well be a true age or grade."""
+    words = frozenset(code for code in codes if isinstance(code, str))
+    table = read_nodes(nodes, names, encoding, words)
+    if table is not None and codes - words:
+        attributes = table.table.iloc[:, 0 if table.lacks_ids else 1 :]
+        if coded := [c for c in attributes if has_code(attributes[c], codes - words).any()]:
+            warn(
+                f"The numbers in na_values= apply to the matrix only, and were kept in "
+                f"{quoted(coded)} of {table.name}. If they are missing there too, write NA."
             )
-    return ids
+    return table
 
 
-def _from_memory(matrix: Any) -> _Matrix:
+def _from_memory(matrix: Any, codes: Codes, is_two_mode: bool) -> Matrix:
+    numbers = [code for code in codes if isinstance(code, float)]
     if sparse.issparse(matrix) and matrix.ndim == 2:
-        return _Matrix(matrix)
+        cells = sparse.coo_array(matrix, dtype=float, copy=True)
+        cells.data[np.isin(cells.data, numbers)] = np.nan
+        return Matrix(cells)
     if not isinstance(matrix, pd.DataFrame):
         if isinstance(matrix, np.ma.MaskedArray):
             matrix = np.ma.filled(matrix.astype(float), np.nan)
         if (array := np.asarray(matrix, object if isinstance(matrix, list) else None)).ndim != 2:
-            raise DataError("matrix must be a path, or a square table, array or sparse matrix.")
+            raise DataError("matrix must be a file, or a square table, array or sparse matrix.")
         matrix = pd.DataFrame(array)
-    if matrix.shape[1] == len(matrix) + 1 and _are_labels(matrix.iloc[:, 0], matrix.columns[1:]):
+    if _starts_with_labels(matrix, is_two_mode):
         matrix = matrix.set_index(matrix.columns[0])
+    _refuse_edge_list(list(matrix), matrix.index, "The table")
     if all(map(pd.api.types.is_numeric_dtype, matrix.dtypes)):
         values = matrix.to_numpy(float, na_value=np.nan)
+        values = np.where(np.isin(values, numbers), np.nan, values)
     else:
-        sheet = sheet_of(matrix, "The matrix")
+        sheet = sheet_of(matrix, "The matrix", codes)
         values = sheet.numbers(sheet.cells)
     rows, columns = matrix.index.tolist(), matrix.columns.tolist()
     # pandas numbers an axis that has no labels; those numbers count only beside others like them.
-    numbers = list(range(len(matrix)))
-    if {*map(id_key, rows)} != {*map(id_key, columns)} or rows == columns == numbers:
-        return _Matrix(
-            values, None if rows == numbers else rows, None if columns == numbers else columns
+    are_counted = [labels == list(range(len(labels))) for labels in (rows, columns)]
+    if is_two_mode or all(are_counted) or {*map(id_key, rows)} != {*map(id_key, columns)}:
+        return Matrix(values, None if are_counted[0] else rows, None if are_counted[1] else columns)
+    return Matrix(values, rows, columns)
+
+
+def _starts_with_labels(table: pd.DataFrame, is_two_mode: bool) -> bool:
+    if table.empty:
+        return False
+    down = table.iloc[:, 0]
+    if is_two_mode:
+        _refuse_edge_list(list(table), down, "The table")
+        body = sheet_of(table, "The table", frozenset()).cells
+        return _has_stub(as_text(table.columns[0]), body.iloc[:, 0].tolist(), body.iloc[:, 1:])
+    return table.shape[1] == len(table) + 1 and _are_labels(down, table.columns[1:])
+
+
+def _refuse_edge_list(across: list[Any], down: Any, name: str) -> None:
+    ends = named_ends(across)
+    if ends and stem(ends[0]) != "v" and ends[0] not in list(down):
+        raise DataError(
+            f"{name} has the columns {quoted(ends)}, so it is a list of ties, and not a square "
+            "matrix. Use read_network."
         )
-    return _Matrix(values, rows, columns)
 
 
 def _are_labels(down: Any, across: Any) -> bool:
@@ -198,51 +164,86 @@ def _are_labels(down: Any, across: Any) -> bool:
     return len(set(keys)) == len(keys) and keys == sorted(map(id_key, across))
 
 
-def _from_file(path: Any) -> _Matrix:
-    sheet = read_sheet(as_path(path))
+def _from_file(file: File, codes: Codes, is_two_mode: bool) -> Matrix:
+    sheet = read_sheet(file, codes)
+    _refuse_edge_list(sheet.first_row, sheet.cells.iloc[1:, 0], sheet.name)
     # A blank row and column may be a node about which nothing is known.
     if sheet.cells.shape[0] != sheet.cells.shape[1] or not all(map(is_value, sheet.first_row)):
         sheet = sheet.without_blanks()
     last = sheet.cells.iloc[:, -1].tolist()
     if not any(map(is_value, last[1:2])) and _are_labels(last[1:], sheet.first_row[:-1]):
         sheet = replace(sheet, cells=sheet.cells.iloc[:, ::-1])  # the row labels come last
-    has_header, has_stub = _margins(sheet)
-    body = sheet.cells.iloc[int(has_header) :, int(has_stub) :]
-    rows = [*map(Written, sheet.cells.iloc[int(has_header) :, 0])] if has_stub else None
-    columns = [*map(Written, sheet.first_row[int(has_stub) :])] if has_header else None
-    if (
-        columns
-        and rows == [str(k + 1) for k in range(len(columns))]
-        and columns == [f"V{k}" for k in rows]
-    ):
-        rows = columns = None  # as R writes a matrix without names
-    elif columns and rows and _are_labels(map(str.lower, rows), map(str.lower, columns)):
-        by_lower = {row.lower(): row for row in rows}  # headers are often put in capitals
-        columns = [by_lower.get(column.lower(), column) for column in columns]
-    return _Matrix(sheet.numbers(body), rows, columns)
+    has_header, has_stub = _two_mode_margins(sheet) if is_two_mode else _margins(sheet)
+    top, left = int(has_header), int(has_stub)
+    body = sheet.cells.iloc[top:, left:]
+    if not is_two_mode:
+        check_square(*body.shape)
+    rows = [Written(cell) for cell in sheet.cells.iloc[top:, 0]] if has_stub else None
+    columns = [Written(cell) for cell in sheet.first_row[left:]] if has_header else None
+    if rows and columns and not is_two_mode:
+        if _is_counting(rows, 1) and columns == [f"V{row}" for row in rows]:
+            return Matrix(sheet.numbers(body))  # as R writes a matrix without names
+        if _are_labels(map(str.lower, rows), map(str.lower, columns)):
+            by_lower = {row.lower(): row for row in rows}  # headers are often put in capitals
+            columns = [by_lower.get(column.lower(), column) for column in columns]
+    return Matrix(sheet.numbers(body), rows, columns)
+
+
+def _is_text(line: list[str]) -> bool:
+    return sum(not is_value(cell) for cell in line) >= len(line) / 2
+
+
+def _is_distinct(line: list[str]) -> bool:
+    return len(set(line)) == len(line) > 2
+
+
+def _is_counting(line: list[Any], start: int) -> bool:
+    return line == [str(k) for k in range(start, start + len(line))]
 
 
 def _margins(sheet: Sheet) -> tuple[bool, bool]:
     """Whether the first row, and the first column, hold labels."""
     cells = sheet.cells
-    (n, width), across, down = cells.shape, sheet.first_row, cells.iloc[:, 0].tolist()
-
-    def is_text(line: list[str]) -> bool:
-        return sum(not is_value(cell) for cell in line) >= len(line) / 2
-
-    def is_distinct(line: list[str]) -> bool:
-        return len(set(line)) == len(line) > 2
-
+    n, width = cells.shape
+    across, down = sheet.first_row, cells.iloc[:, 0].tolist()
     if n != width:
-        has_header = is_text(across) or (n == width + 1 and is_distinct(across))
-        return has_header, is_text(down[1:]) or (width == n + 1 and is_distinct(down))
-    if is_text(across[1:]) or (not is_value(across[0]) and len(set(across)) == n):
+        has_header = _is_text(across) or (n == width + 1 and _is_distinct(across))
+        return has_header, _is_text(down[1:]) or (width == n + 1 and _is_distinct(down))
+    if _is_text(across[1:]) or (not is_value(across[0]) and len(set(across)) == n):
         return True, True
-    is_labelled = is_missing(across[0]) and n > 2 and len(set(across)) == len(set(down)) == n
-    is_counting = across[1:] in ([str(k + start) for k in range(n - 1)] for start in (0, 1))
+    is_labelled = is_missing(across[0]) and _is_distinct(across) and _is_distinct(down)
+    is_counting = _is_counting(across[1:], 0) or _is_counting(across[1:], 1)
     if is_labelled and not is_counting and all(map(is_missing, np.diag(cells.to_numpy()))):
         raise DataError(
             f"The first row and column of {sheet.name} could be labels or weights. Write 'id' in "
             "the top left cell if they are labels, and 0 if not."
         )
     return is_labelled, is_labelled
+
+
+def _two_mode_margins(sheet: Sheet) -> tuple[bool, bool]:
+    """The shape says nothing here, so numbers are labels only if they are unlike the cells."""
+    cells = sheet.cells
+    corner, *across = sheet.first_row
+    down = cells.iloc[1:, 0].tolist()
+    has_corner = not is_value(corner) and not _is_text(down)
+    has_corner |= corner.lower() in ("", *ID_NAMES) and len(set(across)) == len(across)
+    has_header = has_corner or _is_text(across) or _are_ids(across, cells.iloc[1:, 1:])
+    body = cells.iloc[int(has_header) :]
+    return has_header, _has_stub(corner, body.iloc[:, 0].tolist(), body.iloc[:, 1:])
+
+
+def _has_stub(corner: str, down: list[str], body: pd.DataFrame) -> bool:
+    is_named = corner.lower() in ("", "unnamed: 0", *ID_NAMES) and len(set(down)) == len(down)
+    return is_named or _is_text(down) or _are_ids(down, body)
+
+
+def _are_ids(line: list[str], body: pd.DataFrame) -> bool:
+    """Numbers that count up; or distinct ones beside cells that are all 0 or 1."""
+    if not _is_distinct(line) and line != ["1", "2"]:
+        return False
+    if len(line) > 3 and (_is_counting(line, 0) or _is_counting(line, 1)):
+        return True
+    if is_binary := all(is_missing(x) or x in ("0", "1") for x in set(body.to_numpy().ravel())):
+        warn(f"{quoted(line, 4)} were taken for labels, and not for the weights of ties.")
+    return is_binary

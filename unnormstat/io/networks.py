@@ -1,20 +1,31 @@
-"""Networks from edge lists and graph files."""
+"""Networks from edge lists, adjacency lists and graph files."""
 
-from collections import Counter
-from numbers import Real
 from typing import Any
 
 import networkx as nx
-import numpy as np
 import pandas as pd
 
-from unnormstat.core.errors import DataError, check_choice, check_flag, quoted, warn
-from unnormstat.core.frames import as_pandas
-from unnormstat.io.edge_lists import Ties, read_edge_list
-from unnormstat.io.graph_formats import is_graph_file, read_graph_file
-from unnormstat.io.nodes import NodeTable, Written, add_nodes, check_distinct, read_nodes
-from unnormstat.io.text import as_path, is_path
-from unnormstat.io.values import is_number
+from unnormstat.core.errors import DataError, check_choice, warn
+from unnormstat.io.binary_formats import open_table
+from unnormstat.io.edge_lists import read_edge_list
+from unnormstat.io.graph_formats import read_graph_file
+from unnormstat.io.matrices import graph_of_matrix
+from unnormstat.io.matrix_formats import read_matrix_file
+from unnormstat.io.nodes import graph_of_nodes, read_nodes
+from unnormstat.io.rosters import read_roster
+from unnormstat.io.text import File
+from unnormstat.io.ties import Tie, Ties, add_ties, check_options, of_relation, warn_of_denied_ties
+from unnormstat.io.values import as_codes
+
+_GRAPH_FORMATS = ("GraphML", "GML", "Pajek")
+_MATRIX_FORMATS = ("UCINET DL", "Matrix Market")
+_BY_SUFFIX = {
+    **dict.fromkeys((".graphml", ".xml"), "GraphML"),
+    **dict.fromkeys((".net", ".paj", ".pajek"), "Pajek"),
+    ".gml": "GML",
+    ".dl": "UCINET DL",
+    ".adjlist": "adjlist",
+}
 
 
 def read_network(
@@ -24,43 +35,91 @@ def read_network(
     directed: bool | None = None,
     self_loops: str = "raise",
     duplicates: str = "raise",
+    relation: Any = None,
+    format: str | None = None,
+    node_columns: list[Any] | None = None,
+    na_values: Any = None,
+    encoding: str | None = None,
 ) -> nx.Graph:
-    """Read an edge list, or a GraphML, GML or Pajek file, as a networkx graph.
+    """Read a list of ties, or a graph file, as a networkx graph.
 
     Parameters
     ----------
-    edges : path or DataFrame
-        In an edge list the ends are the columns named source and target (or from and to), or
-        else the first two. Other columns become attributes of the ties.
-    nodes : path, DataFrame or list, optional
+    edges : path, open file or DataFrame
+        An edge list, or a GraphML, GML, Pajek, UCINET DL or Matrix Market file. In an edge list
+        the ends are the columns named source and target (or from and to), or else the first two.
+        Other columns become attributes of the ties.
+    nodes : path, open file, DataFrame or list, optional
         A row for each node, isolates included: its id first, and then its attributes.
     directed : bool, optional
-        An edge list is undirected unless told. A graph file says so itself.
+        By default, what the file says. A list that does not say is undirected.
     self_loops : {"raise", "drop"}
     duplicates : {"raise", "drop", "merge"}
         Of a repeated tie, ``"drop"`` keeps the first listing and ``"merge"`` adds up the weights.
         An undirected tie listed once each way is not a repeat.
+    relation : str or int, optional
+        Which relation to read, from a file that holds several.
+    format : {"edgelist", "adjlist"}, optional
+        ``"adjlist"`` reads rows of a node and its neighbours, such as a roster of nominations.
+    node_columns : list, optional
+        Names for the columns of a node table that has no header.
+    na_values : value or list, optional
+        Further values that mark a missing attribute or nomination. As a weight, one marks an
+        unobserved dyad.
+    encoding : str, optional
+        Needed for text that is neither Unicode nor Windows-1252.
+
+    Returns
+    -------
+    networkx.Graph or networkx.DiGraph
+
+    Examples
+    --------
+    >>> import io
+    >>> roster = io.StringIO("pupil,friend1,friend2\\n1,2,3\\n2,3,\\n3,,")
+    >>> list(read_network(roster, format="adjlist", directed=True).edges)
+    [(1, 2), (1, 3), (2, 3)]
     """
     check_options(directed, self_loops)
     check_choice("duplicates", duplicates, ("raise", "drop", "merge"))
-    edges = as_pandas(edges)
-    if not (is_path(edges) or isinstance(edges, pd.DataFrame)):
-        raise TypeError(f"edges must be a path or a DataFrame, not {type(edges).__name__}.")
-    table = read_nodes(nodes)
-    if is_path(edges) and is_graph_file(as_path(edges)):
-        return _from_graph(read_graph_file(as_path(edges)), table, directed, self_loops, duplicates)
-
-    ties = read_edge_list(edges, table)
-    if not ties.tails and table is None:
+    codes = as_codes(na_values)
+    source = open_table(edges, encoding)
+    kind = _format_of(source, format)
+    table = read_nodes(nodes, node_columns, encoding, codes)
+    if kind in _MATRIX_FORMATS:
+        matrix = read_matrix_file(source, kind, codes, relation=relation, duplicates=duplicates)
+        return graph_of_matrix(matrix, table, directed=directed, self_loops=self_loops)
+    if kind in _GRAPH_FORMATS:
+        ties = read_graph_file(source, kind, relation, codes)
+    elif kind == "adjlist":
+        ties = read_roster(source, table, relation, codes)
+    else:
+        ties = of_relation(read_edge_list(source, table, codes, directed), relation)
+    if not ties.listed and not ties.nodes and table is None:
         raise DataError("The edge list has no ties. For a network without any, pass nodes= too.")
-    graph = nx.DiGraph() if directed else nx.Graph()
-    used = dict.fromkeys(node for tie in zip(ties.tails, ties.heads, strict=True) for node in tie)
-    n_both_ways = _add_ties(
-        graph, ties, add_nodes(graph, list(used), table), self_loops, duplicates
+
+    is_graph_file = kind in _GRAPH_FORMATS
+    ends = [end for tie in ties.listed for end in (tie.tail, tie.head)]
+    graph, label = graph_of_nodes(
+        list(dict.fromkeys([*ties.nodes, *ends])),
+        table,
+        is_directed=_direction(ties, directed, is_binding=is_graph_file),
+        are_declared=is_graph_file,
     )
-    if table is None:
+    for node, data in ties.nodes.items():
+        graph.nodes[label[node]].update(data | graph.nodes[label[node]])
+    n_both_ways = add_ties(
+        graph,
+        [Tie(label[a], label[b], data) for a, b, data in ties.listed],
+        self_loops=self_loops,
+        duplicates=duplicates,
+        codes=codes,
+        is_order_known=not is_graph_file,
+    )
+    warn_of_denied_ties(ties)
+    if table is None and kind == "edgelist":
         warn("An edge list cannot show isolates, and they change the estimates. Pass nodes= too.")
-    if directed is None and 0 < n_both_ways < graph.number_of_edges():
+    if directed is None and ties.is_directed is None and 0 < n_both_ways < len(graph.edges):
         warn(
             f"{n_both_ways} of {graph.number_of_edges()} ties are listed both ways, as in a "
             "directed network, but were read as undirected. Pass directed=True or directed=False."
@@ -68,100 +127,31 @@ def read_network(
     return graph
 
 
-def check_options(directed: bool | None, self_loops: str) -> None:
-    if directed is not None:
-        check_flag("directed", directed)
-    check_choice("self_loops", self_loops, ("raise", "drop"))
-
-
-def _from_graph(
-    source: nx.MultiGraph,
-    table: NodeTable | None,
-    directed: bool | None,
-    self_loops: str,
-    duplicates: str,
-) -> nx.Graph:
-    if directed is not None and directed != source.is_directed():
-        raise DataError(
-            f"The file says that the network is {'undirected' if directed else 'directed'}. Leave "
-            "directed= out, and convert the graph with to_directed() or to_undirected()."
+def _format_of(source: Any, asked: str | None) -> str:
+    if not isinstance(source, File | pd.DataFrame):
+        raise TypeError(
+            f"edges must be a path, an open file or a DataFrame, not {type(source).__name__}. For "
+            "a matrix use read_adjacency."
         )
-    graph = nx.DiGraph() if source.is_directed() else nx.Graph()
-    written = {node: Written(str(node).strip()) for node in source}
-    check_distinct(list(written.values()), "the file")
-    label = add_nodes(graph, list(written.values()), table, are_declared=True)
-    label = {node: label[written[node]] for node in source}
-    for node, data in source.nodes(data=True):
-        graph.nodes[label[node]].update(data | graph.nodes[label[node]])
-    listed = list(source.edges(data=True))
-    ties = Ties(*([tie[k] for tie in listed] for k in range(3)))
-    _add_ties(graph, ties, label, self_loops, duplicates, is_order_known=False)
-    return graph
+    if asked is not None:
+        check_choice("format", asked, ("edgelist", "adjlist"))
+        return asked
+    if isinstance(source, pd.DataFrame):
+        return "edgelist"
+    if source.format in (*_GRAPH_FORMATS, *_MATRIX_FORMATS):
+        return str(source.format)
+    return _BY_SUFFIX.get(source.suffix, "edgelist")
 
 
-def _add_ties(
-    graph: nx.Graph,
-    ties: Ties,
-    label: dict[Any, Any],
-    self_loops: str,
-    duplicates: str,
-    *,
-    is_order_known: bool = True,
-) -> int:
-    """Check and add the ties, and count the undirected ones that were listed each way."""
-    rows = zip(ties.tails, ties.heads, ties.data, strict=True)
-    listed = [(label[a], label[b], data) for a, b, data in rows]
-    check_loops([a for a, b, _ in listed if a == b], self_loops)
-    listed = [(a, b, data) for a, b, data in listed if a != b]
-    check_weights([(a, b, data["weight"]) for a, b, data in listed if "weight" in data])
-
-    counts = Counter((a, b) for a, b, _ in listed)
-    # networkx forgets which way round a graph file wrote an undirected tie.
-    most = 2 if not (is_order_known or graph.is_directed()) and {*counts.values()} == {2} else 1
-    if duplicates == "raise" and (repeats := [pair for pair, n in counts.items() if n > most]):
-        raise DataError(
-            f"{len(repeats)} ties are listed more than once: {quoted(repeats, 4)}. Pass "
-            "duplicates='merge' to count each once."
-        )
-    once: dict[tuple[Any, Any], dict[Any, Any]] = {}
-    for a, b, data in listed:
-        if (a, b) not in once:
-            once[a, b] = dict(data)
-        elif duplicates == "merge" and "weight" in data:
-            once[a, b]["weight"] = once[a, b].get("weight", 1) + data["weight"]
-    for (a, b), data in once.items():
-        if graph.has_edge(a, b):
-            _join_directions(graph[a][b], data, (a, b), duplicates)
-        else:
-            graph.add_edges_from([(a, b, data)])
-    return len(once) - graph.number_of_edges()
-
-
-def _join_directions(
-    kept: dict[Any, Any], other: dict[Any, Any], pair: tuple[Any, Any], duplicates: str
-) -> None:
-    if kept.get("weight") != other.get("weight") and duplicates == "raise":
-        raise DataError(
-            f"The tie {pair} has weight {other.get('weight')} one way and {kept.get('weight')} the "
-            "other. Pass directed=True, or duplicates='merge' to add them."
-        )
-    if kept.get("weight") != other.get("weight") and duplicates == "merge":
-        kept["weight"] += other["weight"]
-
-
-def check_loops(looped: list[Any], self_loops: str) -> None:
-    if looped and self_loops == "raise":
-        raise DataError(
-            f"There are {len(looped)} self-loops, at {quoted(dict.fromkeys(looped))}. Pass "
-            "self_loops='drop' to leave them out."
-        )
-
-
-def check_weights(weighted: list[tuple[Any, Any, Any]]) -> None:
-    odd = [tie for tie in weighted if not (isinstance(tie[2], Real) and 0 < float(tie[2]) < np.inf)]
-    if odd:
-        odd.sort(key=lambda tie: is_number(str(tie[2])))  # one word makes a whole column text
-        raise DataError(
-            f"{len(odd)} ties have a weight that is not a positive number: {quoted(odd, 3)}. "
-            "Remove those that are not ties, and give unobserved ones to ERGM as missing_dyads."
-        )
+def _direction(ties: Ties, directed: bool | None, *, is_binding: bool) -> bool:
+    if directed is None:
+        return bool(ties.is_directed)
+    if ties.is_directed not in (None, directed):
+        says = f"The file says that the network is {'undirected' if directed else 'directed'}"
+        if is_binding:
+            raise DataError(
+                f"{says}. Leave directed= out, and convert the graph with to_directed() or "
+                "to_undirected()."
+            )
+        warn(f"{says}, but it was read with directed={directed}.")
+    return directed

@@ -6,20 +6,21 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 import networkx as nx
 import pandas as pd
 
 from unnormstat.core.errors import DataError, quoted, warn
-from unnormstat.core.frames import as_pandas
+from unnormstat.io.binary_formats import open_table
 from unnormstat.io.sheets import Sheet, read_sheet
-from unnormstat.io.text import as_path, is_path
-from unnormstat.io.values import is_missing, is_number
+from unnormstat.io.text import File
+from unnormstat.io.values import Codes, is_missing, is_number, without_codes
 
 # Whole numbers, also as floats are written: 7.0, and R's 1e+05.
 _WHOLE = re.compile(r"(0|-?[1-9][0-9]{0,99})(\.0+)?|[1-9](\.[0-9]+)?[eE]\+0[0-9]")
-_ID_NAMES = ("id", "node", "name", "label", "vertex")
+ID_NAMES = ("id", "node", "name", "label", "vertex")
 
 
 class Written(str):
@@ -37,24 +38,40 @@ def _is_whole(text: str) -> bool:
     return bool(_WHOLE.fullmatch(text)) and ("+" not in text or float(text).is_integer())
 
 
-@dataclass
+@dataclass(frozen=True)
 class NodeTable:
     """Rows of nodes, before it is known which column holds the ids that the ties use."""
 
     table: pd.DataFrame
     name: str
     sheet: Sheet | None = None
+    codes: Codes = frozenset()
 
     def ids(self, column: Hashable) -> list[Any]:
         values = self.table[column].tolist()
         return [Written(value) for value in values] if self.sheet else values
 
     def mentions(self, node: Any) -> bool:
-        return any(id_key(node) in map(id_key, self.ids(column)) for column in self._candidates())
+        return id_key(node) in self._keys
+
+    @cached_property
+    def _keys(self) -> set[str]:
+        return {id_key(node) for column in self._candidates() for node in self.table[column]}
+
+    def with_ids(self, ids: list[Any]) -> "NodeTable":
+        """For a table of attributes alone, whose rows are these nodes in order."""
+        table = self.attributes(None)
+        table.insert(0, "id", pd.Series(ids, table.index, object))
+        return NodeTable(table, self.name)
+
+    @property
+    def lacks_ids(self) -> bool:
+        is_named = any(str(column).lower() in ID_NAMES for column in self.table)
+        return not is_named and not self.table.iloc[:, 0].is_unique
 
     def _candidates(self) -> list[Hashable]:
         first, *rest = self.table.columns
-        named = [column for column in rest if str(column).lower() in _ID_NAMES]
+        named = [column for column in rest if str(column).lower() in ID_NAMES]
         if rest and _is_row_counter(first, self.table[first]):
             return list(dict.fromkeys([*named, rest[0], first]))
         return [first, *named]
@@ -77,7 +94,7 @@ class NodeTable:
     def attributes(self, id_column: Hashable) -> pd.DataFrame:
         kept = [c for c in self.table if c != id_column and not _is_row_counter(c, self.table[c])]
         if self.sheet is None:
-            return self.table[kept]
+            return without_codes(self.table[kept], self.codes)
         return pd.DataFrame({c: self.sheet.attribute(c) for c in kept}, self.table.index)
 
 
@@ -85,13 +102,19 @@ def _is_row_counter(name: Hashable, values: pd.Series) -> bool:
     return name in ("", "Unnamed: 0") and all(str(value).isdecimal() for value in values)
 
 
-def read_nodes(nodes: Any) -> NodeTable | None:
+def read_nodes(nodes: Any, names: Any, encoding: str | None, codes: Codes) -> NodeTable | None:
     if nodes is None:
+        if names is not None:
+            raise ValueError("node_columns names the columns of a node table; pass nodes= too.")
         return None
-    if is_path(nodes):
-        sheet = _node_sheet(nodes)
+    nodes = open_table(nodes, encoding)
+    if isinstance(nodes, File):
+        sheet = read_sheet(nodes, codes, may_be_one_column=names is None or len(names) == 1)
+        sheet = _with_header(sheet.without_blanks()) if names is None else _named(sheet, names)
         return NodeTable(sheet.cells, sheet.name, sheet)
-    nodes = as_pandas(nodes)
+    if names is not None:
+        nodes = pd.DataFrame(nodes)
+        nodes = nodes.set_axis(_checked_names(names, nodes, "the node table"), axis=1)
     if not isinstance(nodes, pd.DataFrame):
         if isinstance(nodes, dict | set) or not isinstance(nodes, Iterable):
             raise TypeError("nodes must be a path, a DataFrame or a list of ids.")
@@ -103,39 +126,60 @@ def read_nodes(nodes: Any) -> NodeTable | None:
         name = nodes.index.name or "id"
         ids = nodes.index.to_flat_index().to_frame(name="index" if name in nodes else name)
         nodes = pd.concat([ids.reset_index(drop=True), nodes.reset_index(drop=True)], axis=1)
-    return NodeTable(nodes, "the node table")
+    return NodeTable(nodes, "the node table", codes=codes)
 
 
-def _node_sheet(path: Any) -> Sheet:
-    sheet = read_sheet(as_path(path), may_be_one_column=True).without_blanks()
+def _checked_names(names: Any, table: pd.DataFrame, name: str) -> list[Any]:
+    if isinstance(names, str) or not len(names) == len(set(names)) == table.shape[1]:
+        raise DataError(
+            f"node_columns must list a different name for each of the {table.shape[1]} columns of "
+            f"{name}, not {names!r}."
+        )
+    return list(names)
+
+
+def _named(sheet: Sheet, names: Any) -> Sheet:
+    cells = sheet.cells[(sheet.cells != "").any(axis=1)]
+    names = _checked_names(names, cells, sheet.name)
+    if [cell.lower() for cell in cells.iloc[0]] == [str(name).lower() for name in names]:
+        cells = cells.iloc[1:]  # it has that header after all
+    return replace(sheet, cells=cells).with_names(names)
+
+
+def _with_header(sheet: Sheet) -> Sheet:
     cells = sheet.cells
     if cells.shape[1] == 1:  # where a title is as wide as the table
-        top = [k for k, cell in enumerate(cells.iloc[:4, 0]) if cell.lower() in _ID_NAMES]
-        sheet = replace(sheet, cells=(cells := cells.iloc[min(top, default=0) :]))
-    header, below = sheet.first_row, cells.iloc[1:]
+        top = [k for k, cell in enumerate(cells.iloc[:4, 0]) if cell.lower() in ID_NAMES]
+        sheet = replace(sheet, cells=cells.iloc[min(top, default=0) :])
+    header, below = sheet.first_row, sheet.cells.iloc[1:]
     if is_number(header[0]):
         if len(header) > 1:
-            raise DataError(f"{sheet.name} has no header. Add a row that names its columns.")
+            raise DataError(f"{sheet.name} has no header. Name its columns in node_columns=.")
         return sheet.with_names(["id"])
     if below.empty:
         raise DataError(f"{sheet.name} has a header, but no nodes.")
-    is_known = header[0].lower() in ("", *_ID_NAMES) or all(map(is_number, below.iloc[:, 0]))
+    is_known = header[0].lower() in ("", *ID_NAMES) or all(map(is_number, below.iloc[:, 0]))
     is_like_data = any(map(is_number, header)) or (below == header).any(axis=None)
     if not is_known and (is_like_data or len(header) == 1):
-        warn(f"{quoted(header)} in {sheet.name} was taken for the header, and not for a node.")
+        warn(
+            f"{quoted(header)} in {sheet.name} was taken for the header. If it is a node, name the "
+            "columns in node_columns=."
+        )
     return sheet.with_header()
 
 
-def add_nodes(
-    graph: nx.Graph, used: list[Any], nodes: NodeTable | None, *, are_declared: bool = False
-) -> dict[Any, Any]:
-    """Give an empty graph its nodes, and return the label of each distinct id in ``used``.
+def graph_of_nodes(
+    used: list[Any], nodes: NodeTable | None, *, is_directed: bool, are_declared: bool = False
+) -> tuple[nx.Graph, dict[Any, Any]]:
+    """A graph with its nodes and no ties, and the label of each distinct id in ``used``.
 
     Unless they ``are_declared`` to be nodes, an id such as NA may stand for a missing one.
     """
+    graph = nx.DiGraph() if is_directed else nx.Graph()
     listed, column = [], None
     if nodes is not None:
-        listed = nodes.ids(column := nodes.id_column(used))
+        column = nodes.id_column(used)
+        listed = nodes.ids(column)
         check_ids(pd.Series(listed, nodes.table.index, object), nodes.name)
         check_distinct(listed, nodes.name)
     absent = [node for node in used if isinstance(node, Written) and is_missing(node)]
@@ -161,7 +205,7 @@ def add_nodes(
         if levels := _levels(attributes):
             graph.graph["levels"] = levels
     _warn_of_lookalikes(list(graph))
-    return label
+    return graph, label
 
 
 def records(table: pd.DataFrame) -> list[dict[Any, Any]]:

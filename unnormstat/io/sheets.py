@@ -3,29 +3,37 @@
 import csv
 import io
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.compressed import check_archive
 from unnormstat.core.errors import DataError, quoted, warn
-from unnormstat.io.text import decode, read_bytes, suffix_of
-from unnormstat.io.values import as_attribute, as_numbers, decimal_mark, is_number, is_value
+from unnormstat.io.binary_formats import worksheet
+from unnormstat.io.text import File
+from unnormstat.io.values import (
+    Codes,
+    as_attribute,
+    as_numbers,
+    as_text,
+    decimal_mark,
+    is_number,
+    is_value,
+    without_codes,
+)
 
 #: Cells by the number of the line on which their row starts.
 Rows = dict[int, list[str]]
 
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
-_COMMENT = re.compile(r"[#%]+( |$)|```")
+_CELL_ERROR = re.compile(r"#(DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC|ERROR)!|#NAME\?")
+COMMENT = re.compile(r"[#%]+( |$)|```")
 _TOTALS = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _LINES_SNIFFED = 200
 
@@ -38,6 +46,7 @@ class Sheet:
     name: str
     separator: str = ""
     titles: tuple[str, ...] = ()
+    codes: Codes = frozenset()
 
     @cached_property
     def _mark(self) -> str | None:
@@ -82,68 +91,64 @@ class Sheet:
         return replace(self, cells=self.cells.set_axis(list(names), axis=1))
 
     def numbers(self, cells: pd.DataFrame) -> Array:
-        return as_numbers(cells, self._mark, self.name)
+        return as_numbers(without_codes(cells, self.codes, ""), self._mark, self.name)
 
     def attribute(self, column: Any) -> pd.Series:
-        return as_attribute(self.cells[column], self._mark, f"Column {column!r} of {self.name}")
+        cells = without_codes(self.cells[[column]], self.codes, "")[column]
+        return as_attribute(cells, self._mark, f"Column {column!r} of {self.name}")
 
 
-def read_sheet(path: Path, *, may_be_one_column: bool = False) -> Sheet:
+def read_sheet(
+    file: File, codes: Codes, *, may_be_one_column: bool = False, allow_errors: bool = False
+) -> Sheet:
     """The table in a file, without the titles above it. Blank rows inside it are kept."""
-    content, name = read_bytes(path), path.name
-    if content.startswith(_WORKBOOKS):
-        rows, separator = _workbook_rows(content, name), ""
+    may_be_one_column &= file.suffix in (".csv", ".tsv", ".txt", "")
+    rows, separator = read_rows(file, lambda lines: _separator(lines, may_be_one_column))
+    # Whether a row is a title or a header is told from its words, so those for missing go first.
+    if words := {code for code in codes if isinstance(code, str) and code}:
+        rows = {n: ["NA" if c.casefold() in words else c for c in row] for n, row in rows.items()}
+    rows, titles = _without_titles(rows, separator, file.name)
+    cells = _rectangle(_without_survey_headers(rows), file.name)
+    _refuse_totals(cells, file.name)
+    if file.format == "a workbook" and not allow_errors:
+        refuse_errors(cells, file.name)
+    return Sheet(cells, file.name, separator, tuple(titles), codes)
+
+
+def read_rows(file: File, find_separator: Callable[[list[str]], str]) -> tuple[Rows, str]:
+    """Every row's cells, and the separator, which is found from the first lines unless declared."""
+    file.check_is_table()
+    if file.format == "a workbook":
+        cells = worksheet(file).to_numpy()
+        return {line: list(map(as_text, row)) for line, row in enumerate(cells, 1)}, ""
+    text = file.text
+    if declared := re.match(r'"?sep=(.)"?\n', text, re.IGNORECASE):
+        separator, text = declared[1], text[declared.end() - 1 :]
     else:
-        text = decode(content, name)
-        if declared := re.match(r'"?sep=(.)"?\n', text, re.IGNORECASE):
-            separator, text = declared[1], text[declared.end() - 1 :]
-        else:
-            may_be_one_column &= suffix_of(path) in (".csv", ".tsv", ".txt")
-            separator = _separator(text, may_be_one_column)
-        rows = _split(text, separator, name)
-    rows, titles = _without_titles(rows, separator, name)
-    cells = _rectangle(rows, name)
-    _refuse_totals(cells, name)
-    return Sheet(cells, name, separator, tuple(titles))
+        lines = text.lstrip().split("\n", _LINES_SNIFFED)[:_LINES_SNIFFED]
+        separator = find_separator([x for x in lines if x.strip() and not COMMENT.match(x)])
+    return _split(text, separator, file.name), separator
 
 
-def sheet_of(table: pd.DataFrame, name: str) -> Sheet:
+def sheet_of(table: pd.DataFrame, name: str, codes: Codes) -> Sheet:
     """A table in memory, to be read as a file's cells would be."""
-    return Sheet(table.astype(object).map(_as_text), name)
+    return Sheet(table.astype(object).map(as_text), name, codes=codes)
 
 
-def _as_text(value: Any) -> str:
-    if value is None or value is pd.NA or value is pd.NaT:
-        return ""
-    if isinstance(value, float) and re.fullmatch(r"-?\d+\.\d{3}", str(value)):
-        return f"{value}0"  # a true number, whose point must not pass for a thousands mark
-    return unicodedata.normalize("NFC", str(value)).strip()
-
-
-def _workbook_rows(content: bytes, name: str) -> Rows:
-    check_archive(content, name)
-    try:
-        book = pd.read_excel(io.BytesIO(content), None, header=None, dtype=object, na_filter=False)
-    except ImportError as error:
-        raise ImportError(f"Reading {name} needs another package. {error}") from None
-    except Exception as error:  # each engine has errors of its own
-        raise DataError(f"{name} is not a workbook that can be read ({error}).") from None
-    filled = {title: table for title, table in book.items() if not table.empty}
-    tables = {title: table for title, table in filled.items() if min(table.shape) > 1} or filled
-    if len(tables) > 1:
+def refuse_errors(cells: pd.DataFrame, name: str) -> None:
+    if errors := [cell for cell in set(cells.to_numpy().ravel()) if _CELL_ERROR.fullmatch(cell)]:
+        row, column = np.argwhere(cells.isin(errors).to_numpy())[0]
         raise DataError(
-            f"{name} has tables on several sheets: {quoted(tables)}. Save the one you want by "
-            "itself, or pass pd.read_excel(path, sheet_name=...)."
+            f"{name} has the spreadsheet error {cells.iat[row, column]} in row {cells.index[row]}, "
+            f"column {quoted([cells.columns[column]])}. Correct the formula or, if the value is "
+            "unobserved, name the error in na_values=."
         )
-    cells = [row for table in tables.values() for row in table.to_numpy()]
-    return {line: [_as_text(value) for value in row] for line, row in enumerate(cells, 1)}
 
 
-def _separator(text: str, may_be_one_column: bool) -> str:
+def _separator(lines: list[str], may_be_one_column: bool) -> str:
     """The separator that gives the most lines one same number of columns."""
-    lines = text.lstrip().split("\n", _LINES_SNIFFED)[:_LINES_SNIFFED]
-    lines = [line for line in lines if line.strip() and not _COMMENT.match(line)]
-    spaced, agreeing = [" ".join(line.split()) for line in lines], {}
+    spaced = [" ".join(line.split()) for line in lines]
+    agreeing = {}
     for separator in "\t;|, ":
         widths: Counter[int] = Counter()
         with suppress(csv.Error):
@@ -189,7 +194,7 @@ def _without_titles(rows: Rows, separator: str, name: str) -> tuple[Rows, list[s
     if not filled:
         raise DataError(f"{name} is empty.")
     top = [rows[line] for line in filled[:_LINES_SNIFFED]]
-    sample = [row for row in top if not _COMMENT.match(row[0])]
+    sample = [row for row in top if not COMMENT.match(row[0])]
     counts = Counter(len(row) for row in sample)
     width = max(counts, key=lambda width: (counts[width], width), default=1)
     has_columns = sum(sum(map(bool, row)) > 1 for row in sample) >= len(sample) / 2
@@ -198,7 +203,7 @@ def _without_titles(rows: Rows, separator: str, name: str) -> tuple[Rows, list[s
     for k, line in enumerate(filled):
         row = rows[line]
         is_column_name = row[0] in ("#", "%") and len(row) == width and separator != " "
-        if _COMMENT.match(row[0]) and not is_column_name:
+        if COMMENT.match(row[0]) and not is_column_name:
             continue
         if not (has_columns and _is_title(row, top[k + 1 : k + 3], width)):
             return {n: row for n, row in rows.items() if line <= n <= filled[-1]}, titles
@@ -229,12 +234,22 @@ def _rectangle(rows: Rows, name: str) -> pd.DataFrame:
             raise DataError(
                 f"Row {line} of {name} has {len(row)} values, but row {top} has {width}. Give "
                 "every row the same number, put quotes around values that hold the separator, "
-                "and remove any notes."
+                "and remove any notes. For lines of a node and its neighbours, use read_network "
+                "with format='adjlist'."
             )
     padded = [(row + [""] * (width - len(row)))[:width] for row in rows.values()]
     cells = pd.DataFrame(padded, list(rows), range(1, width + 1), dtype=object)
     used = np.flatnonzero((cells != "").any(axis=0))
     return cells.iloc[:, used[0] : used[-1] + 1]
+
+
+def _without_survey_headers(rows: Rows) -> Rows:
+    """Under the header, Qualtrics writes each question's text, and then an id for importing it."""
+    for last in islice((line for line, row in rows.items() if any(row)), 1, 3):
+        if any(re.match(r'(?i){\s*"ImportId"', cell) for cell in rows[last]):
+            header = next(iter(rows))
+            return {line: row for line, row in rows.items() if not header < line <= last}
+    return rows
 
 
 def _refuse_totals(cells: pd.DataFrame, name: str) -> None:

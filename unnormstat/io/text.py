@@ -1,69 +1,143 @@
-"""A file's bytes as text, whichever system wrote them."""
+"""A file's bytes, its text, and the format that they show."""
 
-import codecs
 import os
 import re
 import unicodedata
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+import chardet
 
 from unnormstat.core.compressed import gunzipped
 from unnormstat.core.errors import DataError, warn
 
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-    codecs.BOM_UTF8: "utf-8",
-}
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _INVISIBLE = re.compile("[\x00\x1a\u200b\ufeff]")
-_SAVE_AGAIN = "Save it again as UTF-8 (in Excel, 'CSV UTF-8')."
+_NAME_ENCODING = "name its encoding, as in encoding='cp1251', or save it as UTF-8"
+_OPENING = 20_000
+
+# Each format's mark at the start of the bytes, or of a line near the top.
+_BINARY_MARKS = {
+    "a workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
+    "Stata": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01",
+    "SPSS": rb"\$FL[23]@",
+    "parquet": rb"PAR1\x15",
+    "a numpy file": rb"\x93NUMPY",
+    "an image": rb"\x89PNG|GIF8[79]a|II\*\x00|MM\x00\*|\xff\xd8\xff|BM....\x00{4}",
+}
+_TEXT_MARKS = {
+    "GraphML": r"(<\?xml.*?>)?<graphml\b",
+    "GML": r"graph\s*\[",
+    "Pajek": r"\*(vertices|network)\b",
+    "UCINET DL": r"dl[\s,]+(n[rcm]?[ \t=]+\d|format\s*=)",
+    "Matrix Market": r"%%?matrixmarket\b",
+    "an ESRI grid": r"ncols[ \t,;|]+\d",
+}
+_READERS = {
+    **dict.fromkeys(("GraphML", "GML", "Pajek", "UCINET DL", "Matrix Market"), "read_network"),
+    **dict.fromkeys(("a numpy file", "an image", "an ESRI grid"), "read_lattice"),
+    **dict.fromkeys(("Stata", "SPSS", "parquet"), "read_table"),
+}
 
 
-def is_path(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike)
+@dataclass
+class File:
+    name: str
+    content: bytes
+    encoding: str | None = None
+    _text: str | None = field(default=None, init=False)
+
+    @property
+    def suffix(self) -> str:
+        return Path(self.name.lower().removesuffix(".gz")).suffix
+
+    @property
+    def text(self) -> str:
+        if self._text is None:  # cached_property would take the blame for the warning
+            self._text = self._decoded()
+        return self._text
+
+    def _decoded(self) -> str:
+        """With plain line ends and composed accents, so that labels which look alike match."""
+        content = self.content
+        encoding = (
+            self.encoding
+            or chardet.detect(
+                content.removesuffix(b"\x1a"),  # the mark with which DOS programs end a file
+                max_bytes=len(content) + 1,
+                include_encodings=_ENCODINGS,
+                compat_names=False,
+            )["encoding"]
+        )
+        try:
+            text = content.decode(encoding or "utf-8")
+        except UnicodeError:
+            raise DataError(
+                f"{self.name} is not text in {self.encoding or 'UTF-8, UTF-16 or Windows-1252'}. "
+                f"If it is text, {_NAME_ENCODING}."
+            ) from None
+        if encoding == "cp1252" and self.encoding is None and not text.isascii():
+            example = next(word for word in re.split("[ \t\r\n,;]", text) if not word.isascii())
+            warn(
+                f"{self.name} is not UTF-8, so its encoding was taken to be Windows-1252. If "
+                f"{example!r} looks wrong, {_NAME_ENCODING}."
+            )
+        return unicodedata.normalize("NFC", re.sub(r"\r+\n?", "\n", _INVISIBLE.sub("", text)))
+
+    @property
+    def binary_format(self) -> str | None:
+        marks = _BINARY_MARKS.items()
+        return next((name for name, mark in marks if re.match(mark, self.content, re.DOTALL)), None)
+
+    @property
+    def format(self) -> str | None:
+        """The format that the content shows, or None for plain text."""
+        if self.binary_format:
+            return self.binary_format
+        top, marks = self.text[:_OPENING], _TEXT_MARKS.items()
+        return next((name for name, mark in marks if re.search(rf"(?im)^[ \t]*{mark}", top)), None)
+
+    def check_is_table(self) -> None:
+        """Send a file in a format of its own to the reader that knows it."""
+        if self.format in _READERS:
+            raise DataError(
+                f"{self.name} is {self.format}, and not a plain table. Read it with "
+                f"{_READERS[self.format]}."
+            )
 
 
-def as_path(source: Any) -> Path:
-    if not is_path(source):
-        raise TypeError(f"Expected the path of a file, not {type(source).__name__}.")
-    return Path(source).expanduser()
+def is_file(source: Any) -> bool:
+    return isinstance(source, str | os.PathLike) or callable(getattr(source, "read", None))
 
 
-def suffix_of(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+def open_file(source: Any, encoding: str | None) -> File:
+    """All of a path, or the rest of an open file."""
+    if not is_file(source):
+        raise TypeError(f"Expected a path or an open file, not {type(source).__name__}.")
+    if isinstance(source, str | os.PathLike):
+        name, content = Path(source).name, Path(source).expanduser().read_bytes()
+    else:
+        name = Path(source.name).name if isinstance(getattr(source, "name", 0), str) else "The file"
+        content = source.read()
+    if isinstance(content, str):
+        return File(name, content.encode(), "utf-8")
+    return File(name, gunzipped(content, name), encoding)
 
 
-def read_bytes(path: Path) -> bytes:
-    return gunzipped(path.read_bytes(), path.name)
-
-
-def decode(content: bytes, name: str) -> str:
-    """Text with plain line ends and composed accents, so that labels which look alike match."""
-    encoding = next((e for mark, e in _MARKS.items() if content.startswith(mark)), None)
-    for start, unmarked in enumerate(("utf-16-be", "utf-16-le")):
-        if encoding is None and content[start:400:2].count(0) > len(content[:400]) / 4:
-            encoding = unmarked
+@contextmanager
+def reading(file: File, kind: str) -> Iterator[None]:
+    """Give the errors of a parser, which are of many kinds, the file's name and one type."""
     try:
-        text = content.decode(encoding or "utf-8")
-    except UnicodeDecodeError:
-        if encoding:
-            raise DataError(f"{name} is damaged {encoding} text. {_SAVE_AGAIN}") from None
-        text = _as_western(content, name)
-    text = re.sub(r"\r+\n?", "\n", _INVISIBLE.sub("", text))
-    return unicodedata.normalize("NFC", text)
-
-
-def _as_western(content: bytes, name: str) -> str:
-    """Windows-1252, unless the result looks like another script's bytes."""
-    text = content.decode("cp1252", errors="replace")
-    if re.search("[\x01-\x08\ufffd]|[^\x00-\x7f]{4}", text):
-        raise DataError(f"{name} is not text in UTF-8, UTF-16 or Windows-1252. {_SAVE_AGAIN}")
-    example = next(word for word in re.split("[ \t\r\n,;]", text) if not word.isascii())
-    warn(
-        f"{name} is not UTF-8, so its encoding was taken to be Windows-1252. If {example!r} looks "
-        "wrong, save it again as UTF-8."
-    )
-    return text
+        yield
+    except DataError:
+        raise
+    except ImportError as error:
+        raise ImportError(
+            f"Reading {file.name} needs another package; the extra 'files' has the usual ones. "
+            f"{error}"
+        ) from None
+    except Exception as error:
+        raise DataError(f"{file.name} cannot be read as {kind}: {error}") from None

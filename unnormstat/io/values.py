@@ -2,14 +2,18 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted, warn
+
+#: Values that the user names as missing, each by its ``code_key``.
+Codes = frozenset[float | str]
 
 _MISSING = {"", ".", "na", "n/a", "#n/a", "<na>", "nan", "null"}
 _WORDS = dict.fromkeys(("yes", "y", "true", "t"), 1.0)
@@ -23,6 +27,39 @@ _NUMBER = {
     )
     for mark, other in (".,", ",.")
 }
+
+
+def as_text(value: Any) -> str:
+    """A value in memory, as a file would have it."""
+    if value is None or value is pd.NA or value is pd.NaT:
+        return ""
+    if isinstance(value, float) and re.fullmatch(r"-?\d+\.\d{3}", str(value)):
+        return f"{value}0"  # a true number, whose point must not pass for a thousands mark
+    return unicodedata.normalize("NFC", str(value)).strip()
+
+
+def code_key(value: Any) -> float | str:
+    """What 9, 9.0 and "9,0" have in common, or "Refused" and "refused"."""
+    text = as_text(value)
+    return min(_readings(text).values(), default=text.casefold())
+
+
+def as_codes(na_values: Any) -> Codes:
+    if isinstance(na_values, Mapping):
+        raise TypeError("na_values must be a value or a list of them. They apply to every column.")
+    if na_values is None:
+        return frozenset()
+    return frozenset(map(code_key, na_values if is_list_like(na_values) else [na_values]))
+
+
+def has_code(column: pd.Series, codes: Codes) -> pd.Series:
+    return column.isin([value for value in column.unique() if code_key(value) in codes])
+
+
+def without_codes(table: pd.DataFrame, codes: Codes, blank: Any = np.nan) -> pd.DataFrame:
+    if not codes or table.empty:
+        return table
+    return table.mask(table.apply(has_code, codes=codes), blank)
 
 
 def is_missing(cell: str) -> bool:
@@ -81,29 +118,9 @@ def as_numbers(cells: pd.DataFrame, mark: str | None, name: str) -> Array:
         raise DataError(
             f"{name} has values that are not numbers, yes/no or true/false: {quoted(odd, 4)}. The "
             f"first is in row {cells.index[row]}, column {quoted([cells.columns[column]])}. "
-            "Recode them, with NA or a blank for what is unobserved."
+            "Name those that stand for unobserved in na_values=, and recode the others."
         )
     return np.array([meaning[cell] for cell in distinct], float)[codes].reshape(cells.shape)
-
-
-def as_binary(numbers: pd.DataFrame, name: str) -> Array:
-    """Numbers in 0/1 or -1/+1 as 0, 1 and NaN."""
-    values = numbers.to_numpy(float)
-    is_odd = ~(np.isin(values, (-1, 0, 1)) | np.isnan(values))
-    if is_odd.any():
-        row, column = np.argwhere(is_odd)[0]
-        raise DataError(
-            f"{name} is not binary: it holds {quoted(pd.unique(values[is_odd]), 4)}, first in row "
-            f"{numbers.index[row]}, column {quoted([numbers.columns[column]])}. Recode it as 0 "
-            "and 1, with NA or a blank for what is unobserved."
-        )
-    with_minus, with_zero = (numbers.columns[(values == v).any(axis=0)] for v in (-1, 0))
-    if len(with_minus) and len(with_zero):
-        raise DataError(
-            f"{name} has -1 in columns {quoted(with_minus, 4)} and 0 in {quoted(with_zero, 4)}. "
-            "Use one coding throughout, with NA or a blank for what is unobserved."
-        )
-    return np.where(values == -1, 0.0, values)
 
 
 def as_attribute(cells: pd.Series, mark: str | None, where: str) -> pd.Series:

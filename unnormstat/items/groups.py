@@ -8,14 +8,22 @@ import pandas as pd
 from scipy.special import chdtrc, ndtr
 
 from unnormstat.core.arrays import Array, Seed
-from unnormstat.core.errors import DataError, EstimationError, check_count, quoted, warn
+from unnormstat.core.errors import (
+    DataError,
+    EstimationError,
+    check_choice,
+    check_count,
+    check_flag,
+    quoted,
+    warn,
+)
 from unnormstat.core.frames import as_pandas
 from unnormstat.core.linalg import Cholesky
 from unnormstat.core.run import Run
 from unnormstat.items.model import PairwiseIsing
-from unnormstat.items.regularized import METHOD, regularized_params
-from unnormstat.items.results import PairResults, edge_index
-from unnormstat.results.replicates import Failure, describe_failures, run_replicates
+from unnormstat.items.regularized import METHOD
+from unnormstat.items.results import PairResults
+from unnormstat.items.shuffling import Pool
 from unnormstat.results.report import Report
 
 _PERMUTATIONS = 999
@@ -29,40 +37,48 @@ class GroupComparison(Report):
 
     #: ``"wald"`` or ``"permutation"``.
     method: str
-    #: Wald's chi-squared on ``df`` couplings, or the largest difference in any of them.
+    #: Wald's chi-squared on ``df`` couplings, or the absolute difference that was tested.
     statistic: float
     df: int
     pvalue: float
     #: The Monte Carlo error of a permutation p-value.
     mcse: float
     _edges: pd.DataFrame
+    _headline: str
+    _permutations: int = 0
 
     @property
     def table(self) -> pd.DataFrame:
-        """Each coupling in both groups, the difference, and its plain and Holm p-values."""
+        """Each coupling in both groups, the difference, and its plain and adjusted p-values."""
         return self._edges.copy()
 
     def _shown(self) -> pd.DataFrame:
         return self._edges.sort_values("pvalue", kind="stable")
 
     def _notes(self) -> list[str]:
-        if self.method == "wald":
-            head = f"Wald test of equal couplings: chi2({self.df}) = {self.statistic:.2f}"
-        else:
-            head = f"Permutation test of equal networks: largest difference {self.statistic:.3f}"
         error = f" ± {self.mcse:.2g}" if self.mcse else ""
-        return [f"{head}, p = {self.pvalue:.3g}{error}."]
+        notes = [f"{self._headline}, p = {self.pvalue:.3g}{error}."]
+        if not self._permutations:
+            return [*notes, "The adjusted p-values are Holm's."]
+        return [
+            *notes,
+            f"With {self._permutations} permutations, no p-value can be below "
+            f"{1 / (1 + self._permutations):.2g}. The adjusted ones compare each difference with "
+            "the largest in a permutation.",
+        ]
 
 
 def compare_groups(
     a: Any,
     b: Any,
     *,
+    paired: bool = False,
+    statistic: str = "auto",
     permutations: int | None = None,
     seed: Seed = None,
     n_jobs: int | None = None,
 ) -> GroupComparison:
-    """Test whether two independent groups have the same couplings.
+    """Test whether two groups have the same couplings.
 
     Unpenalised fits get a Wald test, which lets the fields h differ. Ridge and eLasso fits get
     the permutation test of van Borkulo et al. (2023): rows are shuffled between the groups and
@@ -73,12 +89,26 @@ def compare_groups(
     a, b : Results, PairwiseIsing or DataFrame
         A fit for each group. A model or a table is first fitted by maximum likelihood. Items are
         matched by name.
+    paired : bool
+        The rows are the same people twice, matched by the tables' index. A permutation then swaps
+        each person's two rows or not, at random.
+    statistic : {"auto", "maximum", "strength"}
+        Use the permutation test, of the largest difference in a coupling or of the difference in
+        global strength, the sum of the absolute couplings. ``"auto"`` is Wald's where that
+        applies, and otherwise the first.
     permutations : int, optional
-        Use the permutation test, with this many shuffles. Penalised fits take 999 by default.
+        Use the permutation test, with this many shuffles. The default is 999.
     seed : int or numpy.random.Generator, optional
     n_jobs : int, optional
         The number of processes that share the permutations; by default, the available cores.
+
+    Returns
+    -------
+    GroupComparison
+        With ``statistic``, ``pvalue``, and a ``table`` that tests each coupling.
     """
+    check_flag("paired", paired)
+    check_choice("statistic", statistic, ("auto", "maximum", "strength"))
     if permutations is not None:
         check_count("permutations", permutations)
     run = Run(seed)
@@ -86,16 +116,17 @@ def compare_groups(
     if second.model._family.pairs.coding != first.model._family.pairs.coding:
         second = second.with_coding(first.model._family.pairs.coding)
     items, couplings = _matching(first, second)
-    own = np.flatnonzero(first.model._family.dependent)
-    values = {"a": first._record.params[own], "b": second._record.params[couplings]}
-    table = pd.DataFrame(values, index=edge_index(first))
+    network = first._network
+    theirs = second._network.matrix().to_numpy()[items[network.first], items[network.second]]
+    table = pd.DataFrame({"a": network.weights, "b": theirs}, index=network.names)
     table["difference"] = table["a"] - table["b"]
-    if permutations is None and not (_is_penalized(first) or _is_penalized(second)):
+    is_shuffled = permutations or paired or statistic != "auto"
+    if not (is_shuffled or _is_penalized(first) or _is_penalized(second)):
+        own = np.flatnonzero(first.model._family.dependent)
         return _wald_test(table, _covariance(first, own) + _covariance(second, couplings))
-    shuffled = _shuffled_differences(
-        first, second, items, permutations or _PERMUTATIONS, run, n_jobs
-    )
-    return _permutation_test(table, shuffled)
+    pool = Pool(first, second, items, paired=paired)
+    shuffled = pool.shuffled_weights(permutations or _PERMUTATIONS, run, n_jobs)
+    return _permutation_test(table, shuffled, statistic, paired)
 
 
 def _fitted(group: Any, run: Run) -> PairResults:
@@ -144,74 +175,56 @@ def _covariance(results: PairResults, couplings: Array) -> Array:
     return results._record.covariance[np.ix_(couplings, couplings)]
 
 
-def _with_pvalues(table: pd.DataFrame, pvalues: Array) -> pd.DataFrame:
+def _holm(pvalues: Array) -> Array:
     # statsmodels' Holm method runs the garbage collector, which takes longer than a small fit.
     order, adjusted = np.argsort(pvalues), np.empty(len(pvalues))
     adjusted[order] = np.maximum.accumulate(pvalues[order] * np.arange(len(order), 0, -1))
-    return table.assign(pvalue=pvalues, adjusted=np.minimum(adjusted, 1.0))
+    return np.minimum(adjusted, 1.0)
 
 
 def _wald_test(table: pd.DataFrame, covariance: Array) -> GroupComparison:
     gaps = table["difference"].to_numpy()
     statistic = float(gaps @ Cholesky(covariance).solve(gaps))
-    edges = _with_pvalues(table, 2 * ndtr(-np.abs(gaps) / np.sqrt(np.diag(covariance))))
-    pvalue = float(chdtrc(len(gaps), statistic))
-    return GroupComparison("wald", statistic, len(gaps), pvalue, 0.0, edges)
-
-
-def _permutation_test(table: pd.DataFrame, shuffled: Array) -> GroupComparison:
-    sizes, count = np.abs(table["difference"].to_numpy()), len(shuffled)
-    # A tie counts against significance, whatever the rounding.
-    shuffled = np.abs(shuffled) + 1e-9
-    edges = _with_pvalues(table, (1 + (shuffled >= sizes).sum(axis=0)) / (1 + count))
-    pvalue = float(1 + (shuffled.max(axis=1) >= sizes.max()).sum()) / (1 + count)
-    mcse = float(np.sqrt(pvalue * (1 - pvalue) / count))
-    return GroupComparison("permutation", float(sizes.max()), len(sizes), pvalue, mcse, edges)
-
-
-def _shuffled_differences(
-    first: PairResults,
-    second: PairResults,
-    items: Array,
-    count: int,
-    run: Run,
-    n_jobs: int | None,
-) -> Array:
-    recipes = [results._record.estimator for results in (first, second)]
-    if recipes[0] != recipes[1]:
-        raise ValueError(f"Fit both groups in the same way, not by {recipes[0]} and {recipes[1]}.")
-    for results in (first, second):
-        if results._record.has_dependent_rows or results.model._family.has_sampling_weights:
-            raise ValueError(
-                "Rows that are serially dependent, clustered or given sampling weights cannot be "
-                "shuffled. Compare unpenalised fits, by the Wald test."
-            )
-    one, other = (
-        np.repeat(fit.model._answers(), fit.model._family.copies, axis=0) for fit in (first, second)
+    each = 2 * ndtr(-np.abs(gaps) / np.sqrt(np.diag(covariance)))
+    return GroupComparison(
+        method="wald",
+        statistic=statistic,
+        df=len(gaps),
+        pvalue=float(chdtrc(len(gaps), statistic)),
+        mcse=0.0,
+        _edges=table.assign(pvalue=each, adjusted=_holm(each)),
+        _headline=f"Wald test of equal couplings: chi2({len(gaps)}) = {statistic:.2f}",
     )
-    pooled = np.vstack([one, other[:, items]])
-    jobs = ((first.model, pooled, recipes[0], run.generator()) for _ in range(count))
-    outcomes = run_replicates(_refit_shuffled, jobs, n_jobs)
-    differences = [outcome for outcome in outcomes if not isinstance(outcome, Failure)]
-    if not differences:
-        raise EstimationError(describe_failures(outcomes))
-    if len(differences) < count:
-        warn(f"The permutations that failed were left out. {describe_failures(outcomes)}")
-    return np.array(differences)
 
 
-def _refit_shuffled(
-    model: PairwiseIsing, pooled: Array, recipe: dict[str, Any], rng: np.random.Generator
-) -> Array:
-    def refit(answers: Array) -> Array:
-        if recipe["method"] == METHOD:
-            states = answers.astype(np.uint8)
-            return regularized_params(states, model._family.pairs, recipe, Run(n_jobs=1))
-        group = model._with_answers(answers)
-        found = group.fit(**recipe, seed=rng, n_jobs=1, progress=False)
-        if not found.converged:
-            raise EstimationError("The fit did not converge.")
-        return found._record.params
+def _permutation_test(
+    table: pd.DataFrame, shuffled: Array, statistic: str, paired: bool
+) -> GroupComparison:
+    """``shuffled`` is a (permutation, group, edge) array."""
+    count, sizes = len(shuffled), np.abs(table["difference"].to_numpy())
 
-    one, other = np.split(rng.permutation(pooled), [model._nobs])
-    return (refit(one) - refit(other))[model._family.dependent]
+    def pvalues(null: Array, observed: Array) -> Array:
+        # A tie counts against significance, whatever the rounding.
+        return np.asarray((1 + (null + 1e-9 >= observed).sum(axis=0)) / (1 + count))
+
+    gaps = np.abs(shuffled[:, 0] - shuffled[:, 1])
+    largest = gaps.max(axis=1)
+    # Holding each edge to the largest gap of any keeps the family's error rate, however few the
+    # permutations are beside the edges (Westfall and Young 1993).
+    edges = table.assign(pvalue=pvalues(gaps, sizes), adjusted=pvalues(largest[:, None], sizes))
+    null, observed, what = largest, sizes.max(), "networks: largest difference"
+    if statistic == "strength":
+        a, b = table[["a", "b"]].abs().sum()
+        null, observed = np.abs(np.abs(shuffled).sum(axis=2) @ [1, -1]), abs(a - b)
+        what = f"global strength: {a:.3f} against {b:.3f}, a difference of"
+    pvalue = float(pvalues(null, observed))
+    return GroupComparison(
+        method="permutation",
+        statistic=float(observed),
+        df=len(sizes),
+        pvalue=pvalue,
+        mcse=float(np.sqrt(pvalue * (1 - pvalue) / count)),
+        _edges=edges,
+        _headline=f"{'Paired p' if paired else 'P'}ermutation test of equal {what} {observed:.3f}",
+        _permutations=count,
+    )

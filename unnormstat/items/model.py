@@ -12,6 +12,7 @@ from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import DataError, check_choice, check_positive, listing, quoted
 from unnormstat.core.family import States
 from unnormstat.core.parameters import Parameters
+from unnormstat.core.run import Run
 from unnormstat.io.binary_values import split_unobserved, with_gaps
 from unnormstat.io.item_tables import as_table, read_items
 from unnormstat.io.weights import (
@@ -24,11 +25,19 @@ from unnormstat.io.weights import (
 from unnormstat.items.existence import refuse_constant_items
 from unnormstat.items.family import PairFamily
 from unnormstat.items.features import chosen_triplets, population_counts, triplet_counts
-from unnormstat.items.regularized import METHOD, RegularizedResults, regularized_record
+from unnormstat.items.network import ItemNetwork
+from unnormstat.items.regularized import (
+    METHOD,
+    RegularizedResults,
+    regularized_params,
+    regularized_record,
+)
 from unnormstat.items.results import PairResults
 from unnormstat.items.rows import Pairs
 from unnormstat.model import Model
+from unnormstat.results.checks.gof import POPULATION_COUNTS
 from unnormstat.results.record import Record
+from unnormstat.results.replicates import refitted_params
 from unnormstat.sampling.conditionals import site_probabilities
 
 
@@ -107,7 +116,14 @@ class PairwiseIsing(Model):
         family = PairFamily(pairs, items, *split_unobserved(values[rows.labels.is_kept]))
         super().__init__(rows.weigh(family), Parameters.plain(names, family.dependent))
 
-    def fit_regularized(self, *, gamma: float = 0.25, rule: str = "and") -> RegularizedResults:
+    def fit_regularized(
+        self,
+        *,
+        gamma: float = 0.25,
+        rule: str = "and",
+        thresholds: str = "nodewise",
+        seed: Seed = None,
+    ) -> RegularizedResults:
         """Select a sparse network by the eLasso (van Borkulo et al. 2014).
 
         Each item gets a logistic lasso on the others, tuned by the extended BIC. A coupling is
@@ -120,9 +136,15 @@ class PairwiseIsing(Model):
             The extended BIC's extra charge for an edge. 0 gives the ordinary BIC.
         rule : {"and", "or"}
             Keep a coupling when both of its slopes are nonzero, or when either is.
+        thresholds : {"nodewise", "means"}
+            Each h is its regression's intercept, as in IsingFit; or, with the couplings held, the
+            value at which the model has the items' means, which simulations need.
+        seed : int or numpy.random.Generator, optional
+            For ``thresholds="means"``, which simulates beyond about 22 items.
         """
         check_positive("gamma", gamma, or_zero=True)
         check_choice("rule", rule, ("and", "or"))
+        check_choice("thresholds", thresholds, ("nodewise", "means"))
         family = self._family
         if family.unobserved:
             raise DataError(
@@ -136,11 +158,24 @@ class PairwiseIsing(Model):
                 "fit(ridge=1)."
             )
         refuse_constant_items(*family.answers(), family.items)
-        return RegularizedResults(self, regularized_record(self, float(gamma), rule))
+        return RegularizedResults(
+            self, regularized_record(self, float(gamma), rule, thresholds, seed)
+        )
 
     @property
     def _nobs(self) -> int:
         return self._family.n_obs
+
+    def _network(self, params: Array) -> ItemNetwork:
+        pairs = self._family.pairs
+        own = slice(pairs.n_items, pairs.width)
+        names = self._parameters.names[own]
+        return ItemNetwork(self._coding.columns, pairs.first, pairs.second, names, params[own])
+
+    def _estimate(self, options: dict[str, Any], seed: int) -> Array:
+        if options["method"] == METHOD:
+            return regularized_params(self._family, options, Run(n_jobs=1))
+        return refitted_params(self, options, seed)
 
     def _answers(self) -> Array:
         """The rows that are fitted, as 0, 1 and NaN."""
@@ -183,7 +218,7 @@ class PairwiseIsing(Model):
 
     def _features(self, states: States) -> dict[str, pd.DataFrame]:
         states, items = np.asarray(states), self._family.items
-        features = {"Population counts": population_counts(states)}
+        features = {POPULATION_COUNTS: population_counts(states)}
         if len(items) >= 3:
             features["Triplets all on"] = triplet_counts(states, items, self._triplets)
         return features

@@ -1,40 +1,164 @@
 """Pictures of item networks."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 
+from unnormstat.core.errors import check_choice, quoted
+from unnormstat.items.network import ItemNetwork
 from unnormstat.results.plots import literal, panels
 
-_POSITIVE, _NEGATIVE, _LABEL_BOX = "#2166ac", "#c0392b", "#f2efe6"
+_POSITIVE, _NEGATIVE, _UNSIGNED, _LABEL_BOX = "#2166ac", "#c0392b", "#555555", "#f2efe6"
 
 
-def plot_network(graph: nx.Graph, pos: Any, axis: Any) -> Any:
-    """Items joined by lines whose width is the size of their coupling."""
-    from matplotlib.lines import Line2D
+def plot_network(
+    network: ItemNetwork,
+    pos: Any,
+    axis: Any,
+    *,
+    groups: Any,
+    labels: Any,
+    minimum: float,
+    peers: Sequence[ItemNetwork],
+) -> Any:
+    """Items joined by lines whose width is the size of their coupling.
+
+    ``peers`` are the networks of other pictures, whose layout and scale this one shares.
+    """
+    from matplotlib import colormaps
+    from matplotlib.patches import Patch
+
+    items = network.items.tolist()
+    group_of, names = _group_of_each(groups, items), _by_item(labels, items, "labels")
+    pos = _layout(pos, items, group_of, peers or [network])
+    palette = colormaps["Pastel1" if len(set(group_of.values())) <= 8 else "tab20"].colors  # type: ignore[attr-defined]
+    distinct = dict.fromkeys(group_of.values())
+    colours = {group: palette[k % len(palette)] for k, group in enumerate(distinct)}
 
     axis = axis or panels(1, width=6, height=5.6)[1][0]
-    pos = nx.circular_layout(graph) if pos is None else pos
-    if absent := [node for node in graph if node not in pos]:
-        raise ValueError(f"pos has no position for {absent[0]!r}.")
-    edges = sorted(graph.edges(data="weight"), key=lambda edge: abs(edge[2]))
-    if edges:
-        weights = np.array([weight for *_, weight in edges])
-        largest = np.abs(weights).max()
-        sizes = np.abs(weights) / largest
-        colours = np.where(weights > 0, _POSITIVE, _NEGATIVE).tolist()
-        style = {"width": 0.3 + 4 * sizes, "edge_color": colours, "alpha": 0.2 + 0.8 * sizes}
-        nx.draw_networkx_edges(graph, pos, [edge[:2] for edge in edges], ax=axis, **style)
-        keys = [Line2D([], [], color=colour, linewidth=4.3) for colour in (_POSITIVE, _NEGATIVE)]
-        labels = [f"J = {value:+.2g}" for value in (largest, -largest)]
-        axis.legend(keys, labels, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=2)
-    box = {"boxstyle": "round", "facecolor": _LABEL_BOX, "edgecolor": "0.5", "linewidth": 0.5}
-    names = {node: literal(node) for node in graph}
-    size = 8 if len(graph) <= 40 else 5
-    nx.draw_networkx_labels(graph, pos, names, font_size=size, bbox=box, clip_on=False, ax=axis)
-    axis.update_datalim(list(pos.values()))
+    largest = max(np.abs(each.weights).max(initial=0.0) for each in (network, *peers))
+    keys = _draw_edges(axis, network, pos, minimum, largest)
+    keys += [
+        Patch(facecolor=colour, edgecolor="0.5", label=literal(group))
+        for group, colour in colours.items()
+    ]
+    for item in items:
+        fill = colours[group_of[item]] if item in group_of else _LABEL_BOX
+        box = {"boxstyle": "round", "facecolor": fill, "edgecolor": "0.5", "linewidth": 0.5}
+        size = 8 if len(items) <= 40 else 5
+        axis.text(
+            *pos[item],
+            literal(names.get(item, item)),
+            size=size,
+            bbox=box,
+            ha="center",
+            va="center",
+        )
+    if keys:
+        texts = [key.get_label() for key in keys]
+        axis.legend(
+            keys,
+            texts,
+            loc="upper center",
+            bbox_to_anchor=(0.5, 0),
+            ncols=min(len(keys), 3),
+            frameon=False,
+        )
+    axis.update_datalim([pos[item] for item in items])
     axis.margins(0.08)
     axis.autoscale_view()
     axis.set_axis_off()
     return axis.figure
+
+
+def _draw_edges(
+    axis: Any, network: ItemNetwork, pos: Any, minimum: float, largest: float
+) -> list[Any]:
+    """Returns their keys for a legend."""
+    from matplotlib.collections import LineCollection
+    from matplotlib.lines import Line2D
+
+    sizes = np.abs(network.weights)
+    shown = [k for k in np.argsort(sizes, kind="stable") if sizes[k] and sizes[k] >= minimum]
+    if not shown:
+        return []
+    points = np.array([pos[item] for item in network.items], float)
+    segments = np.stack([points[network.first[shown]], points[network.second[shown]]], axis=1)
+    signed = np.where(network.weights > 0, _POSITIVE, _NEGATIVE)
+    colours, shares = (
+        np.where(network.is_signed, signed, _UNSIGNED)[shown].tolist(),
+        sizes[shown] / largest,
+    )
+    lines = LineCollection(list(segments), linewidths=0.3 + 4 * shares, colors=colours, zorder=1)
+    lines.set_alpha(list(0.2 + 0.8 * shares))
+    axis.add_collection(lines)
+    texts = {
+        _POSITIVE: f"J = {largest:+.2g}",
+        _NEGATIVE: f"J = {-largest:+.2g}",
+        _UNSIGNED: f"size {largest:.2g}, no sign",
+    }
+    return [
+        Line2D([], [], color=colour, linewidth=4.3, label=text)
+        for colour, text in texts.items()
+        if colour in colours
+    ]
+
+
+def _layout(
+    pos: Any, items: list[Any], group_of: dict[Any, Any], networks: Sequence[ItemNetwork]
+) -> Any:
+    if pos is None or isinstance(pos, str):
+        check_choice("pos", pos or "circle", ("circle", "spring"))
+        if pos == "spring":
+            return _springs(networks, items)
+        places = {group: k for k, group in enumerate(dict.fromkeys(group_of.values()))}
+        return nx.circular_layout(
+            sorted(items, key=lambda item: places.get(group_of.get(item), len(places)))
+        )
+    if absent := [item for item in items if item not in pos]:
+        raise ValueError(f"pos has no position for {absent[0]!r}.")
+    return pos
+
+
+def _springs(networks: Sequence[ItemNetwork], items: list[Any]) -> dict[Any, Any]:
+    """Strong couplings pull items together. The order of the columns and networks plays no part."""
+    names = sorted(
+        {str(item) for network in networks for item in network.items} | set(map(str, items))
+    )
+    matrices = [network.matrix().abs().rename(index=str, columns=str) for network in networks]
+    sizes = np.sum(
+        [matrix.reindex(index=names, columns=names, fill_value=0.0) for matrix in matrices], axis=0
+    )
+    # A weak pull between all items keeps an isolated one from flying off.
+    pulls = np.round(sizes / (sizes.max() or 1.0), 6) + 0.2 / len(names)
+    points = nx.spring_layout(nx.from_numpy_array(pulls), iterations=300, seed=0)
+    return {item: points[names.index(str(item))] for item in items}
+
+
+def _by_item(values: Any, items: list[Any], option: str) -> dict[Any, Any]:
+    if values is None:
+        return {}
+    if not isinstance(values, Mapping | pd.Series):
+        if isinstance(values, str) or len(values) != len(items):
+            raise ValueError(
+                f"{option} must be a mapping by item, or a list of {len(items)} values."
+            )
+        return dict(zip(items, values, strict=True))
+    if unknown := [item for item, _ in values.items() if item not in items]:
+        raise ValueError(f"{option} names {quoted(unknown)}, but the items are {quoted(items)}.")
+    return dict(values.items())
+
+
+def _group_of_each(groups: Any, items: list[Any]) -> dict[Any, Any]:
+    """From each item's group, or from each group's items."""
+    if isinstance(groups, Mapping) and all(pd.api.types.is_list_like(v) for v in groups.values()):
+        pairs = [(item, group) for group, members in groups.items() for item in members]
+        groups = dict(pairs)
+        if twice := [item for item, group in pairs if groups[item] != group]:
+            raise ValueError(f"groups puts {quoted(twice)} in more than one group.")
+    return {
+        item: group for item, group in _by_item(groups, items, "groups").items() if pd.notna(group)
+    }

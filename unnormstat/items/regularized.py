@@ -1,5 +1,7 @@
 """The result of the eLasso, and the stability of its edges under resampling."""
 
+import copy
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -8,14 +10,15 @@ from statsmodels.iolib.summary import Summary
 
 from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import EstimationError, check_choice, check_count, listing, quoted, warn
+from unnormstat.core.parameters import Parameters
 from unnormstat.core.run import Run
+from unnormstat.items.family import PairFamily
 from unnormstat.items.lasso import elasso, is_too_rare
-from unnormstat.items.results import PairResults, edge_index
-from unnormstat.items.rows import Pairs
-from unnormstat.results.plots import literal, panels
+from unnormstat.items.results import PairResults
+from unnormstat.items.spread import EdgeStability
 from unnormstat.results.record import Record
-from unnormstat.results.replicates import Failure, describe_failures, run_replicates
-from unnormstat.results.report import Report
+from unnormstat.results.replicates import Failure, describe_failures, run_replicates, seeds_for
+from unnormstat.results.resampling import Resampler
 from unnormstat.results.summary import number
 from unnormstat.results.tables import FitSummary
 
@@ -23,21 +26,43 @@ if TYPE_CHECKING:
     from unnormstat.items.model import PairwiseIsing
 
 METHOD = "elasso"
-_MOST_PLOTTED = 60
+_THRESHOLDS = {
+    "nodewise": "Each h is its regression's intercept. To simulate, fit with thresholds='means'.",
+    "means": "Each h was refitted so that the model has the items' means.",
+}
 
 
-def regularized_params(states: Array, pairs: Pairs, settings: dict[str, Any], run: Run) -> Array:
-    """The eLasso's estimates in the coding of ``pairs``."""
+def regularized_params(family: PairFamily, settings: dict[str, Any], run: Run) -> Array:
+    """The eLasso's estimates in the family's coding."""
+    pairs, states = family.pairs, np.repeat(family.data, family.copies, axis=0)
     params = elasso(states, pairs, settings["gamma"], settings["rule"], run)
     return pairs.in_coding("01").conversion(pairs.coding) @ params
 
 
-def regularized_record(model: "PairwiseIsing", gamma: float, rule: str) -> Record:
-    family, run = model._family, Run()
-    # The seed is that of the log-likelihood, should that need a simulation.
-    settings = {"gamma": gamma, "rule": rule, "ridge": 0.0, "seed": 0}
-    states = np.repeat(family.data, family.copies, axis=0)
-    params = regularized_params(states, family.pairs, settings, run)
+def _matching_means(model: "PairwiseIsing", params: Array, seed: int) -> Record:
+    """The likelihood's maximum over h alone, at which the model has the data's means."""
+    family, sparse = model._family, copy.copy(model)
+    pairs, is_kept = family.pairs, ~family.dependent | (params != 0)
+    is_edge = is_kept[family.dependent]
+    pairs = replace(pairs, first=pairs.first[is_edge], second=pairs.second[is_edge])
+    sparse._family = PairFamily(pairs, family.items, family.data, {}).weighted(family.given_weights)
+    names, is_coupling = np.array(model.param_names)[is_kept].tolist(), sparse._family.dependent
+    sparse._parameters = Parameters.plain(names, is_coupling).fixing(is_coupling, params[is_kept])
+    # The ridge has no free coupling to act on. It only tells the checks that empty cells are safe.
+    return sparse.fit(seed=seed, ridge=1.0, cov_type="none")._record
+
+
+def regularized_record(
+    model: "PairwiseIsing", gamma: float, rule: str, thresholds: str, seed: Seed
+) -> Record:
+    family, run = model._family, Run(0 if seed is None else seed)
+    # The seed also serves the log-likelihood, should that need a simulation.
+    settings = {"gamma": gamma, "rule": rule, "ridge": 0.0, "seed": run.seed}
+    params, states = (
+        regularized_params(family, settings, run),
+        np.repeat(family.data, family.copies, axis=0),
+    )
+    mcse = np.zeros(len(params))
     cautions = []
     if rare := [family.items[k] for k in np.flatnonzero(is_too_rare(states))]:
         cautions.append(
@@ -45,59 +70,25 @@ def regularized_record(model: "PairwiseIsing", gamma: float, rule: str) -> Recor
             "few to judge a coupling by, so they are left out of the regressions and have no edges."
         )
         warn(cautions[0])
+    details = {}
+    if thresholds == "means":
+        refitted, d = _matching_means(model, params, run.seed), family.n_sites
+        params[:d], mcse[:d] = refitted.params[:d], refitted.mcse
+        cautions, details = cautions + refitted.cautions, {"Thresholds": thresholds}
     return Record(
         method=METHOD,
         params=params,
         free=np.ones(len(params), bool),
         covariance=None,
-        mcse=np.zeros(len(params)),
+        mcse=mcse,
         cov_type="none",
         converged=True,
         cautions=cautions,
-        details={},
+        details=details,
         history=pd.DataFrame(params[None], columns=model.param_names).rename_axis("step"),
         settings=settings,
         seconds=run.seconds,
     )
-
-
-class EdgeStability(Report):
-    """The eLasso's couplings on resampled rows. ``draws`` has a row for each replicate."""
-
-    def __init__(self, estimates: pd.Series, draws: pd.DataFrame, mishaps: list[str]) -> None:
-        self.draws, self._estimates, self._mishaps = draws, estimates, mishaps
-
-    @property
-    def table(self) -> pd.DataFrame:
-        """Each coupling, the share of replicates that ``selected`` it, and their mean and range."""
-        columns = {
-            "estimate": self._estimates,
-            "selected": (self.draws != 0).mean(),
-            "mean": self.draws.mean(),
-            "2.5%": self.draws.quantile(0.025),
-            "97.5%": self.draws.quantile(0.975),
-        }
-        return pd.DataFrame(columns)
-
-    def _shown(self) -> pd.DataFrame:
-        return self.table.sort_values("selected", ascending=False, kind="stable")
-
-    def _notes(self) -> list[str]:
-        return [f"From {len(self.draws)} resamples of the rows.", *self._mishaps]
-
-    def plot(self) -> Any:
-        """The most often selected couplings, with their ranges, beside how often that was."""
-        shown = self._shown().head(_MOST_PLOTTED).sort_values(["estimate", "mean"])
-        height, places = 0.8 + 0.15 * len(shown), np.arange(len(shown))
-        figure, (weights, shares) = panels(2, width=4.2, height=height, share_y=True)
-        weights.axvline(0, color="0.8", linewidth=0.8)
-        weights.hlines(places, shown["2.5%"], shown["97.5%"], color="0.6")
-        weights.plot(shown["estimate"], places, "o", markersize=3)
-        weights.set_yticks(places, [literal(name) for name in shown.index], fontsize="x-small")
-        weights.set(xlabel="estimate, and 95% of replicates", ylim=(-1, len(shown)))
-        shares.barh(places, shown["selected"])
-        shares.set(xlabel="share of replicates that select it", xlim=(0, 1))
-        return figure
 
 
 class RegularizedResults(PairResults):
@@ -122,6 +113,7 @@ class RegularizedResults(PairResults):
             f"the extended BIC with gamma={settings['gamma']:g}. A coupling is the mean of two "
             f"slopes, kept if {which} nonzero (the {settings['rule'].upper()} rule). There are no "
             "standard errors; bootstrap() shows how stable the edges are.",
+            _THRESHOLDS[self._record.details.get("Thresholds", "nodewise")],
             *self.model._notes(),
         ]
         return FitSummary("PairwiseIsing: eLasso (nodewise)", facts, rows, notes)
@@ -134,16 +126,35 @@ class RegularizedResults(PairResults):
         seed: Seed = None,
         n_jobs: int | None = None,
     ) -> Any:
-        """Repeat the whole selection on resampled rows, to see how stable each edge is.
+        """Repeat the whole selection on other samples of the rows, to see how stable it is.
 
-        The ranges are those of a shrunken estimate, and are not confidence intervals. An item
-        that has one of its answers less than twice in a replicate has no edges there.
+        Parameters
+        ----------
+        replicates : int
+            The number of samples, in all.
+        kind : {"rows", "case"}
+            Resample the rows with replacement, or drop from 5% to 75% of them.
+        seed : int or numpy.random.Generator, optional
+        n_jobs : int, optional
+            The number of workers on joblib's active backend; by default, the available cores.
+
+        Returns
+        -------
+        EdgeStability or CaseStability
+            Both have ``draws``, a ``table`` and a ``plot()``. The first adds ``centrality()`` and
+            ``differences()``; its ranges are those of a shrunken estimate, and are not confidence
+            intervals. The second has each measure's stability ``coefficient``. An item that has
+            one of its answers less than twice in a replicate has no edges there.
         """
+        check_choice("kind", kind, ("rows", "case"))
+        if kind == "case":
+            return super().bootstrap(replicates, kind=kind, seed=seed, n_jobs=n_jobs)
         check_count("replicates", replicates, least=2)
-        check_choice("kind", kind, ("rows",))
-        family, run = self.model._family, Run(seed)
-        shared = np.repeat(family.data, family.copies, axis=0), family.pairs, self._record.settings
-        jobs = ((*shared, run.generator()) for _ in range(replicates))
+        family, shared = (
+            self.model._family,
+            (Resampler(self.model, self._record), self._record.estimator),
+        )
+        jobs = ((*shared, *seeds) for seeds in seeds_for(Run(seed), replicates))
         outcomes = run_replicates(_refit_resampled, jobs, n_jobs)
         fits = np.array([outcome for outcome in outcomes if not isinstance(outcome, Failure)])
         failures = describe_failures(outcomes)
@@ -158,8 +169,7 @@ class RegularizedResults(PairResults):
             )
         for mishap in mishaps:
             warn(mishap)
-        draws = pd.DataFrame(fits[:, family.dependent], columns=edge_index(self))
-        return EdgeStability(self.params[family.dependent], draws, mishaps)
+        return EdgeStability(self._network, fits[:, family.dependent], mishaps)
 
     def _refuse_inference(self, *_: Any, **__: Any) -> NoReturn:
         """Not available: the eLasso maximises no likelihood."""
@@ -172,7 +182,7 @@ class RegularizedResults(PairResults):
 
 
 def _refit_resampled(
-    states: Array, pairs: Pairs, settings: dict[str, Any], rng: np.random.Generator
+    resampler: Resampler, options: dict[str, Any], data_seed: int, fit_seed: int
 ) -> Array:
-    resampled = states[rng.integers(len(states), size=len(states))]
-    return regularized_params(resampled, pairs, settings, Run(n_jobs=1))
+    model: Any = resampler.with_replacement(data_seed)
+    return np.asarray(model._estimate(options, fit_seed))

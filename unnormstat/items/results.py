@@ -1,30 +1,129 @@
-"""The results of a ``PairwiseIsing`` fit."""
+"""The results of a fit to items, which can also be read as a network."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Self
 
 import networkx as nx
-import numpy as np
 import pandas as pd
 
-from unnormstat.core.errors import check_choice
+from unnormstat.core.arrays import Seed
+from unnormstat.core.errors import check_choice, check_count, check_positive
+from unnormstat.core.run import Run
+from unnormstat.items.network import Centrality, ItemModel, ItemNetwork
 from unnormstat.items.plots import plot_network
+from unnormstat.items.spread import NetworkBootstrap
+from unnormstat.items.stability import run_case_dropping
 from unnormstat.results.results import Results
 
 if TYPE_CHECKING:
     from unnormstat.items.model import PairwiseIsing
 
 
-class PairResults(Results):
-    """Results that can also be read as a network of items."""
+class NetworkResults(Results):
+    """The results of any model that is an ``ItemModel``."""
 
-    model: "PairwiseIsing"
+    model: ItemModel
+
+    @property
+    def _network(self) -> ItemNetwork:
+        return self.model._network(self._record.params)
 
     def couplings(self) -> pd.DataFrame:
         """J as a symmetric matrix, with 0 on the diagonal and for pairs that do not interact."""
-        columns = self.model._coding.columns
-        matrix = self.model._family.pairs.split(self._record.params)[1]
-        return pd.DataFrame(matrix, index=columns, columns=columns)
+        return self._network.matrix()
+
+    def centrality(self) -> Centrality:
+        """How central each item is in the network of couplings.
+
+        Returns
+        -------
+        DataFrame
+            A row for each item, and a ``plot()``. ``strength`` is the sum of the item's absolute
+            couplings, and ``expected_influence`` their signed sum. ``closeness`` and
+            ``betweenness`` are networkx's, with one over a coupling's size as its length.
+
+        See Also
+        --------
+        bootstrap : With ``kind="case"``, whether the data are enough to rank the items.
+        """
+        return Centrality(self._network.centrality())
+
+    def plot(
+        self,
+        *,
+        pos: Any = None,
+        ax: Any = None,
+        groups: Any = None,
+        labels: Any = None,
+        minimum: float = 0.0,
+    ) -> Any:
+        """Draw the couplings, blue if positive and red if negative, and return the figure.
+
+        Parameters
+        ----------
+        pos : {"circle", "spring"}, mapping or list of Results, optional
+            The layout: a circle by default; springs, which pull coupled items together; or a point
+            for each item. Give several fits' plots the same list of fits, and they share one
+            spring layout and one scale of widths.
+        ax : matplotlib Axes, optional
+        groups : mapping, Series or list, optional
+            Each item's group, or each group's items. They are shown by colour.
+        labels : mapping, Series or list, optional
+            The text to show in place of an item's name.
+        minimum : float
+            Couplings smaller than this are not drawn.
+        """
+        check_positive("minimum", minimum, or_zero=True)
+        peers = []
+        if isinstance(pos, list | tuple | NetworkResults):
+            fits = [pos] if isinstance(pos, NetworkResults) else pos
+            if not all(isinstance(fit, NetworkResults) for fit in fits):
+                raise TypeError("A list in pos must hold fits. For points, pass {item: (x, y)}.")
+            peers, pos = [fit._network for fit in fits], "spring"
+        return plot_network(
+            self._network, pos, ax, groups=groups, labels=labels, minimum=minimum, peers=peers
+        )
+
+    def bootstrap(
+        self,
+        replicates: int = 200,
+        *,
+        kind: str = "parametric",
+        seed: Seed = None,
+        n_jobs: int | None = None,
+    ) -> Any:
+        """Refit other data sets by the same method, to see how the network varies.
+
+        Parameters
+        ----------
+        replicates : int
+            The number of data sets, in all.
+        kind : {"parametric", "rows", "case"}
+            Simulate from the fit; resample the rows with replacement; or drop from 5% to 75% of
+            them. A fit with cluster errors has whole clusters resampled or dropped.
+        seed : int or numpy.random.Generator, optional
+        n_jobs : int, optional
+            The number of workers on joblib's active backend; by default, the available cores.
+
+        Returns
+        -------
+        NetworkBootstrap or CaseStability
+            Both have ``draws``, a ``table`` and a ``plot()``. The first adds ``bse``,
+            ``conf_int()``, ``centrality()`` and ``differences()``. The second, for ``"case"``, has
+            the stability ``coefficient`` of the couplings and of each centrality.
+        """
+        check_choice("kind", kind, ("parametric", "rows", "case"))
+        if kind == "case":
+            check_count("replicates", replicates, least=2)
+            return run_case_dropping(self.model, self._record, replicates, Run(seed), n_jobs)
+        found = super().bootstrap(replicates, kind=kind, seed=seed, n_jobs=n_jobs)
+        return NetworkBootstrap(found, self.model, self._record)
+
+
+class PairResults(NetworkResults):
+    """The results of a ``PairwiseIsing`` fit."""
+
+    model: "PairwiseIsing"
 
     def to_networkx(self) -> nx.Graph:
         """The items, each with its ``h``, and an edge for each nonzero coupling.
@@ -41,13 +140,6 @@ class PairResults(Results):
         edges = zip(pairs.first, pairs.second, rows[len(items) :], strict=True)
         graph.add_edges_from((items[a], items[b], row) for a, b, row in edges if row["weight"])
         return graph
-
-    def plot(self, *, pos: Any = None, ax: Any = None) -> Any:
-        """Draw the couplings, blue if positive and red if negative, and return the figure.
-
-        ``pos`` maps each item to a point, as networkx's layouts do. The default is a circle.
-        """
-        return plot_network(self.to_networkx(), pos, ax)
 
     def with_coding(self, coding: str) -> Self:
         """The same fit with its parameters in the coding ``"01"`` or ``"pm1"``.
@@ -76,8 +168,3 @@ class PairResults(Results):
             settings=settings,
         )
         return type(self)(self.model._with_coding(coding), converted)
-
-
-def edge_index(results: PairResults) -> pd.Index:
-    """The names of the couplings."""
-    return pd.Index(np.array(results.model.param_names)[results.model._family.dependent])

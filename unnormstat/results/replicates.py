@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import check_count, listing, silenced
+from unnormstat.core.errors import EstimationError, check_count, listing, silenced
 from unnormstat.core.family import Family, States
 from unnormstat.core.run import Run
 from unnormstat.results.protocol import FittedModel
@@ -106,6 +106,14 @@ def refit(model: FittedModel, options: dict[str, Any], seed: int, wanted: Array)
         names = listing(np.array(model.param_names)[is_infinite])
         return Failure("infinite estimate", f"The statistic of {names} is at its extreme.")
     return result
+
+
+def refitted_params(model: FittedModel, options: dict[str, Any], seed: int) -> Array:
+    """The estimates of ``refit``, all of them finite, or else an error."""
+    result = refit(model, options, seed, model._parameters.free)
+    if isinstance(result, Failure):
+        raise EstimationError(f"{result.kind.capitalize()}. {result.message}")
+    return np.asarray(result._record.params)
 
 
 def seeds_for(run: Run, replicates: int) -> list[list[int]]:

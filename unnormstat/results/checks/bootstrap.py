@@ -61,7 +61,7 @@ class Bootstrap(Report):
 
 
 def refit_options(record: Record) -> dict[str, Any]:
-    return record.estimator | {"mc_tol": max(record.settings["mc_tol"], _MC_TOL)}
+    return record.estimator | {"mc_tol": max(record.settings.get("mc_tol", 0.0), _MC_TOL)}
 
 
 def _replicate(

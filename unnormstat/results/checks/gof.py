@@ -16,6 +16,8 @@ from unnormstat.results.report import Report
 from unnormstat.sampling.chains import Chains
 
 _STATISTICS = "Model statistics"
+#: A feature whose rare values matter most, so that it is drawn on a log scale.
+POPULATION_COUNTS = "Population counts"
 _COMPLETIONS = 20
 _MOST_TICKS = 12
 _MOST_BOXES = 40
@@ -66,6 +68,10 @@ class GoodnessOfFit(Report):
                 _draw_band(axis, observed, draws)
             else:
                 _draw_boxes(axis, observed, draws, is_ordered=title != _STATISTICS)
+            if title == POPULATION_COUNTS:
+                axis.set_yscale("symlog", linthresh=1.0, linscale=0.4)  # which has room for 0
+                axis.set_ylim(-0.2, 2 * max(draws.max().max(), observed.max()))
+                axis.set_ylabel("Rows")
             axis.set(title=literal(title), xlabel=literal(draws.columns.name or ""))
         handles = axes[0].get_legend_handles_labels()
         figure.legend(*handles, loc="outside lower center", ncols=2, frameon=False)

@@ -14,7 +14,7 @@ from pathlib import Path
 import ergmx
 import networkx as nx
 import numpy as np
-from timing import SEEDS, median_seconds, print_head, print_row, timed
+from timing import SEEDS, print_head, print_row, require_same, timed, timed_runs
 
 import unnormstat as us
 from unnormstat.sampling.mixing import autocorrelation_times
@@ -57,7 +57,9 @@ class Case:
         return us.ERGM(self.graph, self.spec["formula"], missing_dyads=missing, **self.options)
 
     def ours(self, seed, method="mcmcmle"):
-        return self.model().fit(method, seed=seed, n_jobs=1, progress=False).params.to_numpy()
+        result = self.model().fit(method, seed=seed, n_jobs=1, progress=False)
+        assert result.converged, f"{method} did not converge on {self.spec['id']}."
+        return result.params.to_numpy()
 
     def ergmx(self, seed):
         graph = self.graph.copy()
@@ -85,6 +87,12 @@ class Case:
         rows = np.loadtxt(run.stdout.splitlines(), ndmin=2)
         return [(row[0], row[1:]) for row in rows]
 
+    def require_mle(self, who, estimates):
+        """Over the seeds, the mean estimate must be near the reference."""
+        coef, se = np.array(self.spec["coef"]), np.array(self.spec["se"])
+        what = f"{who} on {self.spec['id']}"
+        require_same(what, np.mean(estimates, axis=0), coef, within=0.5 * se + 1e-4)
+
     def errors(self, runs):
         """Each estimate's distance from the reference, in standard errors."""
         coef, se = np.array(self.spec["coef"]), np.array(self.spec["se"])
@@ -106,6 +114,7 @@ def fits():
         }
         seconds = {who: statistics.median(t for t, _ in run) for who, run in runs.items() if run}
         for who in seconds:
+            case.require_mle(who, [found for _, found in runs[who]])
             errors[who] += case.errors(runs[who])
         found = {peer: seconds[peer] / seconds["unnormstat"] for peer in ratios if peer in seconds}
         for peer, ratio in found.items():
@@ -117,9 +126,16 @@ def fits():
     print_row("RMS error, in standard errors", *rms, "", "")
 
 
-def effective_rate(draw):
+def mean_and_error(runs):
+    """Of each statistic, over all the chains of one side."""
+    chains = np.concatenate([x for _, x in runs])
+    pooled = np.concatenate(list(chains))
+    effective = len(pooled) / autocorrelation_times(chains)
+    return pooled.mean(axis=0), pooled.std(axis=0) / np.sqrt(effective)
+
+
+def effective_rate(runs):
     """Effective draws of the slowest statistic per CPU second, as a median over seeds."""
-    runs = [timed(draw, seed) for seed in SEEDS]
     return statistics.median(
         x.shape[0] * x.shape[1] / autocorrelation_times(x).max() / seconds for seconds, x in runs
     )
@@ -145,15 +161,24 @@ def samplers():
                 [ergmx.simulate(*arguments, seed=4 * seed + k, **options) for k in range(4)]
             )
 
-        rates = effective_rate(ours), effective_rate(theirs)
+        runs = [[timed(draw, seed) for seed in SEEDS] for draw in (ours, theirs)]
+        means, errors = zip(*map(mean_and_error, runs), strict=True)
+        require_same(name, *means, within=5 * np.hypot(*errors))
+        rates = [effective_rate(of_side) for of_side in runs]
         print_row(name, *map(float, rates), float(rates[0] / rates[1]))
 
 
-def other_estimators():
-    case = Case("magnolia_gwesp")
-    peer = median_seconds(case.ergmx)
-    print_head("Method, on magnolia_gwesp", "Seconds", "ergmx's MLE (s)", "Share of that")
+def other_estimators(name="magnolia_gwesp"):
+    """Only NCE tends to the MLE. The rest solve other equations, so their distance is shown."""
+    case = Case(name)
+    peer, estimates = timed_runs(case.ergmx)
+    case.require_mle("ergmx", estimates)
+    titles = "Seconds", "ergmx's MLE (s)", "Share of that", "Most standard errors from the MLE"
+    print_head(f"Method, on {name}", *titles)
     for method in ("mple", "nce", "cd", "ed"):
         Case("flo_triangle").ours(0, method)
-        seconds = median_seconds(lambda seed, method=method: case.ours(seed, method))
-        print_row(method, seconds, peer, seconds / peer)
+        seconds, estimates = timed_runs(lambda seed, method=method: case.ours(seed, method))
+        if method == "nce":
+            case.require_mle(method, estimates)
+        distance = np.abs(case.errors([(seconds, np.mean(estimates, axis=0))])).max()
+        print_row(method, seconds, peer, seconds / peer, float(distance))

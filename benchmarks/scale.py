@@ -11,60 +11,67 @@ import time
 
 import networkx as nx
 import numpy as np
-from timing import median_seconds, print_head, print_row, timed
+from timing import print_head, print_row, require_same, timed, timed_runs
 
 import unnormstat as us
 
 KARATE = """
 import networkx as nx, unnormstat as us
 formula = "edges + nodematch('club') + gwesp(0.25, fixed=TRUE)"
-us.ERGM(nx.karate_club_graph(), formula).fit(seed=1, n_jobs=1)
+print(*us.ERGM(nx.karate_club_graph(), formula).fit(seed=1, n_jobs=1).params)
 """
 NEW_FORMULA = KARATE.replace("edges + nodematch('club') + gwesp(0.25", "gwesp(0.5").replace(
     'TRUE)"', 'TRUE) + edges"'
 )
 FORMULA = "edges + nodematch('group') + gwesp(0.25, fixed=TRUE)"
+LATTICE_TRUTH = [0.05, 0.6]
+
+
+def network_truth(n):
+    return [np.log(1.2 / n), 1.5, np.log(n) / 3 - 1.15]
 
 
 def network(n):
     """A network drawn from the model, with a mean degree of about 3 at any size."""
     graph = nx.gnm_random_graph(n, 3 * n // 2, seed=0)
     nx.set_node_attributes(graph, {node: node % 4 for node in graph}, "group")
-    params = [np.log(1.2 / n), 1.5, np.log(n) / 3 - 1.15]
-    return us.ERGM(graph, FORMULA).simulate(params, seed=0, burnin=60, thin=1)[0]
+    return us.ERGM(graph, FORMULA).simulate(network_truth(n), seed=0, burnin=60, thin=1)[0]
 
 
 def lattice(side):
-    return us.Ising(np.eye(side, dtype=np.int8)).simulate([0.05, 0.6], seed=0, burnin=100, thin=1)[
-        0
-    ]
+    start = us.Ising(np.eye(side, dtype=np.int8))
+    return start.simulate(LATTICE_TRUTH, seed=0, burnin=100, thin=1)[0]
 
 
-def threads():
-    model, found = us.ERGM(network(3000), FORMULA), {}
+def threads(n=3000):
+    model = us.ERGM(network(n), FORMULA)
     model.fit(seed=0, mc_tol=0.5)
 
-    def fit(seed, n_jobs):
-        found[seed, n_jobs] = model.fit(seed=seed, n_jobs=n_jobs).params.tolist()
+    def fits(n_jobs):
+        return timed_runs(
+            lambda seed: model.fit(seed=seed, n_jobs=n_jobs).params, time.perf_counter
+        )
 
-    one, two = (median_seconds(lambda s, k=k: fit(s, k), time.perf_counter) for k in (1, 2))
-    print_head("3,000-node fit", "One thread (s)", "Two (s)", "Ratio", "Same result")
-    print_row("Wall time", one, two, one / two, all(found[s, 1] == found[s, 2] for s, _ in found))
+    (one, on_one), (two, on_two) = fits(1), fits(2)
+    require_same("One thread and two", on_one, on_two, within=0.0)
+    print_head(f"{n:,}-node fit", "One thread (s)", "Two (s)", "Ratio")
+    print_row("Wall time", one, two, one / two)
 
 
 def _python(code, cache):
-    """The CPU seconds of a new process, and what it wrote to stderr."""
+    """The CPU seconds of a new process, and what it wrote to stderr and to stdout."""
     before = os.times()
     environment = os.environ | {"NUMBA_CACHE_DIR": cache}
     run = subprocess.run(
         [sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=True
     )
     after = os.times()
-    return sum(after[2:4]) - sum(before[2:4]), run.stderr
+    return sum(after[2:4]) - sum(before[2:4]), run.stderr, run.stdout
 
 
 def start_up():
     print_head("New process", "Seconds", "Says that it compiles")
+    answers = {}
     with tempfile.TemporaryDirectory() as cache:
         for title, code, repeats in [
             ("Karate example, empty cache", KARATE, 1),
@@ -73,7 +80,9 @@ def start_up():
             ("`import statsmodels.api` alone", "import statsmodels.api", 3),
         ]:
             runs = [_python(code, cache) for _ in range(repeats)]
-            print_row(title, statistics.median(t for t, _ in runs), "compiling" in runs[0][1])
+            found = np.array(runs[0][2].split(), float)
+            require_same(title, found, answers.setdefault(code, found), within=0.0)
+            print_row(title, statistics.median(run[0] for run in runs), "compiling" in runs[0][1])
 
 
 def _measure(kind, size):
@@ -90,8 +99,9 @@ def _measure(kind, size):
             (network, lambda g: us.ERGM(g, FORMULA)) if kind == "network" else (lattice, us.Ising)
         )
         build(make(100)).fit(seed=1, mc_tol=0.5)
-        data = make(size)
+        data, truth = make(size), network_truth(size) if kind == "network" else LATTICE_TRUTH
         seconds, result = timed(lambda: build(data).fit(seed=1, n_jobs=1))
+        facts["z"] = ((result.params - truth) / result.bse).tolist()
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     gigabytes = peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
     return {"seconds": seconds, "GB": gigabytes, "converged": result.converged, **facts}
@@ -99,7 +109,9 @@ def _measure(kind, size):
 
 def _in_new_process(kind, size, environment=None):
     command = [sys.executable, __file__, kind, str(size)]
-    return json.loads(subprocess.check_output(command, env=environment))
+    found = json.loads(subprocess.check_output(command, env=environment))
+    assert found["converged"], f"The fit of {kind} {size} did not converge."
+    return found
 
 
 def growth():
@@ -110,6 +122,8 @@ def growth():
         print_row(titles[0], small["seconds"], small["GB"], "", "")
         ratios = (large[key] / small[key] for key in ("seconds", "GB"))
         print_row(titles[1], large["seconds"], large["GB"], *ratios)
+        for title, found in zip(titles, (small, large), strict=True):
+            require_same(f"{title}, in standard errors from the truth", found["z"], 0.0, within=5)
 
 
 def hundred_item_mle():
@@ -117,6 +131,7 @@ def hundred_item_mle():
     found = _in_new_process("items", 100, everything)
     print_head("100 items, 5,000 rows", "Wall seconds", "Peak GB", "Coverage")
     print_row("MLE with its errors", found["seconds"], found["GB"], found["coverage"])
+    require_same("Coverage of the truth", found["coverage"], 0.95, within=0.02)
 
 
 if __name__ == "__main__":

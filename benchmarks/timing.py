@@ -22,9 +22,23 @@ def timed(function, *arguments, clock=time.process_time, **options):
     return clock() - start, result
 
 
+def timed_runs(function, clock=time.process_time):
+    """The median time of ``function(seed)``, and what each call returned."""
+    seconds, results = zip(*(timed(function, seed, clock=clock) for seed in SEEDS), strict=True)
+    return statistics.median(seconds), list(results)
+
+
+def require_same(what, ours, theirs, within):
+    """Stop unless both sides reached the same answer, since their times would say nothing."""
+    import numpy as np  # only now, after use_one_thread()
+
+    gaps = np.abs(np.asarray(ours, float) - np.asarray(theirs, float))
+    assert (gaps <= within).all(), f"{what}: the answers differ by {gaps}, beyond {within}."
+
+
 def median_seconds(function, clock=time.process_time):
     """The median time of ``function(seed)``."""
-    return statistics.median(timed(function, seed, clock=clock)[0] for seed in SEEDS)
+    return timed_runs(function, clock)[0]
 
 
 def print_row(*cells):

@@ -41,7 +41,7 @@ def test_the_order_of_a_table_does_not_matter(rows, columns, is_transposed):
 
 def test_default_numbers_are_labels_too():
     field, z = pd.DataFrame(FIELD.values), pd.DataFrame(Z.values)
-    wanted = (FIELD * Z).sum(axis=None)
+    wanted = (FIELD * Z).to_numpy().sum()
     for data, covariate in [(field, z[::-1]), (field[::-1], z), (FIELD, z)]:
         assert us.Ising(data, exog={"z": covariate}).statistics()["z"] == pytest.approx(wanted)
 
@@ -75,7 +75,7 @@ def test_polars_lattices():
     [
         (FIELD, {"exog": {"z": Z.rename(columns={"a": "x"})}}, "lack the field's labels 'a'"),
         (FIELD, {"mask": MASK.set_axis([50.0] * 6)}, "50.0 repeat"),
-        (FIELD, {"exog": {"z": Z[:5]}}, r"shape \(5, 5\)"),
+        (FIELD, {"exog": {"z": Z.iloc[:5]}}, r"shape \(5, 5\)"),
         (FIELD, {"exog": {"z": Z.mask(Z.iloc[1, 2] == Z)}}, r"such as \(52.0, 'c'\)"),
         (FIELD.values, {"exog": {"z": pd.DataFrame(Z.values)[::-1]}}, "another order"),
         (FIELD.values, {"exog": {"z": Z}, "mask": MASK[::-1]}, "another order"),

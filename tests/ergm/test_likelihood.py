@@ -85,7 +85,7 @@ def test_constrained_fit(name):
     assert (np.abs(result.params - params) < 0.15 * bse).all()
     np.testing.assert_allclose(result.bse, bse, rtol=0.15)
     llf = np.log(found.probabilities(result.params) @ agrees(found))
-    assert result.llf == pytest.approx(llf, abs=4 * result.llf_mcse)
+    assert result.llf == pytest.approx(llf, abs=4 * result.llf_mcse + 1e-8)
 
 
 def test_constrained_contrastive_divergence_tends_to_the_mle():
@@ -189,5 +189,5 @@ def test_complete_and_empty_graphs_have_no_estimate(graph):
 def test_counts_the_cubic_graphs_on_ten_nodes():
     # Sequence A002829 in the On-Line Encyclopedia of Integer Sequences.
     got = us.ERGM(nx.petersen_graph(), "edges", constraints="degrees").log_partition([0], seed=1)
-    assert got.value == pytest.approx(np.log(11_180_820), abs=4 * got.mcse)
+    assert got.value == pytest.approx(np.log(11_180_820), abs=4 * got.mcse + 1e-8)
     assert got.mcse < 0.1

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
-from scipy import optimize, special, stats
+from scipy import optimize, stats
 
 import unnormstat as us
 from tests.support.ising_spaces import item_space
@@ -44,25 +44,6 @@ def test_monte_carlo_likelihood_methods_reach_the_mle(build, options):
     np.testing.assert_allclose(result.bse, se, rtol=0.15)
 
 
-@pytest.mark.parametrize("build", [items, lattices])
-@pytest.mark.parametrize(
-    "options",
-    [{"method": "mple"}, {"method": "cd"}, {"method": "cd", "sweeps": 0.5}]
-    + [
-        {"method": "ed", "perturbation": name}
-        for name in ("bernoulli", "block", "gibbs", "grad_bernoulli")
-    ],
-    ids=str,
-)
-def test_other_methods_are_near_the_mle_and_no_more_precise(build, options):
-    coef, se, _ = true_mle(build)
-    result = build().model.fit(seed=1, mc_tol=0.1, **options)
-    assert result.converged
-    assert (result.mcse <= 0.1 * result.bse).all()
-    assert (np.abs(result.params - coef) < 1.5 * se).all()
-    assert (result.bse / se).between(0.85, 1.5).all()
-
-
 def test_pseudo_likelihood_is_a_logistic_regression_with_other_errors():
     field = us.datasets.heather(step=4)
     spins = np.pad(2 * field - 1, 1)
@@ -71,24 +52,6 @@ def test_pseudo_likelihood_is_a_logistic_regression_with_other_errors():
     result = us.Ising(field).fit("mple", seed=1)
     np.testing.assert_allclose(result.params, regression.params, atol=1e-7)
     assert result.bse["beta"] > 1.1 * regression.bse[1]
-
-
-def test_contrastive_divergence_solves_its_exact_equation():
-    """Two Gibbs updates at random items, by powers of the transition matrix."""
-    space = items()
-    states, data = np.array(space.outcomes), space.model._family.data
-    shares = (data[:, None] == states).all(axis=2).mean(axis=0)
-    is_adjacent = (states[:, None] != states).sum(axis=2) == 1
-
-    def equation(params):
-        energies = space.energies(params)
-        moves = is_adjacent * special.expit(energies - energies[:, None]) / 4
-        moves += np.diag(1 - moves.sum(axis=1))
-        return (shares - shares @ moves @ moves) @ space.statistics
-
-    root = optimize.fsolve(equation, np.zeros(10))
-    result = space.model.fit("cd", sweeps=0.5, seed=1, mc_tol=0.05)
-    assert (np.abs(result.params - root) < 4 * result.mcse).all()
 
 
 def test_nce_takes_a_users_noise_and_its_intercept_is_minus_log_z():

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import optimize, special
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import unnormstat as us
@@ -48,8 +49,16 @@ def test_joint_separation_names_its_terms(method):
 
 
 def test_ridge_gives_separated_data_an_estimate():
-    result = us.ERGM(two_groups(across=0.0), "edges + nodematch('block')").fit(ridge=1.0)
-    assert np.isfinite(result.params).all()
+    graph = two_groups(across=0.0)
+
+    def slope(params):
+        """Of the penalised likelihood, with 90 dyads within the groups and 100 across."""
+        edges, match = params
+        within = graph.number_of_edges() - 90 * special.expit(edges + match)
+        return within - 100 * special.expit(edges), within - match
+
+    result = us.ERGM(graph, "edges + nodematch('block')").fit(ridge=1.0)
+    np.testing.assert_allclose(result.params, optimize.root(slope, [0, 0], tol=1e-12).x, atol=1e-6)
 
 
 @pytest.mark.parametrize("method", METHODS)

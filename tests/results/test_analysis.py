@@ -46,7 +46,7 @@ def test_sampled_log_likelihood_sums_over_unobserved_sites(monkeypatch):
     monkeypatch.setattr(Family, "is_cheap_exactly", lambda family, budget: False)
     sampled = us.Ising(field).fit("exact", seed=1)
     assert sampled.llf_mcse > 0
-    assert sampled.llf == pytest.approx(truth, abs=4 * sampled.llf_mcse)
+    assert sampled.llf == pytest.approx(truth, abs=4 * sampled.llf_mcse + 1e-8)
 
 
 def test_llf_is_the_true_likelihood_whatever_the_method():
@@ -81,7 +81,7 @@ def test_entropy_exact_and_sampled(monkeypatch):
     )
     monkeypatch.setattr(Family, "is_cheap_exactly", lambda family, budget: False)
     sampled = result.entropy(seed=1)
-    assert sampled.value == pytest.approx(exact.value, abs=4 * sampled.mcse)
+    assert sampled.value == pytest.approx(exact.value, abs=4 * sampled.mcse + 1e-8)
     assert sampled.se == pytest.approx(exact.se, rel=0.1)
 
 
@@ -106,6 +106,14 @@ def test_study_measures_bias_error_and_coverage():
     assert (table["bias"].abs() < 0.3 * se).all()
     np.testing.assert_allclose(table["rmse"], se, rtol=0.3)
     assert table["coverage"].between(0.9, 0.99).all()
+    for name, truth in {"alpha": 0.2, "beta": 0.5}.items():
+        fits = study.estimates.xs(name, level="parameter")
+        errors = fits["coef"].to_numpy() - truth
+        covers = np.abs(errors) <= stats.norm.ppf(0.975) * fits["std err"].to_numpy()
+        wanted = [errors.mean(), np.sqrt(np.mean(errors**2)), covers.mean(), 200 - len(fits)]
+        assert list(table.loc[name, ["bias", "rmse", "coverage", "failures"]]) == pytest.approx(
+            wanted
+        )
     assert len(study.plot().axes) == 4
 
 

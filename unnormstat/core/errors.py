@@ -12,20 +12,27 @@ from typing import Any
 
 import numpy as np
 
+from unnormstat.core.console import printable
+
 _PACKAGE = str(Path(__file__).parents[1])
 # warnings.catch_warnings would change the filters of every thread, and may never restore them.
 _IS_SILENCED = ContextVar("is_silenced", default=False)
 
 
-class DataError(ValueError):
+class _Printable(Exception):
+    def __str__(self) -> str:
+        return printable(super().__str__())
+
+
+class DataError(_Printable, ValueError):
     """The data cannot be used as given."""
 
 
-class FormulaError(ValueError):
+class FormulaError(_Printable, ValueError):
     """A formula or constraint cannot be read, or does not suit the network."""
 
 
-class EstimationError(RuntimeError):
+class EstimationError(_Printable, RuntimeError):
     """A fit has no trustworthy answer. ``history`` holds the iterates tried."""
 
     history: Any = None

@@ -4,12 +4,14 @@ Hot code runs without numba's reference counting, which otherwise costs more tha
 when a tuple of arrays is passed around. Such code cannot allocate or return arrays.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import cgutils, serialize
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic, overload, register_jitable
 
 from unnormstat.core.cache import attach_cache
@@ -23,8 +25,29 @@ _INLINED = {**_BARE, "forceinline": True}
 dumps: Callable[[Any], bytes] = serialize.dumps
 
 
+@contextmanager
+def _jit_enabled() -> Iterator[None]:
+    with global_compiler_lock:
+        was_disabled, numba.config.DISABLE_JIT = numba.config.DISABLE_JIT, False
+        try:
+            yield
+        finally:
+            numba.config.DISABLE_JIT = was_disabled
+
+
+def njit(function: Callable[..., Any], signature: Any = None, **options: Any) -> Any:
+    """``numba.njit``, which compiles even under ``NUMBA_DISABLE_JIT``.
+
+    Kernels call one another by address and count on integers that wrap, so Python cannot run them.
+    """
+    with _jit_enabled():
+        dispatcher = numba.njit(signature, **options)(function)
+        dispatcher.compile = _jit_enabled()(dispatcher.compile)
+    return dispatcher
+
+
 def _compiled(function: Callable[..., Any], **options: Any) -> Any:
-    dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **options)(function)
+    dispatcher = njit(function, nogil=True, no_cfunc_wrapper=True, **options)
     attach_cache(dispatcher)
     return dispatcher
 

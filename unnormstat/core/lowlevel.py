@@ -9,6 +9,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, overload, overload_method
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.jit import njit
 from unnormstat.core.run import check_current_run
 
 #: The length of a ``stack_array``.
@@ -52,8 +53,6 @@ def _stack_array(typing_context: Any) -> Any:
 
 #: Whole numbers on the calling function's stack, for code that cannot allocate.
 stack_array = cast(Callable[[], Array], _stack_array)
-if numba.config.DISABLE_JIT:
-    stack_array = cast(Callable[[], Array], lambda: [0] * STACK_LENGTH)
 
 
 def expose_methods(owner: type, methods: Mapping[str, Callable[..., Any]]) -> None:
@@ -74,9 +73,7 @@ def expose_methods(owner: type, methods: Mapping[str, Callable[..., Any]]) -> No
 
 def compile_step(function: Callable[..., Any], *examples: Any) -> tuple[Callable[..., Any], Any]:
     """A user's function as an inlined step for arguments like these, and its result's type."""
-    step = numba.njit(_nrt=False, forceinline=True, error_model="numpy")(function)
-    if step is function:  # NUMBA_DISABLE_JIT is set
-        return step, numba.float64
+    step = njit(function, _nrt=False, forceinline=True, error_model="numpy")
     arguments = tuple(numba.typeof(example) for example in examples)
     step.compile(arguments)
     return step, step.overloads[arguments].signature.return_type

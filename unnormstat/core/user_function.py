@@ -16,7 +16,7 @@ from numba.extending import overload
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, listing, warn
-from unnormstat.core.jit import call_at, inlined, kernel
+from unnormstat.core.jit import call_at, inlined, kernel, njit
 
 # The function's number in _IN_PYTHON, a site, the observation, and where to write the values.
 _ARGUMENTS = (numba.int64, numba.int64, numba.float64[::1], numba.float64[::1])
@@ -160,7 +160,7 @@ def _frozen_values(function: Any) -> str:
 @lru_cache(maxsize=64)
 def _compile(function: Callable[..., Any], name: str, takes_site: bool, _frozen: str) -> Any:
     options = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    inner = numba.njit(boundscheck=True, **options)(function)
+    inner = njit(function, boundscheck=True, **options)
     message = f"{name} must always return the same number of values, but for some x it does not."
 
     def without_site(_number: int, _site: int, x: Array, out: Array) -> None:
@@ -171,7 +171,7 @@ def _compile(function: Callable[..., Any], name: str, takes_site: bool, _frozen:
         if not _store(inner(x, site), out):
             raise DataError(message)
 
-    return numba.njit(numba.none(*_ARGUMENTS), **options)(with_site if takes_site else without_site)
+    return njit(with_site if takes_site else without_site, numba.none(*_ARGUMENTS), **options)
 
 
 def _store(values: Any, out: Array) -> bool:
@@ -209,9 +209,8 @@ def _write_in_python(number: int, site: int, x: Array, out: Array) -> None:
 
 @cache
 def _python_step() -> Any:
-    @numba.njit(numba.none(*_ARGUMENTS))
     def step(number: int, site: int, x: Array, out: Array) -> None:
         with numba.objmode():
             _write_in_python(number, site, x, out)
 
-    return step
+    return njit(step, numba.none(*_ARGUMENTS))

@@ -27,7 +27,9 @@ class Prior:
         self.labels = [""] * self._size
         if self._is_joint:
             if (width := _sample(given).shape[1]) != self._size:
-                raise ValueError(f"The prior has {width} dimensions, but θ has {self._size}.")
+                raise ValueError(
+                    f"The prior has {width} dimensions, but {self._size} parameters are free."
+                )
             self._add(given, list(range(self._size)))
             return
         each = _by_position(given, parameters.free_names)

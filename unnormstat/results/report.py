@@ -6,6 +6,8 @@ from abc import ABC, abstractmethod
 
 import pandas as pd
 
+from unnormstat.core.console import printable
+
 _MOST_ROWS = 120
 
 
@@ -23,7 +25,8 @@ class Report(ABC):
 
     def __repr__(self) -> str:
         table = self._shown().to_string(float_format=_short, max_rows=_MOST_ROWS)
-        return "\n".join([table, *(textwrap.fill(note, 100) for note in self._notes())])
+        notes = [textwrap.fill(note, 100) for note in self._notes()]
+        return printable("\n".join([table, *notes]))
 
     def _repr_html_(self) -> str:
         table = self._shown().to_html(float_format=_short, max_rows=_MOST_ROWS)

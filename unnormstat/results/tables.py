@@ -10,6 +10,8 @@ from statsmodels.iolib.summary import Summary
 from statsmodels.iolib.table import SimpleTable
 from statsmodels.iolib.tableformatting import fmt_2cols, fmt_params
 
+from unnormstat.core.console import printable
+
 Rows = list[list[str]]
 
 _LEAST_WIDTH = 78
@@ -56,6 +58,9 @@ class FitSummary(Summary):
         ]
         if notes:
             self.add_extra_txt([line for note in notes for line in textwrap.wrap(note, width)])
+
+    def __str__(self) -> str:
+        return printable(self.as_text())
 
     def _footer(self, escape: Callable[[str], str]) -> list[str]:
         return [escape(line) for line in (self.extra_txt or "").splitlines()]

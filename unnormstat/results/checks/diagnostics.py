@@ -52,8 +52,8 @@ class Diagnostics(Report):
     def plot(self, params: list[str] | None = None) -> Any:
         """Traces and histograms for ``params``, by default the first eight. Returns the figure."""
         shown = self._names[:_MOST_PLOTTED] if params is None else list(params)
-        for name in set(shown) - set(self._names):
-            raise ValueError(f"Unknown parameter {name!r}. {suggestion(name, self._names)}")
+        if odd := [name for name in shown if name not in self._names]:
+            raise ValueError(f"Unknown parameter {odd[0]!r}. {suggestion(odd[0], self._names)}")
         figure, axes = panels(2 * len(shown), width=4.2, height=1.6, columns=2)
         for name, trace, histogram in zip(shown, axes[0::2], axes[1::2], strict=True):
             draws = self._draws[:, :, self._names.index(name)]
@@ -86,10 +86,15 @@ def to_arviz(names: list[str], draws: Array) -> Any:
         import arviz
     except ImportError:
         raise ImportError("Exporting chains needs ArviZ: pip install arviz") from None
-    chains = dict(zip(names, np.moveaxis(draws, 2, 0), strict=True))
-    if arviz.__version__.startswith("0."):
-        return arviz.from_dict(posterior=chains)
-    return arviz.from_dict({"posterior": chains})
+    is_tree = not arviz.__version__.startswith("0.")
+    chains: dict[str, Array] = {}
+    for k, name in enumerate(names):
+        # From version 1 the data are a tree, in which a slash would start a branch.
+        variable = name.replace("/", "|") if is_tree else name
+        while variable in ("chain", "draw", *chains) or (variable != name and variable in names):
+            variable += "_"
+        chains[variable] = draws[:, :, k]
+    return arviz.from_dict({"posterior": chains}) if is_tree else arviz.from_dict(posterior=chains)
 
 
 def run_diagnostics(model: FittedModel, params: Array, n: int, run: Run) -> Diagnostics:

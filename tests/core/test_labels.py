@@ -93,3 +93,21 @@ def test_a_name_given_twice_is_refused():
         model.simulate(pd.Series([0.0, 1.0], ["edges"] * 2))
     with pytest.raises(ValueError, match="more than one value for 'edges'"):
         model.posterior(prior=pd.Series([stats.norm()] * 2, ["edges"] * 2))
+
+
+def squares(x):
+    return x[0] ** 2 + x[1] ** 2
+
+
+def test_a_diffusions_constants():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 2)) * [1, 3], columns=["a", "b"])
+    model = us.ExponentialFamily(table, squares, support="real")
+    scale = pd.Series({"b": 2.0, "a": 1.0})
+    # Score matching sets θ to −Σ b² / (2 Σ b² mean(x²)).
+    wanted = -5 / (2 * (scale**2 * (table**2).mean()).sum())
+    matrix = pd.DataFrame(np.diag(scale), scale.index, scale.index)
+    for given in (scale, matrix, us.perturbations.Diffusion(0, scale)):
+        fit = model.fit("sm", diffusion=given, cov_type="none")
+        assert fit.params.item() == pytest.approx(wanted, rel=1e-5)
+    with pytest.raises(us.DataError, match="must be labelled 'a', 'b'"):
+        model.fit("sm", diffusion=scale.rename({"b": "c"}))

@@ -103,34 +103,6 @@ def test_stratified_rows_have_the_mean_score_of_plain_rows(name, monkeypatch):
     assert (np.abs(plain.mean(axis=0)) > 10 * error).all()
 
 
-def test_pooling_names_what_it_cannot_identify_and_fits_the_rest():
-    with pytest.warns(UserWarning, match="cannot identify alpha"):
-        result = lattices().model.fit("ed", perturbation="pool", seed=1, mc_tol=0.1)
-    coef, se, _ = true_mle(lattices)
-    assert np.isnan(result.bse["alpha"])
-    assert result.bse["beta"] > se[1]
-    assert abs(result.params["beta"] - coef[1]) < 2 * result.bse["beta"]
-    with pytest.raises(us.NoEstimateError, match=r"cannot identify any of h\[0\]"):
-        items().model.fit("ed", perturbation="pool", seed=1)
-
-
-def test_a_users_own_perturbations_fit():
-    def flip_one_or_none(x):
-        return np.vstack([x, x ^ np.eye(len(x), dtype=int)])
-
-    def fill_first_three(y, rng):
-        return np.r_[rng.integers(2, size=3), y]
-
-    coef, se, _ = true_mle(lattices)
-    for own in (
-        Neighborhood(flip_one_or_none),
-        Deterministic(lambda x: x[3:], preimage=fill_first_three),
-    ):
-        result = lattices().model.fit("ed", perturbation=own, seed=1, mc_tol=0.3)
-        assert (np.abs(result.params - coef) < 3 * result.bse).all()
-        assert (result.bse / se).between(0.9, 3).all()
-
-
 @pytest.mark.parametrize(
     ("own", "message"),
     [

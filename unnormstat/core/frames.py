@@ -63,3 +63,16 @@ def named_values(values: Any, option: str) -> dict[Any, Any] | None:
         repeated = values.index[values.index.duplicated()].unique()
         raise ValueError(f"{option} has more than one value for {quoted(repeated)}.")
     return dict(values.items()) if isinstance(values, pd.Series | Mapping) else None
+
+
+def in_order_of(labels: list[Any], values: Any, option: str) -> Any:
+    """A Series or square table as an array that follows ``labels``; anything else as it is."""
+    values = as_pandas(values, labels)
+    if not isinstance(values, pd.Series | pd.DataFrame):
+        return values
+    for k, axis in enumerate(values.axes):
+        if axis.is_unique and set(axis) == set(labels):
+            values = values.reindex(labels, axis=k)
+        elif not is_unlabelled(axis):
+            raise DataError(f"{option} must be labelled {quoted(labels)}, not {quoted(axis)}.")
+    return values.to_numpy()

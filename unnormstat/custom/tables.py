@@ -117,6 +117,7 @@ class ContinuousTable:
         derivatives = functions.get("gradient"), functions.get("laplacian")
         is_positive = self._support == "positive"
         family = CustomContinuousFamily(statistics, self.values, is_positive, *derivatives)
+        family.columns = list(self._coding.columns)
         spread = family.observed.std(axis=0)
         if any(derivatives):
             family.check_derivatives()

@@ -1,6 +1,7 @@
 """Exponential families on real or positive vectors."""
 
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -44,6 +45,8 @@ class ContinuousFamily(Family):
         self.gradient, self.laplacian = gradient, laplacian
         self.data, self.unobserved = np.array(data, float, order="C"), {}
         self.dimension = self.data.shape[1]
+        #: The user's labels, to which a constant for each column is matched.
+        self.columns: list[Any] = list(range(self.dimension))
         self.sweep_size = metropolis.UPDATES_PER_COORDINATE * self.dimension
         self.dependent = np.ones(statistics.size, bool)
         self._last_tuning: tuple[bytes, Ellipse, list[Ellipse]] | None = None
@@ -51,7 +54,9 @@ class ContinuousFamily(Family):
     def with_data(self, data: States, unobserved: dict[int, Array]) -> "ContinuousFamily":
         if unobserved:
             raise DataError("Continuous data must be complete: remove the rows that have NaN.")
-        return type(self)(self.statistics, data, self.is_positive, self.gradient, self.laplacian)
+        family = type(self)(self.statistics, data, self.is_positive, self.gradient, self.laplacian)
+        family.columns = self.columns
+        return family
 
     def summarize(self, states: States) -> Array:
         return self.statistics(np.asarray(states))

@@ -8,6 +8,7 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError
+from unnormstat.core.frames import in_order_of
 from unnormstat.core.objectives import SumOverObservations
 from unnormstat.core.user_function import UserFunction
 from unnormstat.sampling.continuous import ContinuousFamily
@@ -22,7 +23,7 @@ _MOST_SCANNED = 4000
 
 def coefficient(given: Any, name: str, family: ContinuousFamily, *, matrix: bool = False) -> Field:
     """A constant or a function of x, as a vector for each state or, if allowed, a matrix."""
-    d = family.dimension
+    d, given = family.dimension, in_order_of(family.columns, given, name)
     function = UserFunction(given, name, family.data[:4]) if callable(given) else None
     shape = np.shape(given) if function is None else function.shape
     if shape not in [(), (1,), (d,)] + [(d, d)] * matrix:

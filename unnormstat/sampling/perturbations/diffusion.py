@@ -4,10 +4,12 @@ import math
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, check_positive
 from unnormstat.core.family import Family
+from unnormstat.core.frames import as_pandas
 from unnormstat.sampling.continuous import ContinuousFamily, continuous
 from unnormstat.sampling.derivatives import coefficient, divergence
 from unnormstat.sampling.perturbations.gaussian import ContinuousPerturbation
@@ -107,7 +109,9 @@ def _checked(name: str, given: Any) -> Any:
     values = np.array(given)
     if values.dtype.kind not in "iuf" or not np.isfinite(values).all():
         raise ValueError(f"{name} must be a function of x or finite numbers, not {given!r}.")
-    return values.astype(float).tolist()
+    labelled = as_pandas(given)
+    is_labelled = isinstance(labelled, pd.Series | pd.DataFrame)
+    return labelled.astype(float) if is_labelled else values.astype(float).tolist()
 
 
 class _Scheme:

@@ -7,7 +7,13 @@ import numpy as np
 import pytest
 
 import unnormstat as us
-from tests.support.term_definitions import DEFINITIONS, Plain, network_of_kind, plain_statistics
+from tests.support.term_definitions import (
+    DEFINITIONS,
+    Plain,
+    network_of_kind,
+    plain_statistics,
+    with_distance,
+)
 from unnormstat.ergm import family as family_module
 from unnormstat.ergm.graph import adjacency
 from unnormstat.ergm.terms.catalogue import TERMS
@@ -94,8 +100,10 @@ def test_statistics_add_over_a_list_and_ignore_the_order_of_nodes(kind):
         order = np.random.default_rng(0).permutation(len(graph)).tolist()
         copy.add_nodes_from((node, graph.nodes[node]) for node in order)
         copy.add_edges_from(graph.edges)
-    options["covariates"] = {"distance": [table.iloc[7::-1, :8], table.iloc[:, ::-1]]}
-    by_position = r"sociality|sender|receiver" + r"|^diff" * (kind == "undirected")
+    options["covariates"] = {
+        name: [x.iloc[7::-1, :8], x.iloc[:, ::-1]] for name, x in with_distance(table).items()
+    }
+    by_position = r"sociality|sender|receiver|both_ways" + r"|^diff" * (kind == "undirected")
     for term in DEFINITIONS[kind]:
         if not re.search(by_position, term):
             total = sum(plain_statistics(graph, [term], {"distance": table}) for graph in graphs)

@@ -18,7 +18,14 @@ def random_network(n, density, is_directed, seed):
         graph.nodes[node].update(group="abc"[node % 3], age=float(rng.integers(1, 5)))
         graph.nodes[node]["sex"] = "FFMF"[node % 4]
     weights = rng.normal(size=(n, n)).round(2)
-    return graph, {"distance": pd.DataFrame(weights if is_directed else weights + weights.T)}
+    distance = pd.DataFrame(weights if is_directed else weights + weights.T)
+    return graph, with_distance(distance)
+
+
+def with_distance(distance):
+    """The covariates that the definitions use, all made from one."""
+    both_ways = distance + distance.T
+    return {"distance": distance, "both_ways": both_ways, "near": 1 * (both_ways < 1)}
 
 
 def network_of_kind(kind, n, density, seed):
@@ -41,6 +48,7 @@ class Plain:
         )
         self.modes = {"b1": mode == 0, "b2": mode == 1}
         self.distance = covariates["distance"].to_numpy() if covariates else None
+        self.near = self.distance + self.distance.T < 1 if covariates else None
         self.dyads = list((permutations if self.is_directed else combinations)(range(self.n), 2))
 
     @property
@@ -60,6 +68,16 @@ class Plain:
 
     def nodes(self, ends):
         return self.modes.get(ends, np.ones(self.n, bool))
+
+    def of_partners(self, ends, x, y=None):
+        """For each node that has partners, their values."""
+        y = self.y if y is None else y
+        return [x[row > 0] for row in (y.T if ends == "i" else y)[self.nodes(ends)] if row.any()]
+
+    def leaves(self, ends, centre):
+        """For each node of a mode and of one sex, how many partners it has of each sex."""
+        rows = self.y[self.nodes(ends) & (self.sex == centre)]
+        return {sex: rows @ (self.sex == sex) for sex in "FM"}
 
     def within(self, attribute):
         return self.y * (attribute[:, None] == attribute)
@@ -162,6 +180,10 @@ def degree_terms(e):
     }
     stem = e if e.startswith("b") else f"node{e}"
     terms[f"{stem}cov('age')"] = lambda g: g.over_ends(e, g.age)
+    terms[f"{stem}covrange('age')"] = lambda g: sum(np.ptp(x) for x in g.of_partners(e, g.age))
+    terms[f"{stem}factordistinct('group', -1)"] = lambda g: sum(
+        len(set(x) - {"a"}) for x in g.of_partners(e, g.group)
+    )
     terms[f"{stem}factor('group')"] = lambda g: [g.over_ends(e, g.group == k) for k in "bc"]
     per_node = {"i": "receiver", "o": "sender"}.get(e, f"{e}sociality")
     terms[per_node] = lambda g: g.degrees(e)[1:]
@@ -193,7 +215,35 @@ def nodematch_terms(mode, other):
     }
 
 
+def mixed_star_terms(e):
+    def two_stars(g, centre, a, b):
+        leaves = g.leaves(e, centre)
+        return stars(leaves[a], 2) if a == b else leaves[a] @ leaves[b]
+
+    cells = ["FF", "MF", "FM", "MM"] if e == "b1" else ["FF", "FM", "MF", "MM"]
+    return {
+        f"{e}mindegree(0:2)": lambda g: [sum(g.degrees(e) >= k) for k in range(3)],
+        f"{e}starmix(2, 'sex', 1)": lambda g: [two_stars(g, c, a, a) for c, a in cells[1:]],
+        f"{e}starmix(3, 'sex', diff=FALSE)": lambda g: [
+            sum(stars(counts, 3) for counts in g.leaves(e, c).values()) for c in "FM"
+        ],
+        f"{e}twostar('sex')": lambda g: [
+            two_stars(g, c, a, b) for a, b in ("FF", "FM", "MM") for c in "FM"
+        ],
+    }
+
+
+def dyad_states(g):
+    alone = g.y * (1 - g.y.T)
+    return [np.triu(y * (g.distance + g.distance.T)).sum() for y in (g.y * g.y.T, alone.T, alone)]
+
+
 ANY = {
+    "smalldiff('age', 1)": lambda g: g.over_ties(lambda i, j: abs(g.age[i] - g.age[j]) <= 1),
+    "attrcov('sex', matrix(c(1, -2, -2, 5), 2))": lambda g: g.over_ties(
+        lambda i, j: {"FF": 1, "MM": 5}.get(g.sex[i] + g.sex[j], -2)
+    ),
+    "localtriangle(near)": lambda g: triangles(g, g.y * g.near[: g.n, : g.n]),
     "edges": lambda g: len(g.ties),
     "meandeg": lambda g: g.y.sum() / g.n,
     "isolates": lambda g: nx.number_of_isolates(g.graph),
@@ -249,6 +299,11 @@ UNDIRECTED = {
     ),
     "kstar(2, 'group', 1)": lambda g: stars(g.degrees("", g.within(g.group == "a")), 2),
     "balance": lambda g: sum(g.census()[1::2]),
+    "opentriad": lambda g: g.census()[2],
+    "concurrentties('sex')": lambda g: [(d - 1).clip(0).sum() for d in g.degrees_by_sex("")],
+    "isolatededges": lambda g: sum(len(part) == 2 for part in nx.connected_components(g.graph)),
+    "sociality('sex')": lambda g: g.degrees("", g.within(g.sex))[1:],
+    "dyadcov(distance)": lambda g: g.over_ties(lambda i, j: g.distance[i, j]),
     "threetrail": lambda g: g.trails("R", "R"),
     "nodemix('group')": lambda g: mixing(g, g.group, g.group, "ab bb ac bc cc"),
 }
@@ -270,6 +325,19 @@ DIRECTED = {
     "ctriple": lambda g: cyclic(g.y),
     "ctriple('sex')": lambda g: cyclic(g.within(g.sex)),
     "ttriple('group', levels=1)": lambda g: transitive(g.within(g.group == "a")),
+    "transitive": lambda g: transitive(g.y),
+    "intransitive": lambda g: g.shared("nsp").sum(),
+    "simmelian": lambda g: g.census()[15],
+    "nearsimmelian": lambda g: g.census()[14],
+    "simmelianties": lambda g: sum(g.shared("esp", "OTP", g.y * g.y.T) > 0),
+    "dyadcov(both_ways)": dyad_states,
+    "nodecovrange('age')": lambda g: sum(np.ptp(x) for e in "io" for x in g.of_partners(e, g.age)),
+    "nodefactordistinct('group')": lambda g: sum(
+        len(set(x)) for x in g.of_partners("", g.group, g.y + g.y.T)
+    ),
+    "attrcov('sex', rbind(1:2, 3:4))": lambda g: (
+        mixing(g, g.sex, g.sex, "FF FM MF MM") @ np.arange(1, 5)
+    ),
     "m2star": lambda g: g.shared("dsp").sum(),
     "balance": lambda g: g.census()[2] + g.census()[15],
     "threetrail": lambda g: [g.trails(first, last) for first in "RL" for last in "RL"],
@@ -282,6 +350,8 @@ TWO_MODE = {
     **degree_terms("b2"),
     **partner_terms("b1dsp"),
     **partner_terms("b2dsp"),
+    **mixed_star_terms("b1"),
+    **mixed_star_terms("b2"),
     **nodematch_terms("b1", "b2"),
     **nodematch_terms("b2", "b1"),
     "density": lambda g: len(g.ties) / g.modes["b1"].sum() / g.modes["b2"].sum(),

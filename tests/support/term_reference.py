@@ -5,6 +5,7 @@ from pathlib import Path
 from unnormstat.ergm.terms import (
     covariates,
     degrees,
+    diversity,
     dyadic,
     mixing,
     paths,
@@ -16,7 +17,7 @@ from unnormstat.ergm.terms.catalogue import TERMS
 
 PAGE = Path(__file__).parents[2] / "docs/terms.md"
 MARK = "<!-- What follows is written by: python -m tests.support.term_reference -->\n"
-FAMILIES = dyadic, mixing, covariates, degrees, triads, shared_partners, paths, two_mode
+FAMILIES = dyadic, mixing, covariates, degrees, diversity, triads, shared_partners, paths, two_mode
 IN_R = {"None": "NULL", "True": "TRUE", "False": "FALSE", "inf": "Inf"}
 
 

@@ -85,30 +85,34 @@ class Fixed(ParameterBlock):
 
 @dataclass(frozen=True)
 class Curved(ParameterBlock):
-    """A coefficient and then a decay, which together weight several counts."""
+    """Coefficients and then a decay that they share. Each count has a statistic for each
+    coefficient, side by side, whose η is that coefficient times the count's weight.
+    """
 
     #: From the decay to each count's weight, and that weight's derivative.
     weights: Callable[[float], tuple[Array, Array]]
+    least: float = 0.0
 
     @property
     def lower(self) -> Array:
-        return np.array([-np.inf, 0.0])
+        return np.where(self.is_shape, self.least, -np.inf)
 
     @property
     def is_shape(self) -> Array:
-        return np.array([False, True])
+        return np.arange(len(self.names)) == len(self.names) - 1
 
     def extremes(self, signs: Array) -> Array:
-        # The weights are positive at any decay.
-        return np.array([-1.0 if (signs < 0).all() else 0.0, 0.0])
+        # The weights are never negative.
+        are_lowest = (signs.reshape(-1, len(self.names) - 1) < 0).all(axis=0)
+        return np.r_[np.where(are_lowest, -1.0, 0.0), 0.0]
 
     def natural(self, values: Array) -> Array:
-        coefficient, decay = values
-        return coefficient * self.weights(decay)[0]
+        weights = self.weights(values[-1])[0][:, None]
+        return (weights * np.where(weights == 0, 0.0, values[:-1])).ravel()
 
     def pull(self, values: Array, gradients: Array) -> Array:
-        coefficient, decay = values
-        weights, slopes = self.weights(decay)
-        if np.isinf(coefficient):
-            coefficient = 0.0  # the decay no longer matters
-        return gradients @ np.column_stack([weights, coefficient * slopes])
+        weights, slopes = self.weights(values[-1])
+        # At an infinite coefficient the decay no longer matters.
+        coefficients = np.where(np.isinf(values[:-1]), 0.0, values[:-1])
+        by_coefficient = np.kron(weights[:, None], np.eye(len(coefficients)))
+        return gradients @ np.column_stack([by_coefficient, np.kron(slopes, coefficients)])

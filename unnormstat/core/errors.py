@@ -93,9 +93,11 @@ def quoted(items: Iterable[Any], most: int = 8) -> str:
 def suggestion(name: Any, valid: Iterable[Any]) -> str:
     """A sentence that offers the nearest valid name, or else all of them."""
     by_lower = {str(option).lower(): option for option in valid}
-    close = difflib.get_close_matches(str(name).lower(), by_lower, n=1)
-    if close:
-        return f"Did you mean {by_lower[close[0]]!r}?"
+    typed = str(name).lower()
+    if close := difflib.get_close_matches(typed, by_lower, n=10):
+        # Swapped letters are the commonest slip, but difflib counts them as two.
+        swapped = [option for option in close if sorted(option) == sorted(typed)]
+        return f"Did you mean {by_lower[(swapped or close)[0]]!r}?"
     return f"Choose from {quoted(by_lower.values(), 12)}." if by_lower else "There are none."
 
 

@@ -139,7 +139,8 @@ class Parameters:
         if values.shape != (len(names),) or np.isnan(values).any():
             raise ValueError(f"{option} needs a number for each of {quoted(names)}.")
         if (is_bad := self.is_shape & ~((values >= self.lower) & np.isfinite(values))).any():
-            raise ValueError(f"{quoted(np.array(names)[is_bad])} must be finite and at least 0.")
+            name, least = np.array(names)[is_bad][:1], self.lower[is_bad][0]
+            raise ValueError(f"{quoted(name)} must be finite and at least {least:g}.")
         return values
 
     def full(self, theta: Array) -> Array:

@@ -14,8 +14,7 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError, suggestion
 from unnormstat.ergm.graph.network import Network
-from unnormstat.ergm.language.arguments import check_width
-from unnormstat.ergm.language.calls import call
+from unnormstat.ergm.language.arguments import call, check_width
 from unnormstat.ergm.language.syntax import Node, parse, right_side
 from unnormstat.ergm.terms.base import Block, Dependent
 from unnormstat.ergm.terms.bound import BoundTerm

@@ -7,7 +7,7 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.blocks import Curved, Identity, ParameterBlock
-from unnormstat.core.errors import FormulaError, quoted
+from unnormstat.core.errors import FormulaError, quoted, warn
 from unnormstat.core.parameters import Parameters
 from unnormstat.ergm.language.arguments import as_list
 from unnormstat.ergm.terms.base import Block, Dependent, check_table
@@ -37,8 +37,16 @@ def parameters_of(terms: list[BoundTerm], offset_coef: Any, units: Array) -> Par
         block, width = term.block, len(term.block.names)
         statistics = slice(column, column + width)
         if isinstance(block, Dependent) and (decay := block.decay) is not None:
-            blocks.append(Curved(term.labelled(decay.names), statistics, decay.weights))
+            blocks.append(
+                Curved(term.labelled(decay.names), statistics, decay.weights, decay.least)
+            )
             values += [0.0, decay.start]
+            if decay.seems_fixed and not term.is_offset:
+                warn(
+                    f"{decay.names[-1]} will be estimated, as in statnet, and {decay.start:g} is "
+                    "only its starting value. Add fixed=TRUE to hold it there, or fixed=FALSE to "
+                    "silence this."
+                )
         else:
             blocks.append(Identity(term.labelled(block.names), statistics))
             values += [0.0] * width

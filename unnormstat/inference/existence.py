@@ -74,8 +74,9 @@ def within_bounds(problem: Problem, fit: Callable[[Problem], Estimate]) -> Estim
     if not held:
         return estimate
     caution = (
-        f"{listing(held)} would be negative, so it is held at its bound of 0, with no standard "
-        "error. The other errors take it as known."
+        f"{listing(held)} would be lower, so it is held at its bound of "
+        f"{listing(f'{x:g}' for x in parameters.lower[np.isin(parameters.names, held)])}, with no "
+        "standard error. The other errors take it as known."
     )
     return replace(estimate, parameters=parameters, cautions=[*estimate.cautions, caution])
 

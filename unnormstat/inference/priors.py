@@ -52,9 +52,10 @@ class Prior:
 
         is_left = np.array(self.labels) == ""
         is_shape = self._parameters.is_shape[self._parameters.free]
-        if (is_left & is_shape).any():
-            law = stats.halfnorm(0, _SHAPE_SPREAD)
-            self._add(law, np.flatnonzero(is_left & is_shape).tolist())
+        lower = self._parameters.lower[self._parameters.free]
+        for least in np.unique(lower[is_left & is_shape]):
+            shapes = np.flatnonzero(is_left & is_shape & (lower == least))
+            self._add(stats.halfnorm(least, _SHAPE_SPREAD), shapes.tolist())
         rest = np.flatnonzero(is_left & ~is_shape)
         # A power of ten, so that the prior hardly depends on the data or the seed.
         sizes = np.maximum(np.maximum(np.abs(estimate), error)[rest], 1.0)

@@ -11,9 +11,8 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, FormulaError, quoted, suggestion, warn
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of
-from unnormstat.ergm.language.arguments import as_list
+from unnormstat.ergm.language.arguments import as_list, call
 from unnormstat.ergm.language.attributes import categorical
-from unnormstat.ergm.language.calls import call
 from unnormstat.ergm.language.syntax import parse, right_side
 from unnormstat.ergm.samplers.moves import Space, open_space
 from unnormstat.ergm.terms.base import Dyadic, require_directed
@@ -154,10 +153,10 @@ def _require_complete(network: Network) -> None:
 def blocks(
     network: Network,
     attr: Any,
-    levels: Any = None,
-    levels2: Any = False,
     b1levels: Any = None,
     b2levels: Any = None,
+    levels: Any = None,
+    levels2: Any = False,
 ) -> Constraint:
     """Hold as observed the dyads that ``nodemix`` would count with the same arguments."""
     if levels2 is False:

@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DataError, quoted, warn
+from unnormstat.core.errors import DataError, FormulaError, quoted, suggestion, warn
 from unnormstat.core.frames import as_node_matrix, as_pandas, is_foreign
 from unnormstat.ergm.graph.checks import MAX_NODES, checked_graph, second_mode, stated_levels
 from unnormstat.ergm.graph.sites import nodes_of, site_of
@@ -35,6 +35,9 @@ class Member:
 
 class Network:
     """The nodes of a network, numbered 0 to n − 1, and all that terms may know about them."""
+
+    #: Whether expressions such as ``mean(x)`` see each network of a list on its own.
+    is_each_apart = False
 
     def __init__(
         self,
@@ -63,6 +66,8 @@ class Network:
         self.network_of: Array = np.array([k for k, _ in nodes], np.int64)
         self.labels: list[Hashable] = [Member(*pair) if self.is_list else pair[1] for pair in nodes]
         self.node_data: list[dict[Any, Any]] = [dict(graphs[k].nodes[node]) for k, node in nodes]
+        #: Each graph's own attributes.
+        self.graph_data = [_own_attributes(graph) for graph in graphs]
         self.own_labels = [node for _, node in nodes]
         self.number = {label: k for k, label in enumerate(self.labels)}
         #: For each network, the number of each of its labels, in the user's order.
@@ -78,12 +83,15 @@ class Network:
 
         if not isinstance(covariates, Mapping | None):
             raise DataError("covariates must map each name in the formula to a graph or matrix.")
-        self.given_covariates = {
-            name: self._copied(name, value) for name, value in (covariates or {}).items()
-        }
-        self.covariates = {
-            name: self._stacked(name, value) if self.is_list else value
-            for name, value in self.given_covariates.items()
+        self.given_covariates: dict[str, Any] = {}
+        #: The covariates, each as one graph or matrix over all the nodes.
+        self.covariates: dict[str, Any] = {}
+        for name, value in (covariates or {}).items():
+            self._add_covariate(name, value)
+        self._in_graphs = {
+            name: self.as_given([graph.graph[name] for graph in graphs])
+            for name in graphs[0].graph
+            if all(isinstance(g.graph.get(name), nx.Graph | pd.DataFrame) for g in graphs)
         }
         #: Sentences for the summary. Terms add theirs, such as a reference level.
         self.notes: list[str] = []
@@ -213,12 +221,27 @@ class Network:
         graphs = []
         for k, pairs in enumerate(self.pairs_by_network(sites)):
             graph = nx.DiGraph() if self.is_directed else nx.Graph()
+            graph.graph.update(self.graph_data[k])
             if self.levels:
                 graph.graph["levels"] = copy.deepcopy(self.levels)
             graph.add_nodes_from((node, self.node_data[i]) for node, i in self.numbers[k].items())
             graph.add_edges_from(pairs)
             graphs.append(graph)
         return self.as_given(graphs)
+
+    def covariate(self, name: str) -> Any:
+        """A dyad covariate from ``covariates`` or, failing that, the graphs' own attributes."""
+        if name not in self.covariates and name in self._in_graphs:
+            self._add_covariate(name, self._in_graphs[name])
+        if name not in self.covariates:
+            known = [*self.covariates, *self._in_graphs]
+            hint = suggestion(name, known) if known else ""
+            raise FormulaError(f"No covariate is called {name}; pass it in covariates=. {hint}")
+        return self.covariates[name]
+
+    def _add_covariate(self, name: str, given: Any) -> None:
+        given = self.given_covariates[name] = self._copied(name, given)
+        self.covariates[name] = self._stacked(name, given) if self.is_list else given
 
     def _copied(self, name: str, given: Any) -> Any:
         """A covariate that later changes cannot reach, with any table as a DataFrame."""
@@ -272,6 +295,10 @@ def check_labelled(table: pd.DataFrame, nodes: list[Hashable], what: str) -> Non
             f"{quoted(nodes, 4)}. Give it index and columns: list(graph) if its rows follow the "
             "graph's order, as in nx.to_numpy_array, or sorted(graph) if row k is node k."
         )
+
+
+def _own_attributes(graph: nx.Graph) -> dict[Any, Any]:
+    return {name: x for name, x in graph.graph.items() if pd.api.types.is_scalar(x)}
 
 
 def _check_alike(graphs: list[nx.Graph]) -> None:

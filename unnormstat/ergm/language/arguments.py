@@ -1,22 +1,21 @@
 """The values of a term's arguments, and the checks that terms apply to them."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+import inspect
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
-from unnormstat.core.errors import FormulaError, listing, quoted
-from unnormstat.ergm.language.syntax import Node, number_text
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DataError, FormulaError, listing, quoted
+from unnormstat.ergm.language.calls import matched
+from unnormstat.ergm.language.expressions import CONSTANTS, evaluate
+from unnormstat.ergm.language.functions import MAX_VALUES
+from unnormstat.ergm.language.syntax import Node, r_text
 
-MAX_VALUES = 10_000
 MAX_STATISTICS = 2_000
-
-_TRUTHS = {"TRUE": True, "T": True, "True": True, "FALSE": False, "F": False, "False": False}
-CONSTANTS = _TRUTHS | {"NULL": None, "None": None, "NA": np.nan, "Inf": np.inf, "inf": np.inf}
-ARITHMETIC = {"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "^": np.power}
-FUNCTIONS = {"log": np.log, "exp": np.exp, "sqrt": np.sqrt, "abs": np.abs}
 
 
 @dataclass(frozen=True)
@@ -48,52 +47,86 @@ class TwoSided:
     right: Expression
 
 
+@dataclass(frozen=True)
+class Matrix:
+    cells: Array
+
+
+@dataclass(frozen=True)
+class BySize:
+    """statnet's ``LARGEST(count)`` or ``SMALLEST(count)``, with or without a minus sign."""
+
+    is_largest: bool
+    count: int = 1
+    is_dropped: bool = False
+
+
+@dataclass(frozen=True)
+class Collapsed:
+    """statnet's ``COLLAPSE_SMALLEST``: an attribute with its rarest levels merged."""
+
+    attr: Any
+    count: int
+    into: Any
+
+
+def call(builder: Callable[..., Any], node: Node, first: Any) -> Any:
+    """Call a builder with ``first`` and the node's arguments. Its complaints point at the node."""
+    parameters = list(inspect.signature(builder).parameters.values())[1:]
+    arguments = {name: value_of(part) for name, part in matched(node, parameters).items()}
+    try:
+        return builder(first, **arguments)
+    except (FormulaError, DataError) as error:
+        raise node.blamed(error, f"In {node.value}: ") from None
+
+
 def value_of(node: Node) -> Any:
     """An argument as a Python value: a scalar, a list, or one of the classes above."""
-    if node.kind == "number":
-        return float(node.value)
-    if node.kind == "text":
-        return node.value
+    if node.value in _LEVEL_HELPERS and node.kind in ("name", "call"):
+        return call(_LEVEL_HELPERS[node.value], node, node.value)
     if node.kind == "name":
         return CONSTANTS.get(node.value, Symbol(node.value))
     if node.is_a("unary", "~"):
         return Expression(node.parts[0])
     if node.is_a("binary", "~"):
         return TwoSided(*map(Expression, node.parts))
-    if node.is_a("unary", "-") and node.parts[0].is_a("name", "LARGEST", "SMALLEST"):
-        return Symbol(f"-{node.parts[0].value}")
-    values = [value_of(part) for part in node.parts]
-    if node.is_a("call", "c", "I"):
-        joined = [item for value in values for item in as_list(value)]
+    if node.is_a("unary", "-") and node.parts[0].compact.startswith(("LARGEST", "SMALLEST")):
+        levels = value_of(node.parts[0])
+        if isinstance(levels, BySize):
+            return replace(levels, is_dropped=True)
+    if node.is_a("call", "c", "list", "I"):
+        joined = [item for part in node.parts for item in as_list(value_of(part))]
         if len(joined) > MAX_VALUES:
             raise node.error(f"A vector may have at most {MAX_VALUES:,} values.")
         return AsIs(joined) if node.value == "I" else joined
-    return _computed(node, values)
+    try:
+        value = np.asarray(evaluate(node, _constant))
+    except FormulaError as error:
+        raise node.blamed(error) from None
+    return Matrix(value) if value.ndim == 2 else value.tolist()
 
 
-def _computed(node: Node, values: list[Any]) -> Any:
-    is_function = node.is_a("call", *FUNCTIONS) and len(values) == 1
-    if not (is_function or (node.kind != "call" and node.value in (*ARITHMETIC, ":"))):
-        raise node.error(f"{node.value!r} cannot be used in an argument.")
-    if not all(isinstance(item, Real) for value in values for item in as_list(value)):
-        raise node.error(f"{node.value!r} needs numbers.")
-    if node.value == ":":
-        first, last = values
-        if isinstance(first, list) or isinstance(last, list) or not abs(last - first) < MAX_VALUES:
-            raise node.error(
-                f"A range runs between two numbers, over at most {MAX_VALUES:,} values."
-            )
-        return (first + np.copysign(np.arange(abs(last - first) // 1 + 1), last - first)).tolist()
-    arrays = [np.asarray(value, float) for value in values]
-    if len({array.shape for array in arrays} - {()}) > 1:
-        raise node.error("These vectors differ in length.")
-    with np.errstate(all="ignore"):
-        if is_function:
-            return FUNCTIONS[node.value](arrays[0]).tolist()
-        total = np.zeros(()) if node.kind == "unary" else arrays.pop(0)
-        for array in arrays:
-            total = ARITHMETIC[node.value](total, array)
-    return total.tolist()
+def _constant(name: str) -> Array:
+    if name not in CONSTANTS:
+        raise FormulaError(f"{name} has no value here. Write the value itself.")
+    return np.array(CONSTANTS[name])
+
+
+def _by_size(name: str, l: Any = 1) -> BySize:  # noqa: E741
+    return BySize(name == "LARGEST", whole_numbers("the count", [l], least=1)[0])
+
+
+def _collapsed(name: str, object: Any, n: Any, into: Any) -> Collapsed:
+    if not isinstance(into, str | float):
+        raise FormulaError(f"into must be the name of the merged level, not {shown(into)}.")
+    return Collapsed(object, whole_numbers("n", [n], least=1)[0], into)
+
+
+_LEVEL_HELPERS: dict[str, Callable[..., Any]] = {
+    "LARGEST": _by_size,
+    "SMALLEST": _by_size,
+    "COLLAPSE_SMALLEST": _collapsed,
+}
 
 
 def as_list(value: Any) -> list[Any]:
@@ -150,11 +183,6 @@ def shown(value: Any) -> str:
         return listing(map(shown, value.values if isinstance(value, AsIs) else value)) or "nothing"
     if isinstance(value, Expression | TwoSided):
         return "a formula"
+    if isinstance(value, Matrix | BySize | Collapsed):
+        return "a matrix" if isinstance(value, Matrix) else "a helper for levels"
     return repr(value) if isinstance(value, str) else getattr(value, "name", r_text(value))
-
-
-def r_text(value: Any) -> str:
-    """A value as R prints it inside a statistic's name."""
-    if isinstance(value, bool | np.bool_):
-        return "TRUE" if value else "FALSE"
-    return number_text(value) if isinstance(value, float | np.floating) else str(value)

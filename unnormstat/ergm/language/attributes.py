@@ -1,9 +1,9 @@
 """Node attributes and their levels, as terms ask for them."""
 
-import re
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import compress, cycle
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -11,12 +11,21 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DataError, FormulaError, quoted, suggestion, warn
+from unnormstat.core.errors import DataError, FormulaError, listing, quoted, suggestion, warn
 from unnormstat.ergm.graph.network import Network
-from unnormstat.ergm.language.arguments import AsIs, Expression, Symbol, as_list, r_text, shown
-from unnormstat.ergm.language.expressions import evaluate
-
-_BY_SIZE = {"LARGEST": max, "SMALLEST": min}
+from unnormstat.ergm.language.arguments import (
+    AsIs,
+    BySize,
+    Collapsed,
+    Expression,
+    Symbol,
+    shown,
+)
+from unnormstat.ergm.language.collation import collation
+from unnormstat.ergm.language.expressions import SIZE, evaluate, is_variable
+from unnormstat.ergm.language.functions import FACTORS, SUMMARIES
+from unnormstat.ergm.language.levels import by_size, select
+from unnormstat.ergm.language.syntax import Node, r_text
 
 
 class UnsuitableValues(DataError, FormulaError):
@@ -46,16 +55,33 @@ class Factor:
         return [f"{name}.{level}" for level in self.levels] if by_level else [name]
 
 
-def _column(network: Network, name: str, nodes: Array) -> list[Any]:
-    if not any(name in data for data in network.node_data):
-        known = dict.fromkeys(key for data in network.node_data for key in data)
-        raise FormulaError(f"No node has the attribute {name!r}. {suggestion(name, known)}")
-    values = [network.node_data[node].get(name) for node in nodes]
-    if bad := [
-        network.labels[node]
-        for node, value in zip(nodes, values, strict=True)
-        if not pd.api.types.is_scalar(value) or pd.isna(value)
-    ]:
+@dataclass(frozen=True)
+class _Column:
+    name: str
+    values: list[Any]
+    #: The order of its levels, where that is not the usual one.
+    order: Sequence[Any] = ()
+
+
+def _is_single(value: Any) -> bool:
+    return pd.api.types.is_scalar(value) and not pd.isna(value)
+
+
+def _given(network: Network, name: str, nodes: Array) -> list[Any]:
+    """An attribute of these nodes or, failing that, of each one's network. It may have gaps."""
+    if name == SIZE:
+        return np.bincount(network.network_of)[network.network_of[nodes]].tolist()
+    if any(name in data for data in network.node_data):
+        return [network.node_data[node].get(name) for node in nodes]
+    if any(name in data for data in network.graph_data):
+        return [network.graph_data[k].get(name) for k in network.network_of[nodes]]
+    known = dict.fromkeys(key for data in network.node_data + network.graph_data for key in data)
+    raise FormulaError(f"No node has the attribute {name!r}. {suggestion(name, known)}")
+
+
+def _complete(network: Network, name: str, nodes: Array) -> list[Any]:
+    values = _given(network, name, nodes)
+    if bad := [network.labels[k] for k, x in zip(nodes, values, strict=True) if not _is_single(x)]:
         raise UnsuitableValues(
             f"Attribute {name!r} is missing, or not a single value, for {len(bad)} nodes: "
             f"{quoted(bad)}. Fill it in, or remove those nodes."
@@ -63,45 +89,141 @@ def _column(network: Network, name: str, nodes: Array) -> list[Any]:
     return values
 
 
-def _attribute(network: Network, attr: Any, nodes: Array) -> tuple[str, list[Any]]:
-    """The name of an attribute or expression, and its values at these nodes."""
+def _variable(network: Network, nodes: Array, name: str) -> Array:
+    return np.array(_complete(network, name, nodes), object)
+
+
+def _pools(network: Network, tree: Node, nodes: Array) -> list[Array]:
+    """The sets of nodes on which an expression is computed, to give its values at ``nodes``.
+
+    As in statnet, ``mean(x)`` and its like take in both modes, but inside an operator over
+    networks they see one network at a time.
+    """
+    parts = tree.descendants()
+    if not any(part.is_a("call", *SUMMARIES, *FACTORS) for part in parts):
+        return [nodes]
+    everyone, is_used = np.arange(network.n), np.ones(network.n, bool)
+    for name in {part.value for part in parts if is_variable(part)} - {"."}:
+        is_used &= [_is_single(value) for value in _given(network, name, everyone)]
+    is_used[nodes] = True
+    if not is_used.all() and any(part.is_a("call", *SUMMARIES) for part in parts):
+        network.notes.append(f"{tree.compact} was computed on the nodes that have its attributes.")
+    pool = np.flatnonzero(is_used)
+    # Levels must mean the same in every network.
+    if not network.is_each_apart or any(part.is_a("call", "cut", *FACTORS) for part in parts):
+        return [pool]
+    pool = pool[np.argsort(network.network_of[pool], kind="stable")]
+    return np.split(pool, np.flatnonzero(np.diff(network.network_of[pool])) + 1)
+
+
+def _computed(network: Network, tree: Node, nodes: Array) -> list[_Column]:
+    name = tree.value if tree.kind == "name" else tree.compact
+    pools, rows = _pools(network, tree, nodes), []
+    for pool in pools:
+        found = evaluate(tree, partial(_variable, network, pool))
+        part = np.asarray(found, object)
+        part = part if part.ndim == 2 else part.reshape(-1, 1)
+        if len(part) not in (1, len(pool)) or not part.size:
+            raise FormulaError(f"{name} has {len(part)} values, for {len(pool)} nodes.")
+        rows.append(np.broadcast_to(part, (len(pool), part.shape[1])))
+    table = np.concatenate(rows)[pd.Index(np.concatenate(pools)).get_indexer(nodes)]
+    if bad := [network.labels[node] for node in nodes[pd.isna(table).any(axis=1)]]:
+        raise UnsuitableValues(f"{name} is undefined for {len(bad)} nodes: {quoted(bad)}.")
+    if isinstance(found, pd.Categorical):
+        return [_from_factor(network, tree, table[:, 0].tolist(), list(found.categories))]
+    if table.shape[1] == 1:
+        return [_Column(name, table[:, 0].tolist(), network.levels.get(name, ()))]
+    names = _column_names(tree, table.shape[1])
+    return [_Column(*pair) for pair in zip(names, table.T.tolist(), strict=True)]
+
+
+def _from_factor(network: Network, tree: Node, values: list[Any], levels: list[Any]) -> _Column:
+    if tree.is_a("call", "factor", "as.factor"):
+        stated = network.levels.get(tree.parts[0].value, ()) if len(tree.parts) == 1 else levels
+        return _Column(tree.compact, values, stated)
+    number = {level: k for k, level in enumerate(levels, 1)}
+    meanings = listing((f"{k} is {level}" for level, k in number.items()), 30)
+    network.notes.append(f"In {tree.compact}, {meanings}.")
+    return _Column(tree.compact, [number[value] for value in values])
+
+
+def _column_names(tree: Node, width: int) -> list[str]:
+    if tree.is_a("call", "cbind") and len(tree.parts) == width:
+        pairs = list(zip(tree.keywords, tree.parts, strict=True))
+        if all(keyword or part.kind == "name" for keyword, part in pairs):
+            return [keyword or part.value for keyword, part in pairs]
+    return [f"{tree.compact}.{k + 1}" for k in range(width)]
+
+
+def _collapsed(network: Network, attr: Collapsed, nodes: Array) -> _Column:
+    column = _combined(network, attr.attr, nodes)
+    rare = set(by_size(Counter(column.values), BySize(is_largest=False, count=attr.count)))
+    values = [attr.into if value in rare else value for value in column.values]
+    if isinstance(attr.into, str):
+        values = [r_text(value) for value in values]
+    return _Column(column.name, values, column.order)
+
+
+def _columns(network: Network, attr: Any, nodes: Array) -> list[_Column]:
+    """The values at these nodes of an attribute, an expression, or a list of those."""
+    if isinstance(attr, list) and attr:
+        return [column for each in attr for column in _columns(network, each, nodes)]
     if isinstance(attr, str):
-        return attr, _column(network, attr, nodes)
+        return [_Column(attr, _complete(network, attr, nodes), network.levels.get(attr, ()))]
+    if isinstance(attr, Collapsed):
+        return [_collapsed(network, attr, nodes)]
     if not isinstance(attr, Expression):
         hint = f" Put it in quotes: '{attr.name}'." if isinstance(attr, Symbol) else ""
         raise FormulaError(f"The attribute must be given by its name, not {shown(attr)}.{hint}")
-    name = attr.tree.value if attr.tree.kind == "name" else attr.tree.compact
-    computed = evaluate(attr.tree, lambda key: _column(network, key, nodes))
-    values = np.broadcast_to(computed, nodes.shape)
-    if bad := [network.labels[node] for node in nodes[pd.isna(values)]]:
-        raise UnsuitableValues(f"{name} is undefined for {len(bad)} nodes: {quoted(bad)}.")
-    return name, values.tolist()
+    return _computed(network, attr.tree, nodes)
+
+
+def _combined(network: Network, attr: Any, nodes: Array) -> _Column:
+    """Several columns as one, whose levels are their combinations."""
+    columns = _columns(network, attr, nodes)
+    if len(columns) == 1:
+        return columns[0]
+    name = attr.tree.compact if isinstance(attr, Expression) else ".".join(c.name for c in columns)
+    rows = zip(*(column.values for column in columns), strict=True)
+    return _Column(name, [".".join(map(r_text, row)) for row in rows])
 
 
 def _nodes(network: Network, among: Array | None) -> Array:
     return np.arange(network.n) if among is None else np.flatnonzero(among)
 
 
+def numeric_columns(
+    network: Network, attr: Any, among: Array | None = None
+) -> tuple[list[str], Array]:
+    """Names and values of quantitative attributes. They are 0 for nodes not ``among`` these."""
+    nodes = _nodes(network, among)
+    columns = _columns(network, attr, nodes)
+    numbers = np.zeros((network.n, len(columns)))
+    for k, column in enumerate(columns):
+        for node, value in zip(nodes, column.values, strict=True):
+            if not isinstance(value, Real | np.bool_) or np.isinf(float(value)):
+                message = (
+                    f"Attribute {column.name!r} must hold finite numbers, but node "
+                    f"{network.labels[node]!r} has {quoted([value])}."
+                )
+                if isinstance(value, str):
+                    message += " Convert text to numbers, or use a term for categories."
+                raise UnsuitableValues(message)
+        numbers[nodes, k] = column.values
+    return [column.name for column in columns], numbers
+
+
 def numeric(network: Network, attr: Any, among: Array | None = None) -> tuple[str, Array]:
-    """A quantitative attribute's name and values, which are 0 for nodes not ``among`` these."""
-    nodes, numbers = _nodes(network, among), np.zeros(network.n)
-    name, values = _attribute(network, attr, nodes)
-    for node, value in zip(nodes, values, strict=True):
-        if not isinstance(value, Real | np.bool_) or np.isinf(float(value)):
-            message = (
-                f"Attribute {name!r} must hold finite numbers, but node {network.labels[node]!r} "
-                f"has {quoted([value])}."
-            )
-            if isinstance(value, str):
-                message += " Convert text to numbers, or use a term for categories."
-            raise UnsuitableValues(message)
-    numbers[nodes] = values
-    return name, numbers
+    """``numeric_columns``, for a term that takes just one."""
+    names, numbers = numeric_columns(network, attr, among)
+    if len(names) > 1:
+        raise FormulaError(f"this takes one attribute, not {quoted(names)}.")
+    return names[0], numbers[:, 0]
 
 
 def numbers_or_codes(network: Network, attr: Any) -> Array:
     """An attribute as numbers: itself if it is numeric, or else its levels counted from 0."""
-    values = _attribute(network, attr, np.arange(network.n))[1]
+    values = _combined(network, attr, np.arange(network.n)).values
     if all(isinstance(value, Real | np.bool_) for value in values):
         return numeric(network, attr)[1]
     return categorical(network, attr).codes.astype(float)
@@ -112,36 +234,18 @@ def categorical(
 ) -> Factor:
     """A categorical attribute, or the combination of several, keeping the chosen ``levels``."""
     nodes = _nodes(network, among)
-    names, columns = zip(
-        *(_attribute(network, a, nodes) for a in as_list(attr) or [[]]), strict=True
-    )
-    name, values = ".".join(names), columns[0]
-    if len(names) > 1:
-        values = [".".join(map(r_text, row)) for row in zip(*columns, strict=True)]
-    sizes = Counter(values)
-    order = network.levels.get(re.sub(r"^(?:as\.)?factor\((.*)\)$", r"\1", name), ())
-    stated = {level: k for k, level in enumerate(order)}
-    found = sorted(sizes, key=lambda level: (stated.get(level, len(stated)), _collation(level)))
+    column = _combined(network, attr, nodes)
+    name, sizes = column.name, Counter(column.values)
+    stated = {level: k for k, level in enumerate(column.order)}
+    found = sorted(sizes, key=lambda level: (stated.get(level, len(stated)), collation(level)))
     _warn_of_lookalikes(name, found)
-    if isinstance(levels, Symbol) and (extreme := _BY_SIZE.get(levels.name.removeprefix("-"))):
-        size = extreme(sizes.values())
-        tied = [level for level in found if sizes[level] == size]
-        if len(tied) > 1:
-            raise FormulaError(f"The levels {quoted(tied)} are the same size. Name one of them.")
-        position = 1 + found.index(tied[0])
-        levels = -position if levels.name.startswith("-") else position
+    if isinstance(levels, BySize):
+        levels = AsIs(by_size({level: sizes[level] for level in found}, levels))
     kept = select(found, levels, f"levels of {name!r}")
     place, codes = {level: k for k, level in enumerate(kept)}, np.full(network.n, -1)
-    codes[nodes] = [place.get(value, -1) for value in values]
+    codes[nodes] = [place.get(value, -1) for value in column.values]
     left_out = [r_text(level) for level in found if level not in place]
     return Factor(name, [r_text(level) for level in kept], codes, left_out)
-
-
-def _collation(level: Any) -> tuple[Any, ...]:
-    """Numbers by value, then text as R sorts it: by letter first, and by case only on a tie."""
-    if isinstance(level, Real | np.bool_):
-        return (0, float(level))
-    return (1, str(level).casefold(), str(level).swapcase())
 
 
 def _warn_of_lookalikes(name: str, levels: list[Any]) -> None:
@@ -155,61 +259,3 @@ def _warn_of_lookalikes(name: str, levels: list[Any]) -> None:
             f"Levels of {name!r} differ only by case, spaces or type, and are kept apart: "
             f"{'; '.join(quoted(group) for group in groups)}."
         )
-
-
-def select(options: list[Any], choice: Any, what: str) -> list[Any]:
-    """Choose among options as statnet's ``levels=`` does: by position, flag or value."""
-    if choice is None or choice is True:
-        choice = [True]
-    items = choice.values if isinstance(choice, AsIs) else as_list(choice)
-    if isinstance(choice, AsIs) or any(isinstance(item, str) for item in items):
-        kept = [_by_value(options, item, what) for item in items]
-    elif items and all(isinstance(item, bool) for item in items):
-        if len(items) not in (1, len(options)):
-            raise FormulaError(f"There are {len(options)} {what}, but {len(items)} flags.")
-        kept = list(compress(options, cycle(items)))
-    else:
-        kept = _by_position(options, items, what)
-    if not kept or len(set(kept)) < len(kept):
-        raise FormulaError(f"The choice of {what} is {'repetitive' if kept else 'empty'}.")
-    return kept
-
-
-def _by_value(options: list[Any], item: Any, what: str) -> Any:
-    if item in options:
-        return options[options.index(item)]
-    by_text = {r_text(option): option for option in options}
-    if r_text(item) not in by_text:
-        hint = suggestion(r_text(item), by_text)
-        raise FormulaError(f"{shown(item)} is not among the {what}. {hint}")
-    return by_text[r_text(item)]
-
-
-def _by_position(options: list[Any], items: list[Any], what: str) -> list[Any]:
-    for item in items:
-        if isinstance(item, Symbol):
-            raise FormulaError(f"Put {item.name} in quotes, if it is one of the {what}.")
-        if not (isinstance(item, Real) and 1 <= abs(float(item)) <= len(options) and item % 1 == 0):
-            raise FormulaError(
-                f"A number here is a position among the {len(options)} {what}, so "
-                f"{shown(item)} is out of range. To give the values themselves, write I(...)."
-            )
-    if all(item < 0 for item in items):
-        dropped = set(items)
-        return [option for k, option in enumerate(options, 1) if items and -k not in dropped]
-    if any(item < 0 for item in items):
-        raise FormulaError(f"Positions among the {what} must be all positive or all negative.")
-    return [options[int(item) - 1] for item in items]
-
-
-def unless_older(levels: Any, default: Any, *, base: Any = None, keep: Any = None) -> Any:
-    """``levels``, or what statnet's older ``base=`` (leave out) or ``keep=`` says in its place."""
-    if base is None and keep is None:
-        return levels
-    if levels != default:
-        raise FormulaError("base= and keep= are older ways to choose levels; give only one way.")
-    if base is None:
-        return keep
-    if not all(isinstance(item, Real) for item in as_list(base)):
-        raise FormulaError(f"base must be positions, not {shown(base)}. Use levels= for values.")
-    return [-item for item in as_list(base) if item] or None

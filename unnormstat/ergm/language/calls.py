@@ -1,11 +1,8 @@
 """Matches the arguments of a call in a formula to those of the function that builds it."""
 
 import inspect
-from collections.abc import Callable
-from typing import Any
 
-from unnormstat.core.errors import DataError, FormulaError, quoted, suggestion
-from unnormstat.ergm.language.arguments import value_of
+from unnormstat.core.errors import quoted, suggestion
 from unnormstat.ergm.language.syntax import Node
 
 
@@ -14,16 +11,26 @@ def r_name(name: str) -> str:
     return name.rstrip("_").replace("_", ".")
 
 
+def _completed(node: Node, keyword: str, valid: list[str]) -> str:
+    key = r_name(keyword)
+    fitting = [key] if key in valid else [name for name in valid if name.startswith(key)]
+    if not fitting:
+        raise node.error(f"{node.value} has no argument {keyword!r}. {suggestion(key, valid)}")
+    if len(fitting) > 1:
+        raise node.error(f"{keyword!r} could be short for any of {quoted(fitting)}.")
+    return fitting[0]
+
+
 def matched(node: Node, parameters: list[inspect.Parameter]) -> dict[str, Node]:
-    """The call's arguments by parameter: first those with names, then the rest in order."""
+    """The call's arguments by parameter: first those with names, then the rest in order.
+
+    As in R, a name may be cut short for as long as it fits only one parameter.
+    """
     valid = {r_name(parameter.name): parameter.name for parameter in parameters}
     arguments = {}
     for keyword, part in zip(node.keywords, node.parts, strict=True):
         if keyword is not None:
-            if (key := r_name(keyword)) not in valid:
-                raise node.error(
-                    f"{node.value} has no argument {keyword!r}. {suggestion(key, valid)}"
-                )
+            key = _completed(node, keyword, list(valid))
             if valid[key] in arguments:
                 raise part.error(f"{keyword!r} is given twice.")
             arguments[valid[key]] = part
@@ -36,13 +43,3 @@ def matched(node: Node, parameters: list[inspect.Parameter]) -> dict[str, Node]:
     if absent := [r_name(p.name) for p in unfilled if p.default is inspect.Parameter.empty]:
         raise node.error(f"{node.value} needs the argument {quoted(absent)}.")
     return arguments
-
-
-def call(builder: Callable[..., Any], node: Node, first: Any) -> Any:
-    """Call a builder with ``first`` and the node's arguments. Its complaints point at the node."""
-    parameters = list(inspect.signature(builder).parameters.values())[1:]
-    arguments = {name: value_of(part) for name, part in matched(node, parameters).items()}
-    try:
-        return builder(first, **arguments)
-    except (FormulaError, DataError) as error:
-        raise type(error)(node.pointing(f"In {node.value}: {error}")) from None

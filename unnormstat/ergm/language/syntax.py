@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import SupportsFloat
+from typing import Any, SupportsFloat, TypeVar
 
 import numpy as np
 
 from unnormstat.core.errors import FormulaError
+
+Fault = TypeVar("Fault", bound=Exception)
 
 MAX_LENGTH = 20_000
 MAX_DEPTH = 50
@@ -16,13 +18,13 @@ _TOKEN = re.compile(
         (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?)
       | (?P<name>(?:[^\W\d]|\.)[\w.]*|`[^`]+`)
       | (?P<text>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")
-      | (?P<symbol>%in%|%/?%|\*\*|[=!<>]=|[-+*/^:~(),=<>!&|\[\]])
+      | (?P<symbol>%in%|%[/>]?%|\|>|\*\*|[=!<>]=|[-+*/^:~(),=<>!&|\[\]])
       | (?P<end>\Z)
       | (?P<stray>\S))""",
     re.VERBOSE | re.DOTALL,
 )
 _BINARY = {"~": 1, "|": 2, "&": 3, "+": 6, "-": 6, "*": 7, "/": 7, ":": 9, "^": 11, "**": 11}
-_BINARY |= dict.fromkeys(("%in%", "%%", "%/%"), 8)
+_BINARY |= dict.fromkeys(("%in%", "%%", "%/%", "%>%", "|>"), 8)
 _BINARY |= dict.fromkeys(("==", "!=", "<", ">", "<=", ">="), 5)
 _UNARY = {"~": 1, "!": 4, "-": 10, "+": 10}
 
@@ -52,6 +54,23 @@ class Node:
         """The text as statnet puts it in a name: with no spaces, as R prints it."""
         return "".join(map(_as_r_prints, _Parser(self.text).tokens))
 
+    @property
+    def spaced(self) -> str:
+        """The text with the spaces that R gives it in a column of a design matrix."""
+        text, follows_value = "", False
+        for token in _Parser(self.text).tokens:
+            word, is_symbol = _as_r_prints(token), token.kind == "symbol"
+            if is_symbol and word == ",":
+                word = ", "
+            elif is_symbol and follows_value and word not in ("(", ")", "^", ":", "/"):
+                word = f" {word} "
+            text, follows_value = text + word, not is_symbol or word == ")"
+        return text
+
+    def descendants(self) -> list["Node"]:
+        """This node, and all those inside it."""
+        return [self, *(node for part in self.parts for node in part.descendants())]
+
     def is_a(self, kind: str, *values: str) -> bool:
         return self.kind == kind and (not values or self.value in values)
 
@@ -63,7 +82,15 @@ class Node:
         return f"{message}\n    {shown}\n    {' ' * (self.start - first)}{marks}"
 
     def error(self, message: str) -> FormulaError:
-        return FormulaError(self.pointing(message))
+        return self.blamed(FormulaError(message))
+
+    def blamed(self, error: Fault, opening: str = "") -> Fault:
+        """The error, pointing at this part unless it points at one already."""
+        if hasattr(error, "node"):
+            return error
+        pointed = type(error)(self.pointing(f"{opening}{error}"))
+        vars(pointed)["node"] = self
+        return pointed
 
 
 def number_text(value: SupportsFloat) -> str:
@@ -71,6 +98,13 @@ def number_text(value: SupportsFloat) -> str:
     rounded = float(f"{float(value):.15g}") + 0.0
     plain = np.format_float_positional(rounded, trim="-")
     return min(plain, np.format_float_scientific(rounded, trim="-"), key=len)
+
+
+def r_text(value: Any) -> str:
+    """A value as R prints it inside a statistic's name."""
+    if isinstance(value, bool | np.bool_):
+        return "TRUE" if value else "FALSE"
+    return number_text(value) if isinstance(value, float | np.floating) else str(value)
 
 
 def _as_r_prints(token: Node) -> str:
@@ -99,6 +133,15 @@ def right_side(tree: Node) -> Node:
         tree.is_a("binary", "~") and tree.parts[0].kind == "name"
     )
     return tree.parts[-1] if is_tilde else tree
+
+
+def _piped(pipe: Node) -> Node:
+    """``a %>% f(b)`` as ``f(a, b)``."""
+    first, call = pipe.parts
+    if call.kind != "call":
+        raise call.error(f"{pipe.value} must be followed by a call.")
+    parts, keywords = (first, *call.parts), (None, *call.keywords)
+    return replace(call, start=pipe.start, parts=parts, keywords=keywords)
 
 
 class _Parser:
@@ -142,9 +185,11 @@ class _Parser:
             right = self.expression(strength, depth + 1)
             if operator == "+" and left.is_a("binary", "+"):
                 left = self.node("binary", operator, first, *left.parts, right)
-            else:
-                left = self.node("binary", operator, first, left, right)
-                depth += 1
+                continue
+            left = self.node("binary", operator, first, left, right)
+            if operator in ("%>%", "|>"):
+                left = _piped(left)
+            depth += 1
         return left
 
     def operand(self, depth: int) -> Node:

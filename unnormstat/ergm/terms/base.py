@@ -53,12 +53,15 @@ Change: TypeAlias = Callable[[Adjacency, int, int, Settings, Array], None]
 
 @dataclass(frozen=True)
 class Decay:
-    """Makes a block curved: one coefficient and a decay weight all its statistics."""
+    """Makes a block curved: a coefficient and a decay weight all its statistics."""
 
     names: list[str]
     start: float
     #: From the decay to each statistic's weight, and that weight's derivative.
     weights: Callable[[float], tuple[Array, Array]]
+    least: float = 0.0
+    #: Whether a value was written with no word on whether to hold it there.
+    seems_fixed: bool = False
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,6 @@ TERMS = dict(sorted(REGISTERED.items()))
 
 #: Other terms and operators of statnet's. They are not misspellings, so no near name is offered.
 NOT_BUILT_IN = re.compile(
-    r"b[12](twostar|starmix|mindegree)|(b[12]|node[io]?)(covrange|factordistinct)|(in)?transitive"
-    r"|(near)?simmelian(ties)?|attrcov|coincidence|concurrentties|degcor|degcrossprod|dyadcov"
-    r"|hamming|isolatededges|localtriangle|opentriad|smalldiff|tripercent"
+    r"coincidence|degcor|degcrossprod|tripercent|hamming"
     r"|Curve|Exp|F|For|Label|Log|N|NodematchFilter|Offset|Prod|Proj(ect|1|2)|S|Sum|Symmetrize"
 )

@@ -8,26 +8,26 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from unnormstat.core.errors import DataError, FormulaError, quoted, suggestion
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DataError, FormulaError, quoted, warn
+from unnormstat.core.jit import inlined
+from unnormstat.ergm.graph.adjacency import Adjacency, find_shared, found, has_tie
 from unnormstat.ergm.graph.network import Network, check_labelled
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.language.arguments import Symbol, shown
-from unnormstat.ergm.terms.base import Dyadic
+from unnormstat.ergm.terms.base import Block, Dependent, Dyadic, Settings
 from unnormstat.ergm.terms.forms import Listed
 from unnormstat.ergm.terms.registry import term
 
 
-@term()
-def edgecov(network: Network, x: Any, attrname: Any = None) -> Dyadic:
-    """The sum over ties of the covariate named ``x`` in ``covariates``: a labelled matrix, or
-    another graph's ties, weighted by their attribute ``attrname`` if that is given."""
+def dyad_values(network: Network, x: Any, attrname: Any = None) -> tuple[str, Listed]:
+    """The name that statnet gives a covariate, and its values."""
     name = x.name if isinstance(x, Symbol) else x
-    if not isinstance(name, str) or name not in network.covariates:
-        hint = suggestion(name, network.covariates) if network.covariates else ""
-        raise FormulaError(f"No covariate is called {shown(x)}; pass it in covariates=. {hint}")
+    if not isinstance(name, str):
+        raise FormulaError(f"A covariate is given by its name in covariates=, not as {shown(x)}.")
     if not isinstance(attrname, str | None):
         raise FormulaError(f"attrname must be a name in quotes, not {shown(attrname)}.")
-    given = network.covariates[name]
+    given = network.covariate(name)
     if isinstance(given, nx.Graph):
         matrix = _from_graph(network, name, given, attrname)
     elif isinstance(given, pd.DataFrame):
@@ -37,8 +37,97 @@ def edgecov(network: Network, x: Any, attrname: Any = None) -> Dyadic:
             f"Covariate {name!r} has no labels, so its rows cannot be matched to nodes. Label it: "
             "pd.DataFrame(matrix, index=nodes, columns=nodes)."
         )
-    names = [f"edgecov.{attrname or name}"]
-    return Dyadic(names, _checked(network, name, matrix), [np.arange(network.n)])
+    return attrname or name, _checked(network, name, matrix)
+
+
+def marked_dyads(network: Network, x: Any, attrname: Any = None) -> tuple[str, Listed]:
+    """``dyad_values``, for a covariate that only picks out dyads."""
+    name, listed = dyad_values(network, x, attrname)
+    if not np.isin(listed.values, (0, 1)).all():
+        raise DataError(f"Covariate {name!r} may hold only 0 and 1 here.")
+    is_marked = listed.values == 1
+    return name, Listed(listed.sites[is_marked], listed.values[is_marked])
+
+
+@term()
+def edgecov(network: Network, x: Any, attrname: Any = None) -> Dyadic:
+    """The sum over ties of the covariate named ``x`` in ``covariates``: a labelled matrix, or
+    another graph's ties, weighted by their attribute ``attrname`` if that is given."""
+    name, listed = dyad_values(network, x, attrname)
+    return Dyadic([f"edgecov.{name}"], listed, [np.arange(network.n)])
+
+
+def _pair_table(listed: Listed, is_kept: Array) -> Array:
+    """For ``_value_of_pair``: a sorted row of tail, head and value for each kept dyad."""
+    return np.column_stack([*nodes_of(listed.sites), listed.values])[is_kept]
+
+
+@inlined
+def _value_of_pair(settings: Settings, a: int, b: int) -> float:
+    """A binary search for the lower node and then the higher. Option 0 is the number of rows."""
+    table, wanted, low, high = settings.table, site_of(min(a, b), max(a, b)), 0, settings.options[0]
+    while low < high:
+        middle = (low + high) // 2
+        site = site_of(table[middle, 0], int(table[middle, 1]))
+        if site == wanted:
+            return table[middle, 2]
+        low, high = (middle + 1, high) if site < wanted else (low, middle)
+    return 0.0
+
+
+def _dyad_states(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
+    value = _value_of_pair(settings, tail, head)
+    own, reverse = (2, 1) if tail < head else (1, 2)
+    if has_tie(net, head, tail):
+        out[0] += value
+        out[reverse] -= value
+    else:
+        out[own] += value
+
+
+@term()
+def dyadcov(network: Network, x: Any, attrname: Any = None) -> Block:
+    """The sum of a symmetric covariate over the mutual pairs, over those tied only from the later
+    node to the earlier, and over those tied only the other way. If undirected, ``edgecov``."""
+    name, listed = dyad_values(network, x, attrname)
+    if not network.is_directed:
+        return Dyadic([f"dyadcov.{name}"], listed, [np.arange(network.n)])
+    tails, heads = nodes_of(listed.sites)
+    if not np.array_equal(listed.values, listed(heads, tails)):
+        warn(f"Covariate {name!r} is not symmetric, so dyadcov uses only its upper triangle.")
+    table = _pair_table(listed, tails < heads)
+    names = [f"dyadcov.{name}.{state}" for state in ("mutual", "utri", "ltri")]
+    return Dependent(names, _dyad_states, [len(table)], table=table, is_count=False)
+
+
+def _local_triangles(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
+    if _value_of_pair(settings, tail, head):
+        for sides in range(4 if net.inward else 1):
+            for k in range(find_shared(net, tail, sides // 2, head, sides % 2)):
+                third = found(net, k)
+                out[0] += _value_of_pair(settings, tail, third) * _value_of_pair(
+                    settings, head, third
+                )
+
+
+@term()
+def localtriangle(network: Network, x: Any, attrname: Any = None) -> Dependent:
+    """``triangle``, among nodes that are all neighbours in the covariate ``x``."""
+    name, listed = marked_dyads(network, x, attrname)
+    tails, heads = nodes_of(listed.sites)
+    is_mutual = listed(heads, tails) == 1
+    if not is_mutual.all():
+        warn(f"Covariate {name!r} is not symmetric, so localtriangle uses only its mutual pairs.")
+    table = _pair_table(listed, is_mutual & (tails < heads))
+    return Dependent(
+        [f"localtriangle.{name}"],
+        _local_triangles,
+        [len(table)],
+        table=table,
+        reach=2,
+        uses_degrees=False,
+        never_falls=True,
+    )
 
 
 def _from_graph(

@@ -9,18 +9,12 @@ from scipy.special import comb
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
 from unnormstat.core.jit import inlined
-from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency
+from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, partners
 from unnormstat.ergm.graph.adjacency import degree as degree_of
 from unnormstat.ergm.graph.network import Network
-from unnormstat.ergm.language.arguments import (
-    as_list,
-    check_width,
-    flag,
-    number,
-    r_text,
-    whole_numbers,
-)
+from unnormstat.ergm.language.arguments import as_list, check_width, flag, whole_numbers
 from unnormstat.ergm.language.attributes import Factor, categorical
+from unnormstat.ergm.language.syntax import r_text
 from unnormstat.ergm.terms.base import (
     Dependent,
     Settings,
@@ -30,7 +24,7 @@ from unnormstat.ergm.terms.base import (
     is_rising,
     top_of,
 )
-from unnormstat.ergm.terms.geometric import geometric_weights, weighting
+from unnormstat.ergm.terms.geometric import star_weighting, weighting
 from unnormstat.ergm.terms.registry import (
     BOTH,
     FIRST,
@@ -188,6 +182,21 @@ def concurrent(ends: Ends, network: Network, by: Any = None, levels: Any = None)
     return _split(ends, network, block, by, levels)
 
 
+@term(on=On.UNDIRECTED)
+def concurrentties(network: Network, by: Any = None, levels: Any = None) -> Dependent:
+    """The sum over nodes of their ties beyond the first, for each level of ``by``."""
+    block = _summed(BOTH, network, ["concurrentties"], np.maximum(counts(network) - 1, 0))
+    return _split(BOTH, network, block, by, levels)
+
+
+@variants("{}mindegree", FIRST, SECOND)
+def mindegree(ends: Ends, network: Network, d: Any) -> Dependent:
+    """For each of ``d``, the number of {node}s with at least that degree."""
+    least = whole_numbers("d", d)
+    names = [f"{ends.prefix}mindeg{k}" for k in least]
+    return _summed(ends, network, names, counts(network, len(least)) >= least)
+
+
 @variants("{}degree1.5", BOTH, HEADS, TAILS)
 def degree_to_the_three_halves(ends: Ends, network: Network) -> Dependent:
     """The sum over nodes of the {degree} to the power 3/2."""
@@ -227,18 +236,10 @@ def gwdegree(
 
 
 @term(on=On.UNDIRECTED, instead="gwidegree or gwodegree")
-def altkstar(network: Network, lambda_: Any, fixed: bool = False) -> Dependent:
-    """The alternating sum of k-stars, S₂ − S₃/λ + S₄/λ² − …. It needs ``fixed=TRUE``."""
-    if not flag("fixed", fixed):
-        raise FormulaError(
-            "lambda cannot be estimated here. Add fixed=TRUE, or use edges + gwdegree, which is "
-            "the same model with decay = log(lambda)."
-        )
-    if (scale := number("lambda", lambda_)) <= 0:
-        raise FormulaError("lambda must be positive.")
-    gains = geometric_weights(1 - 1 / scale, len(counts(network)))
-    table = np.r_[0.0, np.cumsum(gains[:-1])][:, None]
-    return _summed(BOTH, network, [f"altkstar.{r_text(scale)}"], table)
+def altkstar(network: Network, lambda_: Any = None, fixed: Any = None) -> Dependent:
+    """The alternating sum of k-stars, S₂ − S₃/λ + S₄/λ² − …. An estimated λ is at least 1."""
+    weights = star_weighting(network, lambda_, fixed)
+    return replace(_summed(BOTH, network, weights.names, weights.table), decay=weights.decay)
 
 
 def _isolates(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
@@ -250,3 +251,16 @@ def _isolates(net: Adjacency, tail: int, head: int, settings: Settings, out: Arr
 def isolates(network: Network) -> Dependent:
     """The number of nodes with no ties."""
     return Dependent(["isolates"], _isolates, empty=network.n, reach=0, most=network.n)
+
+
+def _isolated_edges(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
+    out[0] += degree_of(net, tail, OUT) + degree_of(net, head, OUT) == 0
+    for node in (tail, head):
+        if degree_of(net, node, OUT) == 1:
+            out[0] -= degree_of(net, partners(net, node, OUT)[0], OUT) == 1
+
+
+@term(on=On.UNDIRECTED)
+def isolatededges(network: Network) -> Dependent:
+    """The number of ties whose ends have no other tie."""
+    return Dependent(["isolatededges"], _isolated_edges)

@@ -9,12 +9,15 @@ from scipy import sparse
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError, warn
 from unnormstat.ergm.graph.network import Network
-from unnormstat.ergm.language.arguments import as_list, check_width, flag, number, one_of, r_text
-from unnormstat.ergm.language.attributes import categorical, numeric, select, unless_older
+from unnormstat.ergm.language.arguments import check_width, flag, number, one_of
+from unnormstat.ergm.language.attributes import categorical, numeric, numeric_columns
+from unnormstat.ergm.language.levels import ALL_BUT_FIRST, select, unless_older
+from unnormstat.ergm.language.syntax import r_text
 from unnormstat.ergm.terms.base import Dyadic, network_sizes
 from unnormstat.ergm.terms.forms import AtEnds, Difference
 from unnormstat.ergm.terms.registry import (
     BOTH,
+    EITHER,
     FIRST,
     HEADS,
     SECOND,
@@ -25,7 +28,6 @@ from unnormstat.ergm.terms.registry import (
     variants,
 )
 
-_EITHER = replace(BOTH, on=On.ANY)
 _DIRECTIONS = {"t-h": 1, "tail-head": 1, "b1-b2": 1, "h-t": -1, "head-tail": -1, "b2-b1": -1}
 #: The sign that each action gives to a positive difference, and to a negative one.
 _SIGN_ACTIONS = {"identity": (1, -1), "abs": (1, 1), "posonly": (1, 0), "negonly": (0, -1)}
@@ -70,29 +72,26 @@ def _summed(ends: Ends, by_node: sparse.csr_array) -> AtEnds:
 
 def _chosen(levels: Any, base: Any) -> Any:
     """Where the first is left out by default, statnet's ``base=NULL`` keeps it."""
-    return levels if base == 1 else unless_older(levels, -1, base=base or 0)
+    return levels if base == 1 else unless_older(levels, base=base or 0)
 
 
-def _stem(ends: Ends) -> str:
-    return ends.prefix if ends.on is On.TWO_MODE else f"node{ends.prefix}"
-
-
-@variants("node{}cov", _EITHER, HEADS, TAILS, b1cov=FIRST, b2cov=SECOND)
+@variants("node{}cov", EITHER, HEADS, TAILS, b1cov=FIRST, b2cov=SECOND)
 def nodecov(ends: Ends, network: Network, attr: Any) -> Dyadic:
     """The sum over ties of a numeric attribute at each {end}."""
-    found = [numeric(network, each, ends.nodes(network)) for each in as_list(attr) or [[]]]
-    names = [f"{_stem(ends)}cov.{name}" for name, _ in found]
-    x = np.column_stack([values for _, values in found])
+    columns, x = numeric_columns(network, attr, ends.nodes(network))
+    names = [f"{ends.stem}cov.{name}" for name in columns]
     return Dyadic(names, _summed(ends, sparse.csr_array(x)), list(x.T))
 
 
-@variants("node{}factor", _EITHER, HEADS, TAILS, b1factor=FIRST, b2factor=SECOND)
-def nodefactor(ends: Ends, network: Network, attr: Any, base: Any = 1, levels: Any = -1) -> Dyadic:
+@variants("node{}factor", EITHER, HEADS, TAILS, b1factor=FIRST, b2factor=SECOND)
+def nodefactor(
+    ends: Ends, network: Network, attr: Any, base: Any = 1, levels: Any = ALL_BUT_FIRST
+) -> Dyadic:
     """For each level of an attribute but the first, the number of {end}s of ties at that level."""
     factor = categorical(network, attr, _chosen(levels, base), ends.nodes(network))
     if factor.left_out:
         network.notes.append(f"Reference level of {factor.name}: {', '.join(factor.left_out)}.")
-    return _at_ends(ends, factor.names(f"{_stem(ends)}factor"), factor.codes)
+    return _at_ends(ends, factor.names(f"{ends.stem}factor"), factor.codes)
 
 
 def _per_node(ends: Ends, network: Network, stem: str, nodes: Any) -> Dyadic:
@@ -106,19 +105,36 @@ def _per_node(ends: Ends, network: Network, stem: str, nodes: Any) -> Dyadic:
 
 
 @variants("{}sociality", FIRST, SECOND)
-def mode_sociality(ends: Ends, network: Network, nodes: Any = -1) -> Dyadic:
+def mode_sociality(ends: Ends, network: Network, nodes: Any = ALL_BUT_FIRST) -> Dyadic:
     """The degree of each {node} but the first."""
     return _per_node(ends, network, f"{ends.prefix}sociality", nodes)
 
 
 @term(on=On.UNDIRECTED, instead="sender or receiver")
-def sociality(network: Network, *, base: Any = 1, nodes: Any = -1) -> Dyadic:
-    """The degree of each node but the first."""
-    return _per_node(BOTH, network, "sociality", _chosen(nodes, base))
+def sociality(
+    network: Network,
+    attr: Any = None,
+    base: Any = 1,
+    levels: Any = None,
+    nodes: Any = ALL_BUT_FIRST,
+) -> Dyadic:
+    """The degree of each node but the first; with ``attr``, within its own level."""
+    block = _per_node(BOTH, network, "sociality", _chosen(nodes, base))
+    if attr is None:
+        if levels is not None:
+            raise FormulaError("levels needs an attribute to go with it.")
+        return block
+    factor = categorical(network, attr, levels)
+    x = factor.matching_codes
+    return Dyadic(
+        [f"{name}.{factor.name}" for name in block.names],
+        lambda i, j: block.values(i, j) * (x[i] == x[j])[:, None],
+        [*block.attributes, x],
+    )
 
 
 @variants("", sender=TAILS, receiver=HEADS)
-def sender(ends: Ends, network: Network, base: Any = 1, nodes: Any = -1) -> Dyadic:
+def sender(ends: Ends, network: Network, base: Any = 1, nodes: Any = ALL_BUT_FIRST) -> Dyadic:
     """The {degree} of each node but the first."""
     stem = "sender" if ends.tail else "receiver"
     return _per_node(ends, network, stem, _chosen(nodes, base))
@@ -135,6 +151,13 @@ def absdiff(network: Network, attr: Any, pow: float = 1) -> Dyadic:
 
 
 @term()
+def smalldiff(network: Network, attr: Any, cutoff: Any) -> Dyadic:
+    """The number of ties whose ends differ in a numeric attribute by at most ``cutoff``."""
+    (name, x), most = numeric(network, attr), number("cutoff", cutoff, least=0)
+    return Dyadic([f"smalldiff.{name}{r_text(most)}"], lambda i, j: abs(x[i] - x[j]) <= most, [x])
+
+
+@term()
 def absdiffcat(network: Network, attr: Any, base: Any = None, levels: Any = None) -> Dyadic:
     """For each nonzero absolute difference in a numeric attribute, the number of ties."""
     name, x = numeric(network, attr)
@@ -147,7 +170,7 @@ def absdiffcat(network: Network, attr: Any, base: Any = None, levels: Any = None
         return np.abs(a - b).round(digits)
 
     gaps = np.unique(gap(distinct[:, None], distinct))[1:].tolist()
-    kept = select(gaps, unless_older(levels, None, base=base), f"differences in {name!r}")
+    kept = select(gaps, unless_older(levels, base=base), f"differences in {name!r}")
     check_width(len(kept))
     names = [f"absdiff.{name}.{r_text(size)}" for size in kept]
     return Dyadic(names, lambda i, j: gap(x[i], x[j])[:, None] == kept, [x])
@@ -184,7 +207,7 @@ def nodematch(
     network: Network, attr: Any, diff: bool = False, keep: Any = None, levels: Any = None
 ) -> Dyadic:
     """The number of ties within a level of an attribute; with ``diff``, for each level."""
-    factor = categorical(network, attr, unless_older(levels, None, keep=keep))
+    factor = categorical(network, attr, unless_older(levels, keep=keep))
     names, x = factor.names("nodematch", flag("diff", diff)), factor.codes
     if diff:
         return Dyadic(names, lambda i, j: factor.indicators(i) & factor.indicators(j), [x])

@@ -14,13 +14,14 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import FormulaError, warn
+from unnormstat.core.errors import FormulaError
 from unnormstat.ergm.graph.network import Network
-from unnormstat.ergm.language.arguments import flag, number, r_text
+from unnormstat.ergm.language.arguments import flag, number
+from unnormstat.ergm.language.syntax import r_text
 from unnormstat.ergm.terms.base import Decay, counts
 
 _OWN_STATISTICS = 30
-_USUAL_DECAY = 0.5
+_USUAL_DECAY, _USUAL_SCALE = 0.5, 2.0
 
 
 @dataclass(frozen=True)
@@ -84,15 +85,46 @@ def weighting(
         return Weighting([f"{short}.fixed.{r_text(alpha)}"], weights[:, None])
 
     start = _USUAL_DECAY if decay is None else number("decay", decay, least=0)
-    if fixed is None and decay is not None:
-        warn(
-            f"The decay of {name} will be estimated, as in statnet, and {start:g} is only its "
-            "starting value. Add fixed=TRUE to hold it there, or fixed=FALSE to silence this."
-        )
     anchors, table = _anchored(network)
     is_shared = len(anchors) < anchors[-1]
     names = [
         f"{each}#~{k}" if is_shared and k > _OWN_STATISTICS else f"{each}#{k}" for k in anchors
     ]
-    curve = Decay([name, f"{name}.decay"], start, partial(_weights_and_slopes, anchors))
+    curve = Decay(
+        names=[name, f"{name}.decay"],
+        start=start,
+        weights=partial(_weights_and_slopes, anchors),
+        seems_fixed=fixed is None and decay is not None,
+    )
     return Weighting(names, table, curve)
+
+
+def _star_weights_and_slopes(most: int, scale: float) -> tuple[Array, Array]:
+    """For degrees from 1. One more tie gains the geometric weight with decay log λ."""
+    degrees = np.arange(1, most + 1)
+    gains, slopes = _weights_and_slopes(degrees, np.log(max(scale, 1.0)))
+    weights, slopes = np.cumsum(gains) - gains, (np.cumsum(slopes) - slopes) / max(scale, 1.0)
+    return weights + min(scale - 1.0, 0.0) * slopes, slopes
+
+
+def star_weighting(network: Network, scale: Any, fixed: Any) -> Weighting:
+    """Read the arguments of ``altkstar``."""
+    most = len(counts(network)) - 1
+    if fixed is not None and flag("fixed", fixed):
+        if (scale := number("lambda", scale)) <= 0:
+            raise FormulaError("lambda must be positive.")
+        weights = np.r_[0.0, np.cumsum(geometric_weights(1 - 1 / scale, most))]
+        return Weighting([f"altkstar.{r_text(scale)}"], weights[:, None])
+    network.notes.append(
+        "altkstar has the same weights as with fixed=TRUE; statnet's curved form has others."
+    )
+    curve = Decay(
+        names=["altkstar", "altkstar.lambda"],
+        start=_USUAL_SCALE if scale is None else number("lambda", scale, least=1),
+        weights=partial(_star_weights_and_slopes, most),
+        least=1.0,
+        seems_fixed=fixed is None and scale is not None,
+    )
+    degrees = np.arange(1, most + 1)
+    names = [f"altkstar#{k}" for k in degrees]
+    return Weighting(names, 1.0 * (counts(network, most) == degrees), curve)

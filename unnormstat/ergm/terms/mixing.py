@@ -1,51 +1,144 @@
 """Mixing between levels."""
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import FormulaError
+from unnormstat.core.errors import FormulaError, warn
 from unnormstat.ergm.graph.network import Network
-from unnormstat.ergm.language.arguments import AsIs, Expression, TwoSided, as_list
-from unnormstat.ergm.language.attributes import Factor, categorical, select, unless_older
+from unnormstat.ergm.language.arguments import (
+    AsIs,
+    Expression,
+    Matrix,
+    TwoSided,
+    as_list,
+    shown,
+    value_of,
+)
+from unnormstat.ergm.language.attributes import Factor, categorical
+from unnormstat.ergm.language.collation import collation
+from unnormstat.ergm.language.functions import are_numbers
+from unnormstat.ergm.language.levels import ALL_BUT_FIRST, select, unless_older
 from unnormstat.ergm.terms.base import Dyadic
 from unnormstat.ergm.terms.registry import term
 
 MAX_CELLS = 1_000_000
 
+Cell: TypeAlias = tuple[int, int]
 
-def _cells(
-    network: Network, rows: Factor, columns: Factor, levels2: Any, name: Callable[[str, str], str]
-) -> Dyadic:
-    """Ties in the chosen cells of a mixing matrix, numbered down its columns as R does."""
-    if len(rows.levels) * len(columns.levels) > MAX_CELLS:
-        raise FormulaError(f"The mixing matrix has over {MAX_CELLS:,} cells. Group the levels.")
-    has_no_direction = not (network.is_directed or network.n_first)
-    is_triangle = has_no_direction and rows.name == columns.name
-    cells = [
-        (row, column)
-        for column in range(len(columns.levels))
-        for row in range(column + 1 if is_triangle else len(rows.levels))
-    ]
-    if isinstance(levels2, AsIs) or any(isinstance(item, str) for item in as_list(levels2)):
-        raise FormulaError("levels2 takes positions or flags, counting down the matrix's columns.")
-    row, column = np.transpose(select(cells, levels2, "cells of the mixing matrix"))
-    names = [name(rows.levels[r], columns.levels[c]) for r, c in zip(row, column, strict=True)]
+
+@dataclass(frozen=True)
+class _Mixing:
+    """A mixing matrix, whose cells are numbered down its columns as R does."""
+
+    rows: Factor
+    columns: Factor
+    has_no_direction: bool
+    #: From a row's and a column's level to the name by which ``levels2`` can choose that cell.
+    label: Callable[[str, str], str]
+
+    @property
+    def shape(self) -> Cell:
+        return len(self.rows.levels), len(self.columns.levels)
+
+    @property
+    def is_triangle(self) -> bool:
+        return self.has_no_direction and self.rows.name == self.columns.name
+
+    def cell(self, row: int, column: int) -> Cell:
+        return (min(row, column), max(row, column)) if self.is_triangle else (row, column)
+
+    def name(self, cell: Cell) -> str:
+        return self.label(self.rows.levels[cell[0]], self.columns.levels[cell[1]])
+
+    def cells(self) -> list[Cell]:
+        height, width = self.shape
+        if height * width > MAX_CELLS:
+            raise FormulaError(f"The mixing matrix has over {MAX_CELLS:,} cells. Group the levels.")
+        return [(r, c) for c in range(width) for r in range(c + 1 if self.is_triangle else height)]
+
+
+def _by_name(mixing: _Mixing, levels2: Any) -> list[Cell]:
+    every = np.ndindex(mixing.shape)
+    cells = {mixing.name((row, column)): mixing.cell(row, column) for row, column in every}
+    if len(cells) < mixing.shape[0] * mixing.shape[1]:
+        raise FormulaError("Some cells share a name, so choose them by position.")
+    return [cells[name] for name in select(list(cells), levels2, "cells of the mixing matrix")]
+
+
+def _by_matrix(mixing: _Mixing, matrix: Array) -> list[tuple[str, list[Cell]]]:
+    """Flags for the cells; a row and column for each; or labels, which pool the cells."""
+    kinds = {type(x) for x in matrix[~pd.isna(matrix)].tolist()}
+    if kinds <= {float, int} and matrix.shape[1] == 2:
+        cells = [
+            mixing.cell(*(select(list(range(n)), k, "levels")[0] for n, k in ends))
+            for ends in (zip(mixing.shape, pair, strict=True) for pair in matrix.tolist())
+        ]
+        return [(mixing.name(cell), [cell]) for cell in cells]
+    if matrix.shape != mixing.shape or kinds not in ({bool}, {str}):
+        raise FormulaError(
+            f"A matrix in levels2 holds flags or labels, {mixing.shape[0]} by {mixing.shape[1]}; "
+            "or it has two columns of positions."
+        )
+    pooled: dict[str, list[Cell]] = {}
+    alone = []
+    for cell in mixing.cells():
+        entries = [matrix[cell], matrix[cell[::-1]]] if mixing.is_triangle else [matrix[cell]]
+        marks = {x for x in entries if not pd.isna(x) and (isinstance(x, str) or x)}
+        if len(marks) > 1:
+            raise FormulaError("The network is undirected, so the labels must be symmetric.")
+        if marks and marks.isdisjoint({True, ""}):
+            pooled.setdefault(marks.pop(), []).append(cell)
+        elif marks:
+            alone.append((mixing.name(cell), [cell]))
+    return [(label, pooled[label]) for label in sorted(pooled, key=collation)] + alone
+
+
+def _chosen(mixing: _Mixing, levels2: Any) -> list[tuple[str, list[Cell]]]:
+    """For each statistic, its label and its cells."""
+    cells = mixing.cells()
+    if isinstance(levels2, Matrix):
+        groups = _by_matrix(mixing, levels2.cells)
+    elif isinstance(levels2, AsIs) or any(isinstance(item, str) for item in as_list(levels2)):
+        groups = [(mixing.name(cell), [cell]) for cell in _by_name(mixing, levels2)]
+    else:
+        kept = select(cells, levels2, "cells of the mixing matrix")
+        groups = [(mixing.name(cell), [cell]) for cell in kept]
+    used = [cell for _, own in groups for cell in own]
+    if not used or len(set(used)) < len(used):
+        raise FormulaError(f"The choice of cells is {'repetitive' if used else 'empty'}.")
+    return groups
+
+
+def _counted(network: Network, mixing: _Mixing, levels2: Any, pattern: str) -> Dyadic:
+    """The ties in the chosen cells. ``pattern`` has a ``{}`` for a statistic's label."""
+    groups, rows, columns = _chosen(mixing, levels2), mixing.rows.codes, mixing.columns.codes
+    before, _, after = pattern.rpartition("{}")
     if levels2 == -1:
-        left_out = name(rows.levels[0], columns.levels[0])
-        network.notes.append(f"Reference cell: {left_out}.")
+        network.notes.append(f"Reference cell: {before}{mixing.name((0, 0))}{after}.")
+    # The last row and column are for the levels that were left out.
+    statistic = np.full(np.add(mixing.shape, 1), -1)
+    for k, (_, cells) in enumerate(groups):
+        statistic[tuple(np.transpose(cells))] = k
 
     def in_cell(i: Array, j: Array) -> Array:
-        return (rows.codes[i, None] == row) & (columns.codes[j, None] == column)
+        return statistic[rows[i], columns[j], None] == np.arange(len(groups))
 
     def values(i: Array, j: Array) -> Array:
-        if is_triangle:
+        if mixing.is_triangle:
             return in_cell(i, j) | in_cell(j, i)
-        return 1.0 * in_cell(i, j) + (has_no_direction & in_cell(j, i))
+        return 1.0 * in_cell(i, j) + in_cell(j, i) if mixing.has_no_direction else in_cell(i, j)
 
-    return Dyadic(names, values, [rows.codes, columns.codes])
+    return Dyadic([f"{before}{label}{after}" for label, _ in groups], values, [rows, columns])
+
+
+def _has_no_direction(network: Network) -> bool:
+    return not (network.is_directed or network.n_first)
 
 
 def _modes(network: Network) -> tuple[Array | None, Array | None]:
@@ -61,7 +154,7 @@ def nodemix(
     b1levels: Any = None,
     b2levels: Any = None,
     levels: Any = None,
-    levels2: Any = -1,
+    levels2: Any = ALL_BUT_FIRST,
 ) -> Dyadic:
     """For each pair of levels but the first, the number of ties between them. ``levels`` (in a
     two-mode network, ``b1levels`` and ``b2levels``) chooses levels, and ``levels2`` pairs."""
@@ -75,24 +168,66 @@ def nodemix(
         raise FormulaError("b1levels and b2levels are for two-mode networks. Use levels.")
     else:
         rows = columns = categorical(network, attr, levels)
-    chosen = unless_older(levels2, -1, base=base or None)
-    return _cells(network, rows, columns, chosen, lambda a, b: f"mix.{rows.name}.{a}.{b}")
+    chosen = unless_older(levels2, base=base or None)
+    mixing = _Mixing(rows, columns, _has_no_direction(network), "{}.{}".format)
+    return _counted(network, mixing, chosen, f"mix.{rows.name}.{{}}")
+
+
+def _side(network: Network, attr: Any, among: Array | None, levels: Any = None) -> Factor:
+    """One side of the formula of ``mm``, where text is the name of an attribute."""
+    if isinstance(attr, Expression) and attr.tree.is_a("name", "."):
+        return Factor(".", [""], np.zeros(network.n, np.int64), [])
+    is_text = isinstance(attr, Expression) and attr.tree.kind == "text"
+    return categorical(network, attr.tree.value if is_text else attr, levels, among)
+
+
+def _with_levels(factor: Factor, levels: list[str]) -> Factor:
+    """The factor on these levels, even those that it lacks."""
+    if factor.name == ".":
+        return factor
+    if absent := [level for level in levels if level not in factor.levels]:
+        warn(f"{factor.name} has no level {shown(absent)}, so those cells of mm are always empty.")
+    places = np.append(pd.Index(levels).get_indexer(pd.Index(factor.levels)), -1)
+    return replace(factor, levels=levels, codes=places[factor.codes])
 
 
 @term()
-def mm(network: Network, attrs: Any, levels: Any = None, levels2: Any = -1) -> Dyadic:
-    """Like ``nodemix``, but ``a ~ b`` crosses two attributes, and ``a ~ .`` gives a margin."""
-
-    def side(attr: Any, among: Array | None) -> Factor:
-        if isinstance(attr, Expression) and attr.tree.is_a("name", "."):
-            return Factor(".", [""], np.zeros(network.n, np.int64), [])
-        return categorical(network, attr, levels, among)
+def mm(network: Network, attrs: Any, levels: Any = None, levels2: Any = ALL_BUT_FIRST) -> Dyadic:
+    """Like ``nodemix``, but ``a ~ b`` crosses two attributes, and ``a ~ .`` gives a margin.
+    ``levels`` may have two sides too."""
+    sides = (attrs.left, attrs.right) if isinstance(attrs, TwoSided) else (attrs, attrs)
+    choices = [levels, levels]
+    if isinstance(levels, TwoSided):
+        choices = [value_of(levels.left.tree), value_of(levels.right.tree)]
+    if isinstance(levels, AsIs) or any(isinstance(item, str) for item in as_list(levels)):
+        both = [_side(network, *side) for side in zip(sides, _modes(network), strict=True)]
+        known = list(dict.fromkeys(both[0].levels + both[1].levels))
+        rows, columns = (_with_levels(side, select(known, levels, "levels")) for side in both)
+    else:
+        rows, columns = map(partial(_side, network), sides, _modes(network), choices)
 
     def part(factor: Factor, level: str) -> str:
         return "." if factor.name == "." else f"{factor.name}={level}"
 
-    sides = (attrs.left, attrs.right) if isinstance(attrs, TwoSided) else (attrs, attrs)
-    rows, columns = map(side, sides, _modes(network))
-    return _cells(
-        network, rows, columns, levels2, lambda a, b: f"mm[{part(rows, a)},{part(columns, b)}]"
-    )
+    def label(row: str, column: str) -> str:
+        return f"{part(rows, row)},{part(columns, column)}"
+
+    mixing = _Mixing(rows, columns, _has_no_direction(network), label)
+    if mixing.is_triangle and rows.levels != columns.levels:
+        raise FormulaError("the network is undirected, so both sides need the same levels.")
+    return _counted(network, mixing, levels2, "mm[{}]")
+
+
+@term()
+def attrcov(network: Network, attr: Any, mat: Any) -> Dyadic:
+    """The sum over ties of the entry of ``mat`` for the levels of their two ends."""
+    rows, columns = (categorical(network, attr, among=mode) for mode in _modes(network))
+    shape = len(rows.levels), len(columns.levels)
+    if not (isinstance(mat, Matrix) and mat.cells.shape == shape and are_numbers(mat.cells).all()):
+        raise FormulaError(f"mat must be a matrix of numbers, {shape[0]} by {shape[1]}.")
+    cells, x, y = mat.cells.astype(float), rows.codes, columns.codes
+    if not np.isfinite(cells).all():
+        raise FormulaError("mat must hold finite numbers.")
+    if _has_no_direction(network) and not np.array_equal(cells, cells.T):
+        raise FormulaError("the network is undirected, so mat must be symmetric.")
+    return Dyadic([f"attrcov.{rows.name}"], lambda i, j: cells[x[i], y[j]], [x, y])

@@ -9,8 +9,9 @@ import numpy as np
 
 from unnormstat.core.errors import FormulaError, quoted, suggestion
 from unnormstat.ergm.graph.network import Network
-from unnormstat.ergm.language.arguments import MAX_VALUES, r_text
 from unnormstat.ergm.language.calls import r_name
+from unnormstat.ergm.language.functions import MAX_VALUES
+from unnormstat.ergm.language.syntax import r_text
 from unnormstat.ergm.terms.base import Block
 from unnormstat.ergm.terms.registry import Builtin
 

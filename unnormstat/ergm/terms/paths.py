@@ -8,10 +8,19 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
 from unnormstat.core.jit import inlined
 from unnormstat.core.lowlevel import stack_array
-from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, degree, has_tie, partners, spend
+from unnormstat.ergm.graph.adjacency import (
+    IN,
+    OUT,
+    Adjacency,
+    count_shared,
+    degree,
+    has_tie,
+    partners,
+    spend,
+)
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.language.arguments import flag, whole_numbers
-from unnormstat.ergm.language.attributes import select, unless_older
+from unnormstat.ergm.language.levels import select, unless_older
 from unnormstat.ergm.terms.base import Dependent, Settings, count_neighbours, neighbour
 from unnormstat.ergm.terms.registry import On, term
 
@@ -38,6 +47,25 @@ def m2star(network: Network) -> Dependent:
     return Dependent(["m2star"], _two_paths, reach=1, never_falls=True)
 
 
+def _unclosed(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
+    """The new two-paths, less the new transitive triples, each of which closes one."""
+    out[0] += degree(net, tail, IN) + degree(net, head, OUT) - 2 * has_tie(net, head, tail)
+    for tail_side, head_side in ((OUT, IN), (OUT, OUT), (IN, IN)):
+        out[0] -= count_shared(net, tail, tail_side, head, head_side)
+
+
+@term(on=On.DIRECTED, instead="opentriad")
+def intransitive(network: Network) -> Dependent:
+    """As statnet counts it, the number of paths i→j→k with no tie i→k."""
+    return Dependent(["intransitive"], _unclosed, reach=2)
+
+
+@term(on=On.UNDIRECTED, instead="intransitive")
+def opentriad(network: Network) -> Dependent:
+    """The number of triads with exactly two ties."""
+    return Dependent(["opentriad"], _unclosed, reach=2)
+
+
 def _three_trails(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
     for k in range(len(out)):
         left, right = settings.options[2 * k], settings.options[2 * k + 1]
@@ -56,7 +84,7 @@ def _three_trails(net: Adjacency, tail: int, head: int, settings: Settings, out:
 def threetrail(network: Network, keep: Any = None, levels: Any = None) -> Dependent:
     """The number of walks along three distinct ties. If directed, by which way the ties point:
     RRR, RRL, LRR and LRL."""
-    levels = unless_older(levels, None, keep=keep)
+    levels = unless_older(levels, keep=keep)
     if not network.is_directed:
         if levels is not None:
             raise FormulaError("an undirected network has only one kind of trail to choose.")

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from functools import partial
 from typing import Any, TypeVar
@@ -39,6 +39,11 @@ class Ends:
     degree: str
     end: str
 
+    @property
+    def stem(self) -> str:
+        """How the name of a term on attributes starts, as in nodeicov or b1cov."""
+        return self.prefix if self.on is On.TWO_MODE else f"node{self.prefix}"
+
     def nodes(self, network: Network) -> Array:
         """Marks the nodes that can be at these ends."""
         if self.on is On.TWO_MODE:
@@ -47,6 +52,7 @@ class Ends:
 
 
 BOTH = Ends("", True, True, On.UNDIRECTED, "node", "degree", "end")
+EITHER = replace(BOTH, on=On.ANY)
 HEADS = Ends("i", False, True, On.DIRECTED, "node", "in-degree", "receiving end")
 TAILS = Ends("o", True, False, On.DIRECTED, "node", "out-degree", "sending end")
 FIRST = Ends("b1", True, False, On.TWO_MODE, "mode-1 node", "degree", "mode-1 end")

@@ -32,7 +32,7 @@ from unnormstat.ergm.terms.base import (
     top_of,
 )
 from unnormstat.ergm.terms.geometric import weighting
-from unnormstat.ergm.terms.registry import FIRST, SECOND, Ends, term, variants
+from unnormstat.ergm.terms.registry import FIRST, SECOND, Ends, On, term, variants
 
 #: For each of statnet's types, the sides of a and of b on which the pair (a, b) shares a partner.
 _SIDES = {"OTP": (OUT, IN), "ITP": (IN, OUT), "OSP": (OUT, OUT), "ISP": (IN, IN), "RTP": (OUT, IN)}
@@ -166,7 +166,7 @@ def _over_pairs(
 
 def _typed(network: Network, pairs: str, kind: Any) -> tuple[str, str]:
     """The type of partner, and the name of the counts."""
-    kind = one_of("type", kind, _SIDES)
+    kind = one_of("type", kind, _SIDES if network.is_directed else [*_SIDES, "UTP"])
     return (kind, f"{pairs}.{kind}") if network.is_directed else ("OTP", pairs)
 
 
@@ -280,3 +280,24 @@ def transitiveties(network: Network, attr: Any = None, levels: Any = None) -> De
 def cyclicalties(network: Network, attr: Any = None, levels: Any = None) -> Dependent:
     """The number of ties i→j with some path j→k→i. With ``attr``, all three share a level."""
     return _closed_ties(network, "cyclicalties", "ITP", attr, levels)
+
+
+def _simmelian_ties(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
+    if has_tie(net, head, tail):
+        for third in partners(net, tail, OUT):
+            if (
+                has_tie(net, third, tail)
+                and has_tie(net, head, third)
+                and has_tie(net, third, head)
+            ):
+                out[0] += 2 * (_count_mutual(net, tail, third) == 0)
+                out[0] += 2 * (_count_mutual(net, head, third) == 0)
+        out[0] += 2 * (_count_mutual(net, tail, head) > 0)
+
+
+@term(on=On.DIRECTED)
+def simmelianties(network: Network) -> Dependent:
+    """The number of ties that lie in some triad whose pairs are all mutual."""
+    return Dependent(
+        ["simmelianties"], _simmelian_ties, reach=1, uses_degrees=False, never_falls=True
+    )

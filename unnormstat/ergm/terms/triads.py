@@ -15,7 +15,8 @@ from unnormstat.core.jit import inlined
 from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, count_shared, has_tie
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.language.arguments import AsIs, as_list, flag
-from unnormstat.ergm.language.attributes import Factor, categorical, select, unless_older
+from unnormstat.ergm.language.attributes import Factor, categorical
+from unnormstat.ergm.language.levels import select, unless_older
 from unnormstat.ergm.terms.base import (
     Change,
     Dependent,
@@ -92,7 +93,7 @@ def mutual(
     if same is not None and by is not None:
         raise FormulaError("give same or by, not both.")
     attr = by if same is None else same
-    factor = _factor(network, attr, diff, unless_older(levels, None, keep=keep))
+    factor = _factor(network, attr, diff, unless_older(levels, keep=keep))
     if factor is None:
         block = _on_dyad(["mutual"], _mutual, None)
     elif same is None:
@@ -110,7 +111,7 @@ def asymmetric(
     network: Network, attr: Any = None, diff: bool = False, keep: Any = None, levels: Any = None
 ) -> Dependent:
     """The number of pairs tied in one direction only; with ``attr``, within a level."""
-    factor = _factor(network, attr, diff, unless_older(levels, None, keep=keep))
+    factor = _factor(network, attr, diff, unless_older(levels, keep=keep))
     if factor is None:
         block = _on_dyad(["asymmetric"], _dyad_state, None, 1, -1, 0)
     else:
@@ -255,3 +256,21 @@ def triadcensus(network: Network, levels: Any = None) -> Dependent:
 def balance(network: Network) -> Dependent:
     """The number of balanced triads: types 102 and 300, or if undirected, with 1 or 3 ties."""
     return _of_types(network, ["balance"], [["102", "300", "1", "3"]])
+
+
+@term(on=On.DIRECTED, instead="triangle")
+def transitive(network: Network) -> Dependent:
+    """As statnet counts it, the same as ``ttriple``."""
+    return _closed(network, "transitive", True, False, None, False)
+
+
+@term(on=On.DIRECTED, instead="triangle")
+def simmelian(network: Network) -> Dependent:
+    """The number of triads whose pairs are all mutual: type 300."""
+    return replace(_of_types(network, ["simmelian"], [["300"]]), never_falls=True)
+
+
+@term(on=On.DIRECTED)
+def nearsimmelian(network: Network) -> Dependent:
+    """The number of triads that lack one tie to be Simmelian: type 210."""
+    return _of_types(network, ["nearsimmelian"], [["210"]])

@@ -1,0 +1,111 @@
+"""Where the meaning of an argument is R's. The expected values are those of R's ergm 4.12."""
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+
+import unnormstat as us
+from tests.ergm.test_formulas import GRAPH, with_values
+from unnormstat.ergm.language.arguments import value_of
+from unnormstat.ergm.language.collation import collation
+from unnormstat.ergm.language.syntax import parse
+
+RACES = with_values(*"aabbbbcdddddeee")
+
+
+def statistics(graph, formula, **options):
+    return us.ERGM(graph, formula, **options).statistics()
+
+
+def test_levels_are_sorted_as_in_r():
+    in_r = "_z,<5,>5,10,9,a,A,a b,a_c,a-d,a.e,a1,ab,b,B,e,E,é,ea,éb,ec,f,o,ø,p,ß,st,Z"
+    assert ",".join(sorted(sorted(in_r.split(",")), key=collation)) == in_r
+
+
+@pytest.mark.parametrize("levels", ["-1", "2:5"])
+def test_levels_outrank_base(levels):
+    with pytest.warns(UserWarning, match="the newer one is used"):
+        found = statistics(RACES, f"nodefactor('x', base=2, levels={levels})")
+    assert [name[-1] for name in found.index] == list("bcde")
+
+
+def test_blocks_takes_its_arguments_in_rs_order():
+    by_name, in_order = (
+        us.ERGM(GRAPH, "edges", constraints=text)._nobs
+        for text in ("blocks('sex', levels2=2)", "blocks('sex', NULL, NULL, NULL, 2)")
+    )
+    assert by_name == in_order == 36 - 7 * 2
+
+
+def test_an_expression_sees_both_modes_unless_one_lacks_the_attribute():
+    graph = nx.complete_bipartite_graph(2, 2)
+    nx.set_node_attributes(graph, {0: 1, 1: 3}, "x")
+    model = us.ERGM(graph, "b1cov(~x - mean(x))", bipartite="bipartite")
+    assert model.statistics().item() == 0
+    assert "x-mean(x) was computed on the nodes that have its attributes." in model._notes()
+    nx.set_node_attributes(graph, {2: 10, 3: 10}, "x")
+    assert statistics(graph, "b1cov(~x - mean(x))", bipartite="bipartite").item() == -16
+
+
+def test_the_sides_of_mm_may_be_quoted():
+    pd.testing.assert_series_equal(
+        statistics(GRAPH, "mm('group' ~ 'sex')"), statistics(GRAPH, "mm(group ~ sex)")
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "levels"),
+    [
+        ("'x', levels=LARGEST(3)", "b d e"),
+        ("'x', levels=-SMALLEST(2)", "b d e"),
+        ("COLLAPSE_SMALLEST('x', 2, 'z')", "d e z"),
+        ("(~x) %>% COLLAPSE_SMALLEST(2, 'a'), levels=TRUE", "a b d e"),
+    ],
+)
+def test_helpers_choose_levels_by_size(arguments, levels):
+    found = statistics(RACES, f"nodefactor({arguments})")
+    assert [name[-1] for name in found.index] == levels.split()
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("seq(5, 1, by=-2)", [5, 3, 1]),
+        ("seq(0, 1, length.out=3)", [0, 0.5, 1]),
+        ("seq(3)", [1, 2, 3]),
+        ("2:0", [2, 1, 0]),
+        ("rep(1:2, times=2, each=2)", [1, 1, 2, 2, 1, 1, 2, 2]),
+        ("rep(1:2, c(1, 2))", [1, 2, 2]),
+        ("c(t(matrix(1:6, 2, byrow=TRUE)) * 1:3 + 0) + 0", [1, 4, 9, 4, 10, 18]),
+        ("round(log(10, base=2), 2)", 3.32),
+        ("as.numeric(cut(c(7, 9, 12), 3))", [1, 2, 3]),
+        ("as.numeric(cut(1:3, 1:3, include.lowest=TRUE, right=FALSE))", [1, 2, 2]),
+        ("as.numeric(interaction(c(1, 2, 1), c('a', 'a', 'b')))", [1, 2, 3]),
+        ("scale(1:3, center=FALSE) * sqrt(7)", [1, 2, 3]),
+        ("c(poly(1:3, 2)) * sqrt(c(2, 2, 2, 6, 6, 6))", [-1, 0, 1, 1, -2, 1]),
+    ],
+)
+def test_functions_give_rs_values(text, value):
+    np.testing.assert_allclose(value_of(parse(text)), value, atol=1e-12)
+
+
+def test_a_graphs_own_attributes_serve_as_covariates():
+    graphs = [nx.path_graph(3), nx.path_graph(4)]
+    for graph, rate in zip(graphs, (0.5, 10), strict=True):
+        graph.graph.update(rate=rate, before=nx.star_graph(len(graph) - 1))
+    found = statistics(graphs, "nodecov(~rate) + edgecov('before') + nodecov(~network.size(.))")
+    assert found.tolist() == [2 * (2 * 0.5 + 3 * 10), 2, 2 * (2 * 3 + 3 * 4)]
+
+
+@pytest.mark.parametrize("scale", [1.0, 1.7, 6.0])
+def test_curved_altkstar_has_the_weights_of_the_fixed_one(scale):
+    model = us.ERGM(GRAPH, "altkstar")
+    total, parameters = model.statistics().to_numpy(), model._parameters
+
+    def fixed(scale):
+        return statistics(GRAPH, f"altkstar({scale}, TRUE)").item()
+
+    slope = (fixed(scale + 1e-6) - fixed(scale - 1e-6)) / 2e-6
+    assert parameters.natural(np.array([2, scale])) @ total == pytest.approx(2 * fixed(scale))
+    assert parameters.pull(np.array([2, scale]), total) == pytest.approx([fixed(scale), 2 * slope])

@@ -19,18 +19,19 @@ from unnormstat.core.errors import (
     EstimationError,
     OutOfTime,
     check_choice,
-    check_count,
     check_flag,
     check_positive,
     warn,
 )
 from unnormstat.core.family import Family, States, Unsupported
 from unnormstat.core.jit import dumps
+from unnormstat.core.limits import check_amount, check_thinning
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.problem import Problem
 from unnormstat.core.row_labels import RowLabels
 from unnormstat.core.run import Run
 from unnormstat.estimators.registry import METHODS, choose_method, refusal
+from unnormstat.inference.collinearity import collinearity_cautions
 from unnormstat.inference.existence import fix_extremes, within_bounds
 from unnormstat.inference.partition import LogPartition, log_likelihood, log_partition
 from unnormstat.inference.score_variance import covariance_options
@@ -119,6 +120,11 @@ class Model(ABC):
     def _notes(self) -> list[str]:
         """Sentences for the foot of a summary."""
         return []
+
+    @property
+    def _draw_bytes(self) -> int:
+        """Roughly the memory that it takes to simulate one observation in the user's form."""
+        return 3 * self._family.data[0].nbytes
 
     @property
     def _statistic_names(self) -> list[str]:
@@ -223,13 +229,13 @@ class Model(ABC):
             the chains, so that draws are nearly independent.
         """
         family, eta = self._family, self._natural(params)
-        check_count("n", n)
         check_choice("output", output, ("data", "statistics"))
+        check_amount("n", n, bytes_each=self._draw_bytes if output == "data" else 2 * eta.nbytes)
         check_choice("sampler", sampler, ("auto", *family.samplers))
         if burnin is not None:
-            check_count("burnin", burnin, least=0)
+            check_amount("burnin", burnin, least=0)
         if thin is not None:
-            check_count("thin", thin)
+            check_thinning(n, thin)
         starts, sites = (None, None) if given is None else self._conditioning(given)
         with Run(seed, progress=None) as run:
             chains = Chains(family, run, starts=starts, sites=sites, sampler=sampler)
@@ -307,7 +313,8 @@ class Model(ABC):
             Subtract ridge/2 · Σθ² from the total objective. ``h``, ``alpha`` and ``edges`` are
             not penalised.
         max_time : float, optional
-            After this many seconds, return the last iterate with ``converged=False``.
+            After this many seconds, return the last iterate with ``converged=False`` and rough
+            standard errors.
         n_jobs : int, optional
             The number of threads; by default, the available cores.
         progress : bool, optional
@@ -359,6 +366,7 @@ class Model(ABC):
             raise refusal(method, reason, self._family) from None
         except EstimationError as error:
             raise public_error(error, problem) from None
+        estimate.cautions += collinearity_cautions(problem, estimate)
         for caution in estimate.cautions:
             warn(caution, UserWarning if estimate.converged else ConvergenceWarning)
         settings = options | {"use_t": True} if use_t else options
@@ -394,7 +402,7 @@ class Model(ABC):
         every method fits it. ``methods`` is as in ``compare``. The replicates run on joblib's
         active backend. One that fails is counted and reported.
         """
-        check_count("replicates", replicates, least=2)
+        check_amount("replicates", replicates, least=2)
         truth, parameters = self._parameters.aligned(params, "params"), self._parameters
         if (truth != parameters.values)[~parameters.free].any():
             raise ValueError("params must give each offset the value that the model fixes it at.")

@@ -85,7 +85,6 @@ def test_running_out_of_time_returns_the_last_iterate(method):
     with pytest.warns(ConvergenceWarning, match="ran out of time"):
         result = karate().fit(method, seed=1, mc_tol=1e-4, max_time=2, n_jobs=1)
     assert not result.converged
-    assert result.bse.isna().all()
     assert result.params.tolist() == result.history[result.params.index].iloc[-1].tolist()
     assert "ran out of time" in str(result.summary())
 
@@ -104,6 +103,12 @@ def test_an_interrupted_fit_can_go_on(monkeypatch):
             karate().fit(seed=1)
     stopped = interrupt.value.result
     assert not stopped.converged
+    assert stopped.cov_type == "rough"
+    assert "rough err" in str(stopped.summary())
+    assert (stopped.bse / karate().fit(seed=1, mc_tol=0.15).bse).between(0.3, 3).all()
+    assert stopped.pvalues.isna().all()
+    with pytest.raises(ValueError, match="no standard errors to test with"):
+        stopped.t_test("edges = 0")
     assert stopped.params.tolist() == stopped.history[stopped.params.index].iloc[-1].tolist()
     assert stopped.model.fit(start_params=stopped.params, seed=1, mc_tol=0.15).converged
 

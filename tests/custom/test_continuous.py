@@ -225,7 +225,7 @@ def test_statistics_must_be_finite_beyond_the_data_too():
 
 
 def test_methods_for_the_other_kind_of_data_are_refused():
-    with pytest.raises(ValueError, match="for binary data"):
+    with pytest.raises(ValueError, match="for discrete data"):
         bed("gaussian")[0].fit("ed", perturbation="bernoulli")
     for options in ({"method": "sm"}, {"method": "ed", "perturbation": "ou"}):
         with pytest.raises(ValueError, match="for continuous data"):

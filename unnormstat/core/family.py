@@ -222,6 +222,11 @@ class Family(ABC):
         """-1 or +1 for each statistic known to be as low or as high as it can be, else 0."""
         return np.zeros(len(self.dependent))
 
+    @property
+    def intercepts(self) -> Array:
+        """Marks any statistics that act as intercepts, though the model does not name them so."""
+        return np.zeros(len(self.dependent), bool)
+
     def check_estimable(self, penalized: bool) -> None:  # noqa: B027
         """Raise ``NoEstimateError`` for causes that the model can name better than a solver."""
 

@@ -7,10 +7,14 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Family
+from unnormstat.core.linalg import Cholesky, Singular
 from unnormstat.core.objectives import Objective
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.run import Run
 from unnormstat.core.solver import Target, maximize
+
+# Beyond this many parameters, one more inverse is no longer almost free.
+_MOST_REMEMBERED = 2000
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class Problem:
     ridge: float = 0.0
     #: The iterates so far: all parameters, and what else is known about each.
     history: list[tuple[Array, dict[str, Any]]] = field(default_factory=list)
+    #: The latest curvature of any of the fit's objectives, under the names of its parameters.
+    curvature: dict[tuple[str, ...], Array] = field(default_factory=dict)
 
     @property
     def n_obs(self) -> int:
@@ -64,9 +70,23 @@ class Problem:
             self.run.check()
 
         while True:
-            theta = maximize(self.target(objective), theta, on_step, rough)
+            theta = maximize(self.target(objective), theta, on_step, rough, self.remember)
             if not objective.widen(self.parameters.natural(theta)):
                 return theta
+
+    def remember(self, information: Array) -> None:
+        """Keep an objective's curvature in θ, penalty included, for ``rough_covariance``."""
+        if len(information) <= _MOST_REMEMBERED:
+            self.curvature.clear()
+            self.curvature[tuple(self.parameters.free_names)] = information
+
+    def rough_covariance(self, parameters: Parameters) -> Array | None:
+        """The inverse of that curvature, if it is of these free parameters and has one."""
+        information = self.curvature.get(tuple(parameters.free_names))
+        try:
+            return None if information is None else Cholesky(information).inverse()
+        except Singular:
+            return None
 
     def record(self, stage: str, theta: Array, done: float = 0.0, **details: Any) -> None:
         self.history.append((self.parameters.full(theta), {"stage": stage, **details}))

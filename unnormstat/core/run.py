@@ -12,7 +12,8 @@ from typing import Self, TypeVar
 import numpy as np
 
 from unnormstat.core.arrays import Array, Seed
-from unnormstat.core.errors import OutOfTime, check_count, check_positive
+from unnormstat.core.errors import OutOfTime, check_positive
+from unnormstat.core.limits import check_amount
 from unnormstat.core.progress import Progress
 from unnormstat.core.random import Streams
 
@@ -57,7 +58,7 @@ class Run:
         self._streams = Streams(seed)
         if n_jobs is None or n_jobs == -1:
             n_jobs = _available_cores()
-        check_count("n_jobs", n_jobs)
+        check_amount("n_jobs", n_jobs)
         if max_time is not None:
             check_positive("max_time", max_time)
         self.n_jobs = n_jobs

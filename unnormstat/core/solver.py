@@ -42,7 +42,11 @@ class Target:
 
 
 def maximize(
-    target: Target, theta: Array, on_step: Callable[[Array], None], rough: bool = False
+    target: Target,
+    theta: Array,
+    on_step: Callable[[Array], None],
+    rough: bool = False,
+    on_information: Callable[[Array], None] = lambda _: None,
 ) -> Array:
     """Climb from ``theta`` to the maximum. Raises ``Diverged`` if there is none.
 
@@ -52,10 +56,13 @@ def maximize(
     start, is_bounded = theta, False
     value, gradient = target.evaluate(theta)
     for _ in range(_MAX_STEPS):
+        information = target.information(theta)
+        on_information(information)
         try:
-            step = damped_cholesky(target.information(theta)).solve(gradient)
+            step = damped_cholesky(information).solve(gradient)
         except Singular:
             break
+        del information  # large, when there are thousands of parameters
         decrement = float(step @ gradient)
         if not np.isfinite(decrement):
             break

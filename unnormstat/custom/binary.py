@@ -157,6 +157,11 @@ class CustomBinaryFamily(BinaryFamily):
             lambda: LogSumExp(self.rows(self.enumerated(self.data[0], self.all_sites())))
         )
 
+    @property
+    def intercepts(self) -> Array:
+        changes = self.checked_changes()
+        return np.asarray(np.isclose(changes, changes[0]).all(axis=0) & (changes[0] != 0))
+
     def checked_changes(self) -> Array:
         """δ at a spread of states and sites, with which the user's ``change`` must agree."""
         rng, d = np.random.default_rng(0), self.n_sites

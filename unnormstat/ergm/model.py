@@ -195,6 +195,10 @@ class ERGM(Model):
         starts, sites = super()._conditioning(given)
         return [self._allowed(given)[0][0]] * len(starts), sites
 
+    @property
+    def _draw_bytes(self) -> int:
+        return 1000 + 250 * self._network.n + 150 * len(self._family.data[0])
+
     def _decode(self, states: States) -> list[Any]:
         return [self._network.graph(state) for state in states]
 

@@ -9,6 +9,7 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import check_count, check_flag, check_positive
 from unnormstat.core.family import Family, States
+from unnormstat.core.limits import check_limit
 from unnormstat.core.problem import Estimate, Problem
 from unnormstat.core.rows import equal_groups
 from unnormstat.estimators.noisy import Equation, solve_noisy
@@ -16,6 +17,8 @@ from unnormstat.estimators.persistent import fit_persistent
 from unnormstat.inference.pilot import checked_pilot
 
 _SWEEPS = 4
+# The number of chains needed grows as one over their length.
+_LEAST_SWEEPS = 1e-4
 
 
 class Divergence(Equation):
@@ -49,9 +52,13 @@ def fit(problem: Problem, *, sweeps: float | None = None, persistent: bool = Fal
     if persistent:
         if sweeps is not None:
             check_count("With persistent=True, sweeps", sweeps)
+            check_limit("sweeps", sweeps)
         return fit_persistent(problem, None if sweeps is None else int(sweeps))
     sweeps = _SWEEPS if sweeps is None else sweeps
     check_positive("sweeps", sweeps)
+    check_limit("sweeps", sweeps)
+    if sweeps < _LEAST_SWEEPS:
+        raise ValueError(f"{sweeps=:g} is too small: the limit is {_LEAST_SWEEPS:g}.")
     pilot = checked_pilot(problem)
     chains = max(100, 10 * len(pilot.theta)) / min(1.0, sweeps) / len(problem.family.data)
     estimate = solve_noisy(problem, Divergence(problem.family, sweeps), pilot, max(8, chains), "cd")

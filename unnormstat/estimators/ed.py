@@ -14,8 +14,9 @@ from functools import partial
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import NoEstimateError, check_count, check_positive, listing
+from unnormstat.core.errors import NoEstimateError, check_positive, listing
 from unnormstat.core.family import Family, States
+from unnormstat.core.limits import check_amount
 from unnormstat.core.linalg import Cholesky, Singular, damped_cholesky
 from unnormstat.core.objectives import Likelihood, LogSumExp
 from unnormstat.core.problem import Estimate, Problem
@@ -87,7 +88,7 @@ class Discrepancy(Equation):
 def fit(
     problem: Problem, *, perturbation: str | Perturbation | None = None, m: int = 4, w: float = 1.0
 ) -> Estimate:
-    check_count("m", m)
+    check_amount("m", m, bytes_each=problem.family.observed.nbytes + 32 * len(problem.family.data))
     check_positive("w", w)
     family, chosen = problem.family, perturbation_for(problem.family, perturbation)
     pilot = checked_pilot(problem)

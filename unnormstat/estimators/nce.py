@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import EstimationError, RunawayError, check_choice, check_count
+from unnormstat.core.errors import EstimationError, RunawayError, check_choice
 from unnormstat.core.family import Noise
+from unnormstat.core.limits import check_amount
 from unnormstat.core.problem import Estimate, Problem, effort_needed
 from unnormstat.estimators.approach import Approach
 from unnormstat.estimators.batches import LEAST_EFFECTIVE
@@ -29,7 +30,7 @@ _LEAST_OVERLAP = 30
 
 def fit(problem: Problem, *, noise: Any = "model", n_noise: int | None = None) -> Estimate:
     if n_noise is not None:
-        check_count("n_noise", n_noise, least=100)
+        check_amount("n_noise", n_noise, 100, bytes_each=3 * problem.family.observed[0].nbytes + 64)
     distribution, pilot = _distribution(problem, noise), checked_pilot(problem)
     if distribution is not None:
         return _regress(problem, IndependentNoise(problem, distribution), pilot.theta, n_noise)

@@ -73,7 +73,9 @@ def _sandwich(problem: Problem, bread: Array, spread: Array) -> Array:
 
 
 def _bread(problem: Problem, slope: Array) -> Array:
-    return Cholesky(slope + np.diag(problem.penalty)).inverse()
+    information = slope + np.diag(problem.penalty)
+    problem.remember(information)
+    return Cholesky(information).inverse()
 
 
 def robust_sandwich(

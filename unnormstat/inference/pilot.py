@@ -13,6 +13,8 @@ from unnormstat.core.solver import Diverged, Target, maximize
 from unnormstat.inference.existence import FlatDirection, factor, separation
 from unnormstat.sampling.chains import Chains
 
+_LEVEL = 1e-10
+
 
 @dataclass(frozen=True)
 class Pilot:
@@ -39,8 +41,15 @@ def solve(
     try:
         return problem.maximize(objective, theta, stage, rough=rough)
     except Diverged as diverged:
-        curvature = np.abs(np.diag(target.information(theta)))
-        raise separation(diverged.direction, np.sqrt(curvature), problem.parameters, what) from None
+        information, direction = target.information(theta), diverged.direction
+        curvature = np.abs(np.diag(information))
+        # Along a direction this level from the start, the climb was lost in rounding.
+        if (
+            not rough
+            and 0 < direction @ information @ direction < _LEVEL * curvature @ direction**2
+        ):
+            factor(information - _LEVEL * np.diag(curvature), problem.parameters)
+        raise separation(direction, np.sqrt(curvature), problem.parameters, what) from None
 
 
 def solve_from_zero(problem: Problem, objective: Objective, what: str, stage: str | None) -> Array:
@@ -106,6 +115,7 @@ def find_pilot(problem: Problem) -> Pilot:
     if doubt or parameters.is_curved:
         metric += np.diag(_shrinkage(problem))
     pilot = Pilot(theta if given is None else given, metric, doubt, doubt is None)
+    problem.remember(metric)
     problem.record("pilot", pilot.theta)
     return pilot
 

@@ -12,12 +12,12 @@ from unnormstat.core.errors import (
     DataError,
     EstimationError,
     check_choice,
-    check_count,
     check_flag,
     quoted,
     warn,
 )
 from unnormstat.core.frames import as_pandas
+from unnormstat.core.limits import check_amount
 from unnormstat.core.linalg import Cholesky
 from unnormstat.core.run import Run
 from unnormstat.items.model import PairwiseIsing
@@ -110,7 +110,7 @@ def compare_groups(
     check_flag("paired", paired)
     check_choice("statistic", statistic, ("auto", "maximum", "strength"))
     if permutations is not None:
-        check_count("permutations", permutations)
+        check_amount("permutations", permutations)
     run = Run(seed)
     first, second = _fitted(a, run), _fitted(b, run)
     if second.model._family.pairs.coding != first.model._family.pairs.coding:
@@ -163,7 +163,7 @@ def _matching(first: PairResults, second: PairResults) -> tuple[Array, Array]:
 
 
 def _covariance(results: PairResults, couplings: Array) -> Array:
-    if results._record.covariance is None:
+    if results._record.covariance is None or not results._record.has_valid_errors:
         raise ValueError("The Wald test needs standard errors. Fit with them, or set permutations.")
     if results.nobs < _ROWS_PER_PARAMETER * results.df_model:
         warn(

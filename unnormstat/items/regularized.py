@@ -9,7 +9,8 @@ import pandas as pd
 from statsmodels.iolib.summary import Summary
 
 from unnormstat.core.arrays import Array, Seed
-from unnormstat.core.errors import EstimationError, check_choice, check_count, listing, quoted, warn
+from unnormstat.core.errors import EstimationError, check_choice, listing, quoted, warn
+from unnormstat.core.limits import check_amount
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.run import Run
 from unnormstat.items.family import PairFamily
@@ -149,7 +150,7 @@ class RegularizedResults(PairResults):
         check_choice("kind", kind, ("rows", "case"))
         if kind == "case":
             return super().bootstrap(replicates, kind=kind, seed=seed, n_jobs=n_jobs)
-        check_count("replicates", replicates, least=2)
+        check_amount("replicates", replicates, least=2, bytes_each=3 * self._record.params.nbytes)
         family, shared = (
             self.model._family,
             (Resampler(self.model, self._record), self._record.estimator),

@@ -7,7 +7,8 @@ import networkx as nx
 import pandas as pd
 
 from unnormstat.core.arrays import Seed
-from unnormstat.core.errors import check_choice, check_count, check_positive
+from unnormstat.core.errors import check_choice, check_positive
+from unnormstat.core.limits import check_amount
 from unnormstat.core.run import Run
 from unnormstat.items.network import Centrality, ItemModel, ItemNetwork
 from unnormstat.items.plots import plot_network
@@ -114,7 +115,9 @@ class NetworkResults(Results):
         """
         check_choice("kind", kind, ("parametric", "rows", "case"))
         if kind == "case":
-            check_count("replicates", replicates, least=2)
+            check_amount(
+                "replicates", replicates, least=2, bytes_each=3 * self._record.params.nbytes
+            )
             return run_case_dropping(self.model, self._record, replicates, Run(seed), n_jobs)
         found = super().bootstrap(replicates, kind=kind, seed=seed, n_jobs=n_jobs)
         return NetworkBootstrap(found, self.model, self._record)

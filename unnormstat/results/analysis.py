@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import chdtrc
 
 from unnormstat.core.arrays import Seed
-from unnormstat.core.errors import check_choice, check_count, warn
+from unnormstat.core.errors import check_choice, warn
+from unnormstat.core.limits import check_amount
 from unnormstat.core.run import Run
 from unnormstat.results.checks.bootstrap import Bootstrap, run_bootstrap
 from unnormstat.results.checks.diagnostics import Diagnostics, run_diagnostics
@@ -14,6 +15,10 @@ from unnormstat.results.checks.entropy import Entropy, estimate_entropy
 from unnormstat.results.checks.gof import GoodnessOfFit, run_gof
 from unnormstat.results.protocol import FittedModel
 from unnormstat.results.record import Record
+from unnormstat.sampling.chains import N_CHAINS
+
+# Roughly what gof keeps of each simulated data set, besides its statistics.
+_FEATURE_BYTES = 20_000
 
 
 class Analysis:
@@ -24,13 +29,13 @@ class Analysis:
 
     def gof(self, n: int = 200, *, seed: Seed = None) -> GoodnessOfFit:
         """Compare features of the data with those of ``n`` data sets simulated from the fit."""
-        check_count("n", n, least=2)
+        check_amount("n", n, least=2, bytes_each=_FEATURE_BYTES + 3 * self._record.params.nbytes)
         with Run(seed, progress=None) as run:
             return run_gof(self.model, self._record.params, n, run)
 
     def diagnostics(self, n: int = 500, *, seed: Seed = None) -> Diagnostics:
         """Run four chains of ``n`` draws at the estimate, and report how well they mix."""
-        check_count("n", n, least=20)
+        check_amount("n", n, least=20, bytes_each=3 * N_CHAINS * self._record.params.nbytes)
         with Run(seed, progress=None) as run:
             return run_diagnostics(self.model, self._record.params, n, run)
 
@@ -60,7 +65,7 @@ class Analysis:
         Bootstrap
             With ``draws``, ``bse``, ``conf_int()`` and a ``table``.
         """
-        check_count("replicates", replicates, least=2)
+        check_amount("replicates", replicates, least=2, bytes_each=3 * self._record.params.nbytes)
         if kind == "case":
             raise ValueError("kind='case' is for networks of items. Use 'rows' or 'parametric'.")
         check_choice("kind", kind, ("parametric", "rows"))

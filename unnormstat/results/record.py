@@ -46,6 +46,10 @@ class Record:
         return options | {"method": self.method, "cov_type": "none"}
 
     @property
+    def has_valid_errors(self) -> bool:
+        return self.covariance is not None and self.cov_type != "rough"
+
+    @property
     def has_dependent_rows(self) -> bool:
         return self.settings.get("cov_type") in ("cluster", "hac")
 
@@ -103,4 +107,14 @@ def last_iterate(problem: Problem, reason: str) -> Estimate:
     sound = [values for values, facts in problem.history if facts["stage"] != "runaway"]
     theta = sound[-1][problem.parameters.free] if sound else problem.parameters.start
     caution = f"{reason} These are its last iterates; pass them as start_params to go on."
-    return Estimate(theta, None, "unavailable", np.nan, converged=False, cautions=[caution])
+    covariance = (
+        None if problem.cov_type == "none" else problem.rough_covariance(problem.parameters)
+    )
+    if covariance is None:
+        return Estimate(theta, None, "unavailable", np.nan, converged=False, cautions=[caution])
+    caution += (
+        " The standard errors and intervals are rough, and give no tests. They come from the last "
+        "curvature that the fit saw, perhaps only a pseudo-likelihood's, and can be several times "
+        "too small."
+    )
+    return Estimate(theta, covariance, "rough", np.nan, converged=False, cautions=[caution])

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import EstimationError, check_count, listing, silenced
+from unnormstat.core.errors import EstimationError, listing, silenced
 from unnormstat.core.family import Family, States
+from unnormstat.core.limits import check_amount
 from unnormstat.core.run import Run
 from unnormstat.results.protocol import FittedModel
 from unnormstat.sampling.chains import Chains
@@ -42,7 +43,7 @@ def run_replicates(
     from joblib import Parallel, delayed
 
     if n_jobs not in (None, -1):
-        check_count("n_jobs", n_jobs)
+        check_amount("n_jobs", n_jobs)
     return list(Parallel(n_jobs=n_jobs or -1)(delayed(attempt)(function, job) for job in jobs))
 
 

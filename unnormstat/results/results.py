@@ -89,6 +89,8 @@ class Results(Analysis, LikelihoodModelResults):
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided p-values from the normal distribution or, with ``use_t``, from the t."""
+        if not self._record.has_valid_errors:
+            return self._spread(np.full(len(self._record.mcse), np.nan))
         lower = -np.abs(self.tvalues.to_numpy())
         return self._series(2 * (stdtr(self._df_inference, lower) if self.use_t else ndtr(lower)))
 
@@ -244,8 +246,8 @@ class Results(Analysis, LikelihoodModelResults):
 
     def _free_block(self) -> LikelihoodModelResults:
         """A plain statsmodels result, since one NaN would spoil every test."""
-        if self._record.covariance is None:
-            raise ValueError("This fit has no standard errors; its summary says why.")
+        if not self._record.has_valid_errors:
+            raise ValueError("This fit has no standard errors to test with; its summary says why.")
         names = list(np.array(self.model.param_names)[self._record.free])
         model = SimpleNamespace(data=SimpleNamespace(cov_names=names, param_names=names))
         block = LikelihoodModelResults(

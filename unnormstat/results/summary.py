@@ -58,7 +58,7 @@ def _coefficients(results: Any, alpha: float) -> Rows:
     intervals, letter = results.conf_int(alpha), "t" if results.use_t else "z"
     columns = {
         "coef": map(number, results.params),
-        "std err": map(number, results.bse),
+        "rough err" if results.cov_type == "rough" else "std err": map(number, results.bse),
         letter: (f"{z:.2f}".replace("nan", "") for z in results.tvalues),
         f"P>|{letter}|": (f"{p:.3f}".replace("nan", "") for p in results.pvalues),
         f"[{alpha / 2:g}": (number(bound, 3) for bound in intervals[0]),

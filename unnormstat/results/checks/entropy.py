@@ -36,7 +36,7 @@ def estimate_entropy(model: FittedModel, record: Record, run: Run) -> Entropy:
         energy, error, slope = _mean_energy(family, eta, run)
         found = model.log_partition(record.params, tol=max(error, 1e-4), seed=run.generator())
         value, mcse = found.value - energy, float(np.hypot(error, found.mcse))
-    if record.covariance is None:
+    if not record.has_valid_errors:
         return Entropy(float(value), np.nan, mcse)
     parameters = model._parameters.fixing(~record.free, record.params)
     slope = parameters.pull(record.params[record.free], slope)

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array, Seed
-from unnormstat.core.errors import NoEstimateError, check_count, listing, silenced, warn
+from unnormstat.core.errors import NoEstimateError, listing, silenced, warn
+from unnormstat.core.limits import check_amount
 from unnormstat.core.problem import Problem
 from unnormstat.core.run import Run
 from unnormstat.estimators.exchange import R_HAT_LIMIT, Sample, sample_posterior
@@ -81,7 +82,7 @@ class Posterior(Report):
 def run_posterior(model: FittedModel, given: Any, draws: int | None, seed: Seed) -> Posterior:
     parameters, run = model._parameters, Run(seed, progress=None)
     if draws is not None:
-        check_count("draws", draws, least=40)
+        check_amount("draws", draws, least=40, bytes_each=3 * parameters.values.nbytes)
     if not 0 < parameters.free.sum() <= MAX_PARAMETERS:
         raise ValueError(
             f"posterior() takes 1 to {MAX_PARAMETERS} free parameters, and this model has "

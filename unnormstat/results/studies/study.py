@@ -93,7 +93,7 @@ def _fit(model: FittedModel, options: dict[str, Any], seed: int, wanted: Array) 
     result = refit(model, options, seed, wanted)
     if isinstance(result, Failure):
         return result
-    if result.cov_type == "unavailable":
+    if result.cov_type in ("unavailable", "rough"):
         return Failure("no standard errors", " ".join(result._record.cautions))
     return result.params.to_numpy()[wanted], result.bse.to_numpy()[wanted], result._record.seconds
 

@@ -8,6 +8,7 @@ where the offsets o correct for a perturbation that is not symmetric. With w = 1
 conditional logit for which candidate is the datum: convex, with an unbiased score for every m.
 """
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -92,9 +93,9 @@ def fit(
     check_positive("w", w)
     family, chosen = problem.family, perturbation_for(problem.family, perturbation)
     pilot = checked_pilot(problem)
-    equation = Discrepancy(family, chosen, problem.parameters.natural(pilot.theta), m, w)
+    equation = Discrepancy(family, chosen, problem.parameters.natural(pilot.theta), m=m, w=w)
     rows = max(chosen.rows_per_data_set(family), 100, 20 * len(pilot.theta))
-    count = max(2, int(np.ceil(rows / len(family.data))))
+    count = max(2, math.ceil(rows / len(family.data)))
 
     lost = np.zeros_like(problem.parameters.free)
     if chosen.hides_coefficients:

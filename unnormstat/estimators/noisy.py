@@ -6,6 +6,7 @@ noise, the rounds are averaged, and they grow until ``mc_tol`` is met. No draws 
 
 import math
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
 import numpy as np
 
@@ -60,8 +61,8 @@ def average(
     eta, n = problem.parameters.natural(theta), len(states)
     width = problem.family.observed.shape[1]
     per_task = max(2, int(min(_UPDATES_PER_TASK / equation.cost, _CELLS_PER_TASK / (5 * width))))
-    repeats = max(2, math.ceil(_LEAST_PARTS / n), int(np.ceil(draws / per_task)))
-    count = max(equation.least, int(np.ceil(draws / repeats)))
+    repeats = max(2, math.ceil(_LEAST_PARTS / n), math.ceil(draws / per_task))
+    count = max(equation.least, math.ceil(draws / repeats))
     size = max(1, min(per_task // count, _UPDATES_PER_TASK // problem.family.sweep_size))
     # The slope costs more than the scores, and needs fewer draws.
     stride = int(
@@ -132,7 +133,10 @@ class _Root:
         length = np.sqrt(step @ self.metric @ step / self.problem.n_obs)
         if length > self._radius:
             agreement = step @ self.metric @ self._last_step
-            self._radius *= 2.0 if agreement > 0 else 0.5 if agreement < 0 else 1.0
+            if agreement > 0:
+                self._radius *= 2.0
+            elif agreement < 0:
+                self._radius /= 2.0
             step = step * min(1.0, self._radius / length)
         self._last_step = step
         return step
@@ -144,8 +148,9 @@ class _Root:
             if self.is_confirmed and growth <= 1.0:
                 return True
             factor = np.clip(1.1 * growth - 1.0, 0.25, 16.0) if self.is_confirmed else 1.0
-            self.improve(factor * self.draws or first_draws)
-            done = self.is_confirmed / effort_needed(self.mcse + 1e-12 * se, se, tolerance)
+            self.improve(factor * self.draws if self.draws else first_draws)
+            growth = effort_needed(self.mcse + 1e-12 * se, se, tolerance)
+            done = 1 / growth if self.is_confirmed else 0.0
             self.problem.record(self.stage, self.theta, done, draws=self.draws)
         return False
 
@@ -179,5 +184,4 @@ def solve_noisy(
 def _unsettled(root: _Root) -> Estimate:
     caution = f"Method {root.stage!r} did not settle on a root. Try method='mle'."
     estimate = Uncertainty(None, "unavailable", (caution,)).estimate(root.theta, root.error)
-    estimate.converged = False
-    return estimate
+    return replace(estimate, converged=False)

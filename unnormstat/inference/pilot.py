@@ -1,4 +1,7 @@
-"""Cheap first estimates, from which the other estimators start."""
+"""A *pilot* is a cheap first estimate, from which the other estimators start.
+
+For discrete data it maximises the pseudo-likelihood.
+"""
 
 from dataclasses import dataclass
 

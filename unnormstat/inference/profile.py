@@ -73,14 +73,17 @@ def profile_intervals(
     ends = np.full((len(params), 2), np.nan)
     for place, k in enumerate(np.flatnonzero(free).tolist()):
         problem.run.report("profile intervals", place / free.sum())
-        profile, wald = _Profile(finite, surface, params, k, z, is_exact), np.zeros(len(params))
+        profile, wald = (
+            _Profile(finite, surface, params, k=k, z=z, is_exact=is_exact),
+            np.zeros(len(params)),
+        )
         wald[free] = z * covariance[place] / np.sqrt(covariance[place, place])
         ends[k] = profile.end(params, -wald), profile.end(params, wald)
     for k in np.flatnonzero(is_estimated & is_infinite).tolist():
         other = np.nan
         if is_exact:
             others_held = problem.holding(is_infinite & (np.arange(len(params)) != k), params)
-            other = _Profile(others_held, surface, params, k, z, is_exact).finite_end()
+            other = _Profile(others_held, surface, params, k=k, z=z, is_exact=is_exact).finite_end()
         ends[k] = (params[k], other) if params[k] < 0 else (other, params[k])
     if (is_lost := is_estimated & np.isnan(ends).any(axis=1)).any():
         lost = listing(np.array(problem.parameters.names)[is_lost])

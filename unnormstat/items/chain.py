@@ -68,6 +68,10 @@ def _sweeps(
     out: Array,
     thin: int,
 ) -> None:
+    """Gibbs sweeps: an item is on if its log-odds exceed a logistic variate.
+
+    ``log_odds`` is always exactly the fields plus the couplings of the items that are on.
+    """
     used = len(variates)
     for draw in range(len(out)):
         for _ in range(thin):

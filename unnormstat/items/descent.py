@@ -35,7 +35,7 @@ def proven_maximum(evaluate: Evaluation, pairs: Pairs, values: Array, ridge: flo
         return None
     if not ridge and linalg.eigvalsh(covariance / np.outer(spreads, spreads))[0] < 1e-9:
         return None
-    penalty = ridge * (np.arange(pairs.width) >= pairs.n_items)
+    penalty = np.where(np.arange(pairs.width) >= pairs.n_items, ridge, 0.0)
     eta, memory = np.zeros(pairs.width), deque[tuple[Array, Array]](maxlen=_MEMORY)
     value, gradient, weights, least_miss = evaluate(eta)
     for _ in range(_MAX_STEPS):
@@ -69,9 +69,10 @@ def _solve(
     """The Newton step under the approximate Hessian."""
     singles, products = pairs.split(gradient)
     shift = np.outer(singles, means)
-    centred = (products - shift - shift.T) * (pairs.index >= pairs.n_items)
+    is_coupled = pairs.index >= pairs.n_items
+    centred = np.where(is_coupled, products - shift - shift.T, 0.0)
     change = axes @ (axes.T @ centred @ axes / np.add.outer(scales, scales)) @ axes.T
-    change *= pairs.index >= pairs.n_items
+    change[~is_coupled] = 0.0
     return pairs.join(singles / weights - change @ means, change)
 
 

@@ -157,7 +157,11 @@ class _Regressions:
 def _descend_coordinates(
     which: Array, hessians: Array, penalties: Array, gradients: Array, coefs: Array
 ) -> None:
-    """Minimise each penalised quadratic model, updating its coefficients and gradient in place."""
+    """Minimise each penalised quadratic model, updating its coefficients and gradient in place.
+
+    Each coordinate in turn takes its soft-thresholded minimum. ``gradient`` is kept equal to the
+    model's unpenalised slope at ``coef``, so a coordinate that stays at zero costs almost nothing.
+    """
     for k in which:
         gradient, coef = gradients[k], coefs[k]
         for _ in range(_MAX_PASSES):

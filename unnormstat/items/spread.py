@@ -62,7 +62,7 @@ class Differences(Report):
             vmin=0,
             vmax=1.1,
             edgecolors="white",
-            lw=0.3 * (count <= _MOST_NAMED),
+            lw=0.3 if count <= _MOST_NAMED else 0.0,
         )
         shown = self._estimates.index if count <= _MOST_NAMED else []
         places, labels = np.arange(len(shown)) + 0.5, [literal(name) for name in shown]

@@ -1,6 +1,6 @@
 """What can be asked of a fit afterwards. Each answer is worked out afresh from the estimates."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import chdtrc
@@ -26,6 +26,13 @@ class Analysis:
 
     model: FittedModel
     _record: Record
+
+    if TYPE_CHECKING:  # ``Results`` has these
+
+        @property
+        def llf(self) -> float: ...
+        @property
+        def llf_mcse(self) -> float: ...
 
     def gof(self, n: int = 200, *, seed: Seed = None) -> GoodnessOfFit:
         """Compare features of the data with those of ``n`` data sets simulated from the fit."""
@@ -76,23 +83,22 @@ class Analysis:
         with Run(seed, progress=None) as run:
             return estimate_entropy(self.model, self._record, run)
 
-    def compare_lr_test(self, restricted: Any) -> tuple[float, float, int]:
+    def compare_lr_test(self, restricted: "Analysis") -> tuple[float, float, int]:
         """The likelihood-ratio statistic, p-value and degrees of freedom against a nested fit.
 
         Both fits must maximise the unpenalised likelihood of the same data.
         """
-        full: Any = self
-        _check_comparable(full, restricted)
+        _check_comparable(self, restricted)
         # An infinite coefficient was free to be anything, so the test counts it.
-        counts = [int(fit.model._parameters.free.sum()) for fit in (full, restricted)]
+        counts = [int(fit.model._parameters.free.sum()) for fit in (self, restricted)]
         df = counts[0] - counts[1]
         if df < 1:
             raise ValueError(
                 f"The restricted fit must have fewer parameters, but it has {counts[1]} "
                 f"against {counts[0]}. Call this on the larger model."
             )
-        statistic = 2 * (full.llf - restricted.llf)
-        error = 2 * float(np.hypot(full.llf_mcse, restricted.llf_mcse))
+        statistic = 2 * (self.llf - restricted.llf)
+        error = 2 * float(np.hypot(self.llf_mcse, restricted.llf_mcse))
         if statistic < -4 * error - 0.05:
             raise ValueError("The restricted model fits better, so it is not nested in this one.")
         low, p, high = chdtrc(df, np.maximum(statistic + 2 * error * np.array([1, 0, -1]), 0))
@@ -119,7 +125,7 @@ class Analysis:
             warn(f"{what} trusts the model, unlike {alternative} with these sandwich errors.")
 
 
-def _check_comparable(full: Any, restricted: Any) -> None:
+def _check_comparable(full: Analysis, restricted: Analysis) -> None:
     if not isinstance(restricted, Analysis):
         raise TypeError(f"restricted must be the result of a fit, not {type(restricted).__name__}.")
     for fit in (full, restricted):

@@ -1,13 +1,49 @@
 """The summary table of a fit."""
 
 from itertools import zip_longest
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
+import pandas as pd
 
 from unnormstat.estimators.registry import METHODS
 from unnormstat.inference.score_variance import n_clusters
+from unnormstat.results.protocol import FittedModel
+from unnormstat.results.record import Record
 from unnormstat.results.tables import FitSummary, Rows
+
+
+class Fit(Protocol):
+    """What a summary reads of ``Results``, which lies in a layer above it."""
+
+    model: FittedModel
+    _record: Record
+
+    @property
+    def params(self) -> pd.Series: ...
+    @property
+    def bse(self) -> pd.Series: ...
+    @property
+    def mcse(self) -> pd.Series: ...
+    @property
+    def tvalues(self) -> pd.Series: ...
+    @property
+    def pvalues(self) -> pd.Series: ...
+    @property
+    def cov_type(self) -> str: ...
+    @property
+    def use_t(self) -> bool: ...
+    @property
+    def llf(self) -> float: ...
+    @property
+    def llf_mcse(self) -> float: ...
+    @property
+    def aic(self) -> float: ...
+    @property
+    def bic(self) -> float: ...
+    @property
+    def _has_instant_llf(self) -> bool: ...
+    def conf_int(self, alpha: float = ...) -> pd.DataFrame: ...
 
 
 def number(value: float, digits: int = 4) -> str:
@@ -18,7 +54,7 @@ def number(value: float, digits: int = 4) -> str:
     return f"{value:.{digits}f}" if is_plain else f"{value:.2e}"
 
 
-def build_summary(results: Any, alpha: float) -> FitSummary:
+def build_summary(results: Fit, alpha: float) -> FitSummary:
     record = results._record.described(results.model)
     title = f"{type(results.model).__name__}: {METHODS[record.method].title}"
     return FitSummary(
@@ -26,8 +62,12 @@ def build_summary(results: Any, alpha: float) -> FitSummary:
     )
 
 
-def _head(results: Any, record: Any) -> Rows:
-    fit = {"Method": record.method, "Converged": record.converged, "Covariance": record.cov_type}
+def _head(results: Fit, record: Record) -> Rows:
+    fit: dict[str, Any] = {
+        "Method": record.method,
+        "Converged": record.converged,
+        "Covariance": record.cov_type,
+    }
     if clusters := n_clusters(record.settings):
         fit["Clusters"] = clusters
     if "maxlags" in record.settings.get("cov_kwds", {}):
@@ -51,10 +91,10 @@ def _head(results: Any, record: Any) -> Rows:
         label, value = fact
         return [f"{label}:", f"{value:.4g}" if isinstance(value, float) else str(value)]
 
-    return [cells(a) + cells(b) for a, b in zip_longest(record.facts.items(), fit.items())]
+    return [cells(a) + cells(b) for a, b in zip_longest((record.facts or {}).items(), fit.items())]
 
 
-def _coefficients(results: Any, alpha: float) -> Rows:
+def _coefficients(results: Fit, alpha: float) -> Rows:
     intervals, letter = results.conf_int(alpha), "t" if results.use_t else "z"
     columns = {
         "coef": map(number, results.params),
@@ -70,7 +110,7 @@ def _coefficients(results: Any, alpha: float) -> Rows:
     return [["", *columns], *map(list, rows)]
 
 
-def _notes(results: Any, record: Any) -> list[str]:
+def _notes(results: Fit, record: Record) -> list[str]:
     model = results.model
     notes = [f"Warning: {caution}" for caution in record.cautions]
     names, is_estimated = np.array(model.param_names), model._parameters.free
@@ -80,7 +120,7 @@ def _notes(results: Any, record: Any) -> list[str]:
         notes.append(f"Not estimated, as its coefficient is infinite: {', '.join(names[is_moot])}.")
     if not is_estimated.all():
         notes.append(f"Fixed, not estimated: {', '.join(names[~is_estimated])}.")
-    notes += record.notes
+    notes += record.notes or []
     if not (results._has_instant_llf or model._family.has_sampling_weights):
         notes.append("The log-likelihood, AIC and BIC take a simulation: read result.llf first.")
     return notes

@@ -126,7 +126,11 @@ class DiscreteFamily(Family):
         return np.zeros((len(states), len(self.dependent)))
 
     def strata(self, state: Array, unobserved: Array) -> tuple[Array, Array]:
-        """Observed sites that stand for all that are alike in value and δ, and for how many."""
+        """The *strata*: a few weighted sites that stand exactly for all the observed ones.
+
+        Sites that are alike in value and in δ add the same term to the pseudo-likelihood, so one
+        of them can be listed, with their number as its weight. By default each stands for itself.
+        """
         sites = self.all_sites()
         sites = np.setdiff1d(sites, unobserved) if len(unobserved) else sites
         return sites, np.ones(len(sites))

@@ -1,7 +1,7 @@
 """The primitives of a system whose sites have more than two values.
 
 Decorate its class with ``many_valued``, and implement ``n_values``, ``log_gain`` and
-``count_value``. It needs a field ``weights``, with room for a float for each value of a bounded
+``count_value``. It needs a field ``weights``, which holds a float for each value of a bounded
 site. Unless it keeps its values in an array ``x``, it must also implement ``value_at``,
 ``put_value``, ``random_site``, ``list_on`` and ``clear``.
 """

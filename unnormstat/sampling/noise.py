@@ -38,7 +38,7 @@ class CategoricalNoise(Noise):
         counts = np.column_stack([family.weights @ (vectors == level) for level in levels])
         if family.n_obs < _ENOUGH_FOR_EACH_SITE:
             counts = counts.sum(axis=0)
-        weights = (counts + 0.5) * (levels < n_levels[:, None])
+        weights = np.where(levels < n_levels[:, None], counts + 0.5, 0.0)
         #: By site and value.
         self.chances = weights / weights.sum(axis=1, keepdims=True)
 

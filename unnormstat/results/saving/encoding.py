@@ -159,8 +159,9 @@ def _encode_graph(graph: nx.Graph) -> dict[str, Any]:
                 left_out.add(str(name))
         return pairs
 
+    simple = "DiGraph" if graph.is_directed() else "Graph"
     stored = {
-        "class": "Multi" * graph.is_multigraph() + "Di" * graph.is_directed() + "Graph",
+        "class": f"Multi{simple}" if graph.is_multigraph() else simple,
         "attributes": attributes(graph.graph),
         "nodes": [[encode(node), attributes(data)] for node, data in graph.nodes(data=True)],
         "edges": [

@@ -67,7 +67,8 @@ class Comparison(Report, Mapping[str, Results]):
         The default is the first 24 parameters. Returns the matplotlib figure.
         """
         shown = self._names[:24] if params is None else list(params)
-        for name in set(shown) - set(self._names):
+        if unknown := [name for name in shown if name not in self._names]:
+            name = unknown[0]
             raise ValueError(f"Unknown parameter {name!r}. {suggestion(name, self._names)}")
         figure, axes = panels(len(shown), height=0.9 + 0.28 * len(self), share_y=True)
         for name, axis in zip(shown, axes, strict=True):

@@ -61,12 +61,14 @@ class Posterior(Report):
     def _cautions(self) -> list[str]:
         table = self.summary()
         is_poor = ~((table["r_hat"] <= R_HAT_LIMIT) & (table["ess"] >= _TOO_FEW_EFFECTIVE))
+        if not is_poor.any():
+            return list(self._sample.cautions)
         unmixed = (
             f"The draws of {listing(table.index[is_poor])} are not yet reliable: R-hat is above "
             f"{R_HAT_LIMIT} or the effective sample size below {_TOO_FEW_EFFECTIVE}. Ask for more "
             "draws, or give a tighter prior."
         )
-        return self._sample.cautions + [unmixed] * bool(is_poor.any())
+        return [*self._sample.cautions, unmixed]
 
     def _notes(self) -> list[str]:
         sample = self._sample

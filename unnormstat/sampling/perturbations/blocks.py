@@ -106,6 +106,11 @@ def _draw_rows(
     gained: Array,
     weights: Array,
 ) -> None:
+    """``out[k, r]`` is state k under every filling of window r, the datum's own first.
+
+    ``gained`` is how much each filling adds to the window's sum. The fillings are one shift apart,
+    and the system is back in state k before the next window.
+    """
     count = out.shape[1]
     for k in range(len(out)):
         restore(system, on[starts[k] : starts[k + 1]], origins[k])

@@ -146,6 +146,12 @@ def _draw_rows(
     out: Array,
     offsets: Array,
 ) -> None:
+    """``out[k, r]`` is state k, x, and then alternatives that are each drawn from one perturbed y.
+
+    Going from x to y, and from y to an alternative, each takes the weights where it starts.
+    ``offsets`` undoes that bias. The system returns to y after each alternative, and to x after
+    each row.
+    """
     at_x, at_y, at_alternative = weights[0], weights[1], weights[2]
     for k in range(len(out)):
         restore(system, on[starts[k] : starts[k + 1]], origins[k])

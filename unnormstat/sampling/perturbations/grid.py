@@ -58,6 +58,11 @@ def _draw_rows(
     out: Array,
     weights: Array,
 ) -> None:
+    """``out[k, r]`` is state k, x, and then alternatives that are each one shift from y.
+
+    y is x with the first picked site shifted. The alternatives are only counted, never made, so
+    that one shift is all there is to undo after a row.
+    """
     for k in range(len(out)):
         restore(system, on[starts[k] : starts[k + 1]], origins[k])
         ones = sites_in(on[starts[k] : starts[k + 1]])

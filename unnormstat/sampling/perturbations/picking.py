@@ -60,7 +60,7 @@ def is_among(sites: Array, sieve: Array, site: int) -> bool:
     low, size = 0, len(sites)
     while size > 1:
         half = size // 2
-        low, size = low + half * (sites[low + half] <= site), size - half
+        low, size = low + half if sites[low + half] <= site else low, size - half
     return sites[low] == site
 
 
@@ -83,7 +83,11 @@ def pick_sites(
     stream: Array,
     sites: Array,
 ) -> float:
-    """Fill ``sites`` with what, under the returned weight, are independent uniform sites."""
+    """Fill ``sites`` with what, under the returned weight, are independent uniform sites.
+
+    The weight is the uniform density over the mixture's. One part of the mixture is uniform
+    itself, so no weight exceeds the number of parts.
+    """
     for j in range(len(sites)):
         sites[j] = random_site(system, stream)
     per_site = len(sites) / n_sites

@@ -6,6 +6,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from matplotlib import pyplot
 from scipy import stats
 
 import unnormstat as us
@@ -111,3 +112,12 @@ def test_a_diffusions_constants():
         assert fit.params.item() == pytest.approx(wanted, rel=1e-5)
     with pytest.raises(us.DataError, match="must be labelled 'a', 'b'"):
         model.fit("sm", diffusion=scale.rename({"b": "c"}))
+
+
+def test_positions_in_a_plot(foreign):
+    points = pd.DataFrame({"x": range(5), "y": [0, 2, 0, 1, 3]}, BACKWARDS.columns)
+    for pos in (points, points.T, foreign(points.reset_index())):
+        figure = us.PairwiseIsing(LSAT).fit().plot(pos=pos)
+        drawn = {text.get_text(): text.get_position() for text in figure.axes[0].texts}
+        assert drawn == {item: tuple(point) for item, point in points.iterrows()}
+        pyplot.close(figure)

@@ -114,7 +114,8 @@ def test_an_interrupted_fit_can_go_on(monkeypatch):
 
 
 @pytest.mark.usefixtures("always_threaded")
-def test_ctrl_c_stops_the_workers():
+def test_ctrl_c_stops_the_workers(monkeypatch):
+    monkeypatch.setattr(running, "_PATIENCE_SECONDS", 300)  # however busy the computer is
     job, both_running, threads = (
         running.Run(n_jobs=2),
         threading.Barrier(2),

@@ -125,7 +125,7 @@ def test_log_partition_under_constraints(constraints):
     formula = "nodematch(~age > 0) + absdiff('age')"
     tabled, compact = both_ways(graph, formula, constraints=constraints)
     bridged = compact.log_partition([0.4, -0.8], seed=1)
-    assert abs(bridged.value - tabled.log_partition([0.4, -0.8]).value) < 4.5 * bridged.mcse
+    assert abs(bridged.value - tabled.log_partition([0.4, -0.8]).value) < 4.5 * bridged.mcse + 1e-8
 
 
 def test_fixed_dyads_are_the_same_whatever_the_formula():

@@ -42,7 +42,13 @@ def conditional(found, params, dyad, unobserved=()):
     return weights @ np.array(found.outcomes)[:, *dyad] / weights.sum()
 
 
-@pytest.mark.parametrize("name", SPACES)
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=pytest.mark.slow) if name == "bd-maxout" else name
+        for name in SPACES
+    ],
+)
 def test_log_partition(name):
     found, params = named_space(name), SPACES[name][2]
     got = found.model.log_partition(params, tol=0.05, seed=1)

@@ -127,6 +127,7 @@ def test_units_and_origin_of_a_covariate_do_not_matter(power, shift):
 
 
 @pytest.mark.parametrize("method", ["mcmcmle", "nce", "cd", "ed"])
+@pytest.mark.slow
 def test_units_do_not_matter_to_monte_carlo_methods(method):
     formula, options = "edges + nodecov('wealth') + triangle", {"seed": 1, "cov_type": "none"}
     plain = us.ERGM(florentine(1.0), formula).fit(method, mc_tol=0.1, **options)

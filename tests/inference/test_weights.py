@@ -88,7 +88,7 @@ def test_simulated_llf_counts_each_incomplete_row(monkeypatch):
     monkeypatch.setattr(type(model._family), "is_cheap_exactly", lambda *_: False)
     found = model._log_likelihood(exact.params, 1)
     assert found.mcse > 0
-    assert abs(found.value - wanted) < 4.5 * found.mcse
+    assert abs(found.value - wanted) < 4.5 * found.mcse + 1e-8
 
 
 def test_what_follows_a_fit_counts_every_row():

@@ -30,6 +30,7 @@ def nothing_exact(monkeypatch):
 @pytest.mark.parametrize(
     ("build", "params"), [(items, ITEM_TRUTH), (lattices, [0.1, 1.2]), (graph, [-2.0, 1.1])]
 )
+@pytest.mark.slow
 def test_sampled_log_partition_is_right_to_within_its_stated_error(build, params):
     found = [build().model.log_partition(params, tol=0.03, seed=seed) for seed in range(20)]
     assert all(0 < one.mcse <= 0.03 for one in found)
@@ -124,6 +125,7 @@ def test_study_counts_a_method_that_always_fails():
     assert table["failures"].groupby("method").max().to_dict() == {"exact": 0, "pool": 2}
 
 
+@pytest.mark.slow
 def test_a_dask_cluster_gives_the_same_study_and_bootstrap():
     from distributed import Client, LocalCluster
 

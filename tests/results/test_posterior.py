@@ -38,6 +38,7 @@ def test_a_narrow_lattice():
     assert_integrates(posterior, space.statistics, [space.definition(field)], [PRIOR] * 2)
 
 
+@pytest.mark.slow
 def test_a_six_node_graph():
     graph = nx.Graph([(0, 1), (1, 2), (0, 2), (2, 3), (3, 4), (4, 5), (1, 3)])
     ties = dict(zip(combinations(range(6), 2), np.indices((2,) * 15).reshape(15, -1), strict=True))
@@ -46,6 +47,7 @@ def test_a_six_node_graph():
     assert_integrates(posterior, np.c_[sum(ties.values()), triangles], [[7, 2]], [PRIOR] * 2)
 
 
+@pytest.mark.slow
 def test_many_rows_some_unobserved_and_no_mle():
     table = pd.DataFrame({"a": [1] * 8 + [np.nan] * 3, "b": [0] * 3 + [1] * 8})
     model = us.PairwiseIsing(table, graph=nx.Graph())

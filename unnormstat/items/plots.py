@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.errors import check_choice, quoted
+from unnormstat.core.frames import as_pandas, with_row_labels
 from unnormstat.items.network import ItemNetwork
 from unnormstat.results.plots import literal, panels
 
@@ -118,9 +119,20 @@ def _layout(
         return nx.circular_layout(
             sorted(items, key=lambda item: places.get(group_of.get(item), len(places)))
         )
+    pos = _points(pos, items)
     if absent := [item for item in items if item not in pos]:
         raise ValueError(f"pos has no position for {absent[0]!r}.")
     return pos
+
+
+def _points(pos: Any, items: list[Any]) -> dict[Any, Any]:
+    """By item, from a mapping, a Series, or a table with a row or a column for each."""
+    pos = as_pandas(pos, items)
+    if isinstance(pos, pd.DataFrame) and not set(items) <= set(pos.columns):
+        pos = (with_row_labels(pos) if pos.shape[1] == 3 else pos).T
+    if not isinstance(pos, Mapping | pd.Series | pd.DataFrame):
+        raise ValueError("pos must map each item to a point, as networkx's layouts do.")
+    return {item: tuple(point) for item, point in pos.items()}
 
 
 def _springs(networks: Sequence[ItemNetwork], items: list[Any]) -> dict[Any, Any]:

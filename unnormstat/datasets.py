@@ -11,13 +11,16 @@ from unnormstat.core.errors import check_choice, check_count
 
 __all__ = [
     "davis",
+    "discoveries",
     "florentine",
     "heather",
     "house_votes",
     "kapferer",
     "karate",
     "lsat",
+    "neuroticism",
     "sampson",
+    "vegetation",
 ]
 
 
@@ -84,6 +87,29 @@ def heather(step: int = 1) -> Array:
     """
     check_count("step", step)
     return np.loadtxt(_path("heather.csv"), delimiter=",", dtype=int)[::step, ::step].copy()
+
+
+def vegetation() -> Array:
+    """``"disturbed"``, ``"grassland"`` or ``"primary"`` forest on a 7 × 60 strip of a map.
+
+    The map is of the Kagwene Gorilla Sanctuary, Cameroon (Funwi-Gabga and Mateu 2012). The field
+    is above the critical point, where only the likelihood methods behave.
+    """
+    codes = np.loadtxt(_path("vegetation.csv"), delimiter=",", dtype=int)
+    return np.array(["disturbed", "grassland", "primary"])[codes]
+
+
+def discoveries() -> pd.Series:
+    """The number of great inventions and discoveries in each year from 1860 to 1959."""
+    return pd.read_csv(_path("discoveries.csv"))["count"].set_axis(pd.RangeIndex(1860, 1960))
+
+
+def neuroticism() -> pd.DataFrame:
+    """Answers of 2,800 people to five personality items (Revelle, Wilt and Rosenthal 2010).
+
+    They run from 1 (very inaccurate) to 6 (very accurate), and 119 are missing.
+    """
+    return pd.read_csv(_path("neuroticism.csv"), dtype="Int64")
 
 
 def lsat() -> pd.DataFrame:

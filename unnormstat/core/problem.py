@@ -70,9 +70,10 @@ class Problem:
             self.run.check()
 
         while True:
-            theta = maximize(self.target(objective), theta, on_step, rough, self.remember)
-            if not objective.widen(self.parameters.natural(theta)):
-                return theta
+            found = maximize(self.target(objective), theta, on_step, rough, self.remember)
+            # A wider sum starts afresh, as its new terms may swamp the rest at ``found``.
+            if not objective.widen(self.parameters.natural(found)):
+                return found
 
     def remember(self, information: Array) -> None:
         """Keep an objective's curvature in θ, penalty included, for ``rough_covariance``."""

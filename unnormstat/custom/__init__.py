@@ -1,1 +1,1 @@
-"""A user's own exponential family, on binary, real or positive data."""
+"""A user's own exponential family, on binary data, counts or continuous data."""

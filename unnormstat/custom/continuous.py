@@ -1,4 +1,4 @@
-"""A user's statistics on real or positive data: the pilot, and checks on their derivatives."""
+"""A user's statistics on continuous data: the pilot, and checks on their derivatives."""
 
 from functools import cached_property
 
@@ -63,8 +63,8 @@ class CustomContinuousFamily(ContinuousFamily):
 
     def _natural_scale(self, states: Array) -> Array:
         """A b(x) under which the curvature of score matching is near the information."""
-        scale = np.broadcast_to(self.outline.root, (len(states), *self.outline.root.shape))
-        return states[:, :, None] * scale if self.is_positive else scale
+        spread = self.outline if self.support.edges else self.shape
+        return self.support.diffusion(states)[:, :, None] * spread.root
 
     def _usable_maximum(self, objective: ScoreMatching) -> Array | None:
         p = self.statistics.main.size

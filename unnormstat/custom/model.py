@@ -10,8 +10,8 @@ import pandas as pd
 from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import (
     DataError,
+    DegeneracyError,
     RunawayError,
-    check_choice,
     check_positive,
     quoted,
     warn,
@@ -23,7 +23,9 @@ from unnormstat.core.run import Run
 from unnormstat.core.user_function import UserFunction
 from unnormstat.custom.binary import CustomBinaryFamily
 from unnormstat.custom.continuous import CustomContinuousFamily
-from unnormstat.custom.tables import BinaryTable, ContinuousTable, as_columns
+from unnormstat.custom.count_partition import count_log_partition, log_completions
+from unnormstat.custom.counts import CountFamily
+from unnormstat.custom.tables import as_columns, checked_support, table_on
 from unnormstat.inference.importance import continuous_log_partition
 from unnormstat.inference.partition import LogPartition
 from unnormstat.io.weights import (
@@ -54,13 +56,15 @@ class ExponentialFamily(Model):
     ----------
     data : DataFrame or array_like
         One row for each independent observation; a Series or 1-D array is one column. Binary
-        data may have NaN where a value is unobserved.
+        data and counts may have NaN where a value is unobserved.
     statistics : callable
         From x to T(x): a tuple, list or 1-D array. Binary x holds 0 and 1, or -1 and +1 if the
         data do.
     names : list of str, optional
         A name for each statistic's parameter. The default is ``theta[0]``, ``theta[1]``, ...
-    support : {"binary", "real", "positive"}
+    support : {"binary", "count", "real", "positive", "circular"} or (low, high)
+        Counts are 0, 1, 2, ... Circular data are in radians, and the functions must have period
+        2π. A pair of numbers is an open interval.
     change : callable, optional
         For binary data, ``change(x, i)`` is T with ``x[i]`` on minus T with it off. It makes
         sampling faster, and is checked against ``statistics``.
@@ -83,7 +87,7 @@ class ExponentialFamily(Model):
     >>> result = ExponentialFamily([0.1, 1.2, -0.7, 0.4], normal, support="real").fit("sm")
     """
 
-    _family: CustomBinaryFamily | CustomContinuousFamily
+    _family: CustomBinaryFamily | CountFamily | CustomContinuousFamily
 
     def __init__(
         self,
@@ -91,7 +95,7 @@ class ExponentialFamily(Model):
         statistics: Callable[[Array], Any],
         *,
         names: Sequence[str] | None = None,
-        support: str = "binary",
+        support: str | tuple[float, float] = "binary",
         change: Callable[[Array, int], Any] | None = None,
         log_base: Callable[[Array], float] | None = None,
         gradient: Callable[[Array], Any] | None = None,
@@ -99,8 +103,7 @@ class ExponentialFamily(Model):
         weights: Any = None,
         weight_type: str = "frequency",
     ) -> None:
-        check_choice("support", support, ("binary", "real", "positive"))
-        self._support = support
+        support = self._support = checked_support(support)
         self._functions = {
             "statistics": statistics,
             "change": change,
@@ -108,16 +111,23 @@ class ExponentialFamily(Model):
             "gradient": gradient,
             "laplacian": laplacian,
         }
-        for option in ("gradient", "laplacian") if support == "binary" else ("change",):
-            if self._functions[option] is not None:
-                raise ValueError(f"{option} has no use with {support=}; leave it out.")
+        is_discrete = support in ("binary", "count")
+        applies = {
+            "change": support == "binary",
+            "gradient": not is_discrete,
+            "laplacian": not is_discrete,
+        }
+        if idle := [
+            name for name in applies if self._functions[name] is not None and not applies[name]
+        ]:
+            raise ValueError(f"{idle[0]} has no use with {support=}; leave it out.")
         table, rows = split_weights(
             as_columns(data), weights, weight_type, is_labelled=has_labels(data)
         )
-        if support == "binary":
+        if is_discrete:
             rows = rows.keeping(table.notna().any(axis=1).to_numpy())
         table, self._given_rows = table[rows.labels.is_kept], rows.labels
-        self._table = BinaryTable(table) if support == "binary" else ContinuousTable(table, support)
+        self._table = table_on(support, table)
         examples = self._table.values[:: 1 + len(self._table.values) // _EXAMPLES]
         checked = {
             name: UserFunction(function, name, examples, takes_site=name == "change")
@@ -190,32 +200,39 @@ class ExponentialFamily(Model):
 
     def fit(self, method: str = "mle", **options: Any) -> Results:
         result = super().fit(method, **options)
-        if isinstance(self._family, CustomContinuousFamily):
-            try:
-                self._family.require_normalizable(self._natural(result.params))
-            except RunawayError as error:
-                caution = f"The estimate is not a distribution. {error}"
-                result._record.cautions.append(caution)
-                warn(caution)
+        try:
+            self._family.require_normalizable(self._natural(result.params))
+        except RunawayError as error:
+            caution = f"The estimate is not a distribution. {error}"
+            if self._support == "count" and result.converged:
+                raise DegeneracyError(caution) from None
+            result._record.cautions.append(caution)
+            warn(caution)
         return result
 
     fit.__wrapped__ = Model.fit  # type: ignore[attr-defined]
 
     def log_partition(self, params: Any, *, tol: float = 0.1, seed: Seed = None) -> LogPartition:
-        if not isinstance(self._family, CustomContinuousFamily):
+        if isinstance(self._family, CustomBinaryFamily):
             return super().log_partition(params, tol=tol, seed=seed)
         check_positive("tol", tol)
         with Run(seed, progress=None) as run:
-            eta = self._natural(params)
-            return continuous_log_partition(self._family, eta, tol, run)
+            if isinstance(self._family, CountFamily):
+                return count_log_partition(self._family, self._natural(params), tol, run)
+            return continuous_log_partition(self._family, self._natural(params), tol, run)
 
     def _log_likelihood(self, params: Any, seed: Seed) -> LogPartition:
-        if not isinstance(self._family, CustomContinuousFamily):
+        family, n = self._family, self._nobs
+        if isinstance(family, CustomBinaryFamily):
             return super()._log_likelihood(params, seed)
-        n = self._nobs
+        eta = self._natural(params)
         log_z = self.log_partition(params, tol=_LLF_TOLERANCE / n, seed=seed)
-        energy = float(self._natural(params) @ self._family.complete_total)
-        return LogPartition(energy - n * log_z.value, n * log_z.mcse)
+        unobserved = LogPartition(0.0)
+        if isinstance(family, CountFamily):
+            with Run(seed, progress=None) as run:
+                unobserved = log_completions(family, eta, _LLF_TOLERANCE, run)
+        value = float(eta @ family.complete_total) + unobserved.value - n * log_z.value
+        return LogPartition(value, float(np.hypot(n * log_z.mcse, unobserved.mcse)))
 
 
 def _check_shapes(functions: dict[str, UserFunction], n_values: int) -> None:

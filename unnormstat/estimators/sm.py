@@ -2,7 +2,7 @@
 
 Minimise the mean of ½‖b'∇log p‖² + ∇·(bb'∇log p). This is quadratic in θ, so one Newton step
 gives the closed form θ = −Ā⁻¹k̄. Plain score matching has b = I. It needs the density to vanish
-at the edge of the support, so positive data take b = diag(x) by default.
+at the edge of the support, so data with edges take by default a b that vanishes there.
 """
 
 from typing import Any
@@ -53,11 +53,14 @@ def fit(problem: Problem, *, diffusion: Any = None) -> Estimate:
     uncertainty = equation_uncertainty(problem, theta, on_data, on_simulated)
     estimate = uncertainty.estimate(theta)
     estimate.details["Diffusion"] = label
-    if family.is_positive and scale is not None and not _vanishes_at_zero(family, scale):
-        estimate.cautions.append(
-            "This diffusion does not vanish at x = 0, so the estimate is biased unless the "
-            "density falls to zero quickly there. The default, b(x) = x, has no such condition."
-        )
+    support = family.support
+    for edge in support.edges:
+        if scale is not None and not _vanishes_at(edge, family, scale):
+            estimate.cautions.append(
+                f"This diffusion does not vanish at x = {edge:g}, so the estimate is biased unless "
+                f"the density falls to zero quickly there. The default, {support.diffusion_label}, "
+                "has no such condition."
+            )
     return estimate
 
 
@@ -75,16 +78,20 @@ def _left_out(scores: Scores, slopes: Array, penalty: Array) -> Scores:
 
 def _scale(family: ContinuousFamily, diffusion: Any) -> tuple[Field | None, str]:
     if diffusion is None:
-        return (np.asarray, "b(x) = x") if family.is_positive else (None, "none")
+        support = family.support
+        return support.diffusion if support.edges else None, support.diffusion_label
     given = diffusion.scale if isinstance(diffusion, Diffusion) else diffusion
     if not callable(given) and np.asarray(given).dtype.kind not in "iuf":
         raise TypeError(f"diffusion must be a function b(x) or a constant, not {given!r}.")
     return coefficient(given, "diffusion", family, matrix=True), "the user's"
 
 
-def _vanishes_at_zero(family: ContinuousFamily, scale: Field) -> bool:
-    """Whether row i of b is negligible where x_i is."""
+def _vanishes_at(edge: float, family: ContinuousFamily, scale: Field) -> bool:
+    """Whether row i of b is negligible where x_i is at this edge."""
     centre, d = family.shape.centre, family.dimension
-    inside, edges = np.tile(centre, (d, 1)), centre * np.where(np.eye(d), 1e-12, 1.0)
+    inside, edges = (
+        np.tile(centre, (d, 1)),
+        edge + (centre - edge) * np.where(np.eye(d), 1e-12, 1.0),
+    )
     sizes = [np.abs(scale(x)).reshape(d, d, -1).sum(axis=2).diagonal() for x in (inside, edges)]
     return bool((sizes[1] <= 1e-3 * sizes[0]).all())

@@ -26,7 +26,9 @@ def log_weights(
     """T at points from an equal mixture of t distributions, and the rest of their log weights."""
     statistics = family.statistics.unchecked(family.states_at(points))
     offsets = np.log(len(shapes)) - np.logaddexp.reduce([s.t_log_density(points) for s in shapes])
-    offsets += points.sum(axis=1) if family.is_positive else 0.0
+    offsets += np.where(
+        family.support.can_place(points), family.support.log_jacobian(points), -np.inf
+    )
     # Far out in the tails a sound statistic can overflow; nearer in, it is the user's fault.
     is_wild = ~(np.abs(statistics) < 1e100).all(axis=1)
     is_near = (family.outline.standardize(points) ** 2).mean(axis=1) < 100

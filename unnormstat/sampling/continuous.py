@@ -1,4 +1,4 @@
-"""Exponential families on real or positive vectors."""
+"""Exponential families on continuous vectors."""
 
 from functools import cached_property, partial
 from typing import Any
@@ -14,6 +14,7 @@ from unnormstat.sampling import metropolis
 from unnormstat.sampling.ellipse import Ellipse
 from unnormstat.sampling.peaks import scattered_starts, separate_peaks
 from unnormstat.sampling.statistics import Statistics
+from unnormstat.sampling.supports import Support
 from unnormstat.sampling.tails import Tails
 
 _MOST_TUNING_ROUNDS = 40
@@ -23,7 +24,7 @@ _TUNING_STREAM = Streams(0).new()
 
 
 class ContinuousFamily(Family):
-    """A state is a vector x. Its *point* z is x, or log x where the support is positive."""
+    """A state is a vector x. Its *point* z is x as the ``support`` charts it, such as log x."""
 
     samplers = ("metropolis",)
     perturbation = noise = "gaussian"
@@ -37,13 +38,13 @@ class ContinuousFamily(Family):
         self,
         statistics: Statistics,
         data: States,
-        is_positive: bool,
+        support: Support,
         gradient: UserFunction | None = None,
         laplacian: UserFunction | None = None,
     ) -> None:
-        self.statistics, self.is_positive = statistics, is_positive
         self.gradient, self.laplacian = gradient, laplacian
         self.data, self.unobserved = np.array(data, float, order="C"), {}
+        self.statistics, self.support = statistics, support.around(self.data)
         self.dimension = self.data.shape[1]
         #: The user's labels, to which a constant for each column is matched.
         self.columns: list[Any] = list(range(self.dimension))
@@ -54,33 +55,39 @@ class ContinuousFamily(Family):
     def with_data(self, data: States, unobserved: dict[int, Array]) -> "ContinuousFamily":
         if unobserved:
             raise DataError("Continuous data must be complete: remove the rows that have NaN.")
-        family = type(self)(self.statistics, data, self.is_positive, self.gradient, self.laplacian)
+        family = type(self)(self.statistics, data, self.support, self.gradient, self.laplacian)
         family.columns = self.columns
         return family
 
     def summarize(self, states: States) -> Array:
         return self.statistics(np.asarray(states))
 
+    def from_vectors(self, vectors: Array) -> States:
+        # NaN, so that a caller who compares the states with the vectors sees a bad value.
+        return np.ascontiguousarray(
+            np.where(self.support.room(vectors) > 0, vectors, np.nan), float
+        )
+
     def points(self, states: Array) -> Array:
-        return np.log(states) if self.is_positive else states
+        return self.support.points(states)
 
     def states_at(self, points: Array) -> Array:
-        limit = metropolis.LARGEST_LOG
-        return np.exp(np.clip(points, -limit, limit)) if self.is_positive else points
+        return self.support.states_at(points)
 
     def contains(self, states: Array) -> Array:
         """Marks the states, along the last axis, that lie in the support."""
-        return np.asarray((states > (0.0 if self.is_positive else -np.inf)).all(axis=-1))
+        return np.asarray((self.support.room(states) > 0).all(axis=-1))
 
     @cached_property
     def shape(self) -> Ellipse:
         """The mean and covariance of the data."""
-        return Ellipse.around(self.data, self.given_weights)
+        return Ellipse.around(self.support.unwrapped(self.data), self.given_weights)
 
     @cached_property
     def typical_spread(self) -> Array:
         """Each column's standard deviation, or less where outliers inflate that."""
-        quartiles = np.diff(np.quantile(self.data, [0.25, 0.75], axis=0), axis=0)[0]
+        data = self.support.unwrapped(self.data)
+        quartiles = np.diff(np.quantile(data, [0.25, 0.75], axis=0), axis=0)[0]
         return np.clip(quartiles, self.shape.spread / 100, self.shape.spread)
 
     @cached_property
@@ -153,10 +160,11 @@ class _Slice:
         self, family: ContinuousFamily, state: Array, free: Array, outline: Ellipse
     ) -> None:
         self.family, self.state, self.free, self.outline = family, state, free, outline
+        self.support = family.support.select(free)
 
     def _states_at(self, points: Array) -> Array:
         states = np.tile(self.state, (len(points), 1))
-        states[:, self.free] = self.family.states_at(points)
+        states[:, self.free] = self.support.states_at(points)
         return states
 
     @cached_property
@@ -164,14 +172,15 @@ class _Slice:
         def statistics(points: Array) -> Array:
             return self.family.statistics.unchecked(self._states_at(points))
 
-        return Tails(statistics, self.outline, self.family.is_positive)
+        return Tails(statistics, self.outline, self.support)
 
     def require_normalizable(self, eta: Array) -> None:
-        if (escape := self._tails.escape(eta)) is not None:
+        if not self.support.is_periodic and (escape := self._tails.escape(eta)) is not None:
             raise RunawayError(
                 "These parameters give no normalisable density: its mass is infinite towards "
-                f"x = {shown(self._states_at(escape[None]))}. Check the sign and size of the "
-                "coefficient whose statistic grows fastest there."
+                f"x = {shown(self._states_at(escape[None]))}, or piles up too close to it to "
+                "resolve. Check the sign and size of the coefficient whose statistic grows "
+                "fastest there."
             )
 
     def walker(
@@ -180,7 +189,7 @@ class _Slice:
         ellipses = [tuned, self.outline, *peaks]
         return metropolis.Walker(
             handles=self.family.statistics.handles,
-            is_positive=self.family.is_positive,
+            chart=self.support.chart(len(self.free)),
             eta=np.array(eta, float),
             free=self.free,
             centres=np.array([ellipse.centre for ellipse in ellipses]),
@@ -195,15 +204,13 @@ class _Slice:
 
     @cached_property
     def _starts(self) -> Array:
-        return scattered_starts(self.family.points(self.family.data[:, self.free]), self.outline)
+        return scattered_starts(self.support.points(self.family.data[:, self.free]), self.outline)
 
     def _log_density(self, eta: Array, points: Array) -> Array:
         with np.errstate(all="ignore"):
             values = self.family.statistics.unchecked(self._states_at(points)) @ eta
-        if self.family.is_positive:
-            values += points.sum(axis=1)
-            values[np.abs(points).max(axis=1) > metropolis.LARGEST_LOG] = -np.inf
-        return np.where(np.isfinite(values), values, -np.inf)
+        values += self.support.log_jacobian(points)
+        return np.where(np.isfinite(values) & self.support.can_place(points), values, -np.inf)
 
     def peaks(self, eta: Array) -> list[Ellipse]:
         self.require_normalizable(eta)
@@ -268,5 +275,5 @@ class _GaussianNoise(Noise):
 
     def log_density(self, states: States) -> Array:
         points = self.family.points(np.asarray(states))
-        jacobian = points.sum(axis=1) if self.family.is_positive else 0.0
+        jacobian = self.family.support.log_jacobian(points)
         return -(self.family.outline.standardize(points) ** 2).sum(axis=1) / 2 - jacobian

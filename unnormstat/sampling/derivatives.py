@@ -35,13 +35,14 @@ def coefficient(given: Any, name: str, family: ContinuousFamily, *, matrix: bool
         values = np.ravel(given)[None] if function is None else function(states)
         return np.broadcast_to(values, (len(states), int(np.prod(full)))).reshape(-1, *full)
 
+    family.support.require_periodic(field, name, family.data[:20])
     return field
 
 
 def _reach(family: ContinuousFamily, states: Array) -> Array:
     """How far each coordinate of each state moves in a difference."""
     spread = np.broadcast_to(family.typical_spread, states.shape)
-    return _STEP * (np.minimum(spread, states) if family.is_positive else spread)
+    return _STEP * np.minimum(spread, family.support.room(states))
 
 
 def along(
@@ -83,12 +84,14 @@ def rough_statistics(family: ContinuousFamily) -> Array:
     spike would be left out of score matching without a trace.
     """
     data, is_rough = family.data, np.zeros(family.statistics.size, bool)
+    middle = family.shape.centre + 0.1 * family.typical_spread
+    middle = np.where(family.support.room(middle) > 0, middle, family.shape.centre)
     for j, axis in enumerate(np.eye(family.dimension)):
         line = np.quantile(data[:, j], np.linspace(0, 1, 41))
         reach = _reach(family, np.outer(line, axis))[:, j]
         distance = np.r_[0, np.cumsum(np.diff(line) / reach[:-1] + 1)]
         marks = np.linspace(0, distance[-1], min(int(distance[-1]) + 1, _MOST_SCANNED))
-        states = np.tile(family.shape.centre + 0.1 * family.typical_spread, (len(marks), 1))
+        states = np.tile(middle, (len(marks), 1))
         states[:, j] = np.interp(marks, distance, line)
         first, second, doubt = along(family.statistics, family, states, axis)
         usual = np.abs(first).mean(axis=0) / family.typical_spread[j]

@@ -1,6 +1,6 @@
 """The Metropolis sampler for continuous data.
 
-It moves z = x, or z = log x on a positive support. Each update is one of four reversible moves,
+It moves the point z by which a support is charted. Each update is one of four reversible moves,
 chosen at random: a step in one coordinate, a step in all of them, a fresh draw from a t
 distribution tuned to the model, or one from a t distribution around the data. Where the density
 has separate ``peaks``, a fifth move draws from t distributions around them all.
@@ -17,11 +17,10 @@ from unnormstat.core.random import below, uniform
 from unnormstat.sampling.ellipse import DEGREES
 from unnormstat.sampling.primitives import copy_into
 from unnormstat.sampling.statistics import require_finite, write_statistics
+from unnormstat.sampling.supports import Chart, place
 
 #: Updates in a sweep, for each free coordinate.
 UPDATES_PER_COORDINATE = 2
-#: Beyond this, exp(z) nears the limits of floating point.
-LARGEST_LOG = 600.0
 _PEAK_SHARE = 0.4
 _CLIMBING_ROUNDS = 50
 #: The rows of a walker's ellipses. The peaks, if any, come last.
@@ -31,7 +30,7 @@ _INFINITE = "These parameters give no normalisable density: it is infinite at so
 
 class Walker(NamedTuple):
     handles: tuple[tuple[int, int], tuple[int, int]]
-    is_positive: bool
+    chart: Chart
     eta: Array
     free: Array
     #: The tuned ellipse, the data's and then each peak's, over the free coordinates.
@@ -62,12 +61,11 @@ def _log_density(walker: Walker, row: int) -> float:
     """Fill in a row's x and T from its z."""
     total = 0.0
     for k in range(len(walker.free)):
-        value = walker.z[row, k]
-        if walker.is_positive:
-            if abs(value) > LARGEST_LOG:
-                return -np.inf
-            total, value = total + value, np.exp(value)
-        walker.x[row, walker.free[k]] = value
+        z = walker.z[row, k]
+        if z < walker.chart.limits[0] or z > walker.chart.limits[1]:
+            return -np.inf
+        walker.x[row, walker.free[k]], log_slope = place(walker.chart, k, z)
+        total += log_slope
     write_statistics(walker.handles, walker.x[row], walker.summaries[row])
     for k in range(len(walker.eta)):
         value = walker.summaries[row, k]

@@ -5,7 +5,7 @@ from abc import abstractmethod
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.family import Family, States
+from unnormstat.core.family import Family, States, Unsupported
 from unnormstat.sampling.continuous import ContinuousFamily, continuous
 from unnormstat.sampling.perturbations.base import Contrasts, Perturbation
 
@@ -70,6 +70,10 @@ class OrnsteinUhlenbeck(ContinuousPerturbation, by_name=True):
     """
 
     name = "ou"
+
+    def check(self, family: Family) -> None:
+        if continuous(family, "this perturbation").support.is_periodic:
+            raise Unsupported("the 'ou' perturbation pulls towards a centre, and a circle has none")
 
     def alternatives(
         self, family: ContinuousFamily, data: Array, m: int, rng: np.random.Generator

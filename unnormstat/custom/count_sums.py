@@ -1,0 +1,127 @@
+"""Sums over all counts: whether Z is finite, and its exact value for a few columns."""
+
+import math
+from itertools import combinations
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import RunawayError
+from unnormstat.core.objectives import Likelihood, LogSumExp, Normalizer
+from unnormstat.core.rows import Rows
+from unnormstat.core.user_function import shown
+from unnormstat.sampling.statistics import Statistics
+
+# As multiples of the largest count. No farther, as a user's function may loop up to x.
+_RADII = 4 ** np.arange(8)
+_MOST_PAIRED, _RANDOM_RAYS = 10, 24
+_MOST_CELLS, _MOST_WIDENINGS = 2**24, 8
+# A box is large enough once its outer quarter has no more than this share of the mass.
+_NEGLIGIBLE = 1e-11
+_OUT_OF_REACH = (
+    "These parameters give no finite normalising constant, or none within reach: counts far "
+    "beyond the data keep a share of the probability."
+)
+
+
+class CountTails:
+    """Judges Z from how the log probability runs along rays, far beyond the data."""
+
+    def __init__(self, statistics: Statistics, data: Array) -> None:
+        d = data.shape[1]
+        rays = np.eye(d)
+        if d > 1:
+            pairs = [a + b for a, b in combinations(rays, 2)] if d <= _MOST_PAIRED else []
+            scattered = np.random.default_rng(0).integers(4, size=(_RANDOM_RAYS, d))
+            rays = np.vstack([rays, np.ones(d), *pairs, scattered[scattered.any(axis=1)]])
+        radii = 2 * max(data.max(), 2) * _RADII
+        points = np.floor(np.median(data, axis=0)) + radii[:, None, None] * rays
+        values = statistics.unchecked(points.reshape(-1, d)).reshape(len(radii), len(rays), -1)
+
+        # Use the four farthest points of each ray at which T is still a number.
+        is_sound = np.logical_and.accumulate((np.abs(values) < 1e250).all(axis=2), axis=0)
+        ray = np.flatnonzero(is_sound[1])
+        far = (is_sound.sum(axis=0)[ray] + np.arange(-4, 0)[:, None]).clip(min=0)
+        self._rises = np.diff(values[far, ray], axis=0)
+        self._slopes = self._rises / np.maximum(np.diff(radii[far], axis=0), 1)[..., None]
+        self._ends, self._has_four = points[far[-1], ray], far[1] > 0
+
+    def escape(self, eta: Array) -> Array | None:
+        """A distant x towards which the mass is infinite, if there is one."""
+        # The probabilities must fall faster than 1/x.
+        is_flat = self._rises[-1] @ eta + np.log(_RADII[1]) > -1e-5
+        # A slope that steepens at an undiminished rate, as that of ε·log x! does, turns up at last.
+        earlier, later = np.diff(self._slopes @ eta, axis=0)
+        rounding = 1e-9 * np.abs(self._slopes[-1]) @ np.abs(eta)
+        is_infinite = is_flat | (self._has_four & (earlier > rounding) & (later > 0.95 * earlier))
+        return self._ends[is_infinite.argmax()] if is_infinite.any() else None
+
+    def require_finite(self, eta: Array) -> None:
+        if (escape := self.escape(eta)) is not None:
+            raise RunawayError(
+                "These parameters give no finite normalising constant: the mass is infinite "
+                f"towards x = {shown(escape)} and beyond. Check the sign of the coefficient whose "
+                "statistic grows fastest there."
+            )
+
+
+class CountGrid(Normalizer):
+    """log Z, summed over the least box that holds all the mass; infinite if none does.
+
+    Box 0 has the counts below ``reach``, and each further one twice as many in every column.
+    """
+
+    def __init__(self, statistics: Statistics, reach: Array, tails: CountTails) -> None:
+        self._statistics, self._reach, self.tails = statistics, reach, tails
+        d = len(reach)
+        log_cells = np.log2(reach).sum() + math.log2(statistics.size + d)
+        self.n_boxes = int((math.log2(_MOST_CELLS) - log_cells) // d) + 1
+        self.cost = 50 * 2.0 ** min(log_cells + d, 100)
+        self._boxes: dict[int, tuple[Rows, Array]] = {}
+
+    def box(self, k: int) -> tuple[LogSumExp, Array]:
+        """The sum over a box, and a mark on the rows of its outer quarter."""
+        if k not in self._boxes:
+            sides = self._reach << k
+            counts = np.indices(sides.tolist(), float).reshape(len(sides), -1).T
+            is_outer = np.asarray((counts >= 0.75 * sides).any(axis=1))
+            self._boxes[k] = Rows(self._statistics(counts)), is_outer
+        return LogSumExp(self._boxes[k][0]), self._boxes[k][1]
+
+    def covering(self, eta: Array) -> LogSumExp | None:
+        for k in range(self.n_boxes if self.tails.escape(eta) is None else 0):
+            total, is_outer = self.box(k)
+            if total.shares(eta)[is_outer].sum() < _NEGLIGIBLE:
+                return total
+        return None
+
+    def evaluate(self, eta: Array) -> tuple[float, Array]:
+        total = self.covering(eta)
+        return (np.inf, np.zeros(len(eta))) if total is None else total.evaluate(eta)
+
+    def covariance(self, eta: Array) -> Array:
+        self.tails.require_finite(eta)
+        if (total := self.covering(eta)) is None:
+            raise RunawayError(_OUT_OF_REACH)
+        return total.covariance(eta)
+
+
+class GridLikelihood(Likelihood):
+    """The likelihood within a box, which is finite at any η and so safe to start from."""
+
+    def __init__(self, total: Array, n_obs: int, grid: CountGrid) -> None:
+        super().__init__(total, [(n_obs, grid.box(0)[0])])
+        self._n_obs, self._grid, self._box = n_obs, grid, 0
+
+    def widen(self, eta: Array) -> bool:
+        if self._grid.covering(eta) is not None:
+            return False
+        self._box += 1
+        if self._box == min(self._grid.n_boxes, _MOST_WIDENINGS):
+            raise RunawayError(
+                "The likelihood is highest where the model has no finite normalising constant, or "
+                "none within reach. Remove the fastest-growing statistic, or add one that grows "
+                "faster."
+            )
+        self.normalizers = [(self._n_obs, self._grid.box(self._box)[0])]
+        return True

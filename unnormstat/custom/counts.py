@@ -1,0 +1,181 @@
+"""A user's statistics on counts, as the primitives that every estimator needs."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.family import Exact, States, Unsupported
+from unnormstat.core.jit import implements, subroutine
+from unnormstat.core.objectives import Objective
+from unnormstat.custom.count_sums import CountGrid, CountTails, GridLikelihood
+from unnormstat.sampling.discrete import NO_SITES, DiscreteFamily
+from unnormstat.sampling.many_valued import count_scales, count_value, many_valued, put_value
+from unnormstat.sampling.primitives import UNBOUNDED, copy_into, log_gain, n_values
+from unnormstat.sampling.statistics import Statistics, require_finite, write_statistics
+
+# The entries of ``CountSystem.known``.
+_HAS_CURRENT, _SITE, _VALUE = range(3)
+
+
+@many_valued
+class CountSystem(NamedTuple):
+    x: Array
+    summary: Array
+    free: Array
+    weights: Array
+    eta: Array
+    #: The state as the user's functions see it.
+    values: Array
+    handles: tuple[tuple[int, int], tuple[int, int]]
+    #: T now, and T if the site in ``known`` took the value there.
+    current: Array
+    proposed: Array
+    known: Array
+    #: For each site, its ``count_scales``.
+    means: Array
+    steps: Array
+    #: Beyond this count, a sound statistic may overflow.
+    far: int
+
+
+@subroutine
+def _evaluate(system: CountSystem, site: int, value: int) -> None:
+    known, values = system.known, system.values
+    if not known[_HAS_CURRENT]:
+        write_statistics(system.handles, values, system.current)
+        known[_HAS_CURRENT] = 1
+    if value == system.x[site]:
+        copy_into(system.current, system.proposed)
+    elif known[_SITE] != site or known[_VALUE] != value:
+        values[site] = value
+        write_statistics(system.handles, values, system.proposed)
+        values[site] = system.x[site]
+    known[_SITE], known[_VALUE] = site, value
+
+
+@implements(n_values, CountSystem)
+def _n_values(system: CountSystem, site: int) -> int:
+    return UNBOUNDED
+
+
+@implements(count_scales, CountSystem)
+def _count_scales(system: CountSystem, site: int) -> tuple[float, int]:
+    return system.means[site], system.steps[site]
+
+
+@implements(log_gain, CountSystem)
+def _log_gain(system: CountSystem, site: int, value: int) -> float:
+    _evaluate(system, site, value)
+    gain = 0.0
+    for k in range(len(system.eta)):
+        gain += system.eta[k] * (system.proposed[k] - system.current[k])
+    if value > system.far and not np.isfinite(gain):
+        return -np.inf
+    require_finite(gain)
+    return gain
+
+
+@implements(count_value, CountSystem)
+def _count_value(system: CountSystem, site: int, value: int) -> None:
+    _evaluate(system, site, value)
+    for k in range(len(system.eta)):
+        require_finite(system.proposed[k])
+        system.summary[k] += system.proposed[k] - system.current[k]
+
+
+@implements(put_value, CountSystem)
+def _put_value(system: CountSystem, site: int, value: int) -> None:
+    known = system.known
+    if known[_SITE] == site and known[_VALUE] == value:
+        copy_into(system.proposed, system.current)
+    else:
+        known[_HAS_CURRENT], known[_SITE] = 0, -1
+    system.x[site] = system.values[site] = value
+
+
+class CountFamily(DiscreteFamily):
+    n_levels = UNBOUNDED
+    samplers = ("metropolis",)
+    remedy = (
+        "The likelihood may be highest where Z stops being finite: remove the fastest-growing "
+        "statistic, or add one that grows faster, such as -log(x!)."
+    )
+    data: Array
+
+    def __init__(self, statistics: Statistics, data: States, unobserved: dict[int, Array]) -> None:
+        self.statistics, self.data, self.unobserved = statistics, np.asarray(data), unobserved
+        self.n_sites = self.sweep_size = self.data.shape[1]
+        self.dependent = np.ones(statistics.size, bool)
+        self._reach = 2 * self.data.max(axis=0) + 24
+
+    def with_data(self, data: States, unobserved: dict[int, Array]) -> "CountFamily":
+        return CountFamily(self.statistics, data, unobserved)
+
+    def summarize(self, states: States) -> Array:
+        return self.statistics(np.asarray(states, float))
+
+    def observed_total(self) -> Array:
+        return self.complete_total
+
+    def empty_summary(self) -> Array:
+        return self.summarize(np.zeros((1, self.n_sites)))[0]
+
+    @cached_property
+    def _scales(self) -> tuple[Array, Array]:
+        means = (self.data.sum(axis=0) + 1) / (np.count_nonzero(self.data, axis=0) + 1)
+        return means, np.maximum(self.data.std(axis=0), 1).astype(np.int64)
+
+    def system(self, eta: Array, free: Array = NO_SITES) -> CountSystem:
+        return CountSystem(
+            x=np.zeros(self.n_sites, np.int64),
+            summary=np.zeros(len(eta)),
+            free=free,
+            weights=np.empty(0),
+            eta=np.array(eta, float),
+            values=np.zeros(self.n_sites),
+            handles=self.statistics.handles,
+            current=np.zeros(len(eta)),
+            proposed=np.zeros(len(eta)),
+            known=np.array([0, -1, -1]),
+            means=self._scales[0],
+            steps=self._scales[1],
+            far=int(self._reach.max()),
+        )
+
+    def loaded_system(self, eta: Array, state: Array, free: Array) -> CountSystem:
+        system = self.system(eta, free)
+        system.x[:] = system.values[:] = state
+        system.summary[:] = self.summarize([state])[0]
+        return system
+
+    @cached_property
+    def _tails(self) -> CountTails:
+        return CountTails(self.statistics, self.data)
+
+    def require_normalizable(self, eta: Array) -> None:
+        self._tails.require_finite(eta)
+
+    @cached_property
+    def _grid(self) -> CountGrid:
+        return CountGrid(self.statistics, self._reach, self._tails)
+
+    def exact(self) -> Exact:
+        if self.unobserved:
+            raise Unsupported("some counts are unobserved")
+        if self._grid.n_boxes < 2:
+            raise Unsupported("the counts have too many likely values to sum over")
+        return Exact(self._grid, self._grid.cost)
+
+    def pilot_objective(self) -> Objective:
+        if self.is_cheap_exactly(np.inf):
+            return GridLikelihood(self.complete_total, self.n_obs, self._grid)
+        return super().pilot_objective()
+
+    def chances_at(self, eta: Array, states: Array, site: int) -> Array:
+        """For each state, the probability of this site's value given the other sites."""
+        sites = list(np.full((len(states), 1), site))
+        regression = self._regression(states, sites, np.ones(len(states))).covering(eta)
+        choices = regression.choices  # type: ignore[attr-defined]
+        return choices.shares(eta)[choices.starts[:-1] + states[:, site]]

@@ -30,8 +30,9 @@ from unnormstat.core.parameters import Parameters
 from unnormstat.core.problem import Problem
 from unnormstat.core.row_labels import RowLabels
 from unnormstat.core.run import Run
-from unnormstat.estimators.registry import METHODS, choose_method, refusal
+from unnormstat.estimators.registry import METHODS, choose_method, needs_drift_check, refusal
 from unnormstat.inference.collinearity import collinearity_cautions
+from unnormstat.inference.drift import with_drift_checked
 from unnormstat.inference.existence import fix_extremes, within_bounds
 from unnormstat.inference.partition import LogPartition, log_likelihood, log_partition
 from unnormstat.inference.score_variance import covariance_options
@@ -243,6 +244,10 @@ class Model(ABC):
             if burnin is None or thin is None:
                 spacing = chains.settle(eta)
                 thin, burnin = thin or spacing, burnin or 0
+            else:
+                chains.probe(eta)
+            for caution in chains.cautions:
+                warn(caution)
             run.report("simulating")
             each = math.ceil(n / len(chains))
             if output == "data":
@@ -352,6 +357,8 @@ class Model(ABC):
                     start = np.where(np.isfinite(start), start, parameters.values)[parameters.free]
                 problem = replace(problem, parameters=parameters, start=start)
                 estimate = within_bounds(problem, partial(METHODS[chosen].fit, **options))
+                if needs_drift_check(problem, estimate, chosen, options):
+                    estimate = with_drift_checked(problem, estimate)
         except OutOfTime:
             estimate = last_iterate(problem, f"The fit ran out of time ({max_time=:g} s).")
         except KeyboardInterrupt as interrupt:

@@ -4,11 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Self, TypeAlias, cast
+from typing import Any, ClassVar, Self, TypeAlias, cast
 
 import numpy as np
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.modes import Modes
 from unnormstat.core.objectives import Likelihood, Normalizer, Objective, SumOverObservations
 from unnormstat.core.rows import Rows
 from unnormstat.core.run import Run
@@ -78,6 +79,8 @@ class Family(ABC):
     #: The default perturbation of energy discrepancy, and the name of ``simple_noise``.
     perturbation: ClassVar[str] = "bernoulli"
     noise: ClassVar[str] = "bernoulli"
+    #: Whether ``other_modes`` also finds jumps between them.
+    can_jump: ClassVar[bool] = False
     #: What to try when the model is degenerate.
     remedy: ClassVar[str] = "Remove or replace those terms."
 
@@ -100,6 +103,21 @@ class Family(ABC):
 
         With ``stop_on_runaway`` it may raise ``RunawayError`` once it is nothing like the data.
         """
+
+    def other_modes(
+        self, eta: Array, states: list[Array], seen: Array, sites: Array | None, run: Run
+    ) -> Modes:
+        """Search beyond the mode of chains that are at ``states`` and move ``sites``.
+
+        ``seen`` has their latest summaries, as a (chain, draw, column) array.
+        """
+        return Modes()
+
+    def jumping_chain(
+        self, eta: Array, state: Array, stream: Array, sites: Array | None, jumps: Any, bias: Array
+    ) -> Chain:
+        """A chain that also takes the ``jumps`` of some ``Modes``, under ``Chains.bias``."""
+        raise Unsupported("this model's chains cannot jump between modes")
 
     @abstractmethod
     def with_data(self, data: States, unobserved: dict[int, Array]) -> "Family":

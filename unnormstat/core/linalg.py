@@ -41,7 +41,8 @@ class Cholesky:
             raise Singular(relation / self.scale * self.scale[k], np.abs(relation) > 1e-6)
 
     def solve(self, vector: Array) -> Array:
-        return lapack.dpotrs(self.factor, vector / self.scale, lower=True)[0] / self.scale
+        """For one vector, or a row for each of several."""
+        return lapack.dpotrs(self.factor, (vector / self.scale).T, lower=True)[0].T / self.scale
 
     def inverse(self) -> Array:
         inverse = lapack.dpotri(self.factor, lower=True)[0].T

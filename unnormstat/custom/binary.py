@@ -12,6 +12,7 @@ from unnormstat.core.jit import implements, subroutine
 from unnormstat.core.objectives import LogSumExp, Normalizer
 from unnormstat.core.user_function import UserFunction, evaluate, shown
 from unnormstat.sampling.binary import BinaryFamily
+from unnormstat.sampling.crossing import CrossingFamily
 from unnormstat.sampling.discrete import NO_SITES, Deferred
 from unnormstat.sampling.primitives import count_flip, log_odds, toggle
 from unnormstat.sampling.statistics import Statistics, require_finite, write_statistics
@@ -85,7 +86,7 @@ def _toggle(system: CustomSystem, site: int) -> None:
         system.known[0] = -1
 
 
-class CustomBinaryFamily(BinaryFamily):
+class CustomBinaryFamily(CrossingFamily, BinaryFamily):
     data: Array
 
     def __init__(

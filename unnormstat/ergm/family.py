@@ -10,8 +10,10 @@ from scipy import sparse
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import RunawayError
 from unnormstat.core.family import Chain, Exact, States, Unsupported
+from unnormstat.core.modes import Modes
 from unnormstat.core.objectives import Logistic, SumOverObservations
 from unnormstat.core.rows import Rows
+from unnormstat.core.run import Run
 from unnormstat.core.sparse_rows import SparseRows
 from unnormstat.ergm.effects.classes import PAIRS_AT_ONCE
 from unnormstat.ergm.effects.dyads import Dyads
@@ -21,6 +23,7 @@ from unnormstat.ergm.extremes import dependent_extremes, dyadic_extremes, may_sp
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.graph.ties import COUNT, OVERFLOWED, no_ties
 from unnormstat.ergm.likelihoods import InParts, over_pairs_of_nodes
+from unnormstat.ergm.modes import ModeSearch
 from unnormstat.ergm.samplers import moves
 from unnormstat.ergm.samplers.moves import (
     CERTAIN,
@@ -246,6 +249,14 @@ class GraphFamily(BinaryFamily):
             sweeps = self._sparse_sweeps
         free = NO_SITES if sites is None else sites
         return GraphChain(self, eta, state, stream, sweeps, free, stop_on_runaway)
+
+    def other_modes(
+        self, eta: Array, states: list[Array], seen: Array, sites: Array | None, run: Run
+    ) -> Modes:
+        if sites is not None or not eta[self.dependent].any():
+            return Modes()
+        search = ModeSearch(self, eta, states[0], np.concatenate(list(seen)), run)
+        return search.by_weight() if self.is_constrained else search.by_blocks()
 
     def _sparse_sweeps(self, system: GraphSystem, stream: Array, out: Array, thin: int) -> None:
         metropolis_hastings(system, stream, out, thin, self.sweep_size)

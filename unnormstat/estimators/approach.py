@@ -5,7 +5,8 @@ A step that overshoots, or sends a chain running away, is taken back and the reg
 Distances are in standard deviations of one observation's T.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import eigh
@@ -14,7 +15,7 @@ from scipy.optimize import brentq
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DegeneracyError, RunawayError, listing
 from unnormstat.core.linalg import damped_cholesky
-from unnormstat.core.problem import Problem
+from unnormstat.core.problem import Estimate, Problem
 from unnormstat.estimators.batches import Batch, Sampler, pooled_likelihood
 from unnormstat.inference.pilot import Pilot, independent_fit
 
@@ -38,6 +39,10 @@ class _Point:
     states: list[Array]
 
 
+class Strayed(Exception):
+    """Longer chains have left the data behind."""
+
+
 class Approach:
     """The walk. It can be resumed if longer chains later show that it stopped too soon."""
 
@@ -57,7 +62,20 @@ class Approach:
         """Whether the MLE is known to exist, as it does when the pilot's maximum does."""
         return self._pilot.is_maximum and not self.problem.family.unobserved
 
-    def walk(self, within: float = 1.0) -> list[Batch]:
+    def solve(self, finish: Callable[[list[Batch]], Estimate], within: float = 1.0) -> Estimate:
+        """Walk to the data and ``finish`` from there, again if that fails or missed a mode."""
+        while True:
+            try:
+                estimate = finish(self._walk(within))
+            except (RunawayError, Strayed):
+                self._retreat()
+                continue
+            chains = self.sampler.chains
+            if not chains.probe(self.problem.parameters.natural(estimate.theta)):
+                return replace(estimate, cautions=[*estimate.cautions, *chains.cautions])
+            self._path, self._pilot = [], replace(self._pilot, theta=estimate.theta)
+
+    def _walk(self, within: float) -> list[Batch]:
         """Return well-mixed batches, of which the last is ``within`` reach of the data."""
         if not self._path:
             self._start()
@@ -67,9 +85,11 @@ class Approach:
                 return [point.batch for point in self._path if point.batch.time < _MIXED]
             self._step_from(here)
 
-    def retreat(self) -> None:
+    def _retreat(self) -> None:
         """Give up the latest point, where the chains only seemed to behave."""
         self._retreats += 1
+        if self.problem.family.can_jump:
+            self.sampler.chains.probe(self.problem.parameters.natural(self._path[-1].batch.theta))
         if self._retreats > _MOST_RETREATS or self.sampler.sweeps > self._patience:
             raise self.degeneracy()
         if len(self._path) > 1:
@@ -94,10 +114,18 @@ class Approach:
 
     def _start(self) -> None:
         point = self._visit(self._pilot.theta)
+        if point is not None and self._finds_modes(point):
+            point = self._visit(self._pilot.theta)
         if point is None or point.distance > _HOPELESS:
             self.sampler.thin = 1
             point = self._independence(otherwise=point)
         self._path.append(point)
+
+    def _finds_modes(self, point: _Point) -> bool:
+        """Chains that began in different modes would look stuck, unless they learn to jump."""
+        eta = self.problem.parameters.natural(point.batch.theta)
+        can_jump = self.problem.family.can_jump
+        return can_jump and point.batch.time > _MIXED and self.sampler.chains.probe(eta)
 
     def _independence(self, otherwise: _Point | None) -> _Point:
         """A continuous model may have no density there, and then needs another point."""
@@ -122,7 +150,7 @@ class Approach:
         if there is not None and gained > -0.5:
             self._path.append(there)
         elif self._radius < _LEAST_RADIUS:
-            self.retreat()
+            self._retreat()
 
     def _trusted_step(self, here: _Point) -> tuple[Array, float]:
         """The best step within the radius, and its length."""

@@ -15,6 +15,7 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DegeneracyError, RunawayError
 from unnormstat.core.linalg import Cholesky, covariance_of
+from unnormstat.core.modes import Modes
 from unnormstat.core.problem import Problem
 from unnormstat.inference.priors import Prior
 from unnormstat.sampling.chains import N_CHAINS, Chains, slowest_time
@@ -52,6 +53,11 @@ class _Walker:
         incomplete = list(family.unobserved)
         each_copy = np.repeat(incomplete, family.copies[incomplete]).tolist()
         self._filling = Chains.completing(family, each_copy, run)
+
+    def learn(self, modes: Modes) -> None:
+        """Jump between these modes from now on, unless more are known already."""
+        if modes.jumps is not None and modes.count > self._inner.modes.count:
+            self._inner.modes = modes
 
     def fill(self, theta: Array, sweeps: int) -> None:
         """Redraw the unobserved sites given θ."""
@@ -132,6 +138,14 @@ class Exchange:
             ]
             return False
         self.time = max(self.time, time)
+        if chains.cautions:
+            self.cautions = [
+                "At some of the parameters visited the model has another mode, of "
+                f"{chains.modes.rival}, which its chains never reach. The posterior takes no "
+                "account of that mode, and so describes the data's own mode only."
+            ]
+        for walker in self.walkers:
+            walker.learn(chains.modes)
         return True
 
     def _step(self) -> float:

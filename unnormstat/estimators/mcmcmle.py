@@ -2,15 +2,18 @@
 
 With draws x_j from the model at ψ, maximise θ·ΣT(x) − N log mean_j exp((θ − ψ)·T(x_j)).
 Unobserved sites add a like term, over draws of those sites alone. Every batch drawn near the
-answer stays in use, and batches are added until ``mc_tol`` is met.
+answer stays in use, and batches are added until ``mc_tol`` is met. Tables of items
+take the route in ``scoring.py``.
 """
+
+from functools import partial
 
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import RunawayError
 from unnormstat.core.problem import Estimate, Problem, effort_needed
-from unnormstat.estimators.approach import Approach
+from unnormstat.estimators import scoring
+from unnormstat.estimators.approach import Approach, Strayed
 from unnormstat.estimators.batches import LEAST_EFFECTIVE, Batch, pooled_likelihood, score_noise
 from unnormstat.inference.covariance import likelihood_uncertainty
 from unnormstat.inference.existence import FlatDirection, factor
@@ -20,17 +23,12 @@ _MOST_GROWTH = 12.0
 _MOST_FAILURES = 4
 
 
-class Strayed(Exception):
-    """Longer chains have left the data behind."""
-
-
 def fit(problem: Problem) -> Estimate:
-    approach = Approach(problem, checked_pilot(problem))
-    while True:
-        try:
-            return _refine(problem, approach, approach.walk())
-        except (RunawayError, Strayed):
-            approach.retreat()
+    pilot = checked_pilot(problem)
+    if scoring.suits(problem, pilot):
+        return scoring.Scoring(problem, pilot).fit()
+    approach = Approach(problem, pilot)
+    return approach.solve(partial(_refine, problem, approach))
 
 
 def _refine(problem: Problem, approach: Approach, batches: list[Batch]) -> Estimate:

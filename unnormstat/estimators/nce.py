@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import EstimationError, RunawayError, check_choice
+from unnormstat.core.errors import EstimationError, check_choice
 from unnormstat.core.family import Noise
 from unnormstat.core.limits import check_amount
 from unnormstat.core.problem import Estimate, Problem, effort_needed
 from unnormstat.estimators.approach import Approach
-from unnormstat.estimators.batches import LEAST_EFFECTIVE
+from unnormstat.estimators.batches import LEAST_EFFECTIVE, Batch
 from unnormstat.estimators.contrast import Contrast, IndependentNoise, ModelNoise, Source
 from unnormstat.inference.covariance import Uncertainty, likelihood_uncertainty, robust_sandwich
 from unnormstat.inference.existence import FlatDirection, factor
@@ -35,12 +35,12 @@ def fit(problem: Problem, *, noise: Any = "model", n_noise: int | None = None) -
     if distribution is not None:
         return _regress(problem, IndependentNoise(problem, distribution), pilot.theta, n_noise)
     approach = Approach(problem, pilot)
-    while True:
-        try:
-            theta = approach.walk(within=0.5)[-1].theta
-            return _regress(problem, ModelNoise(problem, approach.sampler, theta), theta, n_noise)
-        except RunawayError:
-            approach.retreat()
+
+    def finish(batches: list[Batch]) -> Estimate:
+        theta = batches[-1].theta
+        return _regress(problem, ModelNoise(problem, approach.sampler, theta), theta, n_noise)
+
+    return approach.solve(finish, within=0.5)
 
 
 def _distribution(problem: Problem, noise: Any) -> Noise | None:

@@ -10,10 +10,9 @@ import math
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import RunawayError
 from unnormstat.core.problem import Estimate, Problem, effort_needed
 from unnormstat.estimators.approach import Approach
-from unnormstat.estimators.batches import LEAST_EFFECTIVE, Draws, enough_for_covariance
+from unnormstat.estimators.batches import LEAST_EFFECTIVE, Batch, Draws, enough_for_covariance
 from unnormstat.inference.covariance import likelihood_uncertainty
 from unnormstat.inference.existence import factor
 from unnormstat.inference.pilot import checked_pilot
@@ -25,16 +24,16 @@ _UPDATES_PER_STAGE = 200
 
 def fit_persistent(problem: Problem, sweeps: int | None) -> Estimate:
     approach = Approach(problem, checked_pilot(problem))
-    while True:
-        try:
-            batch = approach.walk(within=0.5)[-1]
-            run = _Run(problem, approach.sampler.chains, sweeps or approach.sampler.thin)
-            return run.average(batch.theta, batch.model, batch.time * batch.thin)
-        except RunawayError:
-            approach.retreat()
+
+    def finish(batches: list[Batch]) -> Estimate:
+        batch = batches[-1]
+        updates = _Updates(problem, approach.sampler.chains, sweeps or approach.sampler.thin)
+        return updates.average(batch.theta, batch.model, batch.time * batch.thin)
+
+    return approach.solve(finish, within=0.5)
 
 
-class _Run:
+class _Updates:
     def __init__(self, problem: Problem, chains: Chains, sweeps: int) -> None:
         self.problem, self.chains, self.sweeps, self.updates = problem, chains, sweeps, 0
 

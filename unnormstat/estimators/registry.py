@@ -7,8 +7,9 @@ from typing import Any
 
 from unnormstat.core.errors import check_choice, quoted, suggestion
 from unnormstat.core.family import Family, Unsupported
-from unnormstat.core.problem import Estimate
+from unnormstat.core.problem import Estimate, Problem
 from unnormstat.estimators import cd, ed, exact, mcmcmle, mple, nce, sm
+from unnormstat.inference.covariance import uses_own_scores
 
 # About a second for each evaluation of the likelihood.
 _CHEAP = 1e9
@@ -19,6 +20,7 @@ class Method:
     title: str
     fit: Callable[..., Estimate]
     takes_missing: bool = False
+    is_likelihood: bool = False
 
     @property
     def options(self) -> list[str]:
@@ -26,8 +28,10 @@ class Method:
 
 
 METHODS = {
-    "exact": Method("Exact maximum likelihood", exact.fit, takes_missing=True),
-    "mcmcmle": Method("Monte Carlo maximum likelihood", mcmcmle.fit, takes_missing=True),
+    "exact": Method("Exact maximum likelihood", exact.fit, takes_missing=True, is_likelihood=True),
+    "mcmcmle": Method(
+        "Monte Carlo maximum likelihood", mcmcmle.fit, takes_missing=True, is_likelihood=True
+    ),
     "mple": Method("Joint pseudo-likelihood", mple.fit),
     "nce": Method("Noise-contrastive estimation", nce.fit),
     "cd": Method("Contrastive divergence", cd.fit),
@@ -51,6 +55,20 @@ def choose_method(family: Family, name: str, options: Mapping[str, Any], common:
     if family.unobserved and not METHODS[chosen].takes_missing:
         raise refusal(name, Unsupported("some of the data are unobserved"), family)
     return chosen
+
+
+def needs_drift_check(
+    problem: Problem, estimate: Estimate, method: str, options: Mapping[str, Any]
+) -> bool:
+    """Whether nothing in this fit has yet compared the model's simulations with the data."""
+    is_likelihood = METHODS[method].is_likelihood or options.get("persistent")
+    if method == "nce":
+        is_likelihood = isinstance(noise := options.get("noise", "model"), str) and noise == "model"
+    if is_likelihood or problem.family.is_independent() or not estimate.converged:
+        return False
+    # With few observations, simulations cost as much as the errors that the user has declined.
+    is_declined = estimate.cov_type == "none" and not uses_own_scores(problem)
+    return estimate.cov_type not in ("simulated", "unavailable") and not is_declined
 
 
 def refusal(name: str, reason: Unsupported, family: Family) -> ValueError:

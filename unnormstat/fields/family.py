@@ -1,6 +1,7 @@
 """An Ising field on a lattice or graph, as an exponential family."""
 
 from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.family import Chain, Exact, States
 from unnormstat.fields.checkerboard import CheckerboardChain, Layout, fits_float32, has_two_colours
 from unnormstat.fields.cluster import ClusterChain
+from unnormstat.fields.modes import JumpingChain, is_surely_disordered, most_probable, patches
 from unnormstat.fields.sites import SiteGraph
 from unnormstat.fields.system import (
     FieldSystem,
@@ -129,6 +131,34 @@ class FieldFamily(IsingFamily):
         if sampler != "metropolis" and self._layout and fits_float32(fields, couplings):
             return CheckerboardChain(self._layout, fields, couplings, state, is_movable, stream)
         return super().chain(eta, state, stream, sampler=sampler, sites=sites)
+
+    def far_states(self, eta: Array, rng: np.random.Generator) -> list[Array]:
+        fields, couplings = self.graph.split(eta)
+        if is_surely_disordered(self.graph, couplings):
+            return []
+        starts = self.constant_states()
+        if fields.min() < 0 < fields.max():
+            starts.append((fields > 0).astype(np.uint8))
+        if (couplings < 0).any():
+            starts += self.random_states(np.full(2, 10.0), rng)
+        return starts
+
+    def further_states(self, eta: Array, rng: np.random.Generator) -> list[Array]:
+        fields, couplings = self.graph.split(eta)
+        if (couplings < 0).any():
+            return super().further_states(eta, rng)
+        # The most probable field, and those of weaker couplings, which entropy may favour.
+        ends, strengths = self.graph.bonds[:, :2], couplings[self.graph.bonds[:, 2]]
+        return [most_probable(fields, ends, share * strengths) for share in (1.0, 0.5, 0.25)]
+
+    def separable_parts(self, sites: Array) -> Array:
+        return patches(self.graph, sites)
+
+    def jumping_chain(
+        self, eta: Array, state: Array, stream: Array, sites: Array | None, jumps: Any, bias: Array
+    ) -> Chain:
+        clusters = self.chain(eta, state, stream, sampler="cluster", sites=sites)
+        return JumpingChain(cast(ClusterChain, clusters), jumps)
 
     def exact(self) -> Exact:
         is_seen = observed_mask(self.data.shape, self.unobserved)

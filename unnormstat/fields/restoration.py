@@ -1,7 +1,7 @@
 """Restoring a field whose sites were flipped at random, with an Ising model as the prior.
 
 The posterior is again an Ising model, whose field at each site gains the evidence
-±log((1 − flip_prob) / flip_prob). Its mode is a minimum cut (Greig, Porteous and Seheult 1989).
+±log((1 − flip_prob) / flip_prob).
 """
 
 from collections.abc import Callable
@@ -10,20 +10,16 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import breadth_first_order, maximum_flow
 
 from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.random import Streams
 from unnormstat.fields.family import FieldFamily
+from unnormstat.fields.modes import most_probable
 from unnormstat.fields.plots import plot_fields
 from unnormstat.sampling.conditionals import site_probabilities
 
 if TYPE_CHECKING:
     from unnormstat.fields.model import Ising
-
-# scipy's capacities are 32-bit integers, and a residual can reach twice a capacity.
-_LARGEST_CAPACITY = 2**29
 
 
 class Restoration:
@@ -86,25 +82,3 @@ class Restoration:
         is_pinned = np.abs(self._fields).min() > np.abs(self._couplings).max() / 2
         eta, sampler = np.r_[0.0, 1.0, self._couplings], "gibbs" if is_pinned else "auto"
         return site_probabilities(posterior, eta, self._seed, sampler)[0]
-
-
-def most_probable(fields: Array, ends: Array, couplings: Array) -> Array:
-    """The y that maximises Σ field·y + Σ coupling·1[ends agree], for couplings of at least 0.
-
-    The sites that are on lie on the source's side of a minimum cut.
-    """
-    n, (first, second) = len(fields), ends.T
-    source, sink, sites = n, n + 1, np.arange(n)
-    # A field stronger than all of a site's bonds settles it, so it need be no stronger still.
-    enough = np.bincount(ends.ravel(), np.repeat(couplings, 2), n) + 1.0
-    costs = np.r_[couplings, couplings, np.minimum(np.abs(fields), enough)]
-    tails = np.r_[first, second, np.where(fields > 0, source, sites)]
-    heads = np.r_[second, first, np.where(fields > 0, sites, sink)]
-    capacities = np.rint(costs * (_LARGEST_CAPACITY / enough.max())).astype(np.int32)
-    # Before scipy 1.15 its graph routines take only 32-bit indices.
-    arcs = tails.astype(np.int32), heads.astype(np.int32)
-    network = csr_array((capacities, arcs), shape=(n + 2, n + 2))
-    is_unsaturated = (network - maximum_flow(network, source, sink).flow) > 0
-    is_reached = np.zeros(n + 2, np.uint8)
-    is_reached[breadth_first_order(is_unsaturated, source, return_predecessors=False)] = 1
-    return is_reached[:n]

@@ -165,13 +165,13 @@ def simulated_godambe(problem: Problem, theta: Array, evaluate: Evaluate) -> Unc
     spreads = simulated.std(axis=0) * np.sqrt(1 / problem.n_obs + 1 / len(simulated))
     drift = np.abs(simulated.mean(axis=0) - observed) / spreads
     if drift.max() <= _DRIFT_LIMIT:
-        return Uncertainty(covariance, "simulated")
+        return Uncertainty(covariance, "simulated", tuple(chains.cautions))
     caution = (
         f"Simulations at this estimate miss the observed {listing(names[drift > _DRIFT_LIMIT])} "
         f"by up to {drift.max():.1f} standard deviations. The standard errors come from those "
         "simulations and assume that the model is right. Prefer method='mle'."
     )
-    return Uncertainty(covariance, "simulated", (caution,))
+    return Uncertainty(covariance, "simulated", (caution, *chains.cautions))
 
 
 def _withheld(reason: str) -> Uncertainty:

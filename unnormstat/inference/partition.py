@@ -42,11 +42,22 @@ def log_partition(
         return LogPartition(family.independent_log_partition(eta))
     if family.is_cheap_exactly(_EXACT_BUDGET):
         return LogPartition(family.exact().log_partition.evaluate(eta)[0])
-    origin = _origin(problem, eta)
-    known = family.independent_log_partition(origin)
     chains = Chains(family, problem.run)
-    ratio = _Path(chains, origin, eta, is_pooled=True).integrate(tol, most_draws)
+    chains.settle(eta, apart=0.5)
+    if chains.cautions:
+        return _unknown(chains.cautions[0])
+    origin = _origin(problem, eta, chains)
+    known = family.independent_log_partition(origin)
+    chains.states, path = chains.starts, _Path(chains, origin, eta, is_pooled=True)
+    ratio = path.integrate(tol, most_draws)
+    if not path.ends_among(chains.settled):
+        return _unknown("Chains at these parameters stay in whichever mode they began in.")
     return LogPartition(known + ratio.value, ratio.mcse)
+
+
+def _unknown(reason: str) -> LogPartition:
+    warn(f"log Z, and so the log-likelihood, AIC and BIC, cannot be estimated. {reason}")
+    return LogPartition(np.nan, np.nan)
 
 
 def log_likelihood(problem: Problem, eta: Array) -> LogPartition:
@@ -77,15 +88,25 @@ def _log_completions(problem: Problem, eta: Array) -> LogPartition:
     return LogPartition(known + ratio.value, ratio.mcse)
 
 
-def _origin(problem: Problem, eta: Array) -> Array:
-    """An independent model near the data, so that the path avoids degenerate regions."""
+def _origin(problem: Problem, eta: Array, settled: Chains | None = None) -> Array:
+    """An independent model from which the path to η crosses no abrupt change.
+
+    It resembles the draws of chains ``settled`` at η or, for a network, the data. Where there are
+    several modes it is uniform, so that the path only cools the model.
+    """
     units, bridged = problem.parameters.units, problem.family.bridged
     is_certain = ~bridged & (np.abs(eta * units) > 500)
     natural = Parameters.plain([""] * len(eta), np.zeros(len(eta)))
     natural = replace(natural, units=units).fixing(
         is_certain | bridged, np.where(bridged, 0.0, eta)
     )
-    return natural.full(independent_fit(Problem(problem.family, natural, problem.run)))
+    family = problem.family
+    if settled is not None and settled.is_jumping:
+        return natural.values
+    if settled is not None and family.can_jump:
+        states = family.states_from(np.concatenate(list(settled.settled)))
+        family = family.with_data(settled.states if states is None else states, {})
+    return natural.full(independent_fit(Problem(family, natural, problem.run)))
 
 
 @dataclass
@@ -127,6 +148,12 @@ class _Path:
                 self.chains.run.report("log-likelihood", node.position)
                 more = self._draw(node.position, max(int(extra), 2), node.thin)
                 node.energies = np.hstack([node.energies, more])
+
+    def ends_among(self, summaries: Array) -> bool:
+        """Whether the path has led to the mode of these draws."""
+        theirs = self.chains.family.rows(np.concatenate(list(summaries))).dot(self.direction)
+        ours = self.nodes[-1].energies
+        return bool(abs(ours.mean() - theirs.mean()) < 3 * (ours.std() + theirs.std()) + 1.0)
 
     def _draw(self, position: float, n: int, thin: int) -> Array:
         eta = self.origin + position * self.direction

@@ -21,6 +21,7 @@ from unnormstat.sampling.primitives import count_flip, log_odds, toggle
 
 #: The information matrix of this many takes a gigabyte.
 MAX_PARAMETERS = 12_000
+_LEADING_AXES = 3
 
 
 class PairSystem(NamedTuple):
@@ -53,7 +54,7 @@ def _toggle(system: PairSystem, site: int) -> None:
 
 class PairFamily(IsingFamily):
     summary_type = np.uint8
-    remedy = "Pass a penalty such as ridge=1, or allow fewer pairs with graph=."
+    remedy = "Use a stronger ridge penalty, or allow fewer pairs with graph=."
 
     def __init__(
         self, pairs: Pairs, items: list[str], data: States, unobserved: dict[int, Array]
@@ -102,6 +103,12 @@ class PairFamily(IsingFamily):
         if sampler == "metropolis" or model is None:
             return super().chain(eta, state, stream, sampler=sampler, sites=sites)
         return PairChain(model, state, self.all_sites() if sites is None else sites, stream)
+
+    def far_states(self, eta: Array, rng: np.random.Generator) -> list[Array]:
+        """Also each way of taking sides along the couplings' leading axes."""
+        axes = np.linalg.eigh(self._binary(eta)[1])[1].T[-_LEADING_AXES:]
+        sides = [(sign * axis > 0.25 * np.abs(axis).max()) for axis in axes for sign in (1, -1)]
+        return [*self.from_vectors(np.array(sides)), *super().far_states(eta, rng)]
 
     def loaded_system(self, eta: Array, state: Array, free: Array) -> PairSystem:
         system = self.system(eta, free)

@@ -78,10 +78,12 @@ class DataSets:
         self.model, self.eta, self.size = model, model._natural(params), model._family.n_obs
         chains = Chains(model._family, run)
         self.spacing = chains.settle(self.eta)
+        self.modes = chains.modes
         self.starts = chains.states[: self.size]
 
     def draw(self, run: Run) -> States:
         chains = Chains(self.model._family, run, starts=self.starts)
+        chains.modes = self.modes
         each = math.ceil(self.size / len(chains))
         states = chains.draw_states(self.eta, each, self.spacing, burnin=3 * self.spacing)
         return states[: self.size]

@@ -77,7 +77,7 @@ def _head(results: Fit, record: Record) -> Rows:
     fit |= record.details
     if record.mcse.any() or record.cov_type == "simulated":
         fit["Seed"] = record.settings["seed"]
-    if results._has_instant_llf:
+    if results._has_instant_llf and not np.isnan(results.llf):
         error = f" ± {results.llf_mcse:.2f}" if results.llf_mcse else ""
         if results.model._family.has_sampling_weights:
             fit["Weighted log-likelihood"] = f"{results.llf:.2f}{error}"

@@ -9,8 +9,11 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DegeneracyError, warn
 from unnormstat.core.family import Chain, Family, States
+from unnormstat.core.modes import Modes
 from unnormstat.core.run import Run
+from unnormstat.sampling.jumps import NO_BIAS
 from unnormstat.sampling.mixing import autocorrelation_times
+from unnormstat.sampling.modes import draws_from
 
 R = TypeVar("R")
 
@@ -18,6 +21,7 @@ R = TypeVar("R")
 N_CHAINS = 4
 _UPDATES_PER_CALL = 500_000
 _MOST_WATCHED = 64
+_REFERENCE_DRAWS = 128
 _LONGEST_SPACING = 2048
 
 
@@ -41,6 +45,11 @@ class Chains:
         self.states = self.starts = list(starts)
         #: The summaries from which ``settle`` last judged the chains.
         self.settled = self.blank(len(self.states), 0)
+        #: What ``probe`` has found. If there are jumps, the automatic sampler takes them.
+        self.modes = Modes()
+        #: A log factor for each number of sites that are on; see ``FlatHistogram``.
+        self.bias = NO_BIAS
+        self._latest = self.settled
         self._sites, self._sampler, self._stop_on_runaway = sites, sampler, stop_on_runaway
 
     @classmethod
@@ -57,7 +66,48 @@ class Chains:
         """Summaries of ``n`` draws a chain, as a (chain, draw, column) array."""
         out = self.blank(len(self), n)
         self._each(eta, burnin, n * thin, lambda k, chain: self._advance(chain, out[k], thin))
+        self._latest = out[:, -_REFERENCE_DRAWS:].copy()
         return out
+
+    def log_weights(self, draws: Array) -> Array:
+        """What undoes the bias, for each of a (chain, draw, site) array of states."""
+        if not len(self.bias):
+            return np.zeros(draws.shape[:2])
+        return -self.bias[np.count_nonzero(draws, axis=2)]
+
+    @property
+    def is_jumping(self) -> bool:
+        return self.modes.jumps is not None and self._sampler == "auto"
+
+    def probe(self, eta: Array) -> bool:
+        """Look for other modes, with the chains burnt in at about η.
+
+        True if the chains now have new modes to jump to, which their earlier draws missed.
+        """
+        seen, sites = self._latest, None if self._sites is None else self._sites[0]
+        states = self.states
+        if self.is_jumping or len(self.bias) or seen.shape[1] < _REFERENCE_DRAWS // 4:
+            chain = self.family.chain(eta, states[0], self.run.stream(), sites=sites)
+            seen = draws_from(self.family, chain, 16 + _REFERENCE_DRAWS // 2, self.run)[None, 16:]
+            states = [chain.state(), *states[1:]]
+        found = self.family.other_modes(eta, states, seen, sites, self.run)
+        if self.is_jumping and found.count <= self.modes.count:
+            return False
+        self.modes = found
+        if self.is_jumping:
+            self.states = [found.starts[k % len(found.starts)] for k in range(len(self))]
+        return self.is_jumping
+
+    @property
+    def cautions(self) -> list[str]:
+        """A sentence for the user if ``probe`` found a mode that the chains cannot reach."""
+        if self.modes.rival is None or self.is_jumping:
+            return []
+        return [
+            f"The model has another mode, of {self.modes.rival}, which the chains never reach and "
+            "which holds at least about as much probability as theirs. Estimates and simulations "
+            f"describe the chains' own mode only. {self.family.remedy}"
+        ]
 
     def draw_states(self, eta: Array, n: int, thin: int, burnin: int = 0) -> States:
         """``n`` states from each chain, one chain after another."""
@@ -86,13 +136,17 @@ class Chains:
     def settle(self, eta: Array, *, apart: float = 2.0, strict: bool = False) -> int:
         """Burn in, and return the sweeps in ``apart`` autocorrelation times.
 
-        Draws two such times apart have a correlation of about 0.02.
+        Draws two such times apart have a correlation of about 0.02. Other modes are probed for.
         Chains that do not mix get a warning or, if ``strict``, a ``DegeneracyError``.
         """
         thin, length = 1, 128 if apart >= 1 else 64
         while True:
             self.settled = self.draw(eta, length, thin, burnin=length // 4 * thin)
             time = slowest_time(self.settled)
+            # Chains that began in different modes look slow, however long they run.
+            if (time < 5.0 or 16 <= thin < 64) and self.probe(eta):
+                thin = 1
+                continue
             if time < 5.0:
                 return int(np.ceil(apart * time * thin))
             if thin * time > _LONGEST_SPACING:
@@ -115,14 +169,7 @@ class Chains:
         streams = [self.run.stream() for _ in self.states]
 
         def task(k: int) -> tuple[R, Array]:
-            chain = self.family.chain(
-                eta,
-                self.states[k],
-                streams[k],
-                sampler=self._sampler,
-                sites=None if self._sites is None else self._sites[k],
-                stop_on_runaway=self._stop_on_runaway,
-            )
+            chain = self._chain(eta, k, streams[k])
             if burnin:
                 self._advance(chain, self.blank(1), burnin)
             return work(k, chain), chain.state()
@@ -131,6 +178,19 @@ class Chains:
         results = self.run.map(task, range(len(self)), updates)
         self.states = [state for _, state in results]
         return [result for result, _ in results]
+
+    def _chain(self, eta: Array, k: int, stream: Array) -> Chain:
+        state, sites = self.states[k], None if self._sites is None else self._sites[k]
+        if self.is_jumping or len(self.bias):
+            return self.family.jumping_chain(eta, state, stream, sites, self.modes.jumps, self.bias)
+        return self.family.chain(
+            eta,
+            state,
+            stream,
+            sampler=self._sampler,
+            sites=sites,
+            stop_on_runaway=self._stop_on_runaway,
+        )
 
     def _advance(self, chain: Chain, out: Array, thin: int) -> None:
         most_sweeps = max(1, _UPDATES_PER_CALL // self.family.sweep_size)

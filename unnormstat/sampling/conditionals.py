@@ -16,13 +16,14 @@ from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.run import Run
 from unnormstat.sampling.binary import BinaryFamily
 from unnormstat.sampling.chains import N_CHAINS, Chains
+from unnormstat.sampling.crossing import CrossingFamily
 
 _MOST_ENUMERATED = 14
 _CELLS = 2**21
 _DRAWS, _FEWEST_DRAWS, _SAMPLED_CELLS = 10_000, 400, 40_000_000
 
 
-class IsingFamily(BinaryFamily):
+class IsingFamily(CrossingFamily, BinaryFamily):
     """A binary family whose states are rows of an array."""
 
     data: Array

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import fft
+from scipy.special import ndtri
 
 from unnormstat.core.arrays import Array
 
@@ -29,14 +30,33 @@ def autocorrelation_times(draws: Array) -> Array:
 
 
 def r_hat(draws: Array) -> Array:
-    """Split R-hat for each column of a (chain, draw, column) array; 1 for a constant column.
+    """Rank-normalised split R-hat for each column of a (chain, draw, column) array.
 
-    It is near 1 when both halves of every chain have the same mean (Gelman et al. 2013).
+    It is near 1 when both halves of every chain agree in location and in spread, and so it
+    notices a chain that has frozen (Vehtari et al. 2021). A constant column gets 1.
     """
     n = draws.shape[1] // 2
-    halves = np.concatenate([draws[:, :n], draws[:, -n:]])
-    halves = halves - halves[:1, :1]
-    within = halves.var(axis=1, ddof=1).mean(axis=0)
-    pooled = within * (n - 1) / n + halves.mean(axis=1).var(axis=0, ddof=1)
+    halves = np.concatenate([draws[:, :n], draws[:, -n:]]).astype(float)
+    # Rounding in a running sum must not break the ties of a statistic that has not moved.
+    grain = 1e-10 * np.abs(halves).max(axis=(0, 1)) + 1e-300
+    halves = np.round(halves / grain)
+    folded = np.abs(halves - np.median(halves, axis=(0, 1)))
+    return np.maximum(
+        _variance_ratio(_normal_scores(halves)), _variance_ratio(_normal_scores(folded))
+    )
+
+
+def _normal_scores(draws: Array) -> Array:
+    """Each draw's rank among all those of its column, as a quantile of the normal distribution."""
+    from scipy.stats import rankdata
+
+    ranks = rankdata(draws.reshape(-1, draws.shape[2]), axis=0)
+    return ndtri((ranks - 3 / 8) / (len(ranks) + 1 / 4)).reshape(draws.shape)
+
+
+def _variance_ratio(chains: Array) -> Array:
+    n = chains.shape[1]
+    within = chains.var(axis=1, ddof=1).mean(axis=0)
+    pooled = within * (n - 1) / n + chains.mean(axis=1).var(axis=0, ddof=1)
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.where(pooled > 1e-20, np.sqrt(pooled / within), 1.0)

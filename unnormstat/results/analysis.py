@@ -98,6 +98,8 @@ class Analysis:
                 f"against {counts[0]}. Call this on the larger model."
             )
         statistic = 2 * (self.llf - restricted.llf)
+        if np.isnan(statistic):
+            raise ValueError("A log-likelihood is unknown: its model has a mode that chains miss.")
         error = 2 * float(np.hypot(self.llf_mcse, restricted.llf_mcse))
         if statistic < -4 * error - 0.05:
             raise ValueError("The restricted model fits better, so it is not nested in this one.")

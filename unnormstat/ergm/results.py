@@ -1,8 +1,14 @@
 """What a fitted ERGM adds to ``Results``."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
+from unnormstat.ergm.margins import tie_margins
+from unnormstat.ergm.monitors import beyond_defaults, monitor_of
+from unnormstat.results.checks.margins import MarginalEffects
+from unnormstat.results.protocol import FittedModel
 from unnormstat.results.results import Results
 
 
@@ -13,6 +19,10 @@ class ERGMResults(Results):
     dyads. Where a constraint fixes the number of ties the others would settle the matter, so
     there it gives the share of simulated networks that have the tie.
     """
+
+    def _monitor(self, terms: Any) -> FittedModel | None:
+        formula = beyond_defaults(terms)
+        return None if formula is None else monitor_of(self.model, formula)
 
     def odds_ratios(self, *, alpha: float = 0.05) -> pd.DataFrame:
         """exp(coefficient), with its Wald interval at level 1 − ``alpha``.
@@ -26,3 +36,30 @@ class ERGMResults(Results):
         )
         with np.errstate(over="ignore"):
             return table[~self.model._parameters.is_shape].apply(np.exp)
+
+    def get_margeff(self) -> MarginalEffects:
+        """Average marginal effects on the probability of a tie, given the rest of the network.
+
+        Each is a coefficient times the mean of p(1 − p) over the observed dyads: the slope of a
+        tie's probability in that term's change statistic. Unlike coefficients, these compare
+        between models. ``edges``, decays, offsets and infinite coefficients have none.
+
+        Returns
+        -------
+        MarginalEffects
+            With ``margeff``, ``margeff_se`` by the delta method, ``pvalues``, ``conf_int()`` and
+            ``summary_frame()``, as in statsmodels.
+
+        References
+        ----------
+        Duxbury (2023), "The problem of scaling in exponential random graph models",
+        Sociological Methods & Research 52(2).
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> fit = us.ERGM(us.datasets.karate(), "edges + nodematch('club')").fit()
+        >>> fit.get_margeff().margeff.round(2).to_dict()
+        {'nodematch.club': 0.23}
+        """
+        return tie_margins(self.model, self._record)

@@ -1,6 +1,6 @@
 """What can be asked of a fit afterwards. Each answer is worked out afresh from the estimates."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.special import chdtrc
@@ -34,11 +34,47 @@ class Analysis:
         @property
         def llf_mcse(self) -> float: ...
 
-    def gof(self, n: int = 200, *, seed: Seed = None) -> GoodnessOfFit:
-        """Compare features of the data with those of ``n`` data sets simulated from the fit."""
+    def gof(
+        self,
+        n: int = 200,
+        *,
+        terms: Any = None,
+        seed: Seed = None,
+        n_jobs: int | None = None,
+        max_time: float | None = None,
+        progress: bool | None = None,
+    ) -> GoodnessOfFit:
+        """Compare features of the data with those of ``n`` data sets simulated from the fit.
+
+        Parameters
+        ----------
+        n : int
+        terms : str or terms, optional
+            For a network, a formula of further statistics to compare, such as ``"triadcensus"``.
+        seed : int or numpy.random.Generator, optional
+            One seed gives one result, whatever ``n_jobs`` is.
+        n_jobs : int, optional
+            The number of threads; by default, the available cores.
+        max_time : float, optional
+            After this many seconds, warn and report the data sets so far. If there are fewer than
+            two, raise ``TimeoutError``.
+        progress : bool, optional
+            By default a terminal or notebook shows a bar after two seconds.
+
+        Returns
+        -------
+        GoodnessOfFit
+            With a ``table``, ``plot()``, and the ``observed`` and ``simulated`` values.
+        """
         check_amount("n", n, least=2, bytes_each=_FEATURE_BYTES + 3 * self._record.params.nbytes)
-        with Run(seed, progress=None) as run:
-            return run_gof(self.model, self._record.params, n, run)
+        run = Run(seed, n_jobs, max_time, progress)
+        monitor = None if terms is None else self._monitor(terms)
+        with run:
+            return run_gof(self.model, self._record.params, n, run, monitor)
+
+    def _monitor(self, terms: Any) -> FittedModel | None:
+        """A model whose statistics are ``terms``, or None if they add nothing."""
+        raise ValueError("terms= is a formula of network statistics, so it needs an ERGM.")
 
     def diagnostics(self, n: int = 500, *, seed: Seed = None) -> Diagnostics:
         """Run four chains of ``n`` draws at the estimate, and report how well they mix."""

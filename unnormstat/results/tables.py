@@ -23,12 +23,13 @@ _LATEX = str.maketrans(
 )
 
 
-def _latex(text: str) -> str:
+def latex_text(text: str) -> str:
     # At the start of a row, [ and * would be read as options of the line break before it.
-    return "{}" * text.startswith(("[", "*")) + text.translate(_LATEX)
+    guard = "{}" if text.startswith(("[", "*")) else ""
+    return guard + text.translate(_LATEX)
 
 
-def _html(text: str) -> str:
+def html_text(text: str) -> str:
     # Notebooks typeset what lies between dollar signs, unless they are in different elements.
     return html.escape(text).replace("$", "<span>$</span>")
 
@@ -68,19 +69,19 @@ class FitSummary(Summary):
     def as_html(self) -> str:
         def line(row: list[str], tags: list[str]) -> str:
             cells = zip(row, tags, strict=True)
-            return f"<tr>{''.join(f'<{tag}>{_html(cell)}</{tag}>' for cell, tag in cells)}</tr>"
+            return f"<tr>{''.join(f'<{tag}>{html_text(cell)}</{tag}>' for cell, tag in cells)}</tr>"
 
         header, *rows = self._coefficients
-        lines = [f'<table class="simpletable"><caption>{_html(self._title)}</caption>']
+        lines = [f'<table class="simpletable"><caption>{html_text(self._title)}</caption>']
         lines += [line(row, ["th", "td"] * 2) for row in self._facts]
         lines += ['</table>\n<table class="simpletable">', line(header, ["th"] * len(header))]
         lines += [line(row, ["th"] + ["td"] * (len(row) - 1)) for row in rows]
-        notes = f"<p>{'<br/>'.join(self._footer(_html))}</p>" if self.extra_txt else ""
+        notes = f"<p>{'<br/>'.join(self._footer(html_text))}</p>" if self.extra_txt else ""
         return "\n".join([*lines, "</table>", notes])
 
     def as_latex(self) -> str:
         def tabular(columns: str, *blocks: Rows) -> str:
-            texts = ["".join(" & ".join(map(_latex, r)) + " \\\\\n" for r in b) for b in blocks]
+            texts = ["".join(" & ".join(map(latex_text, r)) + " \\\\\n" for r in b) for b in blocks]
             body = "\\midrule\n".join(texts)
             return (
                 f"\\begin{{tabular}}{{{columns}}}\n\\toprule\n{body}\\bottomrule\n\\end{{tabular}}"
@@ -88,11 +89,11 @@ class FitSummary(Summary):
 
         header, *rows = self._coefficients
         parts = [
-            f"\\begin{{center}}\n{_latex(self._title)}",
+            f"\\begin{{center}}\n{latex_text(self._title)}",
             tabular("lrlr", self._facts),
             tabular("l" + "r" * (len(header) - 1), [header], rows) + "\n\\end{center}",
         ]
-        return "\n\n".join([*parts, " \\newline\n".join(self._footer(_latex))])
+        return "\n\n".join([*parts, " \\newline\n".join(self._footer(latex_text))])
 
     def as_csv(self) -> str:
         text = io.StringIO()

@@ -1,5 +1,8 @@
 """Goodness of fit: features of the data against those of simulations from the fit."""
 
+import math
+from collections.abc import Iterator
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -7,20 +10,26 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.errors import OutOfTime, warn
 from unnormstat.core.family import States
 from unnormstat.core.run import Run
-from unnormstat.results.plots import literal, panels
+from unnormstat.results.checks import gof_plots
+from unnormstat.results.checks.gof_plots import label_of, plot_gof
 from unnormstat.results.protocol import FittedModel
-from unnormstat.results.replicates import DataSets, check_simulable
+from unnormstat.results.replicates import check_simulable
 from unnormstat.results.report import Report
-from unnormstat.sampling.chains import Chains
+from unnormstat.sampling.chains import N_CHAINS, Chains
 
-_STATISTICS = "Model statistics"
-#: A feature whose rare values matter most, so that it is drawn on a log scale.
-POPULATION_COUNTS = "Population counts"
+POPULATION_COUNTS = gof_plots.POPULATION_COUNTS
+_STATISTICS, _FURTHER = "Model statistics", "Further statistics"
 _COMPLETIONS = 20
-_MOST_TICKS = 12
-_MOST_BOXES = 40
+# The data sets that are drawn and then measured together, if they have at most this many sites.
+_BATCH, _BATCH_SITES = 16, 4_000_000
+# Roughly what the features of a data set cost, in sweeps.
+_FEATURE_SWEEPS = 5
+
+#: One data set's tables, by title.
+Features = dict[str, pd.DataFrame]
 
 
 class GoodnessOfFit(Report):
@@ -46,36 +55,20 @@ class GoodnessOfFit(Report):
                 "97.5%": draws.quantile(0.975),
                 "p": np.minimum(1.0, 2 * (tails + 1) / (draws.count() + 1)).where(observed.notna()),
             }
-            parts[title] = pd.DataFrame(columns).rename(index=_label).rename_axis(None)
+            parts[title] = pd.DataFrame(columns).rename(index=label_of).rename_axis(None)
         return pd.concat(parts)
 
     def _notes(self) -> list[str]:
         notes = [f"From {len(self.simulated[_STATISTICS])} simulated data sets."]
-        filled = "Observed values are averages over the model's draws of what was unobserved."
-        return notes + [filled] * self._is_filled
+        if self._is_filled:
+            notes.append(
+                "Observed values are averages over the model's draws of what was unobserved."
+            )
+        return notes
 
     def plot(self) -> Any:
         """Box plots of the simulations, with the data in red. Returns the matplotlib figure."""
-        count = len(self.simulated)
-        figure, axes = panels(count, width=4.2, height=3.0, columns=2 if count == 4 else 3)
-        for axis, (title, draws) in zip(axes, self.simulated.items(), strict=True):
-            observed = self.observed[title]
-            if title == _STATISTICS:
-                mean, spread = draws.mean(), draws.std().replace(0.0, 1.0)
-                draws, observed = (draws - mean) / spread, (observed - mean) / spread
-                axis.set_ylabel("Standard deviations from the mean")
-            if draws.shape[1] > _MOST_BOXES:
-                _draw_band(axis, observed, draws)
-            else:
-                _draw_boxes(axis, observed, draws, is_ordered=title != _STATISTICS)
-            if title == POPULATION_COUNTS:
-                axis.set_yscale("symlog", linthresh=1.0, linscale=0.4)  # which has room for 0
-                axis.set_ylim(-0.2, 2 * max(draws.max().max(), observed.max()))
-                axis.set_ylabel("Rows")
-            axis.set(title=literal(title), xlabel=literal(draws.columns.name or ""))
-        handles = axes[0].get_legend_handles_labels()
-        figure.legend(*handles, loc="outside lower center", ncols=2, frameon=False)
-        return figure
+        return plot_gof(self.observed, self.simulated, named=(_STATISTICS, _FURTHER))
 
 
 def feature_table(values: Array, labels: Array | list[str], name: str) -> pd.DataFrame:
@@ -83,53 +76,23 @@ def feature_table(values: Array, labels: Array | list[str], name: str) -> pd.Dat
     return pd.DataFrame([values], columns=pd.Index(labels, name=name))
 
 
-def _label(value: Any) -> str:
-    return f"{value:g}" if isinstance(value, float) else str(value)
-
-
-def _ticks(axis: Any, columns: pd.Index) -> None:
-    # Counted from the end, where a special category such as "unreachable" stands.
-    places = range(len(columns) - 1, -1, -len(columns) // _MOST_TICKS)
-    labels = [literal(_label(columns[k])) for k in places]
-    is_long = sum(map(len, labels)) > 36
-    style = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if is_long else {}
-    axis.set_xticks(places, labels, **style)
-
-
-def _draw_boxes(axis: Any, observed: pd.Series, draws: pd.DataFrame, is_ordered: bool) -> None:
-    places, grey = np.arange(draws.shape[1]), {"color": "0.45"}
-    axis.boxplot(
-        [column.dropna() for _, column in draws.items()],
-        positions=places,
-        whis=(2.5, 97.5),
-        showfliers=False,
-        **dict.fromkeys(("boxprops", "whiskerprops", "capprops", "medianprops"), grey),
-    )
-    axis.plot(places, observed, "o-" if is_ordered else "o", color="C3", ms=3.5, label="Observed")
-    axis.plot([], [], "s", color="0.45", fillstyle="none", label="Simulated: 50% and 95% ranges")
-    _ticks(axis, draws.columns)
-
-
-def _draw_band(axis: Any, observed: pd.Series, draws: pd.DataFrame) -> None:
-    places = np.arange(draws.shape[1])
-    axis.plot(places, observed, ".", color="C3", ms=3, label="Observed")
-    for tail, label in ((0.025, "Simulated: 50% and 95% ranges"), (0.25, None)):
-        low, high = draws.quantile(tail), draws.quantile(1 - tail)
-        axis.fill_between(places, low, high, color="0.45", alpha=0.25, lw=0, label=label)
-    _ticks(axis, draws.columns)
-
-
-def _features(model: FittedModel, params: Array, states: States) -> dict[str, pd.DataFrame]:
+def _features(
+    model: FittedModel, params: Array, monitor: FittedModel | None, states: States
+) -> Features:
     family, parameters = model._family, model._parameters
     total, names = family.rows(family.summarize(states)).total(), model._statistic_names
     if not parameters.is_identity:
         # Where statistics and parameters do not pair off, show the sums that the fit matches.
         finite = np.where(np.isfinite(params), params, 0.0)[parameters.free]
         total, names = parameters.pull(finite, total), parameters.free_names
-    return model._features(states) | {_STATISTICS: pd.DataFrame([total], columns=names)}
+    found = model._features(states) | {_STATISTICS: pd.DataFrame(total[None], columns=names)}
+    if monitor is not None:
+        further = monitor._family.rows(monitor._family.summarize(states)).total()
+        found[_FURTHER] = pd.DataFrame(further[None], columns=monitor._statistic_names)
+    return found
 
 
-def _completed(model: FittedModel, params: Array, run: Run) -> list[States]:
+def completed(model: FittedModel, params: Array, run: Run) -> list[States]:
     """The data or, if some are unobserved, several completions of them."""
     family, eta = model._family, model._natural(params)
     each_copy = np.repeat(np.arange(len(family.data)), family.copies)
@@ -144,26 +107,60 @@ def _completed(model: FittedModel, params: Array, run: Run) -> list[States]:
     return data_sets
 
 
+def _simulated(model: FittedModel, params: Array, n: int, run: Run) -> Iterator[list[States]]:
+    """Batches of data sets of the model's own size, from chains that carry on between them."""
+    family, eta = model._family, model._natural(params)
+    size, chains = family.n_obs, Chains(family, run)
+    run.report("burning in")
+    spacing = chains.settle(eta)
+    for caution in chains.cautions:
+        warn(caution)
+    fewest = math.ceil(N_CHAINS / size)
+    most = _BATCH if _BATCH * size * family.sweep_size <= _BATCH_SITES else fewest
+    done = 0
+    while done < n:
+        run.report("goodness of fit", done / n)
+        count = min(most if done else fewest, n - done)  # so that max_time soon has something
+        states = chains.draw_states(eta, math.ceil(count * size / len(chains)), spacing)
+        yield [states[k::count][:size] for k in range(count)]
+        done += count
+
+
 def _stacked(rows: list[pd.DataFrame]) -> pd.DataFrame:
     """One table, in which a column that a data set lacks is zero there."""
-    columns = list(dict.fromkeys(column for row in rows for column in row.columns))
+    labels = [row.columns.tolist() for row in rows]
+    columns = list(dict.fromkeys(label for own in labels for label in own))
     if any(isinstance(column, Real) for column in columns):
         columns.sort(key=lambda column: column if isinstance(column, Real) else np.inf)
-    filled = [row.reindex(columns=columns, fill_value=0.0).to_numpy(float) for row in rows]
+    place = {column: k for k, column in enumerate(columns)}
+    values = np.zeros((len(rows), len(columns)))
+    for k, (row, own) in enumerate(zip(rows, labels, strict=True)):
+        values[k, [place[label] for label in own]] = row.to_numpy(float)[0]
     index = pd.Index(columns, name=rows[0].columns.name, tupleize_cols=False)
-    return pd.DataFrame(np.concatenate(filled), columns=index)
+    return pd.DataFrame(values, columns=index)
 
 
-def run_gof(model: FittedModel, params: Array, n: int, run: Run) -> GoodnessOfFit:
-    check_simulable(model._family, "gof()")
-    features = [_features(model, params, x) for x in _completed(model, params, run)]
-    n_observed, data_sets = len(features), DataSets(model, params, run)
-    for k in range(n):
-        run.report("goodness of fit", k / n)
-        features.append(_features(model, params, data_sets.draw(run)))
-    tables = {title: _stacked([found[title] for found in features]) for title in features[0]}
+def run_gof(
+    model: FittedModel, params: Array, n: int, run: Run, monitor: FittedModel | None = None
+) -> GoodnessOfFit:
+    """``monitor`` is a model on the same sites, whose statistics are checked too."""
+    family = model._family
+    check_simulable(family, "gof()")
+    measure = partial(_features, model, params, monitor)
+    cost = _FEATURE_SWEEPS * family.n_obs * family.sweep_size
+    observed: list[Features] = []
+    simulated: list[Features] = []
+    try:
+        observed = [measure(states) for states in completed(model, params, run)]
+        for batch in _simulated(model, params, n, run):
+            simulated += run.map(measure, batch, cost * len(batch))
+    except OutOfTime:
+        if len(simulated) < 2:
+            raise TimeoutError("gof() ran out of time before it had two data sets.") from None
+        warn(f"gof() ran out of time after {len(simulated)} of {n} data sets, and reports those.")
+    tables = {title: _stacked([x[title] for x in observed + simulated]) for title in observed[0]}
     return GoodnessOfFit(
-        {title: table[:n_observed].mean() for title, table in tables.items()},
-        {title: table[n_observed:].reset_index(drop=True) for title, table in tables.items()},
-        is_filled=n_observed > 1,
+        {title: table[: len(observed)].mean() for title, table in tables.items()},
+        {title: table[len(observed) :].reset_index(drop=True) for title, table in tables.items()},
+        is_filled=len(observed) > 1,
     )

@@ -1,0 +1,64 @@
+"""Average marginal effects on the probability of a tie (Duxbury 2023).
+
+Given the rest of the network, a dyad is a tie with probability p = σ(η·δ). One more unit of a
+term's change statistic raises that by θ p(1 − p), which is averaged over the observed free dyads.
+"""
+
+from typing import cast
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.family import States, Unsupported
+from unnormstat.core.run import Run
+from unnormstat.ergm.family import GraphFamily
+from unnormstat.results.checks.gof import completed
+from unnormstat.results.checks.margins import MarginalEffects
+from unnormstat.results.protocol import FittedModel
+from unnormstat.results.record import Record
+from unnormstat.sampling.discrete import NO_SITES
+
+_MEANING = (
+    "The change in a tie's probability, given the rest of the network, for one more unit of a "
+    "term's change statistic, averaged over the observed dyads. It is a slope, also for a term "
+    "that is only 0 or 1. Terms that share a variable, such as interactions, are taken one by one."
+)
+
+
+def tie_margins(model: FittedModel, record: Record) -> MarginalEffects:
+    family = cast(GraphFamily, model._family)
+    parameters, eta = model._parameters, model._natural(record.params)
+    try:
+        family.require_single_flips()
+        with Run(record.settings["seed"], progress=None) as run:
+            data_sets = completed(model, record.params, run) if family.dependents else [family.data]
+            sums = [_slope_sums(family, eta, states) for states in data_sets]
+    except Unsupported as reason:
+        raise ValueError(
+            f"This model has no marginal effects, because {reason}. Use odds_ratios()."
+        ) from None
+    slope = np.mean([slope for slope, _ in sums]) / model._nobs
+    gradient = np.mean([gradient for _, gradient in sums], axis=0) / model._nobs
+
+    theta = record.params[record.free]
+    estimated = parameters.fixing(~record.free, record.params)
+    jacobian = slope * np.eye(len(theta)) + np.outer(theta, estimated.pull(theta, gradient))
+    is_shown = (parameters.penalized & ~parameters.is_shape)[record.free]  # all but the intercept
+    if not is_shown.any():
+        raise ValueError("Marginal effects need an estimated term besides edges.")
+    effects = pd.Series(slope * theta, estimated.free_names)
+    return MarginalEffects(effects[is_shown], jacobian[is_shown], record, _MEANING)
+
+
+def _slope_sums(family: GraphFamily, eta: Array, states: States) -> tuple[float, Array]:
+    """Σ p(1 − p) over the observed dyads, and its gradient in η."""
+    state, total, gradient = states[0], 0.0, np.zeros(len(eta))
+    for sites, weights in family._stratified(state, family.unobserved.get(0, NO_SITES)).in_parts():
+        changes = family.sparse_changes(state, sites)
+        p = expit(changes @ eta)
+        slopes = weights * p * (1 - p)
+        total += slopes.sum()
+        gradient += (slopes * (1 - 2 * p)) @ changes
+    return total, gradient

@@ -4,7 +4,7 @@ import copy
 import math
 import pickle
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -30,8 +30,16 @@ from unnormstat.core.parameters import Parameters
 from unnormstat.core.problem import Problem
 from unnormstat.core.row_labels import RowLabels
 from unnormstat.core.run import Run
-from unnormstat.estimators.registry import METHODS, choose_method, needs_drift_check, refusal
+from unnormstat.estimators.ed_loss import Loss, energy_discrepancy
+from unnormstat.estimators.registry import (
+    METHODS,
+    check_has_scores,
+    choose_method,
+    needs_drift_check,
+    refusal,
+)
 from unnormstat.inference.collinearity import collinearity_cautions
+from unnormstat.inference.densities import log_densities
 from unnormstat.inference.drift import with_drift_checked
 from unnormstat.inference.existence import fix_extremes, within_bounds
 from unnormstat.inference.partition import LogPartition, log_likelihood, log_partition
@@ -40,22 +48,10 @@ from unnormstat.results.record import last_iterate, public_error, record_fit
 from unnormstat.results.replicates import check_simulable
 from unnormstat.results.results import Results
 from unnormstat.results.studies.comparison import Comparison, run_comparison
+from unnormstat.results.studies.plans import Methods, checked_plans, for_simulated_rows
 from unnormstat.results.studies.posterior import Posterior, run_posterior
-from unnormstat.results.studies.study import Study, run_study
+from unnormstat.results.studies.study import Simulator, Study, run_study, simulated_model
 from unnormstat.sampling.chains import N_CHAINS, Chains
-
-_FIT_OPTIONS = [
-    "seed",
-    "start_params",
-    "mc_tol",
-    "cov_type",
-    "cov_kwds",
-    "use_t",
-    "ridge",
-    "max_time",
-    "n_jobs",
-    "progress",
-]
 
 
 class Model(ABC):
@@ -136,6 +132,32 @@ class Model(ABC):
         model = copy.copy(self)
         model._family, model._given_rows = self._family.with_data(states, unobserved), None
         return model
+
+    def _allowed(self, data: Any) -> tuple[States, dict[int, Array]]:
+        """``_encode``, for data that have to lie in the model's sample space."""
+        return self._encode(data)
+
+    def _with_data(self, data: Any) -> Self:
+        """The same model on other data in the user's form."""
+        model = self._with_states(*self._allowed(data))
+        is_table = self._given_rows is not None and isinstance(data, pd.DataFrame | pd.Series)
+        if is_table and len(data) == len(model._family.data):
+            model._given_rows = RowLabels(data.index, np.ones(len(data), bool))
+        return model
+
+    @property
+    def _observation_labels(self) -> pd.Index:
+        """A label for each of the values that ``_log_densities`` gives."""
+        n = len(self._family.data)
+        return self._rows.kept if n == self._family.n_replicates else pd.RangeIndex(n)
+
+    def _log_densities(
+        self, other: Any, params: Array, llf: Callable[[], float], seed: int
+    ) -> Array:
+        """The log-likelihood of each observation of ``other``, which is this model on some data."""
+        with Run(seed, progress=None) as run:
+            fitted = Problem(self._family, self._parameters, run)
+            return log_densities(fitted, replace(fitted, family=other._family), params, llf())
 
     @property
     def _rows(self) -> RowLabels:
@@ -336,24 +358,26 @@ class Model(ABC):
         DegeneracyError
             No parameters make simulations resemble the data.
         """
-        chosen = self._check_method(method, options)
-        check_positive("mc_tol", mc_tol)
-        check_positive("ridge", ridge, or_zero=True)
-        errors = covariance_options(self._family, self._rows, cov_type, cov_kwds)
-        if use_t is not None:
-            check_flag("use_t", use_t)
-        run = Run(seed, n_jobs, max_time, progress)
-        start = (
-            None if start_params is None else self._parameters.aligned(start_params, "start_params")
-        )
-        problem = Problem(
-            self._family, self._parameters, run, mc_tol=mc_tol, ridge=ridge, **errors._asdict()
+        chosen, problem = self._prepare(
+            method,
+            seed=seed,
+            start_params=start_params,
+            mc_tol=mc_tol,
+            cov_type=cov_type,
+            cov_kwds=cov_kwds,
+            use_t=use_t,
+            ridge=ridge,
+            max_time=max_time,
+            n_jobs=n_jobs,
+            progress=progress,
+            **options,
         )
         try:
-            with run:
+            with problem.run:
                 # Even the observed statistics can take long enough to need the clock.
                 parameters = fix_extremes(self._family, self._parameters, ridge)
-                if start is not None:
+                if (start := problem.start) is not None:
+                    start = self._parameters.full(start)
                     start = np.where(np.isfinite(start), start, parameters.values)[parameters.free]
                 problem = replace(problem, parameters=parameters, start=start)
                 estimate = within_bounds(problem, partial(METHODS[chosen].fit, **options))
@@ -379,42 +403,89 @@ class Model(ABC):
         settings = options | {"use_t": True} if use_t else options
         return self._results_type(self, record_fit(problem, estimate, chosen, settings))
 
-    def _check_method(self, method: str, options: Mapping[str, Any]) -> str:
-        own = {name: value for name, value in options.items() if name not in _FIT_OPTIONS}
-        return choose_method(self._family, method, own, _FIT_OPTIONS)
+    def _prepare(self, method: str, **options: Any) -> tuple[str, Problem]:
+        """The estimator and its problem, from any of the options of ``fit``, once checked."""
+        given = _FIT_DEFAULTS | options
+        chosen = self._check_method(method, options)
+        check_positive("mc_tol", given["mc_tol"])
+        check_positive("ridge", given["ridge"], or_zero=True)
+        if given["use_t"] is not None:
+            check_flag("use_t", given["use_t"])
+        errors = covariance_options(self._family, self._rows, given["cov_type"], given["cov_kwds"])
+        check_has_scores(self._family, chosen, options, errors.cov_type)
+        if (start := given["start_params"]) is not None:
+            start = self._parameters.aligned(start, "start_params")[self._parameters.free]
+        return chosen, Problem(
+            self._family,
+            self._parameters,
+            Run(given["seed"], given["n_jobs"], given["max_time"], given["progress"]),
+            start=start,
+            mc_tol=given["mc_tol"],
+            ridge=given["ridge"],
+            **errors._asdict(),
+        )
 
-    def compare(
-        self, methods: Iterable[str] | Mapping[str, Mapping[str, Any]], *, seed: Seed = None
-    ) -> Comparison:
+    def _check_method(self, method: str, options: Mapping[str, Any]) -> str:
+        own = {name: value for name, value in options.items() if name not in _FIT_DEFAULTS}
+        return choose_method(self._family, method, own, list(_FIT_DEFAULTS))
+
+    def compare(self, methods: Methods, *, seed: Seed = None, **options: Any) -> Comparison:
         """Fit by several methods, and set their estimates, errors and times side by side.
 
-        ``methods`` is a list of names, or a mapping from a label to options for ``fit``, such
-        as ``{"CD-1": {"method": "cd", "sweeps": 1}}``. A method that finds no estimate is
-        reported as such, and the others still run.
+        Parameters
+        ----------
+        methods : list or mapping
+            Names, or a mapping from a label to options for ``fit``, such as
+            ``{"CD-1": {"method": "cd", "sweeps": 1}}``. All are checked before the first fit. A
+            method that finds no estimate is reported as such, and the others still run.
+        seed : int or numpy.random.Generator, optional
+        **options
+            Options of ``fit`` for every method that does not set them itself.
         """
-        return run_comparison(self, self._plans(methods), Run(seed).seed)
+        return run_comparison(self, checked_plans(self, methods, options), Run(seed).seed)
 
     def study(
         self,
         params: Any,
-        methods: Iterable[str] | Mapping[str, Mapping[str, Any]],
+        methods: Methods,
         *,
         replicates: int,
+        simulator: Simulator | None = None,
         seed: Seed = None,
         n_jobs: int | None = None,
     ) -> Study:
-        """Measure each method's bias, RMSE, coverage and time on data simulated at ``params``.
+        """Measure each method's bias, RMSE, coverage and time on simulated data.
 
-        Each replicate is a data set of this model's size, with the same values unobserved, and
-        every method fits it. ``methods`` is as in ``compare``. The replicates run on joblib's
-        active backend. One that fails is counted and reported.
+        Parameters
+        ----------
+        params : array_like or mapping
+            The true value of each of ``param_names``.
+        methods : list or mapping
+            As in ``compare``. Every method fits every data set.
+        replicates : int
+            The number of data sets. A fit that fails is counted and reported.
+        simulator : callable, optional
+            From a numpy Generator to a data set in the model's form, to study a wrong model. By
+            default the data are drawn at ``params``, of this model's size and with the same values
+            unobserved.
+        seed : int or numpy.random.Generator, optional
+        n_jobs : int, optional
+            The number of workers on joblib's active backend; by default, the available cores.
         """
         check_amount("replicates", replicates, least=2)
-        truth, parameters = self._parameters.aligned(params, "params"), self._parameters
+        truth, parameters, run = (
+            self._parameters.aligned(params, "params"),
+            self._parameters,
+            Run(seed),
+        )
         if (truth != parameters.values)[~parameters.free].any():
             raise ValueError("params must give each offset the value that the model fixes it at.")
-        plans = {label: self._on_simulated(plan) for label, plan in self._plans(methods).items()}
-        return run_study(self, truth, plans, replicates, Run(seed), n_jobs)
+        if simulator is None:
+            plans = checked_plans(self, methods, {})
+            plans = {label: for_simulated_rows(self, plan) for label, plan in plans.items()}
+        else:
+            plans = checked_plans(simulated_model(self, simulator, run.seed), methods, {})
+        return run_study(self, truth, plans, replicates, run, n_jobs, simulator)
 
     def posterior(
         self, *, prior: Any = None, draws: int | None = None, seed: Seed = None
@@ -435,31 +506,45 @@ class Model(ABC):
         check_simulable(self._family, "posterior()")
         return run_posterior(self, prior, draws, seed)
 
-    def _plans(
-        self, methods: Iterable[str] | Mapping[str, Mapping[str, Any]]
-    ) -> dict[str, dict[str, Any]]:
-        """Checked options for ``fit``, by label."""
-        if not isinstance(methods, Mapping):
-            methods = {name: {} for name in ([methods] if isinstance(methods, str) else methods)}
-        if not methods:
-            raise ValueError("methods is empty; name at least one.")
-        plans = {}
-        for label, options in methods.items():
-            if not isinstance(options, Mapping):
-                raise TypeError(f"methods[{label!r}] must be options, such as {{'method': 'cd'}}.")
-            plans[label] = {"method": label, **options}
-            rest = {name: value for name, value in options.items() if name != "method"}
-            self._check_method(plans[label]["method"], rest)
-        return plans
+    def energy_discrepancy(
+        self,
+        params: Any,
+        *,
+        perturbation: Any = None,
+        m: int = 4,
+        w: float = 1.0,
+        draws: int | None = None,
+        seed: Seed = None,
+    ) -> Loss:
+        """The loss that ``fit("ed")`` minimises (Schröder et al. 2023), at ``params``.
 
-    def _on_simulated(self, plan: dict[str, Any]) -> dict[str, Any]:
-        """The options for simulated rows, which have no labels or weights to match groups to."""
-        cov_type, cov_kwds = plan.get("cov_type", "auto"), plan.get("cov_kwds")
-        errors = covariance_options(self._family, self._rows, cov_type, cov_kwds)
-        if errors.cov_type != "cluster" or self._family.given_weights is None:
-            return plan | {"cov_kwds": errors.cov_kwds}
-        groups = np.repeat(errors.cov_kwds["groups"], self._family.copies)
-        return plan | {"cov_kwds": errors.cov_kwds | {"groups": groups}}
+        It is the mean over the observations x of log(w + Σ_j exp(θ·(T(x_j) − T(x)))), for m
+        alternatives x_j, with offsets in the exponent if the perturbation is not symmetric.
+
+        Parameters
+        ----------
+        params : array_like or mapping
+            A value for each of ``param_names``.
+        perturbation, m, w
+            As in ``fit("ed")``. A perturbation that follows the model, such as ``"gibbs"``,
+            follows the pseudo-likelihood estimate, whatever ``params`` is.
+        draws : int, optional
+            The least number of perturbations, over all observations; by default 20,000 or more.
+        seed : int or numpy.random.Generator, optional
+            One seed gives the same draws at all ``params``, and so a smooth curve.
+
+        Returns
+        -------
+        Loss
+            With ``value``, and its Monte Carlo error ``mcse``.
+        """
+        with Run(seed, progress=None) as run:
+            problem = Problem(self._family, self._parameters, run)
+            return energy_discrepancy(problem, self._natural(params), perturbation, m, w, draws)
 
     def _natural(self, params: Any) -> Array:
         return self._parameters.natural_from_full(self._parameters.aligned(params, "params"))
+
+
+#: The options that every method takes.
+_FIT_DEFAULTS = dict(Model.fit.__kwdefaults__ or {})

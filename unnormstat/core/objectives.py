@@ -45,6 +45,10 @@ class SumOverObservations(Objective):
     def scores(self, eta: Array) -> Array:
         """A row for each observation."""
 
+    def replicate_scores(self, eta: Array) -> Array:
+        """The same for each of the family's replicates, where those are parts of observations."""
+        return self.scores(eta)
+
     @abstractmethod
     def weighted(self, weights: Array) -> "SumOverObservations":
         """The objective with each observation's part, and so its score, times its weight."""

@@ -12,6 +12,7 @@ from unnormstat.core.errors import (
     DataError,
     DegeneracyError,
     RunawayError,
+    check_choice,
     check_positive,
     quoted,
     warn,
@@ -79,6 +80,8 @@ class ExponentialFamily(Model):
     weight_type : {"frequency", "sampling"}
         Frequency weights count equal rows. Sampling weights, of any scale, are a survey's: they
         take sandwich errors, and have no ``aic``.
+    unpenalized : list of str, optional
+        The parameters that ``ridge`` leaves alone, such as an intercept.
 
     Examples
     --------
@@ -102,6 +105,7 @@ class ExponentialFamily(Model):
         laplacian: Callable[[Array], Any] | None = None,
         weights: Any = None,
         weight_type: str = "frequency",
+        unpenalized: Sequence[str] | None = None,
     ) -> None:
         support = self._support = checked_support(support)
         self._functions = {
@@ -140,7 +144,14 @@ class ExponentialFamily(Model):
         family, units = self._table.family(whole, checked)
         family = rows.weigh(family)
         family.observed  # noqa: B018  (T must be finite at every row)
-        parameters = Parameters.plain(labels, np.ones(len(labels)))
+        spared = (
+            [unpenalized]
+            if isinstance(unpenalized, str)
+            else list(() if unpenalized is None else unpenalized)
+        )
+        for name in spared:
+            check_choice("unpenalized parameter", name, labels)
+        parameters = Parameters.plain(labels, np.array([name not in spared for name in labels]))
         if log_base is not None:
             parameters = parameters.with_fixed_statistic(1.0)
         super().__init__(family, replace(parameters, units=units))
@@ -163,11 +174,10 @@ class ExponentialFamily(Model):
         data = self._table.decode(self._family.data, self._family.unobserved)
         functions = {name: given for name, given in self._functions.items() if given is not None}
         weights = weight_arguments(self._family, RowLabels.numbered(len(data)))
-        return (
-            {"data": data, "names": self.param_names, "support": self._support}
-            | functions
-            | weights
-        )
+        arguments = {"data": data, "names": self.param_names, "support": self._support}
+        if not (is_penalized := self._parameters.penalized).all():
+            arguments["unpenalized"] = np.array(self.param_names)[~is_penalized].tolist()
+        return arguments | functions | weights
 
     def _describe(self) -> dict[str, Any]:
         facts: dict[str, Any] = {"Columns": self._family.data.shape[1], "Rows": self._nobs}

@@ -21,12 +21,15 @@ def fit(problem: Problem) -> Estimate:
     theta = solve_from_zero(problem, objective, "pseudo-likelihood", "mple")
     eta = parameters.natural(theta)
 
-    def scores(of: SumOverObservations) -> Scores:
+    def scores(of: SumOverObservations, each: Array) -> Scores:
         slope = parameters.pull_matrix(theta, of.information(eta))
-        return Scores(parameters.pull(theta, of.scores(eta)), slope)
+        return Scores(parameters.pull(theta, each), slope)
+
+    def on_data() -> Scores:
+        return scores(objective, objective.replicate_scores(eta))
 
     def on_simulated(states: States, _: Array) -> Scores:
-        return scores(family.pseudo_likelihood(states).covering(eta))
+        simulated = family.pseudo_likelihood(states).covering(eta)
+        return scores(simulated, simulated.scores(eta))
 
-    uncertainty = equation_uncertainty(problem, theta, lambda: scores(objective), on_simulated)
-    return uncertainty.estimate(theta)
+    return equation_uncertainty(problem, theta, on_data, on_simulated).estimate(theta)

@@ -10,6 +10,7 @@ from unnormstat.core.family import Family, Unsupported
 from unnormstat.core.problem import Estimate, Problem
 from unnormstat.estimators import cd, ed, exact, mcmcmle, mple, nce, sm
 from unnormstat.inference.covariance import uses_own_scores
+from unnormstat.inference.score_variance import ROBUST
 
 # About a second for each evaluation of the likelihood.
 _CHEAP = 1e9
@@ -55,6 +56,16 @@ def choose_method(family: Family, name: str, options: Mapping[str, Any], common:
     if family.unobserved and not METHODS[chosen].takes_missing:
         raise refusal(name, Unsupported("some of the data are unobserved"), family)
     return chosen
+
+
+def check_has_scores(
+    family: Family, method: str, options: Mapping[str, Any], cov_type: str
+) -> None:
+    """Refuse a sandwich over parts of an observation, for the methods that see it only whole."""
+    sees_whole = method in ("cd", "ed") and not options.get("persistent")
+    if sees_whole and cov_type in ROBUST and family.n_replicates != len(family.data):
+        reason = Unsupported(f"it has no score for each replicate, for {cov_type=}")
+        raise refusal(method, reason, family)
 
 
 def needs_drift_check(

@@ -190,6 +190,9 @@ def equation_uncertainty(
         return Uncertainty(None, "none")
     if uses_own_scores(problem):
         return empirical_sandwich(problem, on_data())
+    n_replicates = problem.family.n_replicates
+    if n_replicates >= _ENOUGH_FOR_SANDWICH and len((scores := on_data()).each) == n_replicates:
+        return empirical_sandwich(problem, scores)
     return simulated_godambe(problem, theta, evaluate)
 
 

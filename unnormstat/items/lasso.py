@@ -29,20 +29,20 @@ _MAX_PASSES = 2000
 _LEAST_GAIN, _SATURATED = 1e-5, 0.999
 
 
-def is_too_rare(states: Array) -> Array:
+def is_too_rare(states: Array, copies: Array) -> Array:
     """Marks the items that show one of their values less than twice, which glmnet refuses.
 
     Two items endorsed by the same single row would otherwise get a huge coupling.
     """
-    n_on = states.sum(axis=0)
-    return np.asarray(np.minimum(n_on, len(states) - n_on) < 2)
+    n_on = copies @ states
+    return np.asarray(np.minimum(n_on, copies.sum() - n_on) < 2)
 
 
-def elasso(states: Array, pairs: Pairs, gamma: float, rule: str, run: Run) -> Array:
+def elasso(states: Array, copies: Array, pairs: Pairs, gamma: float, rule: str, run: Run) -> Array:
     """h and J in the 0/1 coding. An item that ``is_too_rare`` gets no couplings."""
-    rows, counts = _distinct_rows(states)
-    means = counts @ rows / len(states)
-    takes_part = ~is_too_rare(states)
+    rows, counts = _distinct_rows(states, copies)
+    means = counts @ rows / counts.sum()
+    takes_part = ~is_too_rare(rows, counts)
     spreads = np.where(takes_part, np.sqrt(means * (1 - means)), 1.0)
     design = np.column_stack([(rows - means) / spreads, np.ones(len(rows))])
     is_candidate = (pairs.index >= pairs.n_items) & takes_part
@@ -63,11 +63,11 @@ def elasso(states: Array, pairs: Pairs, gamma: float, rule: str, run: Run) -> Ar
     return np.r_[scaled[:, -1] - slopes @ means, np.where(is_kept, (one + other) / 2, 0.0)]
 
 
-def _distinct_rows(states: Array) -> tuple[Array, Array]:
+def _distinct_rows(states: Array, copies: Array) -> tuple[Array, Array]:
     packed = np.ascontiguousarray(np.packbits(states, axis=1))
     keys = packed.view(f"V{packed.shape[1]}").ravel()
-    _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
-    return states[firsts], counts.astype(float)
+    _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
+    return states[firsts], np.bincount(kinds, copies)
 
 
 class _Regressions:

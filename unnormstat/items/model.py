@@ -12,7 +12,9 @@ from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import DataError, check_choice, check_positive, listing, quoted
 from unnormstat.core.family import States
 from unnormstat.core.parameters import Parameters
+from unnormstat.core.row_labels import RowLabels
 from unnormstat.core.run import Run
+from unnormstat.inference.score_variance import replicate_weights
 from unnormstat.io.binary_values import split_unobserved, with_gaps
 from unnormstat.io.item_tables import as_table, read_items
 from unnormstat.io.weights import (
@@ -64,6 +66,10 @@ class PairwiseIsing(Model):
     weight_type : {"frequency", "sampling"}
         Frequency weights count equal rows. Sampling weights, of any scale, are a survey's: they
         take sandwich errors, and have no ``aic``.
+    exog : DataFrame, mapping, Series, array_like or list of column names, optional
+        Covariates of each row, matched by index. Each shifts every item's field by a coefficient
+        of its own, such as ``age[a]``; text and categories get one for each level but the first.
+        An observation is then a whole table of these rows, as in ``simulate``.
     """
 
     _family: PairFamily
@@ -71,6 +77,13 @@ class PairwiseIsing(Model):
     @staticmethod
     def _results_type(model: "PairwiseIsing", record: Record) -> PairResults:  # type: ignore[override]
         return (RegularizedResults if record.method == METHOD else PairResults)(model, record)
+
+    def __new__(cls, *_: Any, exog: Any = None, **__: Any) -> "PairwiseIsing":
+        from unnormstat.items.exog_model import (
+            PairwiseIsingWithCovariates,  # which needs this class
+        )
+
+        return super().__new__(cls if exog is None else PairwiseIsingWithCovariates)
 
     def __init__(
         self,
@@ -81,6 +94,7 @@ class PairwiseIsing(Model):
         missing: str = "likelihood",
         weights: Any = None,
         weight_type: str = "frequency",
+        exog: Any = None,
     ) -> None:
         check_choice("coding", coding, ("01", "pm1"))
         check_choice("missing", missing, ("likelihood", "drop", "raise"))
@@ -100,7 +114,7 @@ class PairwiseIsing(Model):
         if is_dropped.all():
             raise DataError(f"No rows are left: every row has missing answers ({missing=}).")
         rows = rows.keeping(~np.asarray(is_dropped))
-        self._given_rows = rows.labels
+        self._given_rows, self._drops_incomplete = rows.labels, missing == "drop"
 
         items = [str(column) for column in table.columns]
         pairs = Pairs(len(items), *_allowed_pairs(graph, table.columns), -float(coding == "pm1"))
@@ -185,6 +199,29 @@ class PairwiseIsing(Model):
         """The category that is on, for each item that has named ones."""
         return {self._family.items[k]: v.categories[1] for k, v in self._coding.named.items()}
 
+    def _usable(self, answers: Array) -> Array:
+        """Marks the further rows that ``missing`` keeps."""
+        is_usable = ~(np.isnan(answers).any(axis=1) & self._drops_incomplete)
+        if not is_usable.any():
+            raise DataError("No rows are left: every row has missing answers (missing='drop').")
+        return np.asarray(is_usable)
+
+    def _with_data(self, data: Any) -> Self:
+        table = self._coding.aligned(data)
+        answers = self._coding.encode(table)
+        rows = RowLabels(table.index, self._usable(answers), has_labels(data))
+        model = self._with_answers(answers[rows.is_kept])
+        model._given_rows = rows
+        return model
+
+    def _has_same_data(self, other: Model) -> bool:
+        # With covariates or without, the likelihood is that of the answers.
+        if not isinstance(other, PairwiseIsing):
+            return False
+        ours, theirs = (replicate_weights(model._family)[0] for model in (self, other))
+        is_same = np.array_equal(self._answers(), other._answers(), equal_nan=True)
+        return is_same and np.array_equal(ours, theirs)
+
     def _with_answers(self, answers: Array) -> Self:
         return self._with_states(*split_unobserved(answers))
 
@@ -198,7 +235,7 @@ class PairwiseIsing(Model):
     def _encode(self, data: Any) -> tuple[States, dict[int, Array]]:
         return split_unobserved(self._coding.encode(data))
 
-    def _decode(self, states: States) -> pd.DataFrame:
+    def _decode(self, states: States) -> Any:
         return self._coding.decode(np.asarray(states))
 
     def _predict(self, params: Array, data: Any, seed: Seed) -> pd.DataFrame:
@@ -234,6 +271,7 @@ class PairwiseIsing(Model):
             "data": self._coding.decode(answers).set_axis(self._rows.index),
             "graph": None if is_complete else nx.Graph(list(edges)),
             "coding": pairs.coding,
+            **({"missing": "drop"} if self._drops_incomplete else {}),
             **weight_arguments(self._family, self._rows),
         }
 

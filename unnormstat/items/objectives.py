@@ -51,9 +51,7 @@ class PairPseudoLikelihood(SumOverObservations):
 
     def scores(self, eta: Array) -> Array:
         residuals = self.rise * self.weights * self.signs * self._fit(eta)[1]
-        first, second, values = self.pairs.first, self.pairs.second, self.values
-        products = residuals[:, first] * values[:, second] + residuals[:, second] * values[:, first]
-        return np.hstack([residuals, products])
+        return self.pairs.scores(residuals, self.values)
 
     def weighted(self, weights: Array) -> "PairPseudoLikelihood":
         objective = copy.copy(self)

@@ -35,8 +35,8 @@ _THRESHOLDS = {
 
 def regularized_params(family: PairFamily, settings: dict[str, Any], run: Run) -> Array:
     """The eLasso's estimates in the family's coding."""
-    pairs, states = family.pairs, np.repeat(family.data, family.copies, axis=0)
-    params = elasso(states, pairs, settings["gamma"], settings["rule"], run)
+    pairs = family.pairs
+    params = elasso(family.data, family.copies, pairs, settings["gamma"], settings["rule"], run)
     return pairs.in_coding("01").conversion(pairs.coding) @ params
 
 
@@ -59,13 +59,10 @@ def regularized_record(
     family, run = model._family, Run(0 if seed is None else seed)
     # The seed also serves the log-likelihood, should that need a simulation.
     settings = {"gamma": gamma, "rule": rule, "ridge": 0.0, "seed": run.seed}
-    params, states = (
-        regularized_params(family, settings, run),
-        np.repeat(family.data, family.copies, axis=0),
-    )
+    params = regularized_params(family, settings, run)
     mcse = np.zeros(len(params))
     cautions = []
-    if rare := [family.items[k] for k in np.flatnonzero(is_too_rare(states))]:
+    if rare := [family.items[k] for k in np.flatnonzero(is_too_rare(family.data, family.copies))]:
         cautions.append(
             f"These items have one of their answers in only one row: {quoted(rare)}. That is too "
             "few to judge a coupling by, so they are left out of the regressions and have no edges."

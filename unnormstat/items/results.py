@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 
 import networkx as nx
 import pandas as pd
+from scipy.sparse import block_diag, eye_array
 
 from unnormstat.core.arrays import Seed
 from unnormstat.core.errors import check_choice, check_positive
@@ -140,7 +141,7 @@ class PairResults(NetworkResults):
         rows = table.to_dict("records")
         graph = nx.Graph(coding=pairs.coding)
         graph.add_nodes_from((item, {"h": rows[k]["weight"]}) for k, item in enumerate(items))
-        edges = zip(pairs.first, pairs.second, rows[len(items) :], strict=True)
+        edges = zip(pairs.first, pairs.second, rows[len(items) : pairs.width], strict=True)
         graph.add_edges_from((items[a], items[b], row) for a, b, row in edges if row["weight"])
         return graph
 
@@ -154,13 +155,16 @@ class PairResults(NetworkResults):
         record, names = self._record, self.model.param_names
         pairs = self.model._family.pairs
         linear = pairs.conversion(coding)
+        # The effects of covariates change as a field does without its couplings.
+        effects = float(linear[0, 0]) * eye_array(len(names) - pairs.width)
+        coupling_scale, linear = float(linear[-1, -1]), block_diag([linear, effects], "csr")
         history, settings = record.history.copy(), dict(record.settings)
         iterates = (linear @ history[names].to_numpy().T).T
         history = pd.concat(
             [history.drop(columns=names), pd.DataFrame(iterates, history.index, names)], axis=1
         )
         if settings["ridge"] and len(pairs.first):
-            settings["ridge"] /= float(linear[-1, -1]) ** 2
+            settings["ridge"] /= coupling_scale**2
         covariance = None if record.covariance is None else linear @ (linear @ record.covariance).T
         converted = replace(
             record,

@@ -70,6 +70,12 @@ class Pairs:
         couplings[self.first, self.second] = eta[self.n_items :]
         return eta[: self.n_items], couplings + couplings.T
 
+    def scores(self, residuals: Array, values: Array) -> Array:
+        """Each row's gradient of the pseudo-likelihood, from the residual of each item."""
+        first, second = self.first, self.second
+        products = residuals[:, first] * values[:, second] + residuals[:, second] * values[:, first]
+        return np.hstack([residuals, products])
+
     def join(self, singles: Array, products: Array) -> Array:
         return np.concatenate([singles, products[..., self.first, self.second]], axis=-1)
 

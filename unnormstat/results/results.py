@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from functools import cached_property
 from types import SimpleNamespace
 from typing import Any, NoReturn
 
@@ -12,7 +13,7 @@ from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.iolib.summary import Summary
 
 from unnormstat.core.arrays import Array, Seed
-from unnormstat.core.errors import check_choice, quoted, warn
+from unnormstat.core.errors import DegeneracyError, check_choice, quoted, warn
 from unnormstat.core.problem import Problem
 from unnormstat.core.run import Run
 from unnormstat.inference.covariance import check_joint_test
@@ -159,6 +160,37 @@ class Results(Analysis, LikelihoodModelResults):
     def llf_mcse(self) -> float:
         """The Monte Carlo error of ``llf``; 0 when it is exact."""
         return self._log_likelihood()[1]
+
+    @cached_property
+    def llnull(self) -> float:
+        """The log-likelihood with every free parameter at 0; NaN if that is no distribution."""
+        parameters = self.model._parameters
+        null = np.where(parameters.free, 0.0, parameters.values)
+        try:
+            return self.model._log_likelihood(null, self._record.settings["seed"] + 3).value
+        except DegeneracyError as error:
+            warn(f"With every parameter at 0 there is no distribution, and so no llnull. {error}")
+            return np.nan
+
+    def logpdf(self, data: Any = None) -> pd.Series:
+        """The log-likelihood of each observation: a row, a field or a network.
+
+        Parameters
+        ----------
+        data : optional
+            Observations in the model's form, such as held-out rows. Unobserved values are summed
+            over. The default is the fitted data, whose values add up to ``llf``.
+
+        Returns
+        -------
+        Series
+            By row label. Where log Z is simulated, every value has the same Monte Carlo error:
+            ``llf_mcse`` over the number of fitted observations.
+        """
+        other = self.model if data is None else self.model._with_data(data)
+        params, seed = self._record.params, self._record.settings["seed"] + 4
+        values = self.model._log_densities(other, params, lambda: self.llf, seed)
+        return pd.Series(values, index=other._observation_labels, name="logpdf")
 
     def _criterion(self, price: float) -> float:
         if self.model._family.has_sampling_weights:

@@ -235,6 +235,14 @@ class DiscreteFamily(Family):
         """In how many ways these sites can be set."""
         return math.prod(self.levels_at(sites).tolist())
 
+    def can_enumerate(self, sites: Array, most: int) -> bool:
+        """Whether every setting of these sites is allowed, and they are at most so many."""
+        try:
+            self.require_single_flips()
+        except Unsupported:
+            return False
+        return 0 < self.n_settings(sites) <= most
+
     def enumerated(self, state: Array, sites: Array) -> Array:
         """The summaries of ``state`` under every setting of these sites."""
         out = self.new_summaries(self.n_settings(sites))

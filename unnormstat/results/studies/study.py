@@ -1,6 +1,8 @@
 """A simulation study of several estimators."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,6 +22,8 @@ from unnormstat.results.replicates import (
     seeds_for,
 )
 from unnormstat.results.report import Report
+
+Simulator: TypeAlias = Callable[[np.random.Generator], Any]
 
 _Z_95 = 1.959964
 _MOST_NAMED = 8
@@ -98,10 +102,24 @@ def _fit(model: FittedModel, options: dict[str, Any], seed: int, wanted: Array) 
     return result.params.to_numpy()[wanted], result.bse.to_numpy()[wanted], result._record.seconds
 
 
+def simulated_model(model: FittedModel, simulator: Simulator, seed: int) -> FittedModel:
+    """The model on a data set from the user's simulator."""
+    if not callable(simulator):
+        raise TypeError("simulator must be a function from a numpy Generator to a data set.")
+    data = simulator(np.random.default_rng(seed))
+    if data is None:
+        raise TypeError("simulator must return a data set, but it returned None.")
+    return model._with_data(data)
+
+
 def _replicate(
-    data_sets: DataSets, plans: list[dict[str, Any]], wanted: Array, data_seed: int, fit_seed: int
+    new_model: Callable[[int], FittedModel],
+    plans: list[dict[str, Any]],
+    wanted: Array,
+    data_seed: int,
+    fit_seed: int,
 ) -> list[Any]:
-    model = data_sets.new_model(data_seed)
+    model = new_model(data_seed)
     return [attempt(_fit, (model, options, fit_seed, wanted)) for options in plans]
 
 
@@ -112,9 +130,15 @@ def run_study(
     replicates: int,
     run: Run,
     n_jobs: int | None,
+    simulator: Simulator | None,
 ) -> Study:
     wanted = model._parameters.free & np.isfinite(params)
-    shared = DataSets(model, params, run), list(plans.values()), wanted
+    new_model: Callable[[int], FittedModel]
+    if simulator is None:
+        new_model = DataSets(model, params, run).new_model
+    else:
+        new_model = partial(simulated_model, model, simulator)
+    shared = new_model, list(plans.values()), wanted
     jobs = [(*shared, *seeds) for seeds in seeds_for(run, replicates)]
     rows = run_replicates(_replicate, jobs, n_jobs)
     outcomes = {

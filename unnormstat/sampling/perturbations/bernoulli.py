@@ -11,10 +11,12 @@ one over their number of key hits (the Mecke equation for a Poisson process).
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.family import Family, States
+from unnormstat.core.errors import check_positive
+from unnormstat.core.family import Family, States, Unsupported
 from unnormstat.core.jit import inlined, kernel
 from unnormstat.core.random import poisson, uniform
 from unnormstat.sampling.perturbations.base import Contrasts, Perturbation, discrete
+from unnormstat.sampling.perturbations.fixed_rate import flips_at_rate
 from unnormstat.sampling.perturbations.picking import (
     Notable,
     count_free,
@@ -37,6 +39,7 @@ from unnormstat.sampling.primitives import (
 
 # A Poisson count with mean 1 never comes near this.
 _MOST_FLIPS = 64
+_MOST_SITES_AT_A_RATE = 5_000_000
 _CHANCE_OF_NO_HIT = float(np.exp(-1.0))
 # Rows are stratified when they expect fewer hits than this on the ones.
 _FEW_HITS = 1.0
@@ -48,12 +51,55 @@ _SITE, _IS_KEY, _SHIFT = range(3)
 
 
 class Bernoulli(Perturbation, by_name=True):
+    """Flip each site independently: from x to y, and again from y to each alternative.
+
+    Parameters
+    ----------
+    rate : float, optional
+        Each site's chance of a flip, between 0 and 1. The default flips about one site in all,
+        as ``perturbation="bernoulli"`` does. Many flips make the alternatives too easy to tell
+        from the data, which costs precision or leaves no finite estimate.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> model = us.PairwiseIsing(us.datasets.lsat())
+    >>> result = model.fit("ed", perturbation=us.perturbations.Bernoulli(0.3), mc_tol=0.2, seed=1)
+    """
+
     name = "bernoulli"
+
+    def __init__(self, rate: float | None = None) -> None:
+        if rate is not None:
+            check_positive("rate", rate)
+            if rate >= 1:
+                raise ValueError(f"rate is each site's chance of a flip, so below 1, not {rate!r}.")
+        self.rate = rate
+
+    def __repr__(self) -> str:
+        return f"Bernoulli({self.rate})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Bernoulli) and other.rate == self.rate
+
+    def __hash__(self) -> int:
+        return hash(self.rate)
+
+    def check(self, family: Family) -> None:
+        super().check(family)
+        if self.rate is not None and discrete(family).n_sites > _MOST_SITES_AT_A_RATE:
+            raise Unsupported(f"a chosen rate is limited to {_MOST_SITES_AT_A_RATE:,} sites")
+
+    def updates_per_row(self, family: Family, m: int) -> float:
+        flips = 1.0 if self.rate is None else max(1.0, self.rate * discrete(family).n_sites)
+        return flips * super().updates_per_row(family, m)
 
     def draw(
         self, family: Family, pilot: Array, states: States, count: int, m: int, stream: Array
     ) -> Contrasts:
         family = discrete(family)
+        if self.rate is not None:
+            return flips_at_rate(family, pilot, states, count, m, self.rate, stream)
         out, weights = (
             family.new_summaries(len(states), count, m + 1),
             np.ones((len(states), count)),

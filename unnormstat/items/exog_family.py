@@ -1,0 +1,188 @@
+"""Items with row covariates. Each row has its own Z, so the whole table is one observation.
+
+Its sites are the cells, row by row. The rows are still its replicates, for a sandwich.
+"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.family import Exact, States, Unsupported
+from unnormstat.core.jit import implements
+from unnormstat.core.objectives import SumOverObservations
+from unnormstat.core.run import Run
+from unnormstat.io.binary_values import observed_mask, split_unobserved, with_gaps
+from unnormstat.items.exog_objectives import Design, ExogPseudoLikelihood, RowEnumeration
+from unnormstat.items.family import PairFamily
+from unnormstat.items.rows import PairRows
+from unnormstat.sampling.chains import Chains
+from unnormstat.sampling.conditionals import IsingFamily
+from unnormstat.sampling.discrete import NO_SITES
+from unnormstat.sampling.primitives import count_flip, log_odds
+
+MAX_ENUMERATED_ITEMS = 17
+_EXACT_BUDGET = 2e10
+# The noise in a mean over this many tables adds a quarter of a per cent to a variance.
+_SIMULATED_TABLES = 400
+
+
+class ExogSystem(NamedTuple):
+    x: Array
+    summary: Array
+    free: Array
+    #: Each cell's log-odds when the rest of its row is off, and the couplings in the 0/1 coding.
+    fields: Array
+    couplings: Array
+    covariates: Array
+    #: ``Pairs.index``, the value of off, and where the covariates' statistics start.
+    places: Array
+    off: float
+    width: int
+
+
+@implements(log_odds, ExogSystem)
+def _log_odds(system: ExogSystem, site: int) -> float:
+    item = site % len(system.places)
+    total = system.fields[site]
+    for other in range(len(system.places)):
+        total += system.couplings[item, other] * system.x[site - item + other]
+    return total
+
+
+@implements(count_flip, ExogSystem)
+def _count_flip(system: ExogSystem, site: int) -> None:
+    d, rise = len(system.places), 1.0 - system.off
+    row, item = divmod(site, d)
+    step = rise * (1.0 - 2.0 * system.x[site])
+    for other in range(d):
+        if other == item:
+            system.summary[item] += step
+        elif system.places[item, other] >= 0:
+            value = system.off + rise * system.x[row * d + other]
+            system.summary[system.places[item, other]] += step * value
+    for k in range(system.covariates.shape[1]):
+        system.summary[system.width + k * d + item] += step * system.covariates[row, k]
+
+
+class ExogFamily(IsingFamily):
+    remedy = PairFamily.remedy
+
+    def __init__(
+        self, design: Design, items: list[str], data: States, unobserved: dict[int, Array]
+    ) -> None:
+        self.design, self.pairs, self.items = design, design.pairs, items
+        self.data, self.unobserved = np.asarray(data), unobserved
+        self.shape = len(design.covariates), len(items)
+        self.n_sites = self.sweep_size = self.data.shape[1]
+        places = np.arange(design.width)
+        self.dependent = (places >= len(items)) & (places < self.pairs.width)
+
+    @classmethod
+    def of(cls, plain: PairFamily, covariates: Array) -> "ExogFamily":
+        cells = with_gaps(plain.data, plain.unobserved).reshape(1, -1)
+        return cls(Design(plain.pairs, covariates), plain.items, *split_unobserved(cells))
+
+    @cached_property
+    def plain(self) -> PairFamily:
+        """The same rows without their covariates."""
+        rows = with_gaps(self.data, self.unobserved).reshape(-1, len(self.items))
+        return PairFamily(self.pairs, self.items, *split_unobserved(rows))
+
+    def with_data(self, data: States, unobserved: dict[int, Array]) -> "ExogFamily":
+        return ExogFamily(self.design, self.items, data, unobserved)
+
+    def _binary(self, eta: Array) -> tuple[Array, Array]:
+        (fields, couplings), off = self.design.split(eta), self.pairs.off
+        return (1 - off) * (fields + off * couplings.sum(axis=0)), (1 - off) ** 2 * couplings
+
+    def system(self, eta: Array, free: Array = NO_SITES) -> ExogSystem:
+        fields, couplings = self._binary(eta)
+        return ExogSystem(
+            x=np.zeros(self.n_sites, np.uint8),
+            summary=self.empty_summary(),
+            free=free,
+            fields=fields.ravel(),
+            couplings=couplings,
+            covariates=self.design.covariates,
+            places=self.pairs.index,
+            off=float(self.pairs.off),
+            width=self.pairs.width,
+        )
+
+    def site_log_odds(self, eta: Array, states: Array) -> Array:
+        fields, couplings = self._binary(eta)
+        return (states.reshape(-1, *self.shape) @ couplings + fields).reshape(len(states), -1)
+
+    def _total(self, values: Array) -> Array:
+        return self.design.total(values, values.T @ values)
+
+    def empty_summary(self) -> Array:
+        return self._total(np.full(self.shape, self.pairs.off))
+
+    def summarize(self, states: States) -> Array:
+        return np.array([self._total(self.pairs.values(x.reshape(self.shape))) for x in states])
+
+    @cached_property
+    def _is_seen(self) -> Array:
+        return observed_mask(self.data.shape, self.unobserved).reshape(self.shape)
+
+    def observed_total(self) -> Array:
+        return self._total(self.pairs.values(self.data.reshape(self.shape)) * self._is_seen)
+
+    def pseudo_likelihood(
+        self, states: States, unobserved: dict[int, Array] | None = None
+    ) -> SumOverObservations:
+        tables = np.asarray(states)
+        return ExogPseudoLikelihood(
+            self.design, tables, observed_mask(tables.shape, unobserved or {})
+        )
+
+    def check_estimable(self, penalized: bool) -> None:
+        self.plain.check_estimable(penalized)
+
+    @cached_property
+    def _enumerations(self) -> tuple[RowEnumeration, RowEnumeration]:
+        """Over all of a row's states, and over those that agree with its answers."""
+        if len(self.items) > MAX_ENUMERATED_ITEMS:
+            raise Unsupported(
+                f"with covariates, enumeration is limited to {MAX_ENUMERATED_ITEMS} items, and "
+                f"there are {len(self.items)}"
+            )
+        answers, nothing = self.data.reshape(self.shape), np.zeros(self.shape, bool)
+        return RowEnumeration(self.design, answers, nothing), RowEnumeration(
+            self.design, answers, self._is_seen
+        )
+
+    def exact(self) -> Exact:
+        whole, given = self._enumerations
+        kinds = whole.n_kinds + (given.n_kinds if self.unobserved else 0)
+        return Exact(whole, kinds * 2.0 ** len(self.items) * (40 + self.pairs.width / 10), given)
+
+    def log_densities(self, eta: Array) -> Array:
+        """The log-likelihood of each row."""
+        whole, given = self._enumerations
+        return np.asarray(given.by_row(eta)[0] - whole.by_row(eta)[0])
+
+    @property
+    def n_replicates(self) -> int:
+        return self.shape[0]
+
+    def replicate_scores(self, eta: Array, run: Run) -> Array:
+        if self.is_cheap_exactly(_EXACT_BUDGET):
+            whole, given = self._enumerations
+            return np.asarray(given.by_row(eta)[1] - whole.by_row(eta)[1])
+        given_answers = self._mean_by_row(self.data)
+        if self.unobserved:
+            given_answers = self._simulated_by_row(Chains.completing(self, [0] * 4, run), eta)
+        return given_answers - self._simulated_by_row(Chains(self, run), eta)
+
+    def _simulated_by_row(self, chains: Chains, eta: Array) -> Array:
+        return self._mean_by_row(
+            chains.draw_states(eta, _SIMULATED_TABLES // len(chains), chains.settle(eta))
+        )
+
+    def _mean_by_row(self, tables: States) -> Array:
+        total = sum(PairRows(x.reshape(self.shape), self.pairs).dense() for x in tables)
+        return self.design.widened(np.asarray(total) / len(tables))

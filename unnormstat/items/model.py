@@ -130,6 +130,9 @@ class PairwiseIsing(Model):
         family = PairFamily(pairs, items, *split_unobserved(values[rows.labels.is_kept]))
         super().__init__(rows.weigh(family), Parameters.plain(names, family.dependent))
 
+    # So that help() and inspect show the constructor's own arguments.
+    __new__.__wrapped__ = __init__  # type: ignore[attr-defined]
+
     def fit_regularized(
         self,
         *,

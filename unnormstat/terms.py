@@ -17,11 +17,13 @@ import numpy as np
 from unnormstat.core.errors import FormulaError, suggestion
 from unnormstat.ergm.graph.checks import checked_graph
 from unnormstat.ergm.model import ERGM
-from unnormstat.ergm.terms.catalogue import TERMS
+from unnormstat.ergm.terms.catalogue import OPERATORS, TERMS
 from unnormstat.ergm.terms.objects import Formula, function_for, offset
 from unnormstat.ergm.terms.own import Term
 
-_FUNCTIONS = {f.__name__: f for f in (function_for(*entry) for entry in TERMS.items())}
+_FUNCTIONS = {
+    f.__name__: f for f in (function_for(*entry) for entry in (TERMS | OPERATORS).items())
+}
 globals().update(_FUNCTIONS)
 
 __all__ = ["Term", "check_term", "offset"]

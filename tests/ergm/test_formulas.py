@@ -61,6 +61,10 @@ def test_the_reference_is_current():
         ("nodemix('sex', levels2=cbind(2, 1))", "mix.sex.F.M"),
         ("nodemix('sex', levels2=matrix(c('', 'z', 'z', NA), 2))", "mix.sex.z mix.sex.F.F"),
         ("mm('sex' ~ 'group', levels=1 ~ 2:3)", "mm[sex=F,group=c]"),
+        (
+            "nodematch('sex', levels=1) + nodematch('sex', levels=2)",
+            "nodematch.sex nodematch.sex_2",
+        ),
         ("edges * absdiff('age', 2)", "edges absdiff2.age edges:absdiff2.age"),
     ],
 )

@@ -60,6 +60,9 @@ class Plain:
         self.y[i, j] ^= 1
         self.y[j, i] ^= not self.is_directed
 
+    def may_tie(self, dyad):
+        return self.modes["b1"][list(dyad)].sum() == self.modes["b1"].any()
+
     def over_ties(self, value):
         return sum(value(i, j) for i, j in self.ties)
 
@@ -242,6 +245,9 @@ ANY = {
     "smalldiff('age', 1)": lambda g: g.over_ties(lambda i, j: abs(g.age[i] - g.age[j]) <= 1),
     "attrcov('sex', matrix(c(1, -2, -2, 5), 2))": lambda g: g.over_ties(
         lambda i, j: {"FF": 1, "MM": 5}.get(g.sex[i] + g.sex[j], -2)
+    ),
+    "hamming(near)": lambda g: sum(
+        g.y[dyad] != g.near[dyad] for dyad in g.dyads if g.may_tie(dyad)
     ),
     "localtriangle(near)": lambda g: triangles(g, g.y * g.near[: g.n, : g.n]),
     "edges": lambda g: len(g.ties),

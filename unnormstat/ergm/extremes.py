@@ -40,7 +40,8 @@ def dependent_extremes(
     is_plain = _by_column(blocks, [block.decay is None for block in blocks])
 
     least = np.where(is_count, 0.0, -np.inf)
-    if not is_free.all():
+    # In a series, a count may be positive with no ties at all.
+    if not is_free.all() or family.empty_summary()[family.dependent].any():
         least = np.where(never_falls & is_plain, _statistics(family, ties[~is_free]), least)
     # A constraint that keeps degrees up may be all that holds a statistic at its most.
     most = _by_column(blocks, [np.inf if has_least_degrees else block.most for block in blocks])

@@ -35,13 +35,13 @@ from unnormstat.ergm.samplers.moves import (
     TOGGLE,
     Space,
 )
+from unnormstat.ergm.samplers.operators import Operations
 from unnormstat.ergm.samplers.system import (
     GraphSystem,
     Odds,
-    TermTable,
     dependent_changes,
-    term_table,
 )
+from unnormstat.ergm.samplers.term_table import TermTable, term_table
 from unnormstat.ergm.samplers.toggles import PLANS_SHAPE, local_shares, metropolis_hastings, odds_of
 from unnormstat.ergm.samplers.walk import take_walk
 from unnormstat.ergm.terms.base import Block, Dependent, Dyadic
@@ -77,7 +77,9 @@ class GraphFamily(BinaryFamily):
     ) -> None:
         self.space, self.dyads, self.unobserved = space, dyads, unobserved
         # The dyads hold all of a dyadic block's values, and its function would not pickle.
-        self.blocks = [Dyadic(b.names, np.add) if isinstance(b, Dyadic) else b for b in blocks]
+        self.blocks = [
+            Dyadic(b.names, np.add, empty=b.empty) if isinstance(b, Dyadic) else b for b in blocks
+        ]
         #: Moves to mix in whatever the parameters, by their shares.
         self.extra_shares: Array | None = None
         self.data = [np.setdiff1d(ties, unobserved.get(k, NO_SITES)) for k, ties in enumerate(data)]
@@ -93,7 +95,8 @@ class GraphFamily(BinaryFamily):
 
     def __getstate__(self) -> dict[str, Any]:
         # The addresses of compiled terms mean nothing in another process.
-        return {name: value for name, value in vars(self).items() if name != "_terms"}
+        compiled = ("_terms", "_operations")
+        return {name: value for name, value in vars(self).items() if name not in compiled}
 
     @cached_property
     def _terms(self) -> TermTable:
@@ -104,10 +107,20 @@ class GraphFamily(BinaryFamily):
         return self.dyads.effects(np.flatnonzero(~self.dependent))
 
     @cached_property
-    def _empty(self) -> Array:
-        empty = np.zeros(len(self.dependent))
-        empty[self.dependent] = [x for b in self.dependents for x in np.full(len(b.names), b.empty)]
+    def _operations(self) -> Operations:
+        return Operations(self.dependents, self.space.network_of, self.dyads.is_directed)
+
+    @cached_property
+    def empty_by_network(self) -> Array:
+        """For each network, its statistics when it has no ties."""
+        count = self.space.network_of.max() + 1
+        empty = np.hstack([np.full((count, len(b.names)), b.empty, float) for b in self.blocks])
+        empty[:, self.dependent] += self._operations.empty(self.dependent.sum())
         return empty
+
+    @cached_property
+    def _empty(self) -> Array:
+        return self.empty_by_network.sum(axis=0)
 
     def empty_summary(self) -> Array:
         return self._empty
@@ -171,9 +184,9 @@ class GraphFamily(BinaryFamily):
             shares = local_shares(self.dependents, dyads.is_directed, self.space.is_two_mode)
             odds = self._odds = eta.tobytes(), odds_of(dyadic, eta[self.dependent], shares)
         most_partners, most_ties = capacity or self._usual_capacity
-        ties = no_ties(
-            dyads.n, dyads.is_directed, min(most_partners, dyads.n), min(most_ties, dyads.n**2)
-        )
+        most_partners, most_ties = min(most_partners, dyads.n), min(most_ties, dyads.n**2)
+        has_views = self._operations.has_views
+        ties = no_ties(dyads.n, dyads.is_directed, most_partners, most_ties, has_journal=has_views)
         return GraphSystem(
             summary=self._empty.copy(),
             free=free,
@@ -181,6 +194,7 @@ class GraphFamily(BinaryFamily):
             effects=self._effects,
             uniform_choice=dyads.uniform_choice,
             terms=self._terms,
+            operators=self._operations.new(most_partners),
             odds=odds[1],
             dependent_columns=np.flatnonzero(self.dependent),
             change=np.zeros(self.dependent.sum()),

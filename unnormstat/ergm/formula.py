@@ -4,9 +4,11 @@ A formula goes one way: its text becomes a syntax tree (``language``), the tree 
 terms (here), and those become the tables of a model (``tables``).
 """
 
+import inspect
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,50 +16,64 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError, suggestion
 from unnormstat.ergm.graph.network import Network
-from unnormstat.ergm.language.arguments import call, check_width
+from unnormstat.ergm.language.arguments import call, check_width, value_of
+from unnormstat.ergm.language.calls import matched
 from unnormstat.ergm.language.syntax import Node, parse, right_side
 from unnormstat.ergm.terms.base import Block, Dependent
-from unnormstat.ergm.terms.bound import BoundTerm
-from unnormstat.ergm.terms.catalogue import NOT_BUILT_IN, TERMS
+from unnormstat.ergm.terms.bound import BoundTerm, Scope
+from unnormstat.ergm.terms.catalogue import NOT_BUILT_IN, OPERATORS, TERMS
 from unnormstat.ergm.terms.forms import Form
 from unnormstat.ergm.terms.interactions import interaction
 from unnormstat.ergm.terms.objects import as_formula
+from unnormstat.ergm.terms.operators import held
 
 # Their squares, summed over dyads, must still be finite.
 _LARGEST_VALUE = 1e140
+_OFFSET_PARAMETERS = list(inspect.signature(lambda term, which=True: None).parameters.values())
 
 
 def bind_formula(formula: Any, network: Network) -> list[BoundTerm]:
     formula = as_formula(formula)
-    return _bind(right_side(parse(str(formula))), network, formula._own)
+    return bind_tree(right_side(parse(str(formula))), network, formula._own)
 
 
-def _bind(node: Node, network: Network, own: Mapping[str, Any]) -> list[BoundTerm]:
+def bind_tree(node: Node, network: Network, own: Mapping[str, Any]) -> list[BoundTerm]:
+    """``own`` has the user's own terms, by name."""
     if node.is_a("binary", "+"):
-        return _joined(node, (_bind(part, network, own) for part in node.parts))
+        return _joined(node, (bind_tree(part, network, own) for part in node.parts))
     if node.is_a("binary", ":", "*"):
-        left, right = (_bind(part, network, own) for part in node.parts)
+        left, right = (bind_tree(part, network, own) for part in node.parts)
         with _pointing_at(node):
             block = interaction(left, right)
-        product = [BoundTerm(_finite(block, node))]
+        product = [BoundTerm.free(_finite(block, node), node.compact)]
         return product if node.value == ":" else _joined(node, [left, right, product])
     if node.is_a("call", "offset"):
-        if len(node.parts) != 1:
-            raise node.error("offset() takes one term. Give its value in offset_coef.")
-        return [replace(term, is_offset=True) for term in _bind(node.parts[0], network, own)]
+        arguments = matched(node, _OFFSET_PARAMETERS)
+        terms = bind_tree(arguments["term"], network, own)
+        with _pointing_at(node):
+            return held(terms, value_of(arguments["which"]) if "which" in arguments else True)
     if node.kind not in ("name", "call"):
         raise node.error("This is not a term. Write terms such as edges, joined by '+'.")
-    known = own if node.text.startswith("`") and node.value in own else TERMS
-    if node.value not in known:
-        if NOT_BUILT_IN.fullmatch(node.value):
-            raise node.error(
-                f"statnet's {node.value} is not built in. Write it with unnormstat.terms.Term, "
-                "or if it is dyad-independent, as an edgecov."
-            )
-        raise node.error(f"Unknown term {node.value!r}. {suggestion(node.value, TERMS)}")
     with np.errstate(all="ignore"):
-        block = call(known[node.value], node, network)
-    return _joined(node, [[BoundTerm(_finite(block, node))]])
+        terms = _called(node, network, own)
+    source = node.compact
+    checked = [replace(t, block=_finite(t.block, node), source=source + t.source) for t in terms]
+    return _joined(node, [checked])
+
+
+def _called(node: Node, network: Network, own: Mapping[str, Any]) -> list[BoundTerm]:
+    if node.text.startswith("`") and node.value in own:
+        return [BoundTerm.free(call(own[node.value], node, network))]
+    if node.value in TERMS:
+        return [BoundTerm.free(call(TERMS[node.value], node, network))]
+    if node.value in OPERATORS:
+        return call(OPERATORS[node.value], node, Scope(network, partial(bind_tree, own=own)))
+    if NOT_BUILT_IN.fullmatch(node.value):
+        raise node.error(
+            f"statnet's {node.value} is not built in. Write it with unnormstat.terms.Term, "
+            "or if it is dyad-independent, as an edgecov."
+        )
+    raise node.error(f"Unknown term {node.value!r}. {suggestion(node.value, TERMS | OPERATORS)}")
 
 
 @contextmanager
@@ -65,7 +81,7 @@ def _pointing_at(node: Node) -> Iterator[None]:
     try:
         yield
     except FormulaError as error:
-        raise node.error(str(error)) from None
+        raise node.blamed(error) from None
 
 
 def _joined(node: Node, parts: Iterable[list[BoundTerm]]) -> list[BoundTerm]:

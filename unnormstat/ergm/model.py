@@ -33,7 +33,13 @@ from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.prediction import tie_probabilities
 from unnormstat.ergm.results import ERGMResults
-from unnormstat.ergm.tables import blocks_of, parameters_of, statistic_names
+from unnormstat.ergm.tables import (
+    asked_offsets,
+    blocks_of,
+    naming_notes,
+    parameters_of,
+    statistic_names,
+)
 from unnormstat.ergm.terms.base import Dyadic
 from unnormstat.ergm.terms.objects import storable
 from unnormstat.inference.partition import LogPartition
@@ -85,6 +91,8 @@ class ERGM(Model):
         terms = bind_formula(formula, nodes)
         self._formula, self._constraints = storable(formula), constraints
         self._names, blocks = statistic_names(terms), blocks_of(terms)
+        self._is_asked = asked_offsets(terms)
+        nodes.notes += naming_notes(terms)
         space, fixing = read_constraints(constraints, nodes)
         dyads = Dyads(nodes, [block for block in blocks if isinstance(block, Dyadic)], fixing)
         unobserved = nodes.unobserved[dyads.are_free(nodes.unobserved)]
@@ -276,7 +284,7 @@ class ERGM(Model):
             "network": network.graph(family.data[0]),
             "formula": self._formula,
             "constraints": self._constraints,
-            "offset_coef": parameters.values[~parameters.free].tolist(),
+            "offset_coef": parameters.values[self._is_asked].tolist(),
             "covariates": network.given_covariates,
             "missing_dyads": network.as_given(unobserved) if family.unobserved else None,
             "bipartite": network.bipartite,

@@ -1,17 +1,22 @@
 """From bound terms to a model's tables: its statistics' names, and its parameter map."""
 
+import re
 from collections import Counter
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.blocks import Curved, Identity, ParameterBlock
-from unnormstat.core.errors import FormulaError, quoted, warn
+from unnormstat.core.errors import FormulaError, listing, quoted, warn
 from unnormstat.core.parameters import Parameters
 from unnormstat.ergm.language.arguments import as_list
 from unnormstat.ergm.terms.base import Block, Dependent, check_table
-from unnormstat.ergm.terms.bound import BoundTerm
+from unnormstat.ergm.terms.bound import BoundTerm, by_term
+
+# These set the density, so a ridge leaves them alone.
+_BASELINE = re.compile(r"(\w+\(1\)~)?edges")
 
 
 def blocks_of(terms: list[BoundTerm]) -> list[Block]:
@@ -22,46 +27,74 @@ def blocks_of(terms: list[BoundTerm]) -> list[Block]:
 
 
 def statistic_names(terms: list[BoundTerm]) -> list[str]:
-    names = [name for term in terms for name in term.labelled(term.block.names)]
-    if repeats := [name for name, count in Counter(names).items() if count > 1]:
+    """statnet's names, which different statistics may share."""
+    made = Counter((name, term.source) for term in terms for name in term.statistic_names)
+    if repeats := [name for (name, _), times in made.items() if times > 1]:
         raise FormulaError(f"The formula has these statistics more than once: {quoted(repeats)}.")
+    return [name for name, _ in made]
+
+
+def _parameter_names(terms: list[BoundTerm]) -> list[str]:
+    """Where parameters would share a name, the second gets ``_2``, and so on."""
+    names = [name for term in terms for name in term.parameter_names]
+    taken, seen = set(names), set()
+    for k, name in enumerate(names):
+        if name in seen:
+            names[k] = next(new for n in count(2) if (new := f"{name}_{n}") not in taken)
+            taken.add(names[k])
+        seen.add(name)
     return names
 
 
-def parameters_of(terms: list[BoundTerm], offset_coef: Any, units: Array) -> Parameters:
-    blocks: list[ParameterBlock] = []
-    values: list[float] = []
-    is_offset: list[bool] = []
-    column = 0
-    for term in terms:
-        block, width = term.block, len(term.block.names)
-        statistics = slice(column, column + width)
-        if isinstance(block, Dependent) and (decay := block.decay) is not None:
-            blocks.append(
-                Curved(term.labelled(decay.names), statistics, decay.weights, decay.least)
-            )
-            values += [0.0, decay.start]
-            if decay.seems_fixed and not term.is_offset:
-                warn(
-                    f"{decay.names[-1]} will be estimated, as in statnet, and {decay.start:g} is "
-                    "only its starting value. Add fixed=TRUE to hold it there, or fixed=FALSE to "
-                    "silence this."
-                )
-        else:
-            blocks.append(Identity(term.labelled(block.names), statistics))
-            values += [0.0] * width
-        is_offset += [term.is_offset] * len(blocks[-1].names)
-        column += width
+def naming_notes(terms: list[BoundTerm]) -> list[str]:
+    usual = [name for term in terms for name in term.parameter_names]
+    if renamed := [
+        new for old, new in zip(usual, _parameter_names(terms), strict=True) if old != new
+    ]:
+        return [f"Terms that would share a name are numbered in their order: {listing(renamed)}."]
+    return []
 
-    names = np.array([name for own in blocks for name in own.names])
-    fixed, start = np.array(is_offset), np.array(values)
-    start[fixed] = _offset_values(offset_coef, list(names[fixed]))
-    parameters = Parameters(tuple(blocks), start, ~fixed, names != "edges", units)
-    is_bad = (parameters.statistic < 0) & ~(np.isfinite(start) & (start >= parameters.lower))
+
+def asked_offsets(terms: list[BoundTerm]) -> Array:
+    """Marks the parameters whose values come from ``offset_coef``."""
+    return np.concatenate([term.is_offset & np.isnan(term.stated) for term in terms])
+
+
+def parameters_of(terms: list[BoundTerm], offset_coef: Any, units: Array) -> Parameters:
+    names = np.array(_parameter_names(terms))
+    blocks: list[ParameterBlock] = []
+    starts, column = [], 0
+    for term, own in zip(terms, by_term(terms, names), strict=True):
+        statistics = slice(column, column + len(term.block.names))
+        starts.append(np.zeros(len(own)))
+        if (decay := term.decay) is None:
+            blocks.append(Identity(own.tolist(), statistics))
+        else:
+            blocks.append(Curved(own.tolist(), statistics, decay.weights, decay.least))
+            starts[-1][-1] = decay.start
+            if decay.seems_fixed and not term.is_offset[-1]:
+                warn(
+                    f"{own[-1]} will be estimated, as in statnet, and {decay.start:g} is only its "
+                    "starting value. Add fixed=TRUE to hold it there, or fixed=FALSE to silence "
+                    "this."
+                )
+        column = statistics.stop
+
+    is_offset, is_asked = np.concatenate([term.is_offset for term in terms]), asked_offsets(terms)
+    values = np.where(is_offset, np.concatenate([t.stated for t in terms]), np.concatenate(starts))
+    values[is_asked] = _offset_values(offset_coef, list(names[is_asked]))
+    parameters = Parameters(
+        blocks=tuple(blocks),
+        values=values,
+        free=~is_offset,
+        penalized=np.array([not _BASELINE.fullmatch(name) for name in names]),
+        units=units,
+    )
+    is_bad = (parameters.statistic < 0) & ~(np.isfinite(values) & (values >= parameters.lower))
     if is_bad.any():
         raise FormulaError(
-            f"{names[is_bad][0]} is curved, so offset_coef needs a finite coefficient "
-            "and a finite decay of at least 0 for it. For -inf, use fixed=TRUE."
+            f"{names[is_bad][0]} is curved, so as an offset it needs a finite coefficient and a "
+            f"finite decay of at least {parameters.lower.max():g}. For -inf, use fixed=TRUE."
         )
     return parameters
 

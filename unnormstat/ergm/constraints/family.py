@@ -175,6 +175,7 @@ class ConstrainedFamily(GraphFamily):
         dyads, ties = self.dyads, self.data[0]
         log_odds = dyads.table @ eta[~self.bridged]
         fixed = float(log_odds[dyads.classes.pair_of(ties[~dyads.are_free(ties)])].sum())
+        fixed += float(eta @ self._empty)
         if self._bounded_side is None:
             return fixed + log_sum_by_network(dyads, log_odds, ties)
         return fixed + log_sum_by_row(dyads, self.space, log_odds, ties, self._bounded_side)
@@ -185,7 +186,8 @@ class ConstrainedFamily(GraphFamily):
         """
         space, n = self.space, self.dyads.n
         bounds = np.column_stack([space.lower, space.upper]).astype(float)
-        excess = Dependent(["excess"], _excess_change, table=bounds, empty=float(space.lower.sum()))
+        lacking = np.bincount(np.resize(space.network_of, len(bounds)), space.lower)[:, None]
+        excess = Dependent(["excess"], _excess_change, table=bounds, empty=lacking)
         opened = space._replace(
             lower=np.zeros_like(space.lower),
             upper=np.full_like(space.upper, n),

@@ -50,7 +50,7 @@ class FixedDegrees(ConstrainedFamily):
         choosers = self.sides[0] if self.sides else np.arange(n)
         choosers = choosers[np.argsort(-degrees[choosers], kind="stable")]
         known = by_pair[dyads.classes.pair_of(ties[~is_free])].sum() + top * is_free.sum()
-        return float(known) + self._log_mean_weight(odds, degrees, choosers)
+        return float(known + eta @ self._empty) + self._log_mean_weight(odds, degrees, choosers)
 
     def _log_mean_weight(self, odds: Array, degrees: Array, choosers: Array) -> float:
         start = np.array([degrees, odds @ degrees, (odds > 0) @ (1.0 * (degrees > 0))])

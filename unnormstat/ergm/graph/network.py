@@ -38,6 +38,8 @@ class Network:
 
     #: Whether expressions such as ``mean(x)`` see each network of a list on its own.
     is_each_apart = False
+    #: In a series, the ties that each network had one step earlier.
+    previous: Array | None = None
 
     def __init__(
         self,
@@ -111,6 +113,32 @@ class Network:
     def is_second(self) -> Array:
         """Marks the nodes of the second mode; none, in a one-mode network."""
         return np.arange(self.n) >= (self.n_first or self.n)
+
+    def by_network(self, values: Array, nodes: Array | None = None) -> Array:
+        """A column of each network's total of values that belong to these nodes, or to all."""
+        owners = self.network_of if nodes is None else self.network_of[nodes]
+        return np.bincount(owners, values, minlength=len(self.numbers))[:, None]
+
+    def varied(self, **changes: Any) -> "Network":
+        """The network as the terms inside an operator see it. Their notes still reach this one."""
+        network = copy.copy(self)
+        vars(network).update(changes)
+        return network
+
+    def restricted(self, first: Array, second: Array) -> "Network":
+        """``varied``, to just these nodes. Any in ``second`` make a second mode."""
+        nodes = np.r_[first, second]
+        labels = [self.labels[node] for node in nodes]
+        return self.varied(
+            is_directed=self.is_directed and not len(second),
+            n_first=len(first) if len(second) else 0,
+            network_of=self.network_of[nodes],
+            labels=labels,
+            number={label: k for k, label in enumerate(labels)},
+            own_labels=[self.own_labels[node] for node in nodes],
+            node_data=[self.node_data[node] for node in nodes],
+            previous=None,
+        )
 
     def mode_names(self) -> list[str]:
         """For a two-mode network, a sentence on which nodes the b1 and b2 terms refer to."""

@@ -9,8 +9,10 @@ from unnormstat.core.jit import inlined
 from unnormstat.ergm.graph.adjacency import Adjacency, empty_adjacency
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 
-#: The entries of ``Ties.status``.
-COUNT, OVERFLOWED = 0, 1
+#: The entries of ``Ties.status``. Where views follow the graph, it goes on with a journal of the
+#: sites toggled since they last caught up. More may have been noted than the journal can hold.
+COUNT, OVERFLOWED, N_NOTED, JOURNAL = range(4)
+_JOURNAL_SIZE = 600
 
 
 class Ties(NamedTuple):
@@ -22,18 +24,29 @@ class Ties(NamedTuple):
     status: Array
 
 
-def no_ties(n: int, is_directed: bool, most_partners: int, most_ties: int) -> Ties:
+def no_ties(
+    n: int, is_directed: bool, most_partners: int, most_ties: int, has_journal: bool = False
+) -> Ties:
     net = empty_adjacency(n, is_directed, most_partners)
     return Ties(
         net=net,
         sites=np.empty(most_ties, np.int64),
         places=np.empty_like(net.lists),
-        status=np.zeros(2, np.int64),
+        status=np.zeros(JOURNAL + _JOURNAL_SIZE if has_journal else JOURNAL, np.int64),
     )
 
 
 @inlined
-def _flip_bits(net: Adjacency, tail: int, head: int) -> None:
+def note(ties: Ties, site: int) -> None:
+    status = ties.status
+    if len(status) > JOURNAL:
+        if JOURNAL + status[N_NOTED] < len(status):
+            status[JOURNAL + status[N_NOTED]] = site
+        status[N_NOTED] += 1
+
+
+@inlined
+def flip_bits(net: Adjacency, tail: int, head: int) -> None:
     if net.bits.shape[1]:
         net.bits[np.uint64(tail), np.uint64(head >> 6)] ^= np.uint64(1 << (head & 63))
         net.bits[np.uint64(head + net.inward), np.uint64(tail >> 6)] ^= np.uint64(1 << (tail & 63))
@@ -47,7 +60,7 @@ def _append(ties: Ties, row: np.uint64, partner: int, place: int) -> None:
 
 
 @inlined
-def _position(net: Adjacency, row: np.uint64, partner: int) -> np.uint64:
+def position_of(net: Adjacency, row: np.uint64, partner: int) -> np.uint64:
     position = np.uint64(0)
     while net.lists[row, position] != partner:
         position += np.uint64(1)
@@ -56,7 +69,7 @@ def _position(net: Adjacency, row: np.uint64, partner: int) -> np.uint64:
 
 @inlined
 def _delete(ties: Ties, row: np.uint64, partner: int) -> int:
-    position = _position(ties.net, row, partner)
+    position = position_of(ties.net, row, partner)
     place = ties.places[row, position]
     ties.net.degrees[row] -= 1
     end = np.uint64(ties.net.degrees[row])
@@ -68,14 +81,14 @@ def _delete(ties: Ties, row: np.uint64, partner: int) -> int:
 @inlined
 def hide(ties: Ties, tail: int, head: int) -> int:
     """Take a tie out of the adjacency only, and return its place. Then ``show`` or ``drop`` it."""
-    _flip_bits(ties.net, tail, head)
+    flip_bits(ties.net, tail, head)
     _delete(ties, np.uint64(head + ties.net.inward), tail)
     return _delete(ties, np.uint64(tail), head)
 
 
 @inlined
 def show(ties: Ties, tail: int, head: int, place: int) -> None:
-    _flip_bits(ties.net, tail, head)
+    flip_bits(ties.net, tail, head)
     _append(ties, np.uint64(tail), head, place)
     _append(ties, np.uint64(head + ties.net.inward), tail, place)
 
@@ -83,11 +96,12 @@ def show(ties: Ties, tail: int, head: int, place: int) -> None:
 @inlined
 def drop(ties: Ties, place: int) -> None:
     """Finish removing a hidden tie."""
+    note(ties, ties.sites[np.uint64(place)])
     last = ties.status[COUNT] = ties.status[COUNT] - 1
     if place != last:
         moved = ties.sites[np.uint64(place)] = ties.sites[np.uint64(last)]
         tail, head = nodes_of(moved)
-        ties.places[np.uint64(tail), _position(ties.net, np.uint64(tail), head)] = place
+        ties.places[np.uint64(tail), position_of(ties.net, np.uint64(tail), head)] = place
 
 
 @inlined
@@ -100,3 +114,4 @@ def add(ties: Ties, tail: int, head: int) -> None:
     else:
         ties.sites[np.uint64(place)], ties.status[COUNT] = site_of(tail, head), place + 1
         show(ties, tail, head, place)
+        note(ties, site_of(tail, head))

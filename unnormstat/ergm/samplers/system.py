@@ -1,12 +1,11 @@
 """The primitives of an ERGM, in which a site is a dyad."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.jit import address_of, call_at, implements, inlined, kernel, subroutine
+from unnormstat.core.jit import call_at, implements, inlined, kernel, subroutine
 from unnormstat.ergm.effects.classes import free_pair_at, pair_at
 from unnormstat.ergm.effects.steps import DyadOdds, Effects, add_dyad, draw_dyad, dyad_log_odds
 from unnormstat.ergm.graph.adjacency import (
@@ -14,13 +13,14 @@ from unnormstat.ergm.graph.adjacency import (
     OUT,
     Adjacency,
     degree,
-    empty_adjacency,
     has_tie,
     spend,
 )
 from unnormstat.ergm.graph.sites import nodes_of, site_of
-from unnormstat.ergm.graph.ties import COUNT, Ties, add, drop, hide, show
-from unnormstat.ergm.terms.base import Dependent, Settings
+from unnormstat.ergm.graph.ties import COUNT, Ties, add, drop, hide, note, show
+from unnormstat.ergm.samplers.operators import Operators, evaluate_operators
+from unnormstat.ergm.samplers.term_table import TermTable
+from unnormstat.ergm.terms.base import Settings
 from unnormstat.sampling.primitives import (
     clear,
     copy_into,
@@ -32,34 +32,6 @@ from unnormstat.sampling.primitives import (
     random_site,
     toggle,
 )
-
-
-class TermTable(NamedTuple):
-    """The dependent terms: the address of each one's change statistic, and its settings."""
-
-    addresses: Array
-    #: Term t writes entries ``starts[t]`` up to ``starts[t + 1]`` of the change.
-    starts: Array
-    options: Array
-    labels: Array
-    tables: Array
-
-
-def term_table(blocks: Sequence[Dependent], n: int) -> TermTable:
-    options = np.zeros((len(blocks), max([0, *(len(b.options) for b in blocks)])), np.int64)
-    labels = np.zeros((len(blocks), n), np.int64)
-    tables = np.zeros((len(blocks), *np.max([(0, 0), *(b.table.shape for b in blocks)], axis=0)))
-    for t, block in enumerate(blocks):
-        options[t, : len(block.options)] = block.options
-        labels[t] = 0 if block.labels is None else block.labels
-        tables[t, : block.table.shape[0], : block.table.shape[1]] = block.table
-    whole, real = np.zeros(1, np.int64), np.zeros(1)
-    examples = empty_adjacency(2, False, 1), 0, 1, Settings(whole, whole, real[None]), real
-    addresses = np.array([address_of(block.change, *examples) for block in blocks], np.int64)
-    starts = np.cumsum([0, *(len(block.names) for block in blocks)])
-    return TermTable(
-        addresses=addresses, starts=starts, options=options, labels=labels, tables=tables
-    )
 
 
 class Odds(NamedTuple):
@@ -82,6 +54,7 @@ class GraphSystem(NamedTuple):
     #: The alias table that draws each free dyad with the same chance.
     uniform_choice: Array
     terms: TermTable
+    operators: Operators
     odds: Odds
     #: The summary's columns for the dependent statistics.
     dependent_columns: Array
@@ -111,6 +84,9 @@ def evaluate_absent(system: GraphSystem, tail: int, head: int) -> float:
         call_at(terms.addresses[t], arguments)
         for k in range(first, last):
             total += system.odds.dependent[k] * change[k]
+    if system.operators.address:
+        eta = system.odds.dependent
+        total += evaluate_operators(system.operators, system.ties, tail, head, change, eta)
     return total
 
 
@@ -197,6 +173,7 @@ def _list_on(system: GraphSystem, out: Array) -> int:
 def _clear(system: GraphSystem) -> None:
     ties, net = system.ties, system.ties.net
     for site in ties.sites[: ties.status[COUNT]]:
+        note(ties, site)
         tail, head = nodes_of(site)
         net.degrees[tail] = net.degrees[head + net.inward] = 0
         if net.bits.shape[1]:

@@ -6,7 +6,7 @@ are data, so a new formula of known terms compiles nothing.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -36,6 +36,8 @@ class Dyadic:
     values: Callable[[Array, Array], Array]
     #: All that ``values`` reads about a node. Nodes that agree on these are interchangeable.
     attributes: Sequence[Array] = ()
+    #: The statistics of the graph with no ties: a row for each network.
+    empty: Array | float = 0.0
 
 
 class Settings(NamedTuple):
@@ -64,6 +66,13 @@ class Decay:
     seems_fixed: bool = False
 
 
+class Recipe(Protocol):
+    """How an operator makes its statistics from those of other blocks."""
+
+    def place(self, plan: Any, view: int) -> Array:
+        """Add its work on this view to a ``Plan``, and return the slots of its results."""
+
+
 @dataclass(frozen=True)
 class Dependent:
     """Statistics whose change at a dyad depends on other ties."""
@@ -74,8 +83,10 @@ class Dependent:
     #: A whole number for each node, such as its level of an attribute.
     labels: Array | None = None
     table: Array = field(default_factory=lambda: np.zeros((0, 0)))
-    #: The statistics of the graph with no ties.
+    #: The statistics of the graph with no ties: a row for each network.
     empty: Array | float = 0.0
+    #: For an operator's block, what stands in for ``change`` and ``empty``.
+    recipe: Recipe | None = None
     #: For nodes further apart than this, ignoring direction, the change depends only on their
     #: labels and, if ``uses_degrees``, their in- and out-degrees. None promises nothing.
     reach: int | None = None

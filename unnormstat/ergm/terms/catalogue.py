@@ -1,11 +1,11 @@
-"""Every built-in term, by name."""
+"""Every built-in term and operator, by name."""
 
 import re
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
 
-from unnormstat.ergm.terms.registry import REGISTERED
+from unnormstat.ergm.terms.registry import REGISTERED, REGISTERED_OPERATORS
 
 for _module in iter_modules([str(Path(__file__).parent)]):
     import_module(f"{__package__}.{_module.name}")
@@ -13,9 +13,10 @@ for _module in iter_modules([str(Path(__file__).parent)]):
 REGISTERED["nodemain"] = REGISTERED["nodecov"]
 
 TERMS = dict(sorted(REGISTERED.items()))
+OPERATORS = dict(sorted(REGISTERED_OPERATORS.items()))
 
 #: Other terms and operators of statnet's. They are not misspellings, so no near name is offered.
 NOT_BUILT_IN = re.compile(
-    r"coincidence|degcor|degcrossprod|tripercent|hamming"
-    r"|Curve|Exp|F|For|Label|Log|N|NodematchFilter|Offset|Prod|Proj(ect|1|2)|S|Sum|Symmetrize"
+    r"coincidence|degcor|degcrossprod|tripercent"
+    r"|Curve|Parametri[sz]e|For|Prod|Proj(ect|1|2)|EdgeAges|.*\.ages?"
 )

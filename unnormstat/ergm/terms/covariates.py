@@ -57,6 +57,20 @@ def edgecov(network: Network, x: Any, attrname: Any = None) -> Dyadic:
     return Dyadic([f"edgecov.{name}"], listed, [np.arange(network.n)])
 
 
+@term()
+def hamming(network: Network, x: Any, *, attrname: Any = None) -> Dyadic:
+    """The number of dyads in which the network differs from the covariate ``x``."""
+    name, listed = marked_dyads(network, x, attrname)
+    # An undirected dyad is listed both ways.
+    ties = listed.values / (1 if network.is_directed else 2)
+    return Dyadic(
+        [f"hamming.{name}"],
+        lambda i, j: 1 - 2 * listed(i, j),
+        [np.arange(network.n)],
+        empty=network.by_network(ties, nodes_of(listed.sites)[0]),
+    )
+
+
 def _pair_table(listed: Listed, is_kept: Array) -> Array:
     """For ``_value_of_pair``: a sorted row of tail, head and value for each kept dyad."""
     return np.column_stack([*nodes_of(listed.sites), listed.values])[is_kept]

@@ -76,7 +76,7 @@ def _summed(ends: Ends, network: Network, names: list[str], table: Array) -> Dep
         _overall,
         (ends.tail, ends.head, table.shape[1]),
         table=table,
-        empty=ends.nodes(network).sum() * table[0],
+        empty=network.by_network(ends.nodes(network)) * table[0],
         reach=0,
         is_count=bool((table >= 0).all()),
         most=ends.nodes(network).sum() * top_of(table),
@@ -84,7 +84,7 @@ def _summed(ends: Ends, network: Network, names: list[str], table: Array) -> Dep
     )
 
 
-def _for_each_level(block: Dependent, factor: Factor, pattern: str) -> Dependent:
+def _for_each_level(network: Network, block: Dependent, factor: Factor, pattern: str) -> Dependent:
     """The block's statistics again for the nodes of each level."""
     check_width(len(factor.levels) * len(block.names))
     names = [
@@ -93,7 +93,8 @@ def _for_each_level(block: Dependent, factor: Factor, pattern: str) -> Dependent
         for stem in block.names
     ]
     sizes = np.bincount(factor.codes[factor.codes >= 0])
-    empty = np.outer(sizes, block.table[0]).ravel()
+    by_level = [network.by_network(factor.codes == k) for k in range(len(factor.levels))]
+    empty = np.kron(np.hstack(by_level), block.table[0])
     most = np.outer(np.maximum(sizes, 1), top_of(block.table)).ravel()
     return replace(
         block, names=names, change=_by_level, labels=factor.codes, empty=empty, most=most
@@ -122,7 +123,9 @@ def _split(
         return block
     if flag("homophily", homophily):
         return _among_alike(block, categorical(network, by, levels), ".homophily")
-    return _for_each_level(block, categorical(network, by, levels, ends.nodes(network)), pattern)
+    return _for_each_level(
+        network, block, categorical(network, by, levels, ends.nodes(network)), pattern
+    )
 
 
 @variants("{}degree", BOTH, HEADS, TAILS)
@@ -236,7 +239,7 @@ def gwdegree(
 
 
 @term(on=On.UNDIRECTED, instead="gwidegree or gwodegree")
-def altkstar(network: Network, lambda_: Any = None, fixed: Any = None) -> Dependent:
+def altkstar(network: Network, lambda_: Any = None, fixed: bool = False) -> Dependent:
     """The alternating sum of k-stars, S₂ − S₃/λ + S₄/λ² − …. An estimated λ is at least 1."""
     weights = star_weighting(network, lambda_, fixed)
     return replace(_summed(BOTH, network, weights.names, weights.table), decay=weights.decay)
@@ -250,7 +253,8 @@ def _isolates(net: Adjacency, tail: int, head: int, settings: Settings, out: Arr
 @term()
 def isolates(network: Network) -> Dependent:
     """The number of nodes with no ties."""
-    return Dependent(["isolates"], _isolates, empty=network.n, reach=0, most=network.n)
+    sizes = network.by_network(np.ones(network.n))
+    return Dependent(["isolates"], _isolates, empty=sizes, reach=0, most=network.n)
 
 
 def _isolated_edges(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:

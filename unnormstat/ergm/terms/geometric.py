@@ -110,20 +110,20 @@ def _star_weights_and_slopes(most: int, scale: float) -> tuple[Array, Array]:
 def star_weighting(network: Network, scale: Any, fixed: Any) -> Weighting:
     """Read the arguments of ``altkstar``."""
     most = len(counts(network)) - 1
-    if fixed is not None and flag("fixed", fixed):
+    if flag("fixed", fixed):
         if (scale := number("lambda", scale)) <= 0:
             raise FormulaError("lambda must be positive.")
         weights = np.r_[0.0, np.cumsum(geometric_weights(1 - 1 / scale, most))]
         return Weighting([f"altkstar.{r_text(scale)}"], weights[:, None])
     network.notes.append(
-        "altkstar has the same weights as with fixed=TRUE; statnet's curved form has others."
+        "altkstar's lambda was estimated, with the weights that fixed=TRUE has. statnet's curved "
+        "form has others."
     )
     curve = Decay(
         names=["altkstar", "altkstar.lambda"],
         start=_USUAL_SCALE if scale is None else number("lambda", scale, least=1),
         weights=partial(_star_weights_and_slopes, most),
         least=1.0,
-        seems_fixed=fixed is None and scale is not None,
     )
     degrees = np.arange(1, most + 1)
     names = [f"altkstar#{k}" for k in degrees]

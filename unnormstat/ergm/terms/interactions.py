@@ -10,11 +10,13 @@ from unnormstat.ergm.terms.bound import BoundTerm
 
 
 def _side_by_side(terms: list[BoundTerm]) -> Dyadic:
-    blocks = [term.block for term in terms if isinstance(term.block, Dyadic) and not term.is_offset]
+    blocks = [t.block for t in terms if isinstance(t.block, Dyadic) and not t.is_offset.any()]
     if len(blocks) < len(terms):
         raise FormulaError(
             "Only dyad-independent terms can interact, and offset() goes around the whole product."
         )
+    if any(np.any(block.empty) for block in blocks):
+        raise FormulaError("Put the product inside the operator, or write this term as an edgecov.")
     return Dyadic(
         [name for block in blocks for name in block.names],
         lambda i, j: np.column_stack([block.values(i, j) for block in blocks]).astype(float),

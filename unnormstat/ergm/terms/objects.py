@@ -6,19 +6,25 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from unnormstat.core.errors import FormulaError, quoted, suggestion
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.language.calls import r_name
 from unnormstat.ergm.language.functions import MAX_VALUES
-from unnormstat.ergm.language.syntax import r_text
+from unnormstat.ergm.language.syntax import parse, r_text
 from unnormstat.ergm.terms.base import Block
 from unnormstat.ergm.terms.registry import Builtin
 
 # Here a number in one of these is a level or a node itself, where in text it is a position.
 _BY_VALUE = ("levels", "b1levels", "b2levels", "nodes")
 # And in these, text with a tilde is an expression.
-_ATTRIBUTES = ("attr", "attrs", "by", "same", "byb1attr", "byb2attr")
+_ATTRIBUTES = (
+    *("attr", "attrs", "by", "same", "b1attr", "b2attr", "byb1attr", "byb2attr"),
+    *("lm", "subset", "offset"),
+)
+# These hold an operator's terms.
+_FORMULAS = ("formula", "formulas", "filter")
 
 
 class Formula:
@@ -63,17 +69,32 @@ def storable(formula: Any) -> Any:
 
 def _join(pattern: str, *parts: Any) -> Formula:
     formulas = [as_formula(part) for part in parts]
+    return Formula(pattern.format(*formulas), _own_terms(formulas))
+
+
+def _own_terms(parts: Iterable[Any]) -> dict[str, Callable[[Network], Block]]:
     own: dict[str, Callable[[Network], Block]] = {}
-    for formula in formulas:
-        if repeats := own.keys() & formula._own.keys():
+    for part in parts:
+        found = _own_terms(part) if isinstance(part, list | tuple) else getattr(part, "_own", {})
+        if repeats := [name for name in found if own.get(name, found[name]) != found[name]]:
             raise FormulaError(f"The formula has more than one term called {quoted(repeats)}.")
-        own |= formula._own
-    return Formula(pattern.format(*formulas), own)
+        own |= found
+    return own
 
 
-def offset(terms: Formula | str) -> Formula:
-    """Hold these terms' coefficients at the values in ``offset_coef``."""
-    return _join("offset({})", terms)
+def offset(terms: Formula | str, *, which: Any = None) -> Formula:
+    """Hold these terms' coefficients at the values in ``offset_coef``.
+
+    ``which`` picks some of them: by flags, by name, or by position from 1.
+    """
+    if which is None:
+        return _join("offset({})", terms)
+    return _join("offset({}, {})", terms, _argument("which", which))
+
+
+def _after_tilde(terms: Any) -> str:
+    text = str(as_formula(terms))
+    return text if parse(text).value == "~" else f"~{text}"
 
 
 def _literal(value: Any) -> str:
@@ -93,8 +114,13 @@ def _literal(value: Any) -> str:
 
 def _argument(name: str, value: Any) -> str:
     def item(x: Any) -> str:
+        if name in _FORMULAS:
+            return _after_tilde(x)
         return x if name in _ATTRIBUTES and isinstance(x, str) and "~" in x else _literal(x)
 
+    if name in ("mat", "levels2") and np.ndim(value) == 2 and not isinstance(value, pd.DataFrame):
+        rows = ", ".join(f"c({', '.join(map(_literal, row))})" for row in value)
+        return f"{name}=rbind({rows})"
     is_list = isinstance(value, Iterable) and getattr(value, "ndim", 1) == 1
     is_list = is_list and not isinstance(value, str | Mapping | set) and not hasattr(value, "edges")
     if is_list and len(value) > MAX_VALUES:
@@ -122,7 +148,7 @@ def function_for(name: str, term: Builtin) -> Callable[..., Formula]:
         except TypeError as error:
             raise FormulaError(f"In {name}: {error}.") from None
         arguments = ", ".join(_argument(key, value) for key, value in given.items())
-        return Formula(f"{name}({arguments})" if arguments else name)
+        return Formula(f"{name}({arguments})" if arguments else name, _own_terms(given.values()))
 
     write.__name__ = write.__qualname__ = name.replace(".", "_")
     write.__module__, write.__doc__ = "unnormstat.terms", term.description

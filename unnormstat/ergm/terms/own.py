@@ -141,9 +141,8 @@ class Term(Formula):
             raise FormulaError("net.value() needs an attribute. Name it in Term(attr=).")
         else:
             values = np.zeros(network.n)
-        empty = sum(
-            number("empty", self._empty(size) if callable(self._empty) else self._empty)
-            for size in np.bincount(network.network_of).tolist()
-        )
+        sizes = np.bincount(network.network_of, minlength=len(network.numbers)).tolist()
+        empties = [self._empty(size) if callable(self._empty) else self._empty for size in sizes]
+        empty = np.array([[number("empty", value)] for value in empties])
         change = _compiled(self._change)
         return Dependent([self._name], change, table=values[:, None], empty=empty, is_count=False)

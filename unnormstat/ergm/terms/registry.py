@@ -12,9 +12,9 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
 from unnormstat.ergm.graph.network import Network
-from unnormstat.ergm.terms.base import Block, require_directed
+from unnormstat.ergm.terms.base import require_directed
 
-Builder = TypeVar("Builder", bound=Callable[..., Block])
+Builder = TypeVar("Builder", bound=Callable[..., Any])
 
 
 class On(Enum):
@@ -64,7 +64,7 @@ class Builtin:
     """A term under one of statnet's names. Call it with the network and its arguments."""
 
     name: str
-    build: Callable[..., Block]
+    build: Callable[..., Any]
     description: str
     #: The module that defines it, which is its family in the reference.
     family: str
@@ -76,7 +76,7 @@ class Builtin:
     def __signature__(self) -> inspect.Signature:
         return inspect.signature(self.build)
 
-    def __call__(self, network: Network, **arguments: Any) -> Block:
+    def __call__(self, network: Any, **arguments: Any) -> Any:
         if self.on is On.TWO_MODE and not network.n_first:
             raise FormulaError(
                 "this is for two-mode networks. Name the attribute that holds each node's mode "
@@ -88,6 +88,21 @@ class Builtin:
 
 
 REGISTERED: dict[str, Builtin] = {}
+#: These are called with a ``Scope`` in place of the network, and return bound terms.
+REGISTERED_OPERATORS: dict[str, Builtin] = {}
+
+
+def operator(*names: str) -> Callable[[Builder], Builder]:
+    """Register an operator under statnet's names for it."""
+
+    def register(build: Builder) -> Builder:
+        for name in names:
+            REGISTERED_OPERATORS[name] = Builtin(
+                name, build, _summary(build), build.__module__, On.ANY
+            )
+        return build
+
+    return register
 
 
 def term(*aliases: str, on: On = On.ANY, instead: str = "") -> Callable[[Builder], Builder]:
@@ -118,5 +133,5 @@ def variants(pattern: str, *all_ends: Ends, **named: Ends) -> Callable[[Builder]
     return register
 
 
-def _summary(build: Callable[..., Block]) -> str:
+def _summary(build: Callable[..., Any]) -> str:
     return " ".join(str(build.__doc__).split())

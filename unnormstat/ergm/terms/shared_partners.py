@@ -150,7 +150,7 @@ def _over_pairs(
         change = _reciprocated
     else:
         change = _transitive if kind == "OTP" and not when_untied else _pairwise
-    n_pairs = (network_sizes(network) - 1).sum() / (1 if network.is_directed else 2)
+    n_pairs = network.by_network(network_sizes(network) - 1) / (1 if network.is_directed else 2)
     return Dependent(
         names,
         change,
@@ -159,7 +159,7 @@ def _over_pairs(
         empty=n_pairs * table[0] if when_untied else 0.0,
         reach=3 if when_untied else 2,
         uses_degrees=when_untied,
-        most=n_pairs * top_of(table),
+        most=n_pairs.sum() * top_of(table),
         never_falls=when_tied and is_rising(table),
     )
 
@@ -227,7 +227,7 @@ def gwnsp(
 
 def _over_mode(ends: Ends, network: Network, names: list[str], table: Array) -> Dependent:
     nodes = ends.nodes(network)
-    n_pairs = (network_sizes(network, nodes)[nodes] - 1).sum() / 2
+    n_pairs = network.by_network(network_sizes(network, nodes)[nodes] - 1, nodes) / 2
     return Dependent(
         names,
         _in_mode,
@@ -235,7 +235,7 @@ def _over_mode(ends: Ends, network: Network, names: list[str], table: Array) -> 
         table=table,
         empty=n_pairs * table[0],
         reach=3,
-        most=max(n_pairs, 1) * top_of(table),
+        most=max(n_pairs.sum(), 1) * top_of(table),
         never_falls=is_rising(table),
     )
 

@@ -231,7 +231,7 @@ def _of_types(network: Network, names: list[str], groups: list[list[str]]) -> De
         _census,
         labels=n,
         table=rows[32:] - rows[:32],
-        empty=((n - 1.0) * (n - 2.0)).sum() / 6 * rows[0],
+        empty=network.by_network((n - 1.0) * (n - 2.0)) / 6 * rows[0],
         # Degrees do not tell how many of a node's ties are mutual.
         reach=None if network.is_directed else 2,
         most=_count_subsets(network, 3, None, False),

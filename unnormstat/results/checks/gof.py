@@ -80,7 +80,7 @@ def _features(
     model: FittedModel, params: Array, monitor: FittedModel | None, states: States
 ) -> Features:
     family, parameters = model._family, model._parameters
-    total, names = family.rows(family.summarize(states)).total(), model._statistic_names
+    total, names = family.rows(family.summarize(states)).total(), model.param_names
     if not parameters.is_identity:
         # Where statistics and parameters do not pair off, show the sums that the fit matches.
         finite = np.where(np.isfinite(params), params, 0.0)[parameters.free]

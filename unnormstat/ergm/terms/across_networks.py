@@ -1,0 +1,151 @@
+"""Operators over the networks of a list, or over the transitions of a series.
+
+They follow Krivitsky, Coletti and Hens (2023) and Krivitsky and Handcock (2014).
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import FormulaError
+from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.graph.views import DIFFERENCE, GIVEN, INTERSECTION, UNION, View
+from unnormstat.ergm.language.arguments import Expression, check_width, number, shown
+from unnormstat.ergm.language.designs import design_for, for_networks, numbers_for_networks
+from unnormstat.ergm.language.levels import select
+from unnormstat.ergm.terms.base import Dependent
+from unnormstat.ergm.terms.bound import BoundTerm, Scope
+from unnormstat.ergm.terms.derived import Lens, combined, on_view
+from unnormstat.ergm.terms.registry import operator
+
+#: The sign, on each view, of a dyad that was not tied before and of one that was.
+_SIGNS = {UNION: (1.0, 0.0), INTERSECTION: (0.0, 1.0), DIFFERENCE: (1.0, -1.0)}
+
+
+@dataclass(frozen=True)
+class _Design:
+    #: What goes before a statistic's name, for each column but an offset, which is the last.
+    prefixes: list[str]
+    #: A row for each network.
+    matrix: Array
+
+    @property
+    def has_offset(self) -> bool:
+        return self.matrix.shape[1] > len(self.prefixes)
+
+
+def _subset(network: Network, subset: Any) -> Array:
+    """The positions of the chosen networks."""
+    positions = np.arange(len(network.numbers))
+    if isinstance(subset, Expression):
+        subset = np.asarray(for_networks(network, subset.tree, positions)).tolist()
+    return np.sort(select(positions.tolist(), subset, "networks"))
+
+
+def _design(network: Network, name: str, lm: Any, subset: Any, offset: Any, label: Any) -> _Design:
+    if not isinstance(lm, Expression | None):
+        raise FormulaError(f"lm must be a formula such as ~log(n), not {shown(lm)}.")
+    if not isinstance(label, str | None):
+        raise FormulaError(f"label must be text in quotes, not {shown(label)}.")
+    rows, offsets = _subset(network, subset), list[Array]()
+    names, columns = ["1"], np.ones((len(rows), 1))
+    if lm is not None:
+        names, columns, offsets = design_for(network, lm.tree, rows)
+    if isinstance(offset, Expression):
+        offsets.append(numbers_for_networks(network, offset.tree, rows))
+    elif number("offset", offset):
+        offsets.append(np.full(len(rows), offset))
+    if offsets:
+        columns = np.column_stack([columns, np.sum(offsets, axis=0)])
+    if not columns.size:
+        raise FormulaError("lm gives no columns.")
+    matrix = np.zeros((len(network.numbers), columns.shape[1]))
+    matrix[rows] = columns
+    opening = f"{name}(" if label is None else f"{name}({label},"
+    return _Design([f"{opening}{column})~" for column in names], matrix)
+
+
+def _spread(
+    network: Network, term: BoundTerm, design: _Design, sign: float, first: int
+) -> BoundTerm:
+    """Each coefficient of a term becomes one for each column of the design. A decay is shared."""
+
+    def named(names: list[str]) -> list[str]:
+        spread = []
+        for k, name in enumerate(names, first):
+            spread += [prefix + name for prefix in design.prefixes]
+            spread += [f"offset{k}"] if design.has_offset else []
+        return spread
+
+    width, size = design.matrix.shape[1], len(term.block.names)
+    check_width(size * width)
+    if width > 1 and not np.isnan(term.stated).all():
+        raise FormulaError("Offset() goes around this operator, to give each column its value.")
+    names = named(term.block.names)
+    block = combined(network, [term.block], sign * np.eye(size), design.matrix, names)
+    repeats = np.full(len(term.stated), width)
+    if isinstance(block, Dependent) and (decay := block.decay):
+        shared = "".join(design.prefixes[:1]) + decay.names[-1]
+        block = replace(block, decay=replace(decay, names=[*named(decay.names[:-1]), shared]))
+        repeats[-1] = 1
+    is_offset, stated = np.repeat(term.is_offset, repeats), np.repeat(term.stated, repeats)
+    if design.has_offset:
+        places = (np.cumsum(repeats) - 1)[: -1 if term.decay else None]
+        is_offset[places], stated[places] = True, 1.0
+    return BoundTerm(block, is_offset, stated, term.source)
+
+
+def _since_previous(network: Network, rule: int) -> Lens:
+    previous = np.asarray(network.previous)
+    view = View(rule, network.n, network.n_first, network.is_directed, previous=previous)
+
+    def signs(i: Array, j: Array) -> Array:
+        if_new, if_old = _SIGNS[rule]
+        return np.where(np.isin(network.sites_at(i, j), previous), if_old, if_new)
+
+    return Lens(view, network.varied(previous=None), [np.arange(network.n)], signs)
+
+
+def _across(
+    name: str,
+    rule: int,
+    scope: Scope,
+    formula: Any,
+    lm: Any = None,
+    subset: Any = True,
+    *,
+    offset: Any = 0,
+    label: Any = None,
+) -> list[BoundTerm]:
+    network = scope.network.varied(is_each_apart=True)
+    if name != "N" and network.previous is None:
+        raise FormulaError(
+            "this is for a series of networks, in a TERGM. It cannot stand inside F, S, Symmetrize "
+            "or another operator on transitions: put it outside."
+        )
+    design = _design(network, name, lm, subset, offset, label)
+    if rule == GIVEN:
+        terms = scope.bind(formula, network)
+    else:
+        lens = _since_previous(network, rule)
+        inner = scope.bind(formula, lens.network)
+        terms = [replace(term, block=on_view(network, term.block, lens)) for term in inner]
+    firsts = np.cumsum([1, *(len(term.block.names) for term in terms)]).tolist()
+    sign = -1.0 if name == "Diss" else 1.0
+    return [_spread(network, t, design, sign, k) for t, k in zip(terms, firsts, strict=False)]
+
+
+for _name, _rule, _description in (
+    ("N", GIVEN, "The terms summed over the networks, times each column of the design ``lm``."),
+    ("Cross", GIVEN, "The terms on each network of a series after the first."),
+    ("Form", UNION, "The terms on the ties that are in a network or in the one before it."),
+    ("Persist", INTERSECTION, "The terms on the ties that a network keeps from the one before."),
+    ("Diss", INTERSECTION, "Minus ``Persist``, so that a higher coefficient means more loss."),
+    ("Change", DIFFERENCE, "The terms on the dyads that differ from the network before."),
+):
+    _build = partial(_across, _name, _rule)
+    _build.__doc__, _build.__module__ = _description, __name__
+    operator(_name)(_build)

@@ -1,0 +1,207 @@
+"""Blocks made from other blocks: on a view, in a weighted sum, or through a function.
+
+Where the result is still a sum over ties, it stays dyad-independent. Otherwise it gets a recipe.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import FormulaError
+from unnormstat.ergm.graph.adjacency import Adjacency
+from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.graph.sites import nodes_of, site_of
+from unnormstat.ergm.graph.views import BETWEEN, DIFFERENCE, SUBGRAPH, UNION, View, cell_of
+from unnormstat.ergm.terms.base import MAX_TABLE_CELLS, Block, Dependent, Dyadic, Settings, add_row
+from unnormstat.ergm.terms.plan import Combination, Function, OnView
+
+# A count with smaller weights could be mistaken for zero.
+_CLEAR_WEIGHT = 0.1
+
+
+def rows_at(block: Dyadic, tails: Array, heads: Array) -> Array:
+    if not len(tails):
+        return np.zeros((0, len(block.names)))
+    return np.reshape(block.values(tails, heads), (len(tails), -1)).astype(float)
+
+
+def _classes(n: int, attributes: Sequence[Array]) -> Array:
+    """Number the combinations of attributes, in the order of the first."""
+    codes = [np.zeros(n, np.int64), *(pd.factorize(x, sort=True)[0] for x in attributes)]
+    return np.unique(np.column_stack(codes), axis=0, return_inverse=True)[1].ravel()
+
+
+def tabulated(network: Network, block: Dyadic) -> tuple[Array, Array]:
+    """Each node's place, for ``cell_of``, and the block's values in each cell."""
+    classes = _classes(network.n, [network.network_of, network.is_second, *block.attributes])
+    _, leaders, sizes = np.unique(classes, return_index=True, return_counts=True)
+    owners = network.network_of[leaders]
+    # Each class has a run of cells: one for every class of its own network.
+    firsts, lengths = np.searchsorted(owners, owners), np.bincount(owners)[owners]
+    if lengths.sum() * (len(block.names) + 4) > MAX_TABLE_CELLS:
+        raise FormulaError(
+            f"This tells {len(leaders):,} classes of nodes apart, which makes too large a table "
+            "of dyads. Round or group the continuous attributes."
+        )
+    starts = np.cumsum(lengths) - lengths
+    rows = np.repeat(np.arange(len(leaders)), lengths)
+    columns = np.arange(len(rows)) - starts[rows] + firsts[rows]
+    tails, heads = nodes_of(network.sites_at(leaders[rows], leaders[columns]))
+    is_dyad = (rows != columns) | (sizes[rows] > 1)
+    if network.n_first:
+        is_dyad &= network.is_second[tails] != network.is_second[heads]
+    table = np.zeros((len(rows), len(block.names)))
+    table[is_dyad] = rows_at(block, tails[is_dyad], heads[is_dyad])
+    return site_of(starts[classes], classes - firsts[classes]), table
+
+
+def _from_table(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
+    add_row(settings.table, cell_of(settings.labels, tail, head), 1, out)
+
+
+def _by_recipe(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
+    """Nothing, as the operators fill in these changes themselves."""
+
+
+def _as_dependent(network: Network, block: Block) -> Dependent:
+    if isinstance(block, Dependent):
+        return block
+    places, table = tabulated(network, block)
+    sizes = np.r_[table.ravel(), np.ravel(block.empty)]
+    return Dependent(
+        block.names,
+        _from_table,
+        labels=places,
+        table=table,
+        empty=block.empty,
+        reach=0,
+        uses_degrees=False,
+        is_count=_are_clear(sizes),
+        never_falls=_are_clear(sizes),
+    )
+
+
+def _are_clear(weights: Array) -> bool:
+    return bool(((weights == 0) | (weights >= _CLEAR_WEIGHT)).all())
+
+
+@dataclass(frozen=True)
+class Lens:
+    """A view, with all that is needed to put a block on it."""
+
+    view: View
+    #: The view's nodes, as its terms see them.
+    network: Network
+    #: All that the view's rule reads about a node of the parent.
+    attributes: Sequence[Array]
+    #: For dyads of the parent, their signs as in ``Views.toggles``; None if other ties matter.
+    signs: Callable[[Array, Array], Array] | None
+
+    def inside(self, nodes: Array) -> Array:
+        """The view's numbers for these nodes of the parent."""
+        return self.view.nodes[nodes] if self.view.rule in (SUBGRAPH, BETWEEN) else nodes
+
+
+def on_view(network: Network, block: Block, lens: Lens) -> Block:
+    """A block of the view's network, as a block of its parent's."""
+    nodes, rule = lens.inside(np.arange(network.n)), lens.view.rule
+    if isinstance(block, Dyadic) and lens.signs is not None:
+        values, empty = _through(block, lens, lens.signs), block.empty
+        if rule in (UNION, DIFFERENCE):
+            tails, heads = nodes_of(lens.view.previous)
+            earlier = rows_at(block, tails, heads)
+            empty = empty + np.hstack([network.by_network(x, tails) for x in earlier.T])
+        attributes = [*lens.attributes, *(x[nodes] for x in block.attributes)]
+        return Dyadic(block.names, values, attributes, empty)
+    block = _as_dependent(lens.network, block)
+    # Nodes that are far apart stay so in a part of the graph, but their degrees do not stay.
+    is_local = block.reach is not None and not block.uses_degrees and rule < UNION
+    labels = [] if block.labels is None else [block.labels[nodes]]
+    return Dependent(
+        block.names,
+        _by_recipe,
+        labels=_classes(network.n, [*lens.attributes, *labels]),
+        recipe=OnView(block, lens.view),
+        reach=max(block.reach or 0, 1) if is_local else None,
+        uses_degrees=False,
+        is_count=block.is_count,
+        most=block.most,
+        never_falls=block.never_falls and rule != DIFFERENCE,
+        decay=block.decay,
+    )
+
+
+def _through(
+    block: Dyadic, lens: Lens, signs: Callable[[Array, Array], Array]
+) -> Callable[[Array, Array], Array]:
+    def values(i: Array, j: Array) -> Array:
+        found, sign = np.zeros((len(i), len(block.names))), signs(i, j)
+        shown = np.flatnonzero(sign)
+        sites = lens.network.sites_at(lens.inside(i[shown]), lens.inside(j[shown]))
+        found[shown] = sign[shown, None] * rows_at(block, *nodes_of(sites))
+        return found
+
+    return values
+
+
+def combined(
+    network: Network, blocks: Sequence[Block], weights: Array, design: Array, names: list[str]
+) -> Block:
+    """As ``Combination``. Only a single block may be curved, and it stays so."""
+    is_uniform = len(blocks) == 1 and np.array_equal(design, np.ones((len(design), 1)))
+    if is_uniform and np.array_equal(weights, np.eye(len(blocks[0].names))):
+        return replace(blocks[0], names=names)
+    dyadic = [block for block in blocks if isinstance(block, Dyadic)]
+    if len(dyadic) == len(blocks):
+        return _combined_dyadic(network, dyadic, weights, design, names)
+    parts = [_as_dependent(network, block) for block in blocks]
+    products = np.outer(np.unique(weights), np.unique(design))
+    are_counts = all(part.is_count for part in parts)
+    return replace(
+        _reading(network, parts, names),
+        recipe=Combination(parts, weights, design),
+        is_count=are_counts and _are_clear(products),
+        most=0.0 if are_counts and _are_clear(-products) else np.inf,
+        never_falls=all(part.never_falls for part in parts) and _are_clear(products),
+        decay=parts[0].decay,
+    )
+
+
+def _combined_dyadic(
+    network: Network, blocks: Sequence[Dyadic], weights: Array, design: Array, names: list[str]
+) -> Dyadic:
+    matrix = sparse.csr_array(weights.T)
+
+    def spread(rows: list[Array], owners: Array) -> Array:
+        sums = np.hstack(rows) @ matrix
+        return (sums[:, :, None] * design[owners, None, :]).reshape(len(owners), len(names))
+
+    def values(i: Array, j: Array) -> Array:
+        return spread([rows_at(block, i, j) for block in blocks], network.network_of[i])
+
+    empties = [np.broadcast_to(b.empty, (len(design), len(b.names))) for b in blocks]
+    attributes = [network.network_of, *(x for block in blocks for x in block.attributes)]
+    return Dyadic(names, values, attributes, spread(empties, np.arange(len(design))))
+
+
+def through_function(network: Network, block: Block, action: int, at_zero: float) -> Dependent:
+    block = _as_dependent(network, block)
+    return replace(_reading(network, [block], block.names), recipe=Function(block, action, at_zero))
+
+
+def _reading(network: Network, parts: Sequence[Dependent], names: list[str]) -> Dependent:
+    """A block whose change depends on whatever its parts' do, and on which network it is in."""
+    reaches = [part.reach for part in parts]
+    labels = [part.labels for part in parts if part.labels is not None]
+    return Dependent(
+        names,
+        _by_recipe,
+        labels=_classes(network.n, [network.network_of, *labels]),
+        reach=None if None in reaches else max(reach or 0 for reach in reaches),
+        uses_degrees=any(part.uses_degrees for part in parts),
+        is_count=False,
+    )

@@ -24,7 +24,8 @@ def sample(share, sharpness):
 
 
 @pytest.mark.parametrize(
-    ("share", "sharpness", "columns"), [(0.03, 15, 1), (0.03, 100, 1), (0.02, 50, 3)]
+    ("share", "sharpness", "columns"),
+    [(0.03, 15, 1), (0.03, 100, 1), (0.005, 15, 1), (0.02, 50, 3)],
 )
 def test_the_estimate_matches_the_moments_of_both_modes(share, sharpness, columns):
     x = sample(share, sharpness)

@@ -31,7 +31,7 @@ class CustomSystem(NamedTuple):
     handles: tuple[tuple[int, int], tuple[int, int]]
     #: The user's ``change``, with address 0 if there is none.
     change: tuple[int, int]
-    #: δ at the site in ``known``, and room for a second T.
+    #: δ at the site in ``known``, and a buffer for a second T.
     delta: Array
     known: Array
     spare: Array
@@ -125,17 +125,17 @@ class CustomBinaryFamily(CrossingFamily, BinaryFamily):
 
     def system(self, eta: Array, free: Array = NO_SITES) -> CustomSystem:
         return CustomSystem(
-            np.zeros(self.n_sites, np.uint8),
-            self.empty_summary(),
-            free,
-            np.array(eta, float),
-            np.full(self.n_sites, self.off),
-            self.off,
-            self.statistics.handles,
-            (0, 0) if self.change is None else self.change.handle,
-            np.zeros(len(eta)),
-            np.full(1, -1),
-            np.zeros(len(eta)),
+            x=np.zeros(self.n_sites, np.uint8),
+            summary=self.empty_summary(),
+            free=free,
+            eta=np.array(eta, float),
+            values=np.full(self.n_sites, self.off),
+            off=self.off,
+            handles=self.statistics.handles,
+            change=(0, 0) if self.change is None else self.change.handle,
+            delta=np.zeros(len(eta)),
+            known=np.full(1, -1),
+            spare=np.zeros(len(eta)),
         )
 
     def loaded_system(self, eta: Array, state: Array, free: Array) -> CustomSystem:

@@ -162,7 +162,8 @@ class ExponentialFamily(Model):
 
     @property
     def _statistic_names(self) -> list[str]:
-        return self.param_names + [_BASE] * (self._functions["log_base"] is not None)
+        has_base = self._functions["log_base"] is not None
+        return [*self.param_names, _BASE] if has_base else self.param_names
 
     def _encode(self, data: Any) -> tuple[States, dict[int, Array]]:
         return self._table.encode(data)

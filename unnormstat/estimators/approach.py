@@ -26,6 +26,8 @@ _MOST_STEPS, _MOST_RETREATS = 150, 4
 # Once this many sweeps for each observation have led nowhere, there is no further retreat.
 _PATIENT_SWEEPS = 1_000_000
 _MIXED = 8.0
+# A batch this far from the data, or this slow to mix, is no guide to a further step.
+_STRAYED, _FROZEN = 2.0, 30.0
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,18 @@ class Approach:
             self._path = [self._independence(otherwise=self._path[0])]
         self._step_from(self._path[-1])
 
+    @property
+    def is_young(self) -> bool:
+        """Whether so little has been drawn that several times as much would still be cheap."""
+        return self.sampler.sweeps < self._patience / 5
+
+    def short_step(self, batch: Batch) -> Array:
+        """A θ uphill from the batch's, within its reach. Raises ``Strayed`` if it is no guide."""
+        point = self._point(batch)
+        if point.distance > _STRAYED or batch.time > _FROZEN:
+            raise Strayed
+        return batch.theta + self._trusted_step(point, 1.0)[0]
+
     def degeneracy(self) -> DegeneracyError:
         problem, parameters = self.problem, self.problem.parameters
         dependent = parameters.touching(problem.family.dependent)[parameters.free]
@@ -136,7 +150,7 @@ class Approach:
         return point
 
     def _step_from(self, here: _Point) -> None:
-        step, length = self._trusted_step(here)
+        step, length = self._trusted_step(here, self._radius)
         self.sampler.chains.states = here.states
         there = self._visit(here.batch.theta + step)
         slope = here.gradient @ step
@@ -152,25 +166,25 @@ class Approach:
         elif self._radius < _LEAST_RADIUS:
             self._retreat()
 
-    def _trusted_step(self, here: _Point) -> tuple[Array, float]:
+    def _trusted_step(self, here: _Point, radius: float) -> tuple[Array, float]:
         """The best step within the radius, and its length."""
         metric = here.information + self._floor
         newton = damped_cholesky(here.information + 1e-9 * metric).solve(here.gradient)
-        if (length := float(np.sqrt(newton @ metric @ newton))) <= self._radius:
+        if (length := float(np.sqrt(newton @ metric @ newton))) <= radius:
             return newton, length
         curvatures, axes = eigh(here.information, metric)
         curvatures, pulls = np.maximum(curvatures, 1e-9), axes.T @ here.gradient
 
         def excess(damping: float) -> float:
-            return float(np.linalg.norm(pulls / (curvatures + damping))) - self._radius
+            return float(np.linalg.norm(pulls / (curvatures + damping))) - radius
 
-        most = 2 * np.linalg.norm(pulls) / self._radius
+        most = 2 * np.linalg.norm(pulls) / radius
         damping = brentq(excess, 0.0, most) if excess(0.0) > 0 else 0.0
-        return axes @ (pulls / (curvatures + damping)), excess(damping) + self._radius
+        return axes @ (pulls / (curvatures + damping)), excess(damping) + radius
 
     def _visit(self, theta: Array) -> _Point | None:
         """Simulate at θ; None if a chain runs away."""
-        problem, parameters, n = self.problem, self.problem.parameters, self.problem.n_obs
+        problem = self.problem
         self._steps += 1
         if self._steps > _MOST_STEPS or self.sampler.is_stuck:
             raise self.degeneracy()
@@ -180,18 +194,33 @@ class Approach:
             self._culprits = f"{runaway} "
             problem.record("runaway", theta, distance=np.inf)
             return None
+        point = self._point(batch)
+        if point.distance < _STRAYED and batch.time < _MIXED:
+            problem.remember(problem.n_obs * point.information)
+        problem.record(
+            "approach", theta, distance=point.distance, draws=self._size, thin=batch.thin
+        )
+
+        misses = np.abs(point.gradient) > 3 * np.sqrt(np.diag(point.information))
+        if misses.any():
+            missed = listing(np.array(problem.parameters.free_names)[misses])
+            self._culprits = f"The last ones missed the observed {missed}. "
+        # Far from the data, even a poorly mixed batch points the right way.
+        if point.distance < 5.0 or batch.time < 5.0:
+            self.sampler.adapt(batch)
+        return point
+
+    def _point(self, batch: Batch) -> _Point:
+        problem, parameters, n = self.problem, self.problem.parameters, self.problem.n_obs
+        theta = batch.theta
         gradient = problem.target(pooled_likelihood(problem, [(1.0, batch)])).evaluate(theta)[1] / n
         covariance = batch.model.covariance(parameters.natural(theta))
         information = parameters.pull_matrix(theta, covariance) + np.diag(problem.penalty) / n
         squared = gradient @ damped_cholesky(information + 1e-3 * self._floor).solve(gradient)
-        distance = float(np.sqrt(np.maximum(squared - len(theta) / self._size, 0.0)))
-        problem.record("approach", theta, distance=distance, draws=self._size, thin=batch.thin)
-
-        misses = np.abs(gradient) > 3 * np.sqrt(np.diag(information))
-        if misses.any():
-            missed = listing(np.array(parameters.free_names)[misses])
-            self._culprits = f"The last ones missed the observed {missed}. "
-        # Far from the data, even a poorly mixed batch points the right way.
-        if distance < 5.0 or batch.time < 5.0:
-            self.sampler.adapt(batch)
-        return _Point(batch, gradient, information, distance, self.sampler.chains.states)
+        return _Point(
+            batch=batch,
+            gradient=gradient,
+            information=information,
+            distance=float(np.sqrt(np.maximum(squared - len(theta) / self._size, 0.0))),
+            states=self.sampler.chains.states,
+        )

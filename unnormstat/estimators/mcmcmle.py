@@ -19,8 +19,14 @@ from unnormstat.inference.covariance import likelihood_uncertainty
 from unnormstat.inference.existence import FlatDirection, factor
 from unnormstat.inference.pilot import checked_pilot, solve
 
-_MOST_GROWTH = 12.0
-_MOST_FAILURES = 4
+_MOST_GROWTH, _GROWTH_AFTER_FAILURE = 12.0, 2.0
+# The largest variance of the log importance weights at which a maximum is believed.
+_FARTHEST = 4.0
+_ONLY_SIMULATED = (
+    "This is judged from simulations, which cannot tell an infinite estimate from a very "
+    "uncertain one. For a small model, method='exact' can."
+)
+_MOST_FAILURES = 8
 
 
 def fit(problem: Problem) -> Estimate:
@@ -41,21 +47,24 @@ def _refine(problem: Problem, approach: Approach, batches: list[Batch]) -> Estim
             theta = solve(problem, likelihood, theta, "likelihood", rough=True)
             target = problem.target(likelihood)
             inverse = factor(target.information(theta), problem.parameters).inverse()
-        except FlatDirection:
-            # The data are not inside the hull of the draws. More draws may yet surround them.
+            moved = _squared_distance(problem, batches[-1], theta)
+            if moved > _FARTHEST:
+                raise Strayed
+        except (FlatDirection, Strayed) as failure:
+            # These draws put the maximum out of their reach. More, a step on, may yet surround it.
             failures += 1
-            if failures > 1 and approach.has_estimate:
-                raise Strayed from None
-            if failures == _MOST_FAILURES:
+            if failures == _MOST_FAILURES or (failures > 1 and not approach.is_young):
+                if approach.has_estimate:
+                    raise Strayed from None
+                failure.args = (f"{failure} {_ONLY_SIMULATED}",)
                 raise
-            theta, growth = batches[-1].theta, 3.0
+            theta, growth = approach.short_step(batches[-1]), _GROWTH_AFTER_FAILURE
         else:
             noise = score_noise(problem, pool, theta) @ inverse
             mcse = np.linalg.norm(noise, axis=0)
             growth = effort_needed(mcse, np.diag(inverse) ** 0.5, problem.mc_tol)
             # From fewer draws than the least allowed, that forecast is too noisy to follow.
             growth = LEAST_EFFECTIVE / effective if effective < LEAST_EFFECTIVE else growth
-            moved = _squared_distance(problem, batches[-1], theta)
             problem.record("mcmcmle", theta, 1 / growth, distance=moved**0.5, draws=effective)
             if growth <= 1.0 and moved < 0.25:
                 estimate = likelihood_uncertainty(problem, theta, inverse).estimate(
@@ -63,8 +72,6 @@ def _refine(problem: Problem, approach: Approach, batches: list[Batch]) -> Estim
                 )
                 estimate.details["Effective draws"] = round(effective)
                 return estimate
-            if moved > 4.0:
-                raise Strayed
             del inverse, noise  # large, when there are thousands of parameters
 
         extra = np.clip(1.1 * growth - 1.0, 0.2, _MOST_GROWTH) * effective

@@ -13,6 +13,7 @@ from unnormstat.core.version import VERSION
 from unnormstat.custom.model import ExponentialFamily
 from unnormstat.ergm.model import ERGM
 from unnormstat.fields.model import Ising
+from unnormstat.fields.potts.model import Potts
 from unnormstat.io.adjacency import read_adjacency
 from unnormstat.io.items import read_table
 from unnormstat.io.lattices import read_lattice
@@ -34,6 +35,7 @@ __all__ = [
     "Ising",
     "NoEstimateError",
     "PairwiseIsing",
+    "Potts",
     "Results",
     "compare_groups",
     "datasets",

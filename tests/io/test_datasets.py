@@ -31,6 +31,12 @@ def test_tables_and_lattices():
     assert datasets.heather().shape == (200, 100)
     assert np.array_equal(datasets.heather(step=4), datasets.heather()[::4, ::4])
     assert datasets.lsat().sum().tolist() == [924, 709, 553, 763, 870]
+    assert us.Potts(datasets.vegetation()).statistics().tolist() == [78, 84, 718]
+    assert (datasets.neuroticism().shape, datasets.neuroticism().isna().sum().sum()) == (
+        (2800, 5),
+        119,
+    )
+    assert (datasets.discoveries().sum(), datasets.discoveries()[1885]) == (310, 12)
     votes = datasets.house_votes()
     assert (len(votes), votes["republican"].sum(), votes.isna().sum().sum()) == (435, 168, 392)
 

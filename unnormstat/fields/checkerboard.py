@@ -63,6 +63,18 @@ class Layout:
     def gather(self, board: Array) -> Array:
         return board.T.ravel()[self.places]
 
+    def board(self, spins: Array, field_odds: Array, couplings: Array, is_movable: Array) -> Board:
+        return Board(
+            spins=self.spread(spins),
+            movable=self.spread(is_movable.astype(np.int8)),
+            exists=self.exists,
+            field_odds=field_odds,
+            covariates=self.covariates,
+            ghosts=self.ghosts,
+            half_row=(self.row_length + 1) // 2,
+            bond_odds=np.exp(couplings[[0, -1]]).astype(np.float32),
+        )
+
 
 def has_two_colours(grid: Grid | None) -> bool:
     if grid is None or grid.neighbors != 4:
@@ -85,16 +97,8 @@ class CheckerboardChain(Chain):
         stream: Array,
     ) -> None:
         self.layout, self.stream = layout, stream
-        self.board = Board(
-            spins=layout.spread(2 * state.astype(np.int8) - 1),
-            movable=layout.spread(is_movable.astype(np.int8)),
-            exists=layout.exists,
-            field_odds=layout.spread(np.exp(fields.astype(np.float32))),
-            covariates=layout.covariates,
-            ghosts=layout.ghosts,
-            half_row=(layout.row_length + 1) // 2,
-            bond_odds=np.exp(couplings[[0, -1]]).astype(np.float32),
-        )
+        field_odds = layout.spread(np.exp(fields.astype(np.float32)))
+        self.board = layout.board(2 * state.astype(np.int8) - 1, field_odds, couplings, is_movable)
 
     def run(self, out: Array, thin: int) -> None:
         graph = self.layout.graph
@@ -105,7 +109,7 @@ class CheckerboardChain(Chain):
 
 
 @view
-def _neighbours(board: Board, colour: int) -> tuple[Array, Array, Array, Array]:
+def neighbouring_spins(board: Board, colour: int) -> tuple[Array, Array, Array, Array]:
     """The spins above, below, left and right of this colour's places from ``half_row`` on."""
     other, half = board.spins[1 - colour], board.half_row
     return (
@@ -117,7 +121,7 @@ def _neighbours(board: Board, colour: int) -> tuple[Array, Array, Array, Array]:
 
 
 @inlined
-def _copy_ghosts(board: Board, colour: int) -> None:
+def copy_ghosts(board: Board, colour: int) -> None:
     for ghost in board.ghosts[colour]:
         board.spins[colour, ghost[0]] = board.spins[colour, ghost[1]]
 
@@ -132,7 +136,7 @@ def _update_colour(board: Board, colour: int, key: np.uint64) -> None:
     half = board.half_row
     spins, movable = board.spins[colour, half:], board.movable[colour, half:]
     field_odds = board.field_odds[colour, half:]
-    above, below, left, right = _neighbours(board, colour)
+    above, below, left, right = neighbouring_spins(board, colour)
     vertical, horizontal = board.bond_odds[0], board.bond_odds[1]
     per_vertical, per_horizontal = np.float32(1.0) / vertical, np.float32(1.0) / horizontal
     for k in range(len(spins) - half + 1 - colour):
@@ -147,12 +151,12 @@ def _update_colour(board: Board, colour: int, key: np.uint64) -> None:
         drawn = np.int8(1) if u < rest * odds else np.int8(-1)
         # Arithmetic, because a conditional here sends the compiler down its scalar path.
         spins[k] += movable[k] * (drawn - spins[k])
-    _copy_ghosts(board, colour)
+    copy_ghosts(board, colour)
 
 
 @inlined
 def _summarize(board: Board, n_sites: int, bond_counts: Array, out: Array) -> None:
-    above, below, left, right = _neighbours(board, 0)
+    above, below, left, right = neighbouring_spins(board, 0)
     spins, exists = board.spins[0, board.half_row :], board.exists[0, board.half_row :]
     vertical = horizontal = magnetisation = np.int32(0)
     # Every bond has one end of each colour.
@@ -181,7 +185,7 @@ def _summarize(board: Board, n_sites: int, bond_counts: Array, out: Array) -> No
 def _sweeps(
     board: Board, n_sites: int, bond_counts: Array, stream: Array, out: Array, thin: int
 ) -> None:
-    _copy_ghosts(board, 1)
+    copy_ghosts(board, 1)
     for draw in range(len(out)):
         for half_sweep in range(2 * thin):
             _update_colour(board, half_sweep % 2, next_bits(stream))

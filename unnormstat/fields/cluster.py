@@ -9,7 +9,7 @@ from unnormstat.core.family import Chain
 from unnormstat.core.jit import inlined, kernel
 from unnormstat.core.random import next_bits
 from unnormstat.fields.system import FieldSystem, count_statistics
-from unnormstat.sampling.primitives import gibbs_update
+from unnormstat.sampling.primitives import System, gibbs_update
 from unnormstat.sampling.variates import draw_logistic
 
 
@@ -30,7 +30,7 @@ class Clusters(NamedTuple):
 class ClusterChain(Chain):
     """Each sweep flips whole clusters, then gives the system's ``free`` sites a Gibbs update."""
 
-    def __init__(self, system: FieldSystem, bonds: Array, is_movable: Array, stream: Array) -> None:
+    def __init__(self, system: System, bonds: Array, is_movable: Array, stream: Array) -> None:
         self.system, self.stream, n = system, stream, len(system.x)
         strengths = np.clip(np.outer(system.couplings, [1, -1]), 0.0, 50.0)
         with np.errstate(divide="ignore"):
@@ -64,12 +64,12 @@ def _root(parents: Array, site: int) -> int:
 
 
 @inlined
-def _grow_clusters(system: FieldSystem, clusters: Clusters, key: np.uint64) -> None:
+def grow_clusters(system: System, clusters: Clusters, key: np.uint64) -> None:
     """Freeze satisfied bonds at random. Afterwards no site's parent comes after it."""
     bonds, parents, frozen, n_frozen = clusters.bonds, clusters.parents, clusters.frozen, 0
     draw_logistic(clusters.variates[: len(bonds)], np.float32(1), key)
     for bond in range(len(bonds)):
-        differs = np.uint8(system.x[bonds[bond, 0]] ^ system.x[bonds[bond, 1]])
+        differs = np.uint8(system.x[bonds[bond, 0]] != system.x[bonds[bond, 1]])
         frozen[np.uint64(n_frozen)] = bond
         n_frozen += clusters.variates[bond] < clusters.freezing[bonds[bond, 2], differs]
     for site in range(len(parents)):
@@ -96,7 +96,7 @@ def _flip_clusters(system: FieldSystem, clusters: Clusters, key: np.uint64) -> N
 def _sweeps(system: FieldSystem, clusters: Clusters, stream: Array, out: Array, thin: int) -> None:
     for draw in range(len(out)):
         for _ in range(thin):
-            _grow_clusters(system, clusters, next_bits(stream))
+            grow_clusters(system, clusters, next_bits(stream))
             _flip_clusters(system, clusters, next_bits(stream))
             for site in system.free:
                 gibbs_update(system, site, stream)

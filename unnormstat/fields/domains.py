@@ -48,6 +48,10 @@ class Domain(ABC):
         """``exog``, with whatever it takes to match its labels checked."""
 
     @abstractmethod
+    def replicates(self, data: Any) -> list[Any]:
+        """The fields of a collection, or the one field, each in a form that ``cells`` takes."""
+
+    @abstractmethod
     def read_fields(self, data: Any) -> tuple[Array, bool]:
         """A row of numbers for each replicate, and whether they were written as booleans."""
 
@@ -63,7 +67,7 @@ class Domain(ABC):
     def arguments(
         self, fields: Array, is_single: bool, exog: Mapping[str, Array]
     ) -> dict[str, Any]:
-        """Arguments for ``Ising`` that give these site values on this domain."""
+        """A model's arguments that give these site values on this domain."""
 
     @abstractmethod
     def describe(self) -> dict[str, Any]:
@@ -72,6 +76,14 @@ class Domain(ABC):
     @abstractmethod
     def canvas(self) -> Any:
         """What ``plot_fields`` draws on."""
+
+    def read_cells(self, data: Any) -> tuple[Array, list[Any]]:
+        """A row of ``cells`` for each replicate, and the pandas types that they came in."""
+        rows, kinds = zip(*(self.cells(x, "The field") for x in self.replicates(data)), strict=True)
+        # Beside text, numpy would turn numbers and NaN into text too.
+        are_numbers = all(row.dtype.kind in "biuf" for row in rows)
+        cells = np.array(rows, None if are_numbers else object)
+        return cells, [kind for of_row in kinds for kind in of_row]
 
     def notes(self) -> list[str]:
         return []
@@ -83,7 +95,8 @@ class Domain(ABC):
     def _spread(self, values: Array) -> Array:
         if self.exists.all():
             return values.reshape(len(values), *self.exists.shape)
-        fields = np.full((len(values), *self.exists.shape), np.nan)
+        kind = float if values.dtype.kind in "biuf" else object
+        fields = np.full((len(values), *self.exists.shape), np.nan, kind)
         fields[:, self.exists] = values
         return fields
 
@@ -144,21 +157,27 @@ class Lattice(Domain):
     def cells(self, values: Any, what: str) -> tuple[Array, list[Any]]:
         values = self._matched(values, what)
         cells = np.asarray(values)
+        if cells.dtype.kind == "U":  # in which a list's NaN would be the text "nan"
+            cells = np.asarray(values, object)
         if isinstance(values, np.ma.MaskedArray):
             cells = np.ma.filled(values.astype(object), np.nan)
         self._check_shape(cells.shape, what)
         return cells[self.exists], list(values.dtypes) if _is_table(values) else []
+
+    def replicates(self, data: Any) -> list[Any]:
+        # Part by part, so that a masked array keeps its mask and a table its labels.
+        parts = [self._matched(part, "The field") for part in _replicates(data)]
+        self._check_shape(_shape(parts)[-2:], "The field")
+        if self.axes is None:
+            check_one_order({f"Table {k}": table.axes for k, table in enumerate(_tables(parts), 1)})
+        return parts
 
     def read_fields(self, data: Any) -> tuple[Array, bool]:
         if isinstance(data, np.ndarray):
             self._check_shape(_shape(data)[-2:], "The field")
             numbers = as_numbers(data, "The field").reshape(-1, *self.exists.shape)
             return numbers[:, self.exists], data.dtype == bool
-        # Part by part, so that a masked array keeps its mask and a table its labels.
-        parts = [self._matched(part, "The field") for part in _replicates(data)]
-        self._check_shape(_shape(parts)[-2:], "The field")
-        if self.axes is None:
-            check_one_order({f"Table {k}": table.axes for k, table in enumerate(_tables(parts), 1)})
+        parts = self.replicates(data)
         numbers = np.array([as_numbers(part, "The field") for part in parts])
         return numbers[:, self.exists], all(np.asarray(part).dtype == bool for part in parts)
 
@@ -187,7 +206,8 @@ class Lattice(Domain):
     def arguments(
         self, fields: Array, is_single: bool, exog: Mapping[str, Array]
     ) -> dict[str, Any]:
-        stack = np.zeros((len(fields), *self.exists.shape), fields.dtype)
+        # Any of the field's own values will do for the cells that are masked.
+        stack = np.full((len(fields), *self.exists.shape), fields[0, 0], fields.dtype)
         stack[:, self.exists] = fields
         data = stack if self.axes is None else self._labelled(stack)
         return {

@@ -1,16 +1,13 @@
 """An Ising field on a lattice or graph, as an exponential family."""
 
-from functools import cached_property
-from typing import Any, cast
-
 import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Chain, Exact, States
-from unnormstat.fields.checkerboard import CheckerboardChain, Layout, fits_float32, has_two_colours
+from unnormstat.fields.base_family import SiteFamily
+from unnormstat.fields.checkerboard import CheckerboardChain, fits_float32
 from unnormstat.fields.cluster import ClusterChain
-from unnormstat.fields.modes import JumpingChain, is_surely_disordered, most_probable, patches
-from unnormstat.fields.sites import SiteGraph
+from unnormstat.fields.modes import is_surely_disordered, most_probable
 from unnormstat.fields.system import (
     FieldSystem,
     count_surroundings,
@@ -26,15 +23,7 @@ from unnormstat.sampling.discrete import NO_SITES
 _NEAR_CRITICAL = 1.05
 
 
-class FieldFamily(IsingFamily):
-    samplers = ("gibbs", "metropolis", "cluster")
-    remedy = "Add covariates for any large-scale trend, or use a coarser grid."
-
-    def __init__(self, graph: SiteGraph, data: States, unobserved: dict[int, Array]) -> None:
-        self.graph, self.data, self.unobserved = graph, np.asarray(data), unobserved
-        self.n_sites = self.sweep_size = graph.n_sites
-        self.dependent = np.repeat([False, True], [graph.design.shape[1], graph.n_kinds])
-
+class FieldFamily(SiteFamily, IsingFamily):
     def with_data(self, data: States, unobserved: dict[int, Array]) -> "FieldFamily":
         return FieldFamily(self.graph, data, unobserved)
 
@@ -44,52 +33,14 @@ class FieldFamily(IsingFamily):
         fixed = graph.design, *graph.neighbours, *odds_tables(*terms, graph.most_neighbours)
         return FieldSystem(x, self.empty_summary(), free, *terms, *fixed)
 
-    def loaded_system(self, eta: Array, state: Array, free: Array) -> FieldSystem:
-        return self.system(eta, free)._replace(x=state.copy(), summary=self.summarize([state])[0])
-
     def site_log_odds(self, eta: Array, states: Array) -> Array:
         fields, couplings = self.graph.split(eta)
         return fields + (2.0 * states - 1.0) @ self.graph.pulls(couplings)
-
-    @cached_property
-    def windows(self) -> Array | None:
-        windows = None if self.graph.grid is None else self.graph.grid.windows()
-        return windows if windows is not None and len(windows) else None
-
-    def empty_summary(self) -> Array:
-        return np.concatenate([np.zeros(self.graph.design.shape[1]), self.graph.bond_counts])
 
     def summarize(self, states: States) -> Array:
         out = self.new_summaries(len(states))
         summarize_fields(np.ascontiguousarray(states), self.graph.design, self.graph.bonds, out)
         return out
-
-    def _observed_range(self) -> tuple[Array, Array, Array]:
-        """T over the observed sites and bonds, and the least and most that it could be."""
-        design, (first, second, kinds) = self.graph.design, self.graph.bonds.T
-        is_seen = observed_mask(self.data.shape, self.unobserved)
-        seen_bonds = is_seen[:, first] & is_seen[:, second]
-        agreements = (seen_bonds & (self.data[:, first] == self.data[:, second])).sum(axis=0)
-
-        def by_kind(counts: Array) -> Array:
-            return np.bincount(kinds, counts, self.graph.n_kinds)
-
-        seen, ones = is_seen.sum(axis=0), (self.data & is_seen).sum(axis=0)
-        return (
-            np.r_[ones @ design, by_kind(agreements)],
-            np.r_[seen @ np.minimum(design, 0), np.zeros(self.graph.n_kinds)],
-            np.r_[seen @ np.maximum(design, 0), by_kind(seen_bonds.sum(axis=0))],
-        )
-
-    def observed_total(self) -> Array:
-        return self._observed_range()[0]
-
-    def extremes(self) -> Array:
-        total, least, most = self._observed_range()
-        slack = 1e-13 * (most - least)
-        signs = (total >= most - slack).astype(float) - (total <= least + slack)
-        # Observed neighbours may all agree while sites on either side of a gap do not.
-        return np.where(self.dependent & bool(self.unobserved), 0.0, signs)
 
     def strata(self, state: Array, unobserved: Array) -> tuple[Array, Array]:
         grid = self.graph.grid
@@ -100,11 +51,6 @@ class FieldFamily(IsingFamily):
         neighbours = self.graph.neighbours
         count_surroundings(state, is_observed, neighbours, grid.neighbors, counts, examples)
         return examples[counts > 0], counts[counts > 0].astype(float)
-
-    @cached_property
-    def _layout(self) -> Layout | None:
-        grid = self.graph.grid
-        return Layout(self.graph, grid) if grid and has_two_colours(grid) else None
 
     def chain(
         self,
@@ -117,9 +63,7 @@ class FieldFamily(IsingFamily):
         stop_on_runaway: bool = False,
     ) -> Chain:
         fields, couplings = self.graph.split(eta)
-        is_movable = np.full(self.n_sites, sites is None)
-        if sites is not None:
-            is_movable[sites] = True
+        is_movable = self.movable(sites)
         strength = np.tanh(np.abs(couplings).mean() / 2) * self.graph.branching
         is_strong = strength > _NEAR_CRITICAL or np.abs(couplings).max() > 2.0
         if sampler == "cluster" or (sampler == "auto" and is_strong):
@@ -151,16 +95,5 @@ class FieldFamily(IsingFamily):
         ends, strengths = self.graph.bonds[:, :2], couplings[self.graph.bonds[:, 2]]
         return [most_probable(fields, ends, share * strengths) for share in (1.0, 0.5, 0.25)]
 
-    def separable_parts(self, sites: Array) -> Array:
-        return patches(self.graph, sites)
-
-    def jumping_chain(
-        self, eta: Array, state: Array, stream: Array, sites: Array | None, jumps: Any, bias: Array
-    ) -> Chain:
-        clusters = self.chain(eta, state, stream, sampler="cluster", sites=sites)
-        return JumpingChain(cast(ClusterChain, clusters), jumps)
-
     def exact(self) -> Exact:
-        is_seen = observed_mask(self.data.shape, self.unobserved)
-        patterns = [np.where(is_seen[k], self.data[k], np.uint8(EITHER)) for k in self.unobserved]
-        return transfer_matrix(self.graph, patterns)
+        return transfer_matrix(self.graph, self.patterns(EITHER))

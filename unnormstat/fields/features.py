@@ -19,12 +19,22 @@ def correlation_by_distance(graph: SiteGraph, states: Array) -> pd.DataFrame:
     return feature_table(correlations, np.array(list(pairs)), "distance")
 
 
-def cluster_sizes(graph: SiteGraph, states: Array) -> pd.DataFrame:
-    """How many connected patches of sites that are on have size 1, 2–3, 4–7 and so on."""
+def agreement_by_distance(graph: SiteGraph, states: Array) -> pd.DataFrame:
+    """Cohen's kappa: how far the share of pairs that agree lies from chance towards 1."""
+    shares, pairs = np.bincount(states.ravel()) / states.size, graph.pairs_by_distance
+    agreeing = np.array([np.mean(states[:, a] == states[:, b]) for a, b in pairs.values()])
+    chance = shares @ shares
+    kappas = (agreeing - chance) / (1 - chance) if chance < 1 else np.ones(len(pairs))
+    return feature_table(kappas, np.array(list(pairs)), "distance")
+
+
+def cluster_sizes(graph: SiteGraph, states: Array, lowest: int = 1) -> pd.DataFrame:
+    """How many connected patches of one level, from ``lowest`` up, have size 1, 2–3, 4–7, ..."""
     first, second, _ = graph.bonds.T
     sizes = []
-    for is_on in states == 1:
-        joins = is_on[first] & is_on[second]
+    for state in states:
+        is_on = state >= lowest
+        joins = is_on[first] & (state[first] == state[second])
         ends = first[joins], second[joins]
         links = coo_array((np.ones(joins.sum()), ends), shape=(graph.n_sites,) * 2)
         sizes.append(np.bincount(connected_components(links, directed=False)[1][is_on]))

@@ -50,6 +50,7 @@ class Nodes(Domain):
         return with_row_labels(table)
 
     def cells(self, values: Any, what: str) -> tuple[Array, list[Any]]:
+        values = as_pandas(values)
         kinds = [values.dtype] if isinstance(values, pd.Series) else []
         # A reader keeps the order of a categorical attribute's levels with the graph.
         stated = self.graph.graph.get("levels")
@@ -57,7 +58,7 @@ class Nodes(Domain):
             kinds = [pd.CategoricalDtype(stated[values])]
         return self._cells(values, what), kinds
 
-    def read_fields(self, data: Any) -> tuple[Array, bool]:
+    def replicates(self, data: Any) -> list[Any]:
         data = as_pandas(data, self.graph)
         if isinstance(data, pd.DataFrame):
             if not data.columns.isin(self.labels).any():
@@ -70,7 +71,16 @@ class Nodes(Domain):
         if not fields:
             raise DataError("The list of replicates is empty.")
         check_size(len(self.graph), len(fields))
-        cells = np.array([self._cells(field, "The field") for field in fields])
+        return list(fields)
+
+    def read_cells(self, data: Any) -> tuple[Array, list[Any]]:
+        cells, kinds = super().read_cells(data)
+        # A table's rows do not keep its columns' types.
+        table = as_pandas(data, self.graph)
+        return cells, list(table.dtypes) if isinstance(table, pd.DataFrame) else kinds
+
+    def read_fields(self, data: Any) -> tuple[Array, bool]:
+        cells = np.array([self._cells(field, "The field") for field in self.replicates(data)])
         return as_numbers(cells, "The field"), pd.api.types.infer_dtype(cells.ravel()) == "boolean"
 
     def _cells(self, values: Any, what: str) -> Array:

@@ -4,7 +4,6 @@ The posterior is again an Ising model, whose field at each site gains the eviden
 ±log((1 − flip_prob) / flip_prob).
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -19,7 +18,7 @@ from unnormstat.fields.plots import plot_fields
 from unnormstat.sampling.conditionals import site_probabilities
 
 if TYPE_CHECKING:
-    from unnormstat.fields.model import Ising
+    from unnormstat.fields.base_model import FieldModel
 
 
 class Restoration:
@@ -27,28 +26,32 @@ class Restoration:
 
     def __init__(
         self,
-        model: "Ising",
+        model: "FieldModel",
         eta: Array,
         noisy: Array,
         flip_prob: float,
         seed: Seed,
-        place: Callable[[Array], Any],
+        given: Any,
     ) -> None:
-        self._place = place
-        self._model, self._noisy, self._seed = model, noisy, Streams(seed).seed
-        fields, self._couplings = model._family.graph.split(eta)
-        signs = np.where(np.isnan(noisy), 0.0, np.where(noisy == 1, 1.0, -1.0))
-        self._fields = fields + signs * (np.log1p(-flip_prob) - np.log(flip_prob))
+        #: The noisy field as numbers, and as the user gave it.
+        self._noisy, self._given = noisy, given
+        self._model, self._seed = model, Streams(seed).seed
+        self._fields, self._couplings = self._posterior_terms(eta, flip_prob)
+
+    def _posterior_terms(self, eta: Array, flip_prob: float) -> tuple[Array, Array]:
+        fields, couplings = self._model._family.graph.split(eta)
+        signs = np.where(np.isnan(self._noisy), 0.0, np.where(self._noisy == 1, 1.0, -1.0))
+        return fields + signs * (np.log1p(-flip_prob) - np.log(flip_prob)), couplings
 
     @property
     def mode(self) -> Any:
         """The most probable field. It needs β ≥ 0."""
-        return self._place(self._model._levels.decode(self._mode[None]))[0]
+        return self._model._place(self._model._levels.decode(self._mode[None]), self._given)[0]
 
     @property
     def marginals(self) -> Any:
         """Each site's probability of being on, by simulation unless the field is tiny."""
-        return self._place(self._marginals[None].copy())[0]
+        return self._model._place(self._marginals[None].copy(), self._given)[0]
 
     def plot(self) -> Any:
         """The noisy field beside the mode, where there is one, and the marginals."""
@@ -65,11 +68,18 @@ class Restoration:
     def _mode(self) -> Array:
         if (self._couplings < 0).any():
             raise ValueError(
-                "A graph cut finds the mode only when no beta is negative. Use marginals > 0.5, "
-                "which gets the fewest sites wrong on average."
+                "A graph cut finds the mode only when no beta is negative. Take each site's "
+                "likeliest value from marginals, which gets the fewest sites wrong on average."
             )
         bonds = self._model._family.graph.bonds
-        return most_probable(self._fields, bonds[:, :2], self._couplings[bonds[:, 2]])
+        return self._best_field(bonds[:, :2], self._couplings[bonds[:, 2]])
+
+    def _best_field(self, ends: Array, couplings: Array) -> Array:
+        return most_probable(self._fields, ends, couplings)
+
+    def _sampler(self, margins: Array) -> str:
+        # Strong evidence at every site pins large clusters, so that flipping them is wasted work.
+        return "gibbs" if margins.min() > np.abs(self._couplings).max() / 2 else "auto"
 
     @cached_property
     def _marginals(self) -> Array:
@@ -78,7 +88,5 @@ class Restoration:
         graph = replace(self._model._family.graph, design=design)
         start = (self._fields > 0).astype(np.uint8)
         posterior = FieldFamily(graph, start[None], {0: np.arange(n)})
-        # Strong evidence at every site pins large clusters, so that flipping them is wasted work.
-        is_pinned = np.abs(self._fields).min() > np.abs(self._couplings).max() / 2
-        eta, sampler = np.r_[0.0, 1.0, self._couplings], "gibbs" if is_pinned else "auto"
+        eta, sampler = np.r_[0.0, 1.0, self._couplings], self._sampler(np.abs(self._fields))
         return site_probabilities(posterior, eta, self._seed, sampler)[0]

@@ -163,3 +163,9 @@ class SiteGraph:
     def split(self, eta: Array) -> tuple[Array, Array]:
         """Each site's field and each kind's coupling."""
         return self.design @ eta[: -self.n_kinds], eta[-self.n_kinds :].copy()
+
+    def split_levels(self, eta: Array) -> tuple[Array, Array]:
+        """A Potts field's ``split``: by site and level, or one row if there are no covariates."""
+        design = self.design if self.design.shape[1] > 1 else self.design[:1]
+        others = design @ eta[: -self.n_kinds].reshape(design.shape[1], -1)
+        return np.column_stack([np.zeros(len(others)), others]), eta[-self.n_kinds :].copy()

@@ -20,8 +20,8 @@ from unnormstat.fields.sites import SiteGraph
 MAX_WIDTH = 22
 EITHER = 2
 # Two tables of this many take 2 GB.
-_MAX_CELLS = 2**27
-_CELLS_PER_CALL = 2**26
+MAX_CELLS = 2**27
+CELLS_PER_CALL = 2**26
 # Fronts that differ only in their low bits form a block, which is one vectorised loop.
 _BLOCK = 256
 
@@ -35,7 +35,7 @@ def transfer_matrix(graph: SiteGraph, patterns: Sequence[Array]) -> Exact:
         )
     p = graph.design.shape[1] + graph.n_kinds
     n_moments = (p + 1) * (p + 2) // 2
-    if n_moments << graph.width > _MAX_CELLS:
+    if n_moments << graph.width > MAX_CELLS:
         raise Unsupported(
             f"the transfer matrix for {p} parameters at a width of {graph.width} needs over 2 GB"
         )
@@ -96,7 +96,7 @@ class Transfer(Normalizer):
         tables = np.zeros((2, n_moments, 2**graph.width + 24))
         tables[0, 0, 0] = block.masses[0] = 1.0
         sites = _Sites(graph.design[order], pattern[order], graph.back_masks)
-        log_scale, step = 0.0, max(1, _CELLS_PER_CALL // (n_moments * (2**graph.width + 100)))
+        log_scale, step = 0.0, max(1, CELLS_PER_CALL // (n_moments * (2**graph.width + 100)))
         for first in range(0, len(order), step):
             last = min(first + step, len(order))
             log_scale += _add_sites(tables, graph.width, eta, sites, block, first, last)

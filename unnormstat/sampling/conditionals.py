@@ -1,10 +1,12 @@
-"""Each site's probability of being on, given all the other observed sites.
+"""Each site's probability of being on, or of each level, given all the other observed sites.
 
 Write z for a site's log-odds given everything else, and average over the unobserved sites given
 the observed ones. An unobserved site is on with probability E σ(z). An observed one would have
-the other value with odds E exp(−z) if it is on, and E exp(z) if it is off.
+the other value with odds E exp(−z) if it is on, and E exp(z) if it is off. With more
+levels, z is each one's log weight, and the same holds for a level's odds against the site's own.
 """
 
+import math
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Iterator
@@ -17,6 +19,7 @@ from unnormstat.core.run import Run
 from unnormstat.sampling.binary import BinaryFamily
 from unnormstat.sampling.chains import N_CHAINS, Chains
 from unnormstat.sampling.crossing import CrossingFamily
+from unnormstat.sampling.discrete import DiscreteFamily
 
 _MOST_ENUMERATED = 14
 _CELLS = 2**21
@@ -33,36 +36,65 @@ class IsingFamily(CrossingFamily, BinaryFamily):
         """Every site's log-odds given the rest, with a row for each state."""
 
 
+class PottsLikeFamily(CrossingFamily):
+    """A family of several levels whose states are rows of an array."""
+
+    data: Array
+
+    @abstractmethod
+    def site_log_weights(self, eta: Array, states: Array) -> Array:
+        """By state, site and level, the log chance given the rest, up to a constant."""
+
+
 def site_probabilities(family: IsingFamily, eta: Array, seed: Seed, sampler: str = "auto") -> Array:
     """A row for each observation. It is exact unless many of its sites are unobserved."""
-    run, chances = Run(seed), expit(family.site_log_odds(eta, family.data))
-    by_count = defaultdict(list)
-    for k, sites in family.unobserved.items():
-        by_count[len(sites)].append(k)
-    for count, observations in by_count.items():
-        size = _CELLS // (family.n_sites << count) if count <= _MOST_ENUMERATED else 0
-        for first in range(0, len(observations), size or 1):
-            batch = observations[first : first + (size or 1)]
-            if size:
-                parts = _every_completion(family, eta, batch)
-            else:
-                parts = _drawn_completions(family, eta, batch[0], run, sampler)
-            chances[batch] = _average(family, eta, batch, parts)
+    chances = expit(family.site_log_odds(eta, family.data))
+    for batch, parts in _completions(family, eta, Run(seed), sampler):
+        chances[batch] = _average(family, eta, batch, parts)
     return chances
 
 
-def _unobserved_mask(family: IsingFamily, batch: list[int]) -> Array:
+def level_probabilities(
+    family: PottsLikeFamily, eta: Array, seed: Seed, sampler: str = "auto"
+) -> Array:
+    """``site_probabilities`` by observation, site and level."""
+    chances = softmax(family.site_log_weights(eta, family.data), axis=2)
+    for batch, parts in _completions(family, eta, Run(seed), sampler):
+        chances[batch] = _average_levels(family, eta, batch, parts)
+    return chances
+
+
+def _completions(
+    family: IsingFamily | PottsLikeFamily, eta: Array, run: Run, sampler: str
+) -> Iterator[tuple[list[int], Iterator[tuple[Array, Array]]]]:
+    """Batches of incomplete observations, each with its weighted completions."""
+    alike = defaultdict(list)
+    for k, sites in family.unobserved.items():
+        alike[tuple(family.levels_at(sites).tolist())].append(k)
+    for levels, observations in alike.items():
+        size = 0
+        if np.log2(levels).sum() <= _MOST_ENUMERATED:
+            size = _CELLS // (family.n_sites * (family.n_levels - 1) * math.prod(levels))
+        for first in range(0, len(observations), size or 1):
+            batch = observations[first : first + (size or 1)]
+            if size:
+                yield batch, _every_completion(family, eta, batch)
+            else:
+                yield batch, _drawn_completions(family, eta, batch[0], run, sampler)
+
+
+def _unobserved_mask(family: DiscreteFamily, batch: list[int]) -> Array:
     is_unobserved = np.zeros((len(batch), family.n_sites), bool)
     np.put_along_axis(is_unobserved, np.array([family.unobserved[k] for k in batch]), True, axis=1)
     return is_unobserved
 
 
 def _every_completion(
-    family: IsingFamily, eta: Array, batch: list[int]
+    family: IsingFamily | PottsLikeFamily, eta: Array, batch: list[int]
 ) -> Iterator[tuple[Array, Array]]:
     """States as an (observation, completion, site) array, and their weights."""
     sites = np.array([family.unobserved[k] for k in batch])
-    settings = (np.arange(2 ** sites.shape[1])[:, None] >> np.arange(sites.shape[1])) & 1
+    settings = np.indices(family.levels_at(sites[0]).tolist()).reshape(sites.shape[1], -1).T
     states = np.repeat(family.data[batch][:, None], len(settings), axis=1)
     np.put_along_axis(states, sites[:, None], settings[None].astype(np.uint8), axis=2)
     energies = family.rows(family.summarize(states.reshape(-1, family.n_sites))).dot(eta)
@@ -70,7 +102,7 @@ def _every_completion(
 
 
 def _drawn_completions(
-    family: IsingFamily, eta: Array, k: int, run: Run, sampler: str
+    family: DiscreteFamily, eta: Array, k: int, run: Run, sampler: str
 ) -> Iterator[tuple[Array, Array]]:
     starts, sites = [family.data[k]] * N_CHAINS, [family.unobserved[k]] * N_CHAINS
     chains = Chains(family, run, starts=starts, sites=sites, sampler=sampler)
@@ -93,3 +125,17 @@ def _average(
         mass += weights.sum(axis=1, keepdims=True)
     means = sums / mass
     return np.where(is_unobserved, means, np.where(is_on, 1.0, means) / (1 + means))
+
+
+def _average_levels(
+    family: PottsLikeFamily, eta: Array, batch: list[int], parts: Iterator[tuple[Array, Array]]
+) -> Array:
+    is_unobserved = _unobserved_mask(family, batch)[:, None, :, None]
+    sums = np.zeros((len(batch), family.n_sites, family.n_levels))
+    for states, weights in parts:
+        logs = family.site_log_weights(eta, states.reshape(-1, family.n_sites))
+        logs = logs.reshape(*states.shape, -1)
+        odds = np.exp(np.minimum(logs - np.take_along_axis(logs, states[..., None], 3), 600.0))
+        terms = np.where(is_unobserved, odds / odds.sum(axis=3, keepdims=True), odds)
+        sums += np.einsum("oc,ocsl->osl", weights, terms)
+    return sums / sums.sum(axis=2, keepdims=True)

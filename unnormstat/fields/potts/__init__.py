@@ -1,0 +1,1 @@
+"""Potts fields, whose sites have several unordered levels."""

@@ -1,0 +1,131 @@
+"""Data with several levels, as the position of each value among them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DataError, quoted, warn
+
+MAX_LEVELS = 64
+
+
+@dataclass(frozen=True)
+class Scale:
+    """The levels that a variable takes, in order."""
+
+    levels: pd.Index
+    #: The user's Categorical type, which may have further categories that never occur.
+    categorical: pd.CategoricalDtype | None = None
+
+    def __len__(self) -> int:
+        return len(self.levels)
+
+    @property
+    def unused(self) -> list[Any]:
+        if self.categorical is None:
+            return []
+        return [level for level in self.categorical.categories if level not in self.levels]
+
+    def codes(self, cells: Array, what: str) -> Array:
+        """Each cell's position among the levels, or NaN if it is missing."""
+        found, distinct = pd.factorize(cells.ravel())
+        places = {level: k for k, level in enumerate(self.levels)}
+        if unknown := [value for value in distinct if value not in places]:
+            raise DataError(
+                f"{what} holds {quoted(unknown)}, but the model's levels are "
+                f"{quoted(self.levels, 12)}. Use those, or NaN for what is unobserved."
+            )
+        # A missing cell was found as -1.
+        return np.array([*(places[value] for value in distinct), np.nan])[found].reshape(
+            cells.shape
+        )
+
+    def decode(self, codes: Array) -> Array:
+        """The levels at these positions. NaN stays NaN."""
+        is_missing = np.isnan(codes)
+        values = self.levels.to_numpy()[np.where(is_missing, 0, codes).astype(np.intp)]
+        if is_missing.any():
+            values = values.astype(float if values.dtype.kind in "iuf" else object)
+            values[is_missing] = np.nan
+        return values
+
+
+def read_scale(cells: Array, kinds: list[Any], what: str) -> Scale:
+    """The values that occur: in the order of a Categorical among ``kinds``, or else sorted."""
+    distinct = [_plain(value) for value in pd.factorize(cells.ravel())[1][: MAX_LEVELS + 1]]
+    if len(distinct) > MAX_LEVELS:
+        raise DataError(
+            f"{what} has more than {MAX_LEVELS} different values, such as {quoted(distinct, 4)}. "
+            "If it is a measurement, cut it into a few levels with pandas.cut or pandas.qcut; if "
+            "it is an identifier, leave it out."
+        )
+    _check_labels(distinct, what)
+    # Each column of a lattice's table may have its own categories; the fullest set the order.
+    stated = [kind for kind in kinds if isinstance(kind, pd.CategoricalDtype)]
+    fullest = max(stated, key=lambda kind: len(kind.categories), default=None)
+    if fullest is not None and set(distinct) <= set(fullest.categories):
+        return Scale(_index([level for level in fullest.categories if level in distinct]), fullest)
+    return Scale(_index(_sorted(distinct, what)))
+
+
+def _plain(value: Any) -> Any:
+    """A value as Python's own type. A missing cell turns whole numbers into floats; undo that."""
+    value = value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _index(levels: list[Any]) -> pd.Index:
+    return pd.Index([_plain(level) for level in levels], tupleize_cols=False)
+
+
+def _check_labels(distinct: list[Any], what: str) -> None:
+    if odd := [value for value in distinct if str(value).strip() in ("", "inf", "-inf")]:
+        raise DataError(f"{what} holds {quoted(odd)}. Use NaN for what is unobserved.")
+    keys = pd.Index([str(value).strip().casefold() for value in distinct])
+    alike = [
+        value for value, repeats in zip(distinct, keys.duplicated(False), strict=True) if repeats
+    ]
+    if len(set(map(str, distinct))) < len(distinct):
+        raise DataError(f"{what} has levels that are written alike: {quoted(alike)}. Use one type.")
+    if alike:
+        warn(f"{what} has levels that differ only by case or spaces: {quoted(alike)}.")
+
+
+def _sorted(distinct: list[Any], what: str) -> list[Any]:
+    if all(isinstance(value, str) for value in distinct):
+        numbers = pd.to_numeric(pd.Series(distinct, dtype=object), errors="coerce")
+        if numbers.notna().all():  # so that "10" comes after "9"
+            return [distinct[k] for k in np.argsort(numbers.to_numpy(), kind="stable")]
+    try:
+        return sorted(distinct)
+    except TypeError:
+        raise DataError(
+            f"{what} mixes values that cannot be put in order: {quoted(distinct)}. Use NaN for "
+            "what is unobserved, or a Categorical to state the levels."
+        ) from None
+
+
+def seen_once(codes: Array, scale: Scale, weights: Array | None = None) -> list[Any]:
+    """The levels that only one observation has."""
+    is_seen = ~np.isnan(codes)
+    copies = None if weights is None else weights[is_seen]
+    return list(scale.levels[np.bincount(codes[is_seen].astype(int), copies, len(scale)) == 1])
+
+
+def split_codes(codes: Array) -> tuple[Array, dict[int, Array]]:
+    """States from rows of positions and NaN, and each incomplete row's unobserved sites."""
+    is_unobserved = np.isnan(codes)
+    states = np.ascontiguousarray(np.where(is_unobserved, 0, codes), np.uint8)
+    # Only pilots and the starts of chains ever see these stand-ins, taken from other rows.
+    rows, sites = np.nonzero(is_unobserved)
+    if len(rows):
+        seen, seen_at = states.T[~is_unobserved.T], (~is_unobserved).sum(axis=0)
+        # A site that was never observed, as in a single field, borrows from all the others.
+        first = np.where(seen_at > 0, np.cumsum(seen_at) - seen_at, 0)[sites]
+        count = np.where(seen_at > 0, seen_at, len(seen))[sites]
+        if len(seen):
+            states[rows, sites] = seen[first + np.random.default_rng(0).integers(count)]
+    return states, {int(k): np.flatnonzero(is_unobserved[k]) for k in np.unique(rows)}

@@ -21,6 +21,9 @@ PARTS = {
     "threads": ("scale", "threads"),
     "start-up": ("scale", "start_up"),
     "growth": ("scale", "growth"),
+    "attributes": ("walls", "attributes"),
+    "node-effects": ("walls", "node_effects"),
+    "lists": ("walls", "lists"),
 }
 
 if __name__ == "__main__":

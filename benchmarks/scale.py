@@ -85,6 +85,11 @@ def start_up():
             print_row(title, statistics.median(run[0] for run in runs), "compiling" in runs[0][1])
 
 
+def peak_gigabytes():
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
+
+
 def _measure(kind, size):
     """In a process of its own: a fit's seconds, and the process's peak memory in GB."""
     facts = {}
@@ -102,9 +107,7 @@ def _measure(kind, size):
         data, truth = make(size), network_truth(size) if kind == "network" else LATTICE_TRUTH
         seconds, result = timed(lambda: build(data).fit(seed=1, n_jobs=1))
         facts["z"] = ((result.params - truth) / result.bse).tolist()
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    gigabytes = peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
-    return {"seconds": seconds, "GB": gigabytes, "converged": result.converged, **facts}
+    return {"seconds": seconds, "GB": peak_gigabytes(), "converged": result.converged, **facts}
 
 
 def _in_new_process(kind, size, environment=None):

@@ -1,0 +1,95 @@
+"""Models that would need a table over all pairs of nodes. Each fit has a process of its own."""
+
+import json
+import subprocess
+import sys
+
+import networkx as nx
+import numpy as np
+from scale import FORMULA, network, peak_gigabytes
+from timing import print_head, print_row, timed
+
+import unnormstat as us
+
+
+def _plain(n):
+    return {"network": network(n), "formula": FORMULA}
+
+
+def _attribute(n):
+    """The attribute is noise, so the model that drew the network is still right."""
+    graph = network(n)
+    nx.set_node_attributes(graph, dict(enumerate(np.random.default_rng(0).normal(size=n))), "x")
+    return {"network": graph, "formula": f"{FORMULA} + nodecov('x') + absdiff('x')"}
+
+
+def _covariate(n):
+    """A network in which the ties of an earlier, random one often persist."""
+    graph, options = network(n), {"covariates": {"before": nx.gnm_random_graph(n, n, seed=1)}}
+    options["formula"] = f"{FORMULA} + edgecov(before)"
+    params = [np.log(0.9 / n), 1.5, np.log(n) / 3 - 1.15, np.log(n) - 1.5]
+    (drawn,) = us.ERGM(graph, **options).simulate(params, seed=0, burnin=60, thin=1)
+    return {"network": drawn, **options}
+
+
+def _nodes(n):
+    rng = np.random.default_rng(0)
+    sending, receiving = rng.normal(scale=0.4, size=(2, n - 1))
+    formula = "edges + sender + receiver + mutual"
+    model = us.ERGM(nx.gnm_random_graph(n, 12 * n, seed=0, directed=True), formula)
+    params = [np.log(10 / n), *sending, *receiving, 2.0]
+    return {"network": model.simulate(params, seed=0, burnin=60, thin=1)[0], "formula": formula}
+
+
+def _list(count):
+    """Networks of twelve nodes."""
+    graph = nx.cycle_graph(12)
+    nx.set_node_attributes(graph, {node: node % 4 for node in graph}, "group")
+    graphs = us.ERGM(graph, FORMULA).simulate([-2.0, 1.0, 0.3], count, seed=0)
+    return {"network": graphs, "formula": FORMULA}
+
+
+CASES = {"plain": _plain, "attribute": _attribute, "covariate": _covariate}
+CASES |= {"nodes": _nodes, "list": _list}
+
+
+def _measure(case, size):
+    us.ERGM(**CASES[case](min(size, 150))).fit(seed=1, mc_tol=0.5, n_jobs=1)
+    arguments = CASES[case](size)
+    seconds, result = timed(lambda: us.ERGM(**arguments).fit(seed=1, n_jobs=1))
+    assert result.converged
+    return seconds, peak_gigabytes()
+
+
+def _in_new_process(case, size):
+    return json.loads(subprocess.check_output([sys.executable, __file__, case, str(size)]))
+
+
+def attributes(n=100_000):
+    print_head(f"MLE with gwesp on {n:,} nodes", "Seconds", "Peak GB", "× time")
+    titles = {
+        "plain": "Alone",
+        "attribute": "With `nodecov` and `absdiff` of a continuous attribute",
+        "covariate": "With a sparse `edgecov`",
+    }
+    found = {case: _in_new_process(case, n) for case in titles}
+    for case, (seconds, gigabytes) in found.items():
+        print_row(titles[case], seconds, gigabytes, seconds / found["plain"][0])
+
+
+def node_effects(n=1000):
+    print_head("`edges + sender + receiver + mutual`", "Seconds", "Peak GB")
+    print_row(f"{n:,} nodes", *_in_new_process("nodes", n))
+
+
+def lists(counts=(30, 300, 3000)):
+    print_head("MLE on networks of 12 nodes", "Seconds", "Peak GB", "× the row above")
+    before = None
+    for count in counts:
+        seconds, gigabytes = _in_new_process("list", count)
+        print_row(f"{count:,} networks", seconds, gigabytes, seconds / before if before else "")
+        before = seconds
+
+
+if __name__ == "__main__":
+    print(json.dumps(_measure(sys.argv[1], int(sys.argv[2]))))

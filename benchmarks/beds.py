@@ -38,10 +38,24 @@ def graph():
     return _observed(lambda graphs: us.ERGM(graphs[0], formula), [start], [-4.05, 0.8, 0.8])
 
 
+def valued():
+    """Counts on a directed network, with extra zeros and reciprocity."""
+    start = nx.empty_graph(20, nx.DiGraph)
+    nx.set_node_attributes(start, {node: node % 2 for node in start}, "group")
+    formula, options = "sum + nonzero + nodematch('group') + mutual", {"response": "weight"}
+    model, params, methods = _observed(
+        lambda graphs: us.ERGM(graphs[0], formula, reference="Poisson", **options),
+        [start],
+        [-0.1, -1.0, 0.3, 0.6],
+    )
+    return model, params, {label: methods[label] for label in list(methods)[:5]}
+
+
 BEDS = {
     "items": items,
     "lattice": lambda: lattices(1, 32, [0.05, 0.6]),
     "graph": graph,
+    "valued": valued,
     "ten lattices": lambda: lattices(10, 8, [0.05, 0.6]),
     "near-critical": lambda: lattices(1, 32, [0.0, 0.8]),
 }

@@ -21,6 +21,7 @@ PARTS = {
     "threads": ("scale", "threads"),
     "start-up": ("scale", "start_up"),
     "growth": ("scale", "growth"),
+    "valued": ("valued", "fits"),
     "attributes": ("walls", "attributes"),
     "node-effects": ("walls", "node_effects"),
     "lists": ("walls", "lists"),

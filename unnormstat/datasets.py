@@ -21,6 +21,7 @@ __all__ = [
     "neuroticism",
     "sampson",
     "vegetation",
+    "zach",
 ]
 
 
@@ -31,12 +32,13 @@ def _path(name: str) -> Path:
 
 
 def _network(nodes: str, edges: str, *, is_directed: bool = False) -> nx.Graph:
-    table = pd.read_csv(_path(f"{nodes}.nodes.csv"), index_col="id")
+    table = pd.read_csv(_path(f"{nodes}.nodes.csv"), index_col="id", keep_default_na=False)
     labels = table.pop("name").tolist() if "name" in table else table.index.tolist()
     graph = nx.DiGraph() if is_directed else nx.Graph()
     graph.add_nodes_from(zip(labels, table.set_axis(labels).to_dict("index").values(), strict=True))
-    ties = pd.read_csv(_path(f"{edges}.edges.csv")).to_numpy()
-    graph.add_edges_from((labels[a], labels[b]) for a, b in ties)
+    ties = pd.read_csv(_path(f"{edges}.edges.csv"))
+    for tie in ties.to_dict("records"):
+        graph.add_edge(labels[tie.pop("source")], labels[tie.pop("target")], **tie)
     return graph
 
 
@@ -69,6 +71,14 @@ def kapferer() -> nx.Graph:
 def karate() -> nx.Graph:
     """Friendships among 34 members of a karate club (Zachary 1977). Nodes have ``club``."""
     return _network("karate", "karate")
+
+
+def zach() -> nx.Graph:
+    """The karate club, with the number of ``contexts`` in which each pair met (Zachary 1977).
+
+    Nodes have ``club``, ``role``, ``faction``, and ``faction.id`` from -2 to 2.
+    """
+    return _network("zach", "zach")
 
 
 def davis() -> nx.Graph:

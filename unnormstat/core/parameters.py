@@ -86,6 +86,14 @@ class Parameters:
                 statistic[span] = np.arange(block.statistics.start, block.statistics.stop)
         return statistic
 
+    @property
+    def is_known(self) -> Array:
+        """Marks the statistics that have no parameter, such as a log base measure."""
+        is_known = np.zeros(len(self.units), bool)
+        for block in self.blocks:
+            is_known[block.statistics] = isinstance(block, Fixed)
+        return is_known
+
     def extremes(self, signs: Array) -> Array:
         """From ``Family.extremes``, the sign of each parameter whose estimate is infinite."""
         return np.concatenate([block.extremes(signs[block.statistics]) for block in self.blocks])

@@ -21,7 +21,7 @@ from unnormstat.ergm.language.calls import matched
 from unnormstat.ergm.language.syntax import Node, parse, right_side
 from unnormstat.ergm.terms.base import Block, Dependent
 from unnormstat.ergm.terms.bound import BoundTerm, Scope
-from unnormstat.ergm.terms.catalogue import NOT_BUILT_IN, OPERATORS, TERMS
+from unnormstat.ergm.terms.catalogue import FOR_COUNTS, NOT_BUILT_IN, OPERATORS, TERMS
 from unnormstat.ergm.terms.forms import Form
 from unnormstat.ergm.terms.interactions import interaction
 from unnormstat.ergm.terms.objects import as_formula
@@ -64,6 +64,11 @@ def bind_tree(node: Node, network: Network, own: Mapping[str, Any]) -> list[Boun
 def _called(node: Node, network: Network, own: Mapping[str, Any]) -> list[BoundTerm]:
     if node.text.startswith("`") and node.value in own:
         return [BoundTerm.free(call(own[node.value], node, network))]
+    if FOR_COUNTS.fullmatch(node.value) or (node.value in TERMS and "form" in node.keywords):
+        raise node.error(
+            "This is a term of valued models. Name the ties' counts in response=, and choose a "
+            "reference=."
+        )
     if node.value in TERMS:
         return [BoundTerm.free(call(TERMS[node.value], node, network))]
     if node.value in OPERATORS:

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.objectives import Logistic, LogSumExp, SumOverObservations
+from unnormstat.core.objectives import LogSumExp, SumOverObservations
 from unnormstat.core.rows import equal_groups
 from unnormstat.core.sparse_rows import SparseRows
 from unnormstat.ergm.graph.sites import nodes_of, site_of
@@ -16,10 +16,10 @@ from unnormstat.sampling.binary import NO_SITES
 
 @dataclass(frozen=True)
 class InParts(SumOverObservations):
-    """A logistic regression whose rows are made anew for each η, so that few are ever held."""
+    """A regression whose rows are made anew for each η, so that few are ever held."""
 
     #: The parts of observation k.
-    parts: Callable[[int], Iterable[Logistic]]
+    parts: Callable[[int], Iterable[SumOverObservations]]
     weights: Array
     _last: dict[bytes, tuple[float, Array, Array]] = field(default_factory=dict)
 
@@ -30,7 +30,7 @@ class InParts(SumOverObservations):
             information = np.zeros((len(eta), len(eta)))
             for k, weight in enumerate(self.weights):
                 for part in self.parts(k):
-                    own, gradient = part.evaluate(eta)
+                    own, gradient = part.covering(eta).evaluate(eta)
                     value += weight * own
                     scores[k] += weight * gradient
                     information += weight * part.information(eta)

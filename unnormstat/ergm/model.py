@@ -42,6 +42,7 @@ from unnormstat.ergm.tables import (
 )
 from unnormstat.ergm.terms.base import Dyadic
 from unnormstat.ergm.terms.objects import storable
+from unnormstat.ergm.valued.model import ValuedERGM
 from unnormstat.inference.partition import LogPartition
 from unnormstat.model import Model
 from unnormstat.sampling.binary import NO_SITES
@@ -71,6 +72,12 @@ class ERGM(Model):
         of networks, a list with the pairs of each.
     bipartite : str, optional
         The node attribute that gives the mode of a two-mode network. The lower value is mode 1.
+    response : str, optional
+        The tie attribute that holds counts. With it the model is of those counts, and takes the
+        terms of statnet's ergm.count, such as ``"sum + nonzero + transitiveweights"``.
+    reference : str, optional
+        With ``response``, how counts are distributed at θ = 0: ``"Poisson"``, ``"Geometric"``,
+        ``"Binomial(n)"`` or ``"DiscUnif(a,b)"``.
     """
 
     _family: GraphFamily
@@ -86,7 +93,11 @@ class ERGM(Model):
         covariates: Mapping[str, Any] | None = None,
         missing_dyads: Iterable[Any] | None = None,
         bipartite: str | None = None,
+        response: str | None = None,
+        reference: str | None = None,
     ) -> None:
+        if response is not None or reference is not None:
+            raise TypeError(f"{type(self).__name__} is for binary ties. For counts, use ERGM.")
         self._network = nodes = Network(network, covariates, bipartite, missing_dyads)
         terms = bind_formula(formula, nodes)
         self._formula, self._constraints = storable(formula), constraints
@@ -103,6 +114,14 @@ class ERGM(Model):
         family = family_on(space, blocks, dyads, [nodes.ties], _as_unobserved(unobserved))
         super().__init__(family, parameters_of(terms, offset_coef, family.units))
         self._check_infinite_offsets()
+
+    def __new__(cls, *arguments: Any, **options: Any) -> Any:
+        # A model of counts shares its arguments with this one, but not its states or samplers.
+        if cls is ERGM and any(options.get(name) is not None for name in ("response", "reference")):
+            return ValuedERGM(*arguments, **options)
+        return super().__new__(cls)
+
+    __new__.__wrapped__ = __init__  # type: ignore[attr-defined]
 
     @property
     def _offsets(self) -> Array:
@@ -258,21 +277,7 @@ class ERGM(Model):
         return find(model, values, 1.0)
 
     def _describe(self) -> dict[str, Any]:
-        network, ties = self._network, self._family.data[0]
-        kind = (
-            "directed" if network.is_directed else "two-mode" if network.n_first else "undirected"
-        )
-        facts: dict[str, Any] = (
-            {"Networks": f"{len(network.numbers)} {kind}"} if network.is_list else {"Network": kind}
-        )
-        facts |= {
-            "Nodes": f"{network.n_first} + {network.n - network.n_first}"
-            if network.n_first
-            else network.n,
-            "Ties": len(ties),
-            "Isolates": network.n - len(np.unique(nodes_of(ties))),
-            "Dyads": self._nobs,
-        }
+        facts = self._network.describe(self._family.data[0]) | {"Dyads": self._nobs}
         if self._family.unobserved:
             facts["Unobserved dyads"] = len(self._family.unobserved[0])
         return facts
@@ -293,6 +298,9 @@ class ERGM(Model):
     def _notes(self) -> list[str]:
         constraints = [] if self._constraints is None else [f"Constraints: {self._constraints}."]
         return [*constraints, *self._network.mode_names(), *dict.fromkeys(self._network.notes)]
+
+
+ERGM.register(ValuedERGM)
 
 
 def _is_required(sign: float, values: Any) -> Array:

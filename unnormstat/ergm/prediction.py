@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from scipy.special import expit
 
 from unnormstat.core.arrays import Array, Seed
@@ -27,10 +28,10 @@ _SITES_PER_CALL = 1_000_000
 
 def tie_probabilities(network: Network, family: GraphFamily, eta: Array, seed: Seed) -> Any:
     """A labelled matrix for each network."""
-    if network.n > MAX_NODES:
+    if (np.bincount(network.network_of) ** 2).sum() > MAX_NODES**2:
         raise DataError(
-            f"predict gives a value for every pair of nodes, and takes at most {MAX_NODES:,} "
-            "nodes. Use simulate() instead."
+            f"predict gives a value for every pair of nodes, and takes at most as many as "
+            f"{MAX_NODES:,} nodes have. Use simulate() instead."
         )
     sites, state = family.all_sites(), family.data[0]
     if family.has_fixed_count:
@@ -40,7 +41,7 @@ def tie_probabilities(network: Network, family: GraphFamily, eta: Array, seed: S
     else:
         chances = expit(_conditional_log_odds(family, eta, state))
     fixed = state[~family.dyads.are_free(state)]
-    return _labelled(network, np.r_[sites, fixed], np.r_[chances, np.ones(len(fixed))])
+    return labelled(network, np.r_[sites, fixed], np.r_[chances, np.ones(len(fixed))])
 
 
 @kernel
@@ -110,13 +111,10 @@ def _over_completions(family: GraphFamily, eta: Array, seed: Seed) -> Array:
     return result
 
 
-def _labelled(network: Network, sites: Array, values: Array) -> Any:
-    matrix = np.zeros((network.n, network.n))
-    np.fill_diagonal(matrix, np.nan)
-    tails, heads = nodes_of(sites)
-    matrix[tails, heads] = values
-    if not network.is_directed:
-        matrix[heads, tails] = values
+def labelled(network: Network, sites: Array, values: Array) -> Any:
+    """For each network, a matrix with these values, zero at other dyads and a NaN diagonal."""
+    whole = sparse.csr_array((values, nodes_of(sites)), (network.n, network.n))
+    whole = whole if network.is_directed else whole + whole.T
     tables = []
     for numbers in network.numbers:
         rows = columns = np.array(list(numbers.values()))
@@ -126,5 +124,10 @@ def _labelled(network: Network, sites: Array, values: Array) -> Any:
             pd.Index([network.own_labels[k] for k in axis], tupleize_cols=False)
             for axis in (rows, columns)
         )
-        tables.append(pd.DataFrame(matrix[np.ix_(rows, columns)], index, names))
+        own = whole[rows].tocoo()
+        order = np.argsort(columns)
+        matrix = np.zeros((len(rows), len(columns)))
+        matrix[own.row, order[np.searchsorted(columns[order], own.col)]] = own.data
+        matrix[rows[:, None] == columns] = np.nan
+        tables.append(pd.DataFrame(matrix, index, names))
     return network.as_given(tables)

@@ -95,7 +95,7 @@ def _origin(problem: Problem, eta: Array, settled: Chains | None = None) -> Arra
     several modes it is uniform, so that the path only cools the model.
     """
     units, bridged = problem.parameters.units, problem.family.bridged
-    is_certain = ~bridged & (np.abs(eta * units) > 500)
+    is_certain = ~bridged & ((np.abs(eta * units) > 500) | problem.parameters.is_known)
     natural = Parameters.plain([""] * len(eta), np.zeros(len(eta)))
     natural = replace(natural, units=units).fixing(
         is_certain | bridged, np.where(bridged, 0.0, eta)

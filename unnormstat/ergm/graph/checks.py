@@ -13,7 +13,7 @@ from unnormstat.core.errors import DataError, quoted, suggestion
 MAX_NODES = 2_000_000
 
 
-def checked_graph(graph: Any) -> nx.Graph:
+def simple_graph(graph: Any) -> nx.Graph:
     """Refuse anything but a simple graph whose nodes can be told apart."""
     if type(graph).__module__.partition(".")[0] == "igraph" and hasattr(graph, "get_edgelist"):
         graph = _from_igraph(graph)
@@ -39,6 +39,12 @@ def checked_graph(graph: Any) -> nx.Graph:
             f"{len(repeats)} ties are repeated, such as {quoted(repeats, 3)}. Merge them with "
             f"nx.{simple}(graph)."
         )
+    return graph
+
+
+def checked_graph(graph: Any) -> nx.Graph:
+    """A ``simple_graph`` in which every edge is plainly a tie."""
+    graph = simple_graph(graph)
     weights = graph.edges(data="weight", default=1)
     if odd := [edge for edge in weights if not (isinstance(edge[2], Real) and float(edge[2]) > 0)]:
         raise DataError(

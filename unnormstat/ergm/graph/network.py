@@ -40,6 +40,8 @@ class Network:
     is_each_apart = False
     #: In a series, the ties that each network had one step earlier.
     previous: Array | None = None
+    #: Whether ties have counts, which may differ between the two directions.
+    has_counts = False
 
     def __init__(
         self,
@@ -100,7 +102,7 @@ class Network:
         if any(w != 1 for graph in graphs for *_, w in graph.edges(data="weight", default=1)):
             self.notes.append("Tie weights were ignored: every edge counts as one tie.")
         returned = np.isin(site_of(*nodes_of(self.ties)[::-1]), self.ties)
-        if len(returned) and returned.all():
+        if len(returned) and returned.all() and not self.has_counts:
             warn(
                 "Every tie of this directed network is returned. If it is undirected, use nx.Graph."
             )
@@ -151,6 +153,17 @@ class Network:
         return [
             f"Mode 1 (b1 terms) has {self.bipartite} = {first}; mode 2 (b2 terms) has {second}."
         ]
+
+    def describe(self, ties: Array) -> dict[str, Any]:
+        """Facts for the head of a summary."""
+        first = self.n_first
+        kind = "directed" if self.is_directed else "two-mode" if first else "undirected"
+        facts = {"Networks": f"{len(self.numbers)} {kind}"} if self.is_list else {"Network": kind}
+        return facts | {
+            "Nodes": f"{first} + {self.n - first}" if first else self.n,
+            "Ties": len(ties),
+            "Isolates": self.n - len(np.unique(nodes_of(ties))),
+        }
 
     def each(self, given: Any, what: str) -> list[Any]:
         """Something that the user gives once for each network, as a list."""

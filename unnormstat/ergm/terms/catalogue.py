@@ -20,3 +20,9 @@ NOT_BUILT_IN = re.compile(
     r"coincidence|degcor|degcrossprod|tripercent"
     r"|Curve|Parametri[sz]e|For|Prod|Proj(ect|1|2)|EdgeAges|.*\.ages?"
 )
+
+#: The terms that only a valued model has.
+FOR_COUNTS = re.compile(
+    r"B|sum|nonzero|CMP|atleast|atmost|greaterthan|smallerthan|equalto|ininterval"
+    r"|(transitive|cyclical)weights|node[io]?covar"
+)

@@ -85,7 +85,8 @@ def _public_models() -> dict[str, Any]:
 
 
 def _public_class(model: FittedModel) -> Any:
-    return next(cls for cls in type(model).__mro__ if cls in _public_models().values())
+    owners = [cls for cls in _public_models().values() if isinstance(model, cls)]
+    return max(owners, key=lambda cls: len(cls.__mro__))
 
 
 def _write_atomically(path: Path, content: bytes) -> None:

@@ -1,0 +1,1 @@
+"""ERGMs with a count on each dyad (Krivitsky 2012)."""

@@ -1,0 +1,277 @@
+"""A valued ERGM as an exponential family. A state has the value of each free dyad."""
+
+import math
+from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp, softmax
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import RunawayError
+from unnormstat.core.family import Chain, Exact, States
+from unnormstat.core.modes import Modes
+from unnormstat.core.objectives import LogSumExp, Normalizer, Objective, SumOverObservations
+from unnormstat.core.rows import Rows, equal_groups
+from unnormstat.core.run import Run
+from unnormstat.ergm.graph.sites import nodes_of, site_of
+from unnormstat.ergm.likelihoods import InParts
+from unnormstat.ergm.terms.forms import places_in
+from unnormstat.ergm.valued.design import Design
+from unnormstat.ergm.valued.system import ValuedSystem, metropolis_hastings
+from unnormstat.ergm.valued.tails import has_finite_sum
+from unnormstat.sampling.discrete import NO_SITES, SWEEPS, Deferred, DiscreteFamily, SystemChain
+from unnormstat.sampling.modes import draws_from
+from unnormstat.sampling.multinomial import Multinomial
+from unnormstat.sampling.primitives import UNBOUNDED
+
+# Sites × values × statistics, for what is worked out at once.
+_CELLS_AT_ONCE = 20_000_000
+_LEAST_FOR_A_GROUP = 4
+_ROUNDING = 1e-8
+_BLOCK_NODES, _MOST_STAGES = 48, 64
+# In log mass.
+_MARGIN = 12.0
+
+
+class ValuedFamily(DiscreteFamily):
+    remedy = (
+        "Use transform='sqrt' in nodecovar and form='min' in mutual, and add nonzero for extra "
+        "zeros. A positive coefficient of CMP or sum(pow=2) needs a bounded reference."
+    )
+
+    def __init__(self, design: Design, data: States, unobserved: dict[int, Array]) -> None:
+        self.design, self.data, self.unobserved = design, np.array(data, np.int64), unobserved
+        self.dependent, self.n_sites = design.dependent, len(design.dyads)
+        self.n_levels, on = design.reference.n_levels, self.data[self.data > 0]
+        self.sweep_size = min(self.n_sites, 4 * len(on) // len(self.data) + len(design.place))
+        self._scale = float(on.mean()) if len(on) else 1.0
+        self._normalizable: bytes | None = None
+
+    def with_data(self, data: States, unobserved: dict[int, Array]) -> "ValuedFamily":
+        return ValuedFamily(self.design, data, unobserved)
+
+    def sample_space(self) -> Hashable:
+        design = self.design
+        return design.every.tobytes(), design.is_free.tobytes(), design.background.tobytes()
+
+    def empty_summary(self) -> Array:
+        return self.design.empty_summary()
+
+    def system(self, eta: Array, free: Array = NO_SITES) -> ValuedSystem:
+        return self.design.system(eta, free, self._scale)
+
+    def require_normalizable(self, eta: Array) -> None:
+        if self.n_levels != UNBOUNDED or self._normalizable == eta.tobytes():
+            return
+        if not has_finite_sum(self.design, eta):
+            raise RunawayError(
+                "The model has no finite normalising constant at these parameters: with the "
+                f"{self.design.reference.name} reference, ever higher counts get ever more weight."
+            )
+        self._normalizable = eta.tobytes()
+
+    def chain(
+        self,
+        eta: Array,
+        state: Array,
+        stream: Array,
+        *,
+        sampler: str = "auto",
+        sites: Array | None = None,
+        stop_on_runaway: bool = False,
+    ) -> Chain:
+        self.require_normalizable(eta)
+        sweeps: Callable[..., None] = SWEEPS["gibbs" if sampler == "auto" else sampler]
+        if sampler != "gibbs" and sites is None:
+            sweeps = partial(_sweeps, self.sweep_size)
+        system = self.loaded_system(eta, state, self.all_sites() if sites is None else sites)
+        seen = max(1 - len(self.unobserved.get(0, NO_SITES)) / self.n_sites, 1e-9)
+        most = (20 * self.data[0].sum() + 1000) / seen if stop_on_runaway else np.inf
+        return _WatchedChain(system, sweeps, stream, most)
+
+    def other_modes(
+        self, eta: Array, states: list[Array], seen: Array, sites: Array | None, run: Run
+    ) -> Modes:
+        """Start the dyads among the strongest nodes far too high, and see whether they stay so."""
+        if sites is not None or not eta[self.dependent].any():
+            return Modes()
+        own, block = states[0], self._strongest_block(states[0])
+        start, top = own.copy(), self.n_levels - 1 if self.n_levels else 2 * own.max() + 8
+        start[block] = top
+        chain = self.chain(eta, start, run.stream())
+        # A sweep is sized for the data, which may have far fewer ties than the block.
+        sweeps = 8 * math.ceil((self.sweep_size + 4 * len(block)) / self.sweep_size)
+        usual, last = own[block].sum(), start[block].sum()
+        for stage in range(_MOST_STAGES):
+            draws_from(self, chain, sweeps, run)
+            total = (far := chain.state())[block].sum()
+            if total <= 1.5 * usual + 4 * np.sqrt(self._scale * (usual + 1)):
+                return Modes()
+            if stage % 4 == 3:
+                if total >= last:
+                    break
+                last = total
+        if self._log_mass(eta, far, block) < self._log_mass(eta, own, block) - _MARGIN:
+            return Modes()
+        return Modes(count=2, rival="networks with far higher counts")
+
+    def _strongest_block(self, state: Array) -> Array:
+        ends = nodes_of(self.design.dyads)
+        strengths = np.bincount(np.concatenate(ends), np.r_[state, state], len(self.design.place))
+        is_largest = self.design.network_of == self.design.sizes.argmax()
+        nodes = np.lexsort((strengths, is_largest))[-min(_BLOCK_NODES, is_largest.sum()) :]
+        return np.flatnonzero(np.isin(ends[0], nodes) & np.isin(ends[1], nodes))
+
+    def _log_mass(self, eta: Array, state: Array, block: Array) -> float:
+        """Roughly that of the state's mode: its energy, and the entropy of each site given all."""
+        return float(
+            self.summarize([state])[0] @ eta - self.conditionals(eta, state, block)[1].sum()
+        )
+
+    def strata(self, state: Array, unobserved: Array) -> tuple[Array, Array]:
+        sites, weights = super().strata(state, unobserved)
+        if self.dependent.any() or not self.design.are_groups_exact:
+            return sites, weights
+        keys = self.design.groups[sites] * (int(np.max(state)) + 1) + state[sites]
+        _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+        return sites[firsts], counts.astype(float)
+
+    @cached_property
+    def _sites_at_once(self) -> int:
+        n_values = self.n_levels or 2 * int(np.max(self.data)) + 24
+        return max(1, _CELLS_AT_ONCE // (n_values * len(self.dependent)))
+
+    @cached_property
+    def _observed_strata(self) -> tuple[Array, Array]:
+        return self.strata(self.data[0], self.unobserved.get(0, NO_SITES))
+
+    def is_independent(self) -> bool:
+        # If the sum over all the counts would not fit in memory, even this model is sampled.
+        return super().is_independent() and len(self._observed_strata[0]) <= 3 * self._sites_at_once
+
+    def pilot_objective(self) -> Objective:
+        """The pseudo-likelihood; if that is large, of a sample of the zeros and of the rest."""
+        sites, weights = self._observed_strata
+        if len(sites) > self._sites_at_once:
+            order = np.random.default_rng(0).permutation(len(sites))
+            sites, weights = sites[order], weights[order]
+            groups = 2 * self.design.groups[sites] + (self.data[0][sites] > 0)
+            groups = pd.factorize(groups)[0]
+            sizes = np.bincount(groups)
+            least = min(_LEAST_FOR_A_GROUP, self._sites_at_once / len(sizes))
+            rng, share = np.random.default_rng(1), self._sites_at_once / len(sites)
+            wanted = np.minimum(np.maximum(share * sizes, least), sizes)
+            drawn = np.floor(wanted + rng.random(len(sizes)))
+            is_kept = pd.Series(groups).groupby(groups).cumcount().to_numpy() < drawn[groups]
+            sites, weights = sites[is_kept], (weights * (sizes / wanted)[groups])[is_kept]
+        return self._regression(self.data[:1], [sites], weights)
+
+    def pseudo_likelihood(
+        self, states: States, unobserved: dict[int, Array] | None = None
+    ) -> SumOverObservations:
+        if len(states) == 1:
+            return super().pseudo_likelihood(states, unobserved)
+
+        def parts(k: int) -> Iterator[SumOverObservations]:
+            sites, weights = self.strata(states[k], (unobserved or {}).get(k, NO_SITES))
+            yield self._regression([states[k]], [sites], weights)
+
+        return InParts(parts, np.ones(len(states)))
+
+    def conditionals(self, eta: Array, state: Array, sites: Array) -> tuple[Array, Array]:
+        """Given all the other sites: each site's mean, and the log chance of its own value."""
+        means, log_chances = np.empty((2, len(sites)))
+        for start in range(0, len(sites), self._sites_at_once):
+            some = slice(start, start + self._sites_at_once)
+            regression = self._regression([state], [sites[some]], np.ones(len(sites[some])))
+            assert isinstance(regression, Multinomial)
+            gains = regression.covering(eta).choices.rows.dot(eta).reshape(len(sites[some]), -1)
+            log_chances[some] = -logsumexp(gains, axis=1)
+            means[some] = softmax(gains, axis=1) @ np.arange(gains.shape[1])
+        return means, log_chances
+
+    def independent_log_partition(self, eta: Array, observation: int | None = None) -> float:
+        # log Z = η·T(x) − log p(x) for any x, and the sites that are summed over are independent.
+        self.require_normalizable(eta)
+        k = observation or 0
+        sites, weights = self.strata(self.data[k], NO_SITES)
+        if observation is not None:
+            sites, weights = self.unobserved[k], np.ones(len(self.unobserved[k]))
+        return float(
+            self.observed[k] @ eta - weights @ self.conditionals(eta, self.data[k], sites)[1]
+        )
+
+    def exact(self) -> Exact:
+        design, cells = self.design, self.n_sites * self.n_levels**2 * len(self.dependent) / 2
+        has_pairs = design.is_directed and design.is_free.all() and not self.unobserved
+        is_reciprocal = all(block.is_reciprocal for block in design.dependents.values())
+        if has_pairs and is_reciprocal and 0 < cells <= _CELLS_AT_ONCE:
+            return Exact(self._over_pairs, cost=20 * cells)
+        return super().exact()
+
+    @cached_property
+    def _over_pairs(self) -> Normalizer:
+        """log Z where a count depends only on its reverse, so pairs of nodes are independent."""
+
+        def build() -> Normalizer:
+            dyads, size = self.design.dyads, self.n_levels
+            tails, heads = nodes_of(dyads)
+            there = np.flatnonzero(tails < heads)
+            back = places_in(dyads, site_of(heads[there], tails[there]))
+            states = np.outer(np.arange(size), tails < heads)
+            first = self.value_changes(states[:1], [there], np.full(len(there), size))
+            second = self.value_changes(states, [back] * size, np.full(size * len(back), size))
+            # By pair, then the first dyad's value, then the second's.
+            rows = second.dense().reshape(size, len(back), size, -1).swapaxes(0, 1).copy()
+            rows += first.dense().reshape(len(there), size, 1, -1)
+            rows[0] += self.empty_summary()
+            joint = Rows(rows.reshape(-1, len(self.dependent)))
+            return LogSumExp(joint, starts=equal_groups(len(joint), size**2))
+
+        return Deferred(build)
+
+    def bounds_reached(self) -> tuple[Array, Array]:
+        """Marks the statistics that are surely as low as they can be, and as high."""
+        design, (is_lowest, is_highest) = self.design, np.zeros((2, len(self.dependent)), bool)
+        sites = np.setdiff1d(self.all_sites(), self.unobserved.get(0, NO_SITES))
+        counts, covariates = design.reference.lowest + self.data[0][sites], design.covariates[sites]
+        positive, negative = covariates > 0, covariates < 0
+        for k, transform in enumerate(design.transforms):
+            values, (least, most) = transform.of(counts), design.reference.range_of(transform)
+            above, below, is_own = (
+                1.0 * (values > least),
+                1.0 * (values < most),
+                design.transform_of == k,
+            )
+            is_lowest |= is_own & (above @ positive + below @ negative == 0)
+            is_highest |= is_own & (below @ positive + above @ negative == 0)
+        for start, block in design.dependents.items():
+            own = slice(start, start + len(block.names))
+            if block.is_count and not self.unobserved:
+                is_lowest[own] = np.abs(self.observed[0, own]) < _ROUNDING
+        return is_lowest, is_highest
+
+    def extremes(self) -> Array:
+        is_lowest, is_highest = self.bounds_reached()
+        return is_highest.astype(float) - is_lowest
+
+
+def _sweeps(size: int, system: ValuedSystem, stream: Array, out: Array, thin: int) -> None:
+    metropolis_hastings(system, stream, out, thin, size)
+
+
+class _WatchedChain(SystemChain):
+    """Stops once the values add up to more than ``most``."""
+
+    def __init__(
+        self, system: ValuedSystem, sweeps: Callable[..., None], stream: Array, most: float
+    ) -> None:
+        super().__init__(system, sweeps, stream)
+        self._most = most
+
+    def run(self, out: Array, thin: int) -> None:
+        super().run(out, thin)
+        if (total := self.system.x.sum()) > self._most:
+            raise RunawayError(f"A chain ran away to high counts: {total:,} in all, and rising.")

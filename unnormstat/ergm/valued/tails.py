@@ -1,0 +1,94 @@
+"""Whether Z is finite when counts have no upper bound.
+
+It is if η·T falls to −∞ however the counts grow. Give a *pattern* of dyads the count c: as c grows,
+the terms of the highest order that do not cancel decide. Without dependent terms of counts, single
+dyads are all the patterns that matter, so the answer is exact. With them no quick test is, and the
+patterns tried are those that these terms favour: pairs, stars and cliques.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.ergm.graph.sites import nodes_of
+from unnormstat.ergm.samplers.moves import CERTAIN
+from unnormstat.ergm.valued.design import Design
+
+_ROUNDING = 1e-12
+
+
+def has_finite_sum(design: Design, eta: Array) -> bool:
+    terms = [(block, eta[k]) for k, block in design.valued.items() if eta[k]]
+    slopes, own_orders = design.slopes(eta), np.array([t.order for t in design.transforms])
+    orders = np.unique([*own_orders[own_orders > 0], *(block.order for block, _ in terms)])[::-1]
+    by_order = slopes @ (own_orders[:, None] == orders)
+
+    # A coefficient of −inf on something that high counts have keeps a count low.
+    walls = np.array([t.order > 0 or t.b == np.inf for t in design.transforms], bool)
+    can_grow = ~(slopes[:, walls] < -CERTAIN).any(axis=1)
+    is_higher = orders > max([0.0, *(block.order for block, _ in terms)])
+    leading = _leading(by_order[can_grow][:, is_higher])
+    if (leading > 0).any() or (not terms and (leading == 0).any()):
+        return False
+
+    undecided = np.flatnonzero(can_grow)[leading == 0]
+    for growth, is_open in _by_network(design, undecided, by_order):
+        for pattern in _patterns(growth, is_open, design.is_directed):
+            totals = np.tensordot(pattern, growth, 2) / (1 if design.is_directed else 2)
+            for block, coefficient in terms:
+                totals[orders == block.order] += coefficient * block.on_pattern(pattern)
+            if pattern.any() and _leading(totals[None])[0] >= 0:
+                return False
+    return True
+
+
+def _leading(by_order: Array) -> Array:
+    """The sign of the first entry of each row that is not zero."""
+    signs = np.zeros(len(by_order))
+    for column in by_order.T[::-1]:
+        signs = np.where(np.abs(column) > _ROUNDING, np.sign(column), signs)
+    return signs
+
+
+def _by_network(design: Design, sites: Array, by_order: Array) -> Iterator[tuple[Array, Array]]:
+    """For each network with any of these sites: their rows by tail and head, and which they are."""
+    networks = design.network_of[nodes_of(design.dyads[sites])[0]]
+    order = np.argsort(networks, kind="stable")
+    numbers, starts = np.unique(networks[order], return_index=True)
+    for k, own in zip(numbers, np.split(sites[order], starts)[1:], strict=True):
+        shape, ends = (design.sizes[k],) * 2, design.place[np.array(nodes_of(design.dyads[own]))]
+        growth, is_open = np.zeros((*shape, by_order.shape[1])), np.zeros(shape, bool)
+        for tails, heads in [ends] if design.is_directed else [ends, ends[::-1]]:
+            growth[tails, heads], is_open[tails, heads] = by_order[own], True
+        yield growth, is_open
+
+
+def _patterns(growth: Array, is_open: Array, is_directed: bool) -> Iterator[Array]:
+    """Each shape, placed where the dyad-independent terms of each order resist it least."""
+    n = len(is_open)
+
+    def pattern(tails: Array | list[int], heads: Array | list[int]) -> Array:
+        marks = np.zeros((n, n), bool)
+        marks[np.ix_(np.array(tails), np.array(heads))] = True
+        return ((marks if is_directed else marks | marks.T) & is_open).astype(float)
+
+    for slopes in np.moveaxis(growth, 2, 0):
+        appeal = np.where(is_open, slopes, slopes[is_open].min() - 1e6)
+        np.fill_diagonal(appeal, 0.0)
+        everyone, others = np.arange(n), np.where(np.eye(n), -np.inf, appeal)
+        tail, head = divmod(int(others.argmax()), n)
+        yield pattern([tail], [head])
+        yield pattern([int(appeal.sum(axis=1).argmax())], everyone)
+        yield pattern(everyone, [int(appeal.sum(axis=0).argmax())])
+        # A clique grows from the best pair, by the node that fits it best.
+        both, shown = others + others.T, 2
+        members = list(divmod(int(both.argmax()), n))
+        fits = both[members].sum(axis=0)
+        while len(members) < n:
+            if len(members) == shown:
+                yield pattern(members, members)
+                shown += max(1, shown // 3)
+            members.append(int(fits.argmax()))
+            fits += both[members[-1]]
+        yield pattern(everyone, everyone)

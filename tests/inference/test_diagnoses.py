@@ -106,7 +106,8 @@ def test_running_out_of_time_is_not_convergence():
     with pytest.warns(ConvergenceWarning, match="ran out of time"):
         result = us.Ising(us.datasets.heather()).fit("mcmcmle", max_time=1e-9)
     assert not result.converged
-    assert result.bse.isna().all()
+    assert result.cov_type == "rough"
+    assert result.pvalues.isna().all()
 
 
 def florentine(scale, shift=0.0):

@@ -65,8 +65,10 @@ def test_a_constraint_or_expression_that_would_mean_something_else_says_so():
         us.ERGM(graph, "edges", constraints="blocks('clubs')")
     with pytest.warns(UserWarning, match="fixes no dyad"):
         us.ERGM(graph, "edges", constraints="blocks('club')")
-    with pytest.raises(us.FormulaError, match="outermost"):
-        us.ERGM(graph, "nodecov(~as.numeric(factor(club)))")
+    # As in R, a factor's numbers are the positions of its levels, and not the levels themselves.
+    nx.set_node_attributes(graph, {v: 10 + 5 * (v % 2) for v in graph}, "age")
+    found = us.ERGM(graph, "nodecov(~as.numeric(factor(age)))").statistics().item()
+    assert found == sum(degree * (1 + v % 2) for v, degree in graph.degree)
 
 
 def test_joint_tests_need_many_more_scores_than_constraints():

@@ -24,10 +24,8 @@ from unnormstat.core.run import Run
 from unnormstat.core.user_function import UserFunction
 from unnormstat.custom.binary import CustomBinaryFamily
 from unnormstat.custom.continuous import CustomContinuousFamily
-from unnormstat.custom.count_partition import count_log_partition, log_completions
 from unnormstat.custom.counts import CountFamily
 from unnormstat.custom.tables import as_columns, checked_support, table_on
-from unnormstat.inference.importance import continuous_log_partition
 from unnormstat.inference.partition import LogPartition
 from unnormstat.io.weights import (
     count_unobserved,
@@ -217,31 +215,30 @@ class ExponentialFamily(Model):
             caution = f"The estimate is not a distribution. {error}"
             if self._support == "count" and result.converged:
                 raise DegeneracyError(caution) from None
-            result._record.cautions.append(caution)
-            warn(caution)
+            if not any(str(error) in said for said in result._record.cautions):
+                result._record.cautions.append(caution)
+                warn(caution)
         return result
 
     fit.__wrapped__ = Model.fit  # type: ignore[attr-defined]
 
     def log_partition(self, params: Any, *, tol: float = 0.1, seed: Seed = None) -> LogPartition:
-        if isinstance(self._family, CustomBinaryFamily):
+        if (sums := self._table.log_sums) is None:
             return super().log_partition(params, tol=tol, seed=seed)
         check_positive("tol", tol)
         with Run(seed, progress=None) as run:
-            if isinstance(self._family, CountFamily):
-                return count_log_partition(self._family, self._natural(params), tol, run)
-            return continuous_log_partition(self._family, self._natural(params), tol, run)
+            return sums.log_partition(self._family, self._natural(params), tol, run)
 
     def _log_likelihood(self, params: Any, seed: Seed) -> LogPartition:
         family, n = self._family, self._nobs
-        if isinstance(family, CustomBinaryFamily):
+        if (sums := self._table.log_sums) is None:
             return super()._log_likelihood(params, seed)
         eta = self._natural(params)
         log_z = self.log_partition(params, tol=_LLF_TOLERANCE / n, seed=seed)
         unobserved = LogPartition(0.0)
-        if isinstance(family, CountFamily):
+        if sums.log_completions is not None:
             with Run(seed, progress=None) as run:
-                unobserved = log_completions(family, eta, _LLF_TOLERANCE, run)
+                unobserved = sums.log_completions(family, eta, _LLF_TOLERANCE, run)
         value = float(eta @ family.complete_total) + unobserved.value - n * log_z.value
         return LogPartition(value, float(np.hypot(n * log_z.mcse, unobserved.mcse)))
 

@@ -1,8 +1,9 @@
 """The table of an ``ExponentialFamily``: its checks, and its translation to and from states."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from numbers import Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,10 @@ from unnormstat.core.frames import is_foreign
 from unnormstat.core.user_function import UserFunction
 from unnormstat.custom.binary import CustomBinaryFamily
 from unnormstat.custom.continuous import CustomContinuousFamily
+from unnormstat.custom.count_partition import count_log_partition, log_completions
 from unnormstat.custom.counts import CountFamily
+from unnormstat.inference.importance import continuous_log_partition
+from unnormstat.inference.partition import LogPartition
 from unnormstat.io.binary_values import Levels, split_unobserved
 from unnormstat.io.item_tables import TableCoding, as_table, read_items
 from unnormstat.sampling.statistics import Statistics
@@ -69,7 +73,17 @@ def _with_gaps(states: Array, unobserved: dict[int, Array]) -> Array:
     return numbers
 
 
+class LogSums(NamedTuple):
+    """Functions of (family, η, tolerance, run), for a support that bridge sampling cannot serve."""
+
+    log_partition: Callable[..., LogPartition]
+    #: Over the completions of the incomplete rows, if the support allows any.
+    log_completions: Callable[..., LogPartition] | None = None
+
+
 class BinaryTable:
+    log_sums: LogSums | None = None
+
     def __init__(self, data: Any) -> None:
         table = as_columns(data)
         try:
@@ -110,6 +124,8 @@ class BinaryTable:
 
 class NumberTable(ABC):
     """Columns of numbers, which the user's functions see as they are."""
+
+    log_sums: LogSums
 
     def __init__(self, data: Any) -> None:
         table = as_columns(data)
@@ -176,6 +192,8 @@ class NumberTable(ABC):
 
 
 class CountTable(NumberTable):
+    log_sums = LogSums(count_log_partition, log_completions)
+
     def __init__(self, data: Any) -> None:
         super().__init__(data)
         if (is_empty := np.isnan(self.values).all(axis=0)).any():
@@ -219,6 +237,8 @@ class CountTable(NumberTable):
 
 
 class ContinuousTable(NumberTable):
+    log_sums = LogSums(continuous_log_partition)
+
     def __init__(self, data: Any, support: Support) -> None:
         self._support = support
         super().__init__(data)

@@ -231,7 +231,9 @@ class Scoring:
         curvature[np.diag_indices_from(curvature)] += 2 * problem.penalty
         pseudo = damped_cholesky(curvature)
         del curvature
-        return Control.of(self._information(batch), pseudo)
+        information = self._information(batch)
+        problem.remember(information)
+        return Control.of(information, pseudo)
 
     def _pseudo_scores(self, batch: Batch) -> Array:
         """The weighted sum of the pseudo-likelihood's score over each block of draws."""

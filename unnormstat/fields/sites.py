@@ -45,8 +45,10 @@ class Grid:
 
     def bonds(self) -> Array:
         """(site, site, kind) for each pair of neighbours; vertical is kind 0."""
-        bonds = []
-        for down, right in [(1, 0), (0, 1)] + [(1, 1), (1, -1)] * (self.neighbors == 8):
+        bonds, steps = [], [(1, 0), (0, 1)]
+        if self.neighbors == 8:
+            steps += [(1, 1), (1, -1)]
+        for down, right in steps:
             ends = self.pairs(down, right)
             kind = np.full(len(ends[0]), self.is_anisotropic and not down, np.int32)
             bonds.append(np.column_stack([*ends, kind]))

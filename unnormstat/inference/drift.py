@@ -59,7 +59,9 @@ def with_drift_checked(problem: Problem, estimate: Estimate) -> Estimate:
     except OutOfTime:
         cautions = ["The fit ran out of time before checking that the model reproduces the data."]
     except RunawayError as error:
-        cautions = [f"The fitted model does not reproduce the data. {error} Prefer method='mle'."]
+        cautions = [
+            f"The estimate is not a distribution like the data's. {error} Try method='mle'."
+        ]
     except DegeneracyError as error:
         cautions = [f"The fitted model may not reproduce the data. {error} Prefer method='mle'."]
     else:

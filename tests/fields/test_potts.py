@@ -14,6 +14,9 @@ from scipy import optimize, special
 import unnormstat as us
 from tests.support.level_equations import cd_root, ed_scores, pseudo_likelihood_maximum
 from tests.support.potts_spaces import MASK, TREND, potts_space, potts_statistics
+from unnormstat.core.run import Run
+from unnormstat.fields.potts.modes import log_mass
+from unnormstat.sampling.chains import Chains
 
 TRUTH = [0.3, -0.4, 0.7]
 NAMES = np.array(["oak", "ash", "elm"], object)
@@ -139,6 +142,38 @@ def test_restoration_matches_the_enumerated_posterior():
     np.testing.assert_allclose(restored.marginals, wanted, atol=1e-10)
     np.testing.assert_array_equal(restored.mode, outcomes[posterior.argmax()])
     assert len(restored.plot().axes) == 3
+
+
+def test_a_map_beyond_the_critical_point_is_fitted_by_simulation():
+    """A slight change in alpha here lets another level take over the whole field."""
+    model = us.Potts(us.datasets.vegetation())
+    exact, sampled = model.fit("exact"), model.fit("mcmcmle", seed=3, mc_tol=0.1)
+    np.testing.assert_allclose(exact.params, [-0.0042785236, -0.0039734438, 1.3149436], atol=1e-6)
+    assert (np.abs(sampled.params - exact.params) < 0.4 * exact.bse).all()
+
+
+def ten_levels(side):
+    return us.Potts(np.arange(side**2).reshape(side, side) % 10, boundary="periodic")
+
+
+def test_the_phases_weigh_the_same_at_the_critical_point():
+    """There the disordered phase has the mass of one of the ordered ones."""
+    family, beta = ten_levels(40)._family, np.log1p(np.sqrt(10))
+    eta, divide = np.r_[np.zeros(9), beta], 1.32 * 1600 * beta
+    scattered, error = log_mass(family, eta, False, divide, Run(1))
+    filled, doubt = log_mass(family, eta, True, divide, Run(1))
+    assert abs(scattered - filled) < 1 + 4 * np.hypot(error, doubt) < 15
+
+
+@pytest.mark.parametrize(("shift", "rival"), [(-0.015, "maps of small patches"), (0.02, None)])
+def test_a_heavier_phase_that_the_chains_cannot_reach_is_announced(shift, rival):
+    """The chains are in the ordered phase, which lasts a long time even where it is the lighter."""
+    family, run = ten_levels(64)._family, Run(1)
+    eta = np.r_[np.zeros(9), np.log1p(np.sqrt(10)) + shift]
+    chains = Chains(family, run, starts=[0 * family.data[0]] * 4)
+    chains.draw(eta, 32, thin=1, burnin=20)
+    chains.probe(eta)
+    assert chains.modes.rival == rival
 
 
 def test_text_levels_keep_their_labels_and_a_categoricals_order():

@@ -157,12 +157,13 @@ class PottsFamily(SiteFamily, PottsLikeFamily):
         scattered = self.random_states(np.full(1, 10.0), run.generator())[0]
         filled = np.full(self.n_sites, np.bincount(state).argmax(), np.uint8)
         for other in new_basins(self, eta, [own], [scattered, filled], None, run):
-            gap = (other.summaries.mean(axis=0) - seen.mean(axis=0)) @ couplings
-            # Patches that are still merging are not a phase: the bonds must differ by much more.
+            bonds = self.summarize([state, other.state]) @ couplings
+            gap = bonds[1] - bonds[0]
+            # Modes that differ only in where each level lies have about the same bonds.
             if abs(gap) > _LEAST_LATENT * self.n_sites:
-                ours, error = log_mass(self, eta, state, gap < 0, run)
-                theirs, doubt = log_mass(self, eta, other.state, gap > 0, run)
-                if theirs < ours - _RIVAL - 2 * np.hypot(error, doubt):
+                ours, error = log_mass(self, eta, gap < 0, bonds.mean(), run)
+                theirs, doubt = log_mass(self, eta, gap > 0, bonds.mean(), run)
+                if theirs <= ours - _RIVAL - 2 * np.hypot(error, doubt):
                     return Modes(count=2)
                 return Modes(
                     count=2,

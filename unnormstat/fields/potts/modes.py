@@ -13,7 +13,7 @@ from unnormstat.fields.modes import most_probable
 from unnormstat.sampling.discrete import DiscreteFamily
 from unnormstat.sampling.modes import draws_from
 
-_NODES, _BURNIN, _DRAWS = 24, 20, 80
+_NODES, _BURNIN, _BLOCKS, _DRAWS_A_BLOCK = 24, 20, 8, 10
 # Times η, this freezes an ordered field.
 _COLDEST = 6.0
 
@@ -45,21 +45,25 @@ def expansion_optimum(fields: Array, ends: Array, couplings: Array) -> Array:
 
 
 def log_mass(
-    family: DiscreteFamily, eta: Array, state: Array, is_ordered: bool, run: Run
+    family: DiscreteFamily, eta: Array, is_ordered: bool, divide: float, run: Run
 ) -> tuple[float, float]:
-    """The log of Z's part from this state's phase, and roughly its error.
+    """The log of a phase's part of Z, and roughly its error; −inf if the phase does not last.
 
-    Along s·η, log Z has the slope E[η·T]. It is known at s = 0, and once the field is frozen.
+    Along s·η, log Z has the slope E[η·T]. It is known at s = 0 and, but for ties among the levels,
+    once the field is frozen. The phases lie on either side of ``divide`` in the bonds' part of η·T.
     """
     places, weights = np.polynomial.legendre.leggauss(_NODES)
     # Squared, so that the nodes crowd towards s = 1, where the slope changes fastest.
-    shares, span = (places + 1) / 2, _COLDEST - 1 if is_ordered else -1.0
-    means, variances = np.empty((2, _NODES))
-    for k, scale in enumerate(1 + span * shares**2):
+    shares, span = (1 - places) / 2, _COLDEST - 1 if is_ordered else -1.0
+    state, energies = np.zeros(family.n_sites, np.uint8), []
+    for scale in 1 + span * shares**2:
         chain = family.chain(scale * eta, state, run.stream())
-        energies = draws_from(family, chain, _BURNIN + _DRAWS, run)[_BURNIN:] @ eta
-        means[k], state = energies.mean(), chain.state()
-        variances[k] = energies.reshape(8, -1).mean(axis=1).var(ddof=1) / 8
+        draws = draws_from(family, chain, _BURNIN + _BLOCKS * _DRAWS_A_BLOCK, run)[_BURNIN:]
+        if (draws.mean(axis=0) @ (eta * family.dependent) > divide) != is_ordered:
+            return -np.inf, 0.0
+        energies.append((draws @ eta).reshape(_BLOCKS, -1).mean(axis=1))
+        state = chain.state()
+    means, variances = np.mean(energies, axis=1), np.var(energies, axis=1, ddof=1) / _BLOCKS
+    known = _COLDEST * means[0] if is_ordered else family.n_sites * np.log(family.n_levels)
     weights = weights * span * shares
-    known = _COLDEST * means[-1] if is_ordered else family.n_sites * np.log(family.n_levels)
     return float(known - weights @ means), float(np.sqrt(weights**2 @ variances))

@@ -41,6 +41,15 @@ class _Point:
     states: list[Array]
 
 
+def _gain(here: _Point, there: _Point, step: Array) -> float:
+    """The rise in the log-likelihood over a step, from its slopes at both ends."""
+    before, after = float(here.gradient @ step), float(there.gradient @ step)
+    curvature = max(step @ point.information @ step for point in (here, there))
+    # If the slope fell far more than either end explains, it did so abruptly, as when another level
+    # takes over a field. That may have been at once, so only the last slope is sure.
+    return after if before - after > 3 * curvature + 1 else (before + after) / 2
+
+
 class Strayed(Exception):
     """Longer chains have left the data behind."""
 
@@ -155,7 +164,7 @@ class Approach:
         there = self._visit(here.batch.theta + step)
         slope = here.gradient @ step
         promised = slope - step @ here.information @ step / 2
-        gained = -np.inf if there is None else (slope + there.gradient @ step) / 2
+        gained = -np.inf if there is None else _gain(here, there, step)
         # The margins of 0.25 and 0.5 allow for noise in the two gradients.
         if gained < promised / 4 - 0.25:
             self._radius = length / 3

@@ -14,6 +14,7 @@ import pandas as pd
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from unnormstat.core.arrays import Array, Seed
+from unnormstat.core.console import printable
 from unnormstat.core.errors import (
     DataError,
     EstimationError,
@@ -211,7 +212,8 @@ class Model(ABC):
 
     def __repr__(self) -> str:
         facts = "; ".join(f"{label}: {value}" for label, value in self._describe().items())
-        return f"<{type(self).__name__} with {len(self.param_names)} parameters. {facts}>"
+        count = len(self.param_names)
+        return printable(f"<{type(self).__name__} with {count} parameters. {facts}>")
 
     def statistics(self, data: Any = None) -> pd.Series:
         """T of the observed data, or of ``data``, summed over replicates.

@@ -121,3 +121,14 @@ def test_positions_in_a_plot(foreign):
         drawn = {text.get_text(): text.get_position() for text in figure.axes[0].texts}
         assert drawn == {item: tuple(point) for item, point in points.iterrows()}
         pyplot.close(figure)
+
+
+def test_offsets_by_name(foreign):
+    formula, row = (
+        "offset(edges) + offset(mutual) + ttriple",
+        {"mutual": 2.0, "offset(edges)": -1.0},
+    )
+    for given in (row, pd.Series(row), foreign(pd.DataFrame([row])), pd.Series([-1.0, 2.0])):
+        assert list(us.ERGM(GRAPH, formula, offset_coef=given)._parameters.values[:2]) == [-1, 2]
+    with pytest.raises(us.FormulaError, match="once each"):
+        us.ERGM(GRAPH, formula, offset_coef={"edges": -1.0, "triangle": 2.0})

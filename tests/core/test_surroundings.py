@@ -19,7 +19,7 @@ from unnormstat.results.checks.diagnostics import to_arviz
 from unnormstat.results.replicates import attempt
 
 
-@pytest.mark.parametrize("encoding", ["cp1252"])
+@pytest.mark.parametrize("encoding", ["cp1252", "ascii"])
 def test_everything_prints_on_a_narrow_console(monkeypatch, encoding):
     table = us.datasets.lsat().iloc[:, :3].set_axis(["сон", "é", "θ"], axis=1)
     fit = us.PairwiseIsing(table).fit()

@@ -10,6 +10,7 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.blocks import Curved, Identity, ParameterBlock
 from unnormstat.core.errors import FormulaError, listing, quoted, warn
+from unnormstat.core.frames import as_pandas, named_values
 from unnormstat.core.parameters import Parameters
 from unnormstat.ergm.language.arguments import as_list
 from unnormstat.ergm.terms.base import Block, Dependent, check_table
@@ -99,7 +100,22 @@ def parameters_of(terms: list[BoundTerm], offset_coef: Any, units: Array) -> Par
     return parameters
 
 
+def _in_order(offset_coef: Any, names: list[str]) -> Any:
+    """Named values in the order of the offsets. ``edges`` may stand for ``offset(edges)``."""
+    named = named_values(offset_coef, "offset_coef")
+    if named is None:
+        return as_pandas(offset_coef)
+    if list(named) == list(range(len(named))):  # a Series without labels
+        return list(named.values())
+    full = {name if name in names else f"offset({name})": value for name, value in named.items()}
+    if len(full) < len(named) or full.keys() != set(names):
+        raise FormulaError(f"offset_coef must name {quoted(names)} once each, not {quoted(named)}.")
+    return [full[name] for name in names]
+
+
 def _offset_values(offset_coef: Any, names: list[str]) -> Array:
+    if names:
+        offset_coef = _in_order(offset_coef, names)
     try:
         values = np.array([] if offset_coef is None else as_list(offset_coef), float)
     except (TypeError, ValueError):

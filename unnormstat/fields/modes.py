@@ -45,7 +45,7 @@ def most_probable(fields: Array, ends: Array, couplings: Array) -> Array:
     tails = np.r_[first, second, np.where(fields > 0, source, sites)]
     heads = np.r_[second, first, np.where(fields > 0, sites, sink)]
     capacities = np.rint(costs * (_LARGEST_CAPACITY / enough.max())).astype(np.int32)
-    # Before scipy 1.15 its graph routines take only 32-bit indices.
+    # The graph routines of our lowest scipy take only 32-bit indices.
     arcs = tails.astype(np.int32), heads.astype(np.int32)
     network = csr_array((capacities, arcs), shape=(n + 2, n + 2))
     is_unsaturated = (network - maximum_flow(network, source, sink).flow) > 0

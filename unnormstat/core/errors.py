@@ -58,6 +58,10 @@ class OutOfTime(Exception):
     """The fit's ``max_time`` has passed."""
 
 
+def is_silenced() -> bool:
+    return _IS_SILENCED.get()
+
+
 @contextmanager
 def silenced() -> Iterator[None]:
     """Drop the package's own warnings in this block, and leave other threads' alone."""

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from unnormstat.core.errors import check_choice, quoted, suggestion
+from unnormstat.core.errors import check_choice, is_silenced, quoted, suggestion
 from unnormstat.core.family import Family, Unsupported
 from unnormstat.core.problem import Estimate, Problem
 from unnormstat.estimators import cd, ed, exact, mcmcmle, mple, nce, sm
@@ -76,6 +76,8 @@ def needs_drift_check(
     if method == "nce":
         is_likelihood = isinstance(noise := options.get("noise", "model"), str) and noise == "model"
     if is_likelihood or problem.family.is_independent() or not estimate.converged:
+        return False
+    if is_silenced():  # as in a replicate, whose warnings nobody reads
         return False
     # With few observations, simulations cost as much as the errors that the user has declined.
     is_declined = estimate.cov_type == "none" and not uses_own_scores(problem)

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.errors import warn
 from unnormstat.core.linalg import covariance_of, damped_cholesky
 from unnormstat.core.objectives import Likelihood, LogSumExp, Normalizer, Objective
 from unnormstat.core.problem import Problem
@@ -30,6 +31,7 @@ class PooledLikelihood:
         family, run = problem.family, problem.run
         self.problem, self.estimate, self.is_stationary = problem, estimate, is_stationary
         self.least = max(problem.mc_tol**-2, _DRAWS_PER_PARAMETER * len(estimate), _LEAST_EFFECTIVE)
+        self._has_warned = False
         self._etas: list[Array] = []
         self._draws: list[Array] = []
         self._completions: list[Array] = []
@@ -66,6 +68,9 @@ class PooledLikelihood:
         chains = Chains(family, problem.run, stop_on_runaway=True)
         thin, size = chains.settle(eta, apart=1.0, strict=True), 2 * self.least
         draws = chains.draw(eta, math.ceil(size / len(chains)), thin)
+        if chains.cautions and not self._has_warned:
+            self._has_warned = True
+            warn(f"Within the profile intervals: {chains.cautions[0]}")
         self._etas.append(eta)
         self._draws.append(draws.reshape(1, -1, draws.shape[2]))
         self._model = self._mixture(self._draws, 1.0)

@@ -20,6 +20,7 @@ from unnormstat.io.lattices import read_lattice
 from unnormstat.io.networks import read_network
 from unnormstat.items.groups import compare_groups
 from unnormstat.items.model import PairwiseIsing
+from unnormstat.items.potts.model import PairwisePotts
 from unnormstat.results.results import Results, load
 
 __version__ = VERSION
@@ -35,6 +36,7 @@ __all__ = [
     "Ising",
     "NoEstimateError",
     "PairwiseIsing",
+    "PairwisePotts",
     "Potts",
     "Results",
     "compare_groups",

@@ -86,13 +86,17 @@ def as_table(data: Any) -> pd.DataFrame:
     return table
 
 
-def read_items(table: pd.DataFrame) -> tuple[Array, TableCoding]:
-    """The table as numbers, of which 1 is on, and the way back."""
+def check_item_count(table: pd.DataFrame) -> None:
     if table.shape[1] > MAX_ITEMS:
         raise DataError(
             f"The table has {table.shape[1]:,} columns, and the limit is {MAX_ITEMS:,} items. Each "
             "row should be one observation: is the table transposed?"
         )
+
+
+def read_items(table: pd.DataFrame) -> tuple[Array, TableCoding]:
+    """The table as numbers, of which 1 is on, and the way back."""
+    check_item_count(table)
     named = {k: kind for k, kind in enumerate(table.dtypes) if _has_named_categories(kind)}
     for k, kind in named.items():
         if len(kind.categories) != 2:

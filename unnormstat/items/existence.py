@@ -3,10 +3,20 @@
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import NoEstimateError, listing, quoted
+from unnormstat.core.errors import DataError, NoEstimateError, listing, quoted
 from unnormstat.items.rows import Pairs
 
+#: The information matrix of this many takes a gigabyte.
+MAX_PARAMETERS = 12_000
 _VALUES = ("off", "on")
+
+
+def refuse_too_wide(n_parameters: int) -> None:
+    if n_parameters > MAX_PARAMETERS:
+        raise DataError(
+            f"The model has {n_parameters:,} parameters, and fit() is limited to "
+            f"{MAX_PARAMETERS:,}. Use fit_regularized(), or allow fewer pairs with graph=."
+        )
 
 
 def refuse_constant_items(on: Array, off: Array, items: list[str]) -> None:

@@ -1,26 +1,24 @@
 """The pairwise Ising model as an exponential family. A state is its own summary."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DataError
 from unnormstat.core.family import Chain, Exact, States, Unsupported
 from unnormstat.core.jit import implements
 from unnormstat.core.objectives import SumOverObservations
 from unnormstat.core.rows import Rows
 from unnormstat.io.binary_values import observed_mask
 from unnormstat.items.chain import FixedPoint, PairChain, fixed_point
-from unnormstat.items.existence import refuse_constant_items, refuse_empty_cells
+from unnormstat.items.existence import refuse_constant_items, refuse_empty_cells, refuse_too_wide
 from unnormstat.items.objectives import PairEnumeration, PairPseudoLikelihood
 from unnormstat.items.rows import PairRows, Pairs
 from unnormstat.sampling.conditionals import IsingFamily
 from unnormstat.sampling.discrete import MAX_ENUMERATED_SITES, NO_SITES
 from unnormstat.sampling.primitives import count_flip, log_odds, toggle
 
-#: The information matrix of this many takes a gigabyte.
-MAX_PARAMETERS = 12_000
 _LEADING_AXES = 3
 
 
@@ -71,6 +69,13 @@ class PairFamily(IsingFamily):
 
     def with_data(self, data: States, unobserved: dict[int, Array]) -> "PairFamily":
         return PairFamily(self.pairs, self.items, data, unobserved)
+
+    def with_couplings(self, is_kept: Array) -> "PairFamily":
+        """The family of just the marked couplings, without weights."""
+        pairs = replace(
+            self.pairs, first=self.pairs.first[is_kept], second=self.pairs.second[is_kept]
+        )
+        return PairFamily(pairs, self.items, self.data, self.unobserved)
 
     def _binary(self, eta: Array) -> tuple[Array, Array, FixedPoint | None]:
         """The fields and couplings in the 0/1 coding, which many chains share."""
@@ -161,11 +166,7 @@ class PairFamily(IsingFamily):
         return (self.data == 1) & is_seen, (self.data == 0) & is_seen
 
     def check_estimable(self, penalized: bool) -> None:
-        if self.pairs.width > MAX_PARAMETERS:
-            raise DataError(
-                f"The model has {self.pairs.width:,} parameters, and fit() is limited to "
-                f"{MAX_PARAMETERS:,}. Use fit_regularized(), or allow fewer pairs with graph=."
-            )
+        refuse_too_wide(self.pairs.width)
         on, off = self.answers()
         refuse_constant_items(on, off, self.items)
         if not penalized:

@@ -20,9 +20,10 @@ from unnormstat.core.frames import as_pandas
 from unnormstat.core.limits import check_amount
 from unnormstat.core.linalg import Cholesky
 from unnormstat.core.run import Run
+from unnormstat.items.base_model import TableModel
 from unnormstat.items.model import PairwiseIsing
 from unnormstat.items.regularized import METHOD
-from unnormstat.items.results import PairResults
+from unnormstat.items.results import NetworkResults
 from unnormstat.items.shuffling import Pool
 from unnormstat.results.report import Report
 
@@ -86,9 +87,9 @@ def compare_groups(
 
     Parameters
     ----------
-    a, b : Results, PairwiseIsing or DataFrame
-        A fit for each group. A model or a table is first fitted by maximum likelihood. Items are
-        matched by name.
+    a, b : Results, PairwiseIsing, PairwisePotts or DataFrame
+        A fit for each group. A model, or a table of binary items, is first fitted by maximum
+        likelihood. Items are matched by name.
     paired : bool
         The rows are the same people twice, matched by the tables' index. A permutation then swaps
         each person's two rows or not, at random.
@@ -113,56 +114,65 @@ def compare_groups(
         check_amount("permutations", permutations)
     run = Run(seed)
     first, second = _fitted(a, run), _fitted(b, run)
-    if second.model._family.pairs.coding != first.model._family.pairs.coding:
-        second = second.with_coding(first.model._family.pairs.coding)
-    items, couplings = _matching(first, second)
-    network = first._network
-    theirs = second._network.matrix().to_numpy()[items[network.first], items[network.second]]
-    table = pd.DataFrame({"a": network.weights, "b": theirs}, index=network.names)
-    table["difference"] = table["a"] - table["b"]
+    items, couplings = _matching(first.model, second.model)
+    second = second._coded_like(first)
     is_shuffled = permutations or paired or statistic != "auto"
     if not (is_shuffled or _is_penalized(first) or _is_penalized(second)):
         own = np.flatnonzero(first.model._family.dependent)
+        table = _side_by_side(first.params.iloc[own], second._record.params[couplings])
         return _wald_test(table, _covariance(first, own) + _covariance(second, couplings))
+    network = first._network
+    theirs = second._network.matrix().to_numpy()[items[network.first], items[network.second]]
+    table = _side_by_side(pd.Series(network.weights, network.names), theirs)
     pool = Pool(first, second, items, paired=paired)
     shuffled = pool.shuffled_weights(permutations or _PERMUTATIONS, run, n_jobs)
     return _permutation_test(table, shuffled, statistic, paired)
 
 
-def _fitted(group: Any, run: Run) -> PairResults:
+def _side_by_side(ours: pd.Series, theirs: Array) -> pd.DataFrame:
+    return pd.DataFrame({"a": ours, "b": theirs, "difference": ours - theirs})
+
+
+def _fitted(group: Any, run: Run) -> NetworkResults:
     if isinstance(as_pandas(group), pd.DataFrame | np.ndarray):
         group = PairwiseIsing(group)
-    if isinstance(group, PairwiseIsing):
+    if isinstance(group, TableModel):
         group = group.fit(seed=run.generator())
-    if not isinstance(group, PairResults):
-        raise TypeError(f"Each group must be a PairwiseIsing fit, model or table, not {group!r}.")
+    if not isinstance(group, NetworkResults):
+        raise TypeError(
+            f"Each group must be a PairwiseIsing or PairwisePotts fit or model, "
+            f"or a table, not {group!r}."
+        )
     if not group.converged:
         raise EstimationError("A group's fit has not converged. Give it more time first.")
     return group
 
 
-def _is_penalized(results: PairResults) -> bool:
+def _is_penalized(results: NetworkResults) -> bool:
     return results.method == METHOD or results._record.settings["ridge"] > 0
 
 
-def _matching(first: PairResults, second: PairResults) -> tuple[Array, Array]:
-    """Where the second group has each of the first's items, and each of its couplings."""
-    one, other = first.model._family, second.model._family
-    if unshared := sorted(set(one.items) ^ set(other.items)):
+def _matching(first: Any, second: Any) -> tuple[Array, Array]:
+    """Where the second group's model has each of the first's items, and each of its couplings."""
+    ours, theirs = first._meanings(), second._meanings()
+    if unshared := sorted(ours.keys() ^ theirs.keys()):
         raise DataError(f"The groups need the same items, but only one has {quoted(unshared)}.")
-    items = pd.Index(other.items).get_indexer(one.items)
-    ons = [first.model._named_on(), second.model._named_on()]
-    if unlike := sorted({item for item, _ in ons[0].items() ^ ons[1].items()}):
-        raise DataError(f"The groups differ in which value is on for {quoted(unlike)}. Recode one.")
-    couplings = other.pairs.index[items[one.pairs.first], items[one.pairs.second]]
-    if (couplings < 0).any() or one.pairs.width != other.pairs.width:
+    if unlike := [item for item in ours if ours[item] != theirs[item]]:
+        raise DataError(
+            f"The groups differ in the model, in the levels or in which value is on for "
+            f"{quoted(unlike)}. Recode one, merging any level that the other lacks."
+        )
+    places = dict(
+        zip(second._coupling_keys(), np.flatnonzero(second._family.dependent), strict=True)
+    )
+    if places.keys() != set(keys := first._coupling_keys()):
         raise DataError("The groups allow different pairs to interact. Give both the same graph=.")
-    if not len(couplings):
+    if not keys:
         raise DataError("The models have no couplings to compare.")
-    return items, couplings
+    return pd.Index(list(theirs)).get_indexer(list(ours)), np.array([places[key] for key in keys])
 
 
-def _covariance(results: PairResults, couplings: Array) -> Array:
+def _covariance(results: NetworkResults, couplings: Array) -> Array:
     if results._record.covariance is None or not results._record.has_valid_errors:
         raise ValueError("The Wald test needs standard errors. Fit with them, or set permutations.")
     if results.nobs < _ROWS_PER_PARAMETER * results.df_model:

@@ -5,6 +5,8 @@ a falling path of λ. The λ kept has the least −2ℓ + k·log N + 2γk·log(c
 slopes. All the regressions share one design, so a block of them moves together by matrix products.
 """
 
+from abc import ABC, abstractmethod
+
 import numpy as np
 from scipy.special import logit
 
@@ -70,26 +72,30 @@ def _distinct_rows(states: Array, copies: Array) -> tuple[Array, Array]:
     return states[firsts], np.bincount(kinds, copies)
 
 
-class _Regressions:
-    """Logistic regressions on one design, whose last column is the intercept's.
+class LassoPath(ABC):
+    """Some regressions on their way down the path. Each array but ``counts`` has a row for each."""
 
-    Every array of coefficients, outcomes or gradients has a row for each regression.
-    """
+    counts: Array
+    #: Marks the slopes that may be nonzero. The coefficients are all the slopes, then intercepts.
+    is_candidate: Array
+    coefs: Array
+    losses: Array
+    gradients: Array
+    hessians: Array
 
-    def __init__(self, design: Array, counts: Array, outcomes: Array, is_candidate: Array) -> None:
-        self.design, self.counts, self.is_candidate = design, counts, is_candidate
-        self.weighted, self.single_design = design * counts[:, None], design.astype(np.float32)
-        self.totals = outcomes @ self.weighted
-        shares = self.totals[:, -1] / counts.sum()
-        self.coefs = np.zeros_like(self.totals)
-        self.coefs[:, -1] = np.log(shares / (1 - shares))
-        self.losses, self.gradients = self._evaluate(np.arange(len(shares)), self.coefs)
-        self.hessians = (shares * (1 - shares))[:, None, None] * (design.T @ self.weighted)
+    @abstractmethod
+    def _evaluate(self, which: Array, coefs: Array) -> tuple[Array, Array]:
+        """−ℓ and the gradient of ℓ, for these regressions."""
+
+    @abstractmethod
+    def _renew_hessian(self, k: int) -> None:
+        """Bring regression k's entry of ``hessians`` up to date."""
 
     def best_on_path(self, gamma: float, run: Run) -> Array:
+        n_slopes = self.is_candidate.shape[1]
         n_candidates = np.maximum(self.is_candidate.sum(axis=1), 1)
         price = np.log(self.counts.sum()) + 2 * gamma * np.log(n_candidates)
-        largest = np.abs(self.gradients[:, :-1] * self.is_candidate).max(axis=1)
+        largest = np.abs(self.gradients[:, :n_slopes] * self.is_candidate).max(axis=1)
         null, best, least_ebic = self.losses.copy(), self.coefs.copy(), 2 * self.losses
         is_live = largest > 1e-9
         paths = np.where(self.counts.sum() < n_candidates[:, None], _SHORT_PATH, _PATH)
@@ -97,32 +103,17 @@ class _Regressions:
             run.check()
             before, penalties = self.losses.copy(), np.zeros_like(self.coefs)
             # No gradient is as large as this stand-in for an infinite penalty.
-            penalties[:, :-1] = np.where(self.is_candidate, (shares * largest)[:, None], 1e100)
+            penalties[:, :n_slopes] = np.where(
+                self.is_candidate, (shares * largest)[:, None], 1e100
+            )
             self._minimize(np.flatnonzero(is_live), penalties)
-            ebic = 2 * self.losses + price * np.count_nonzero(self.coefs[:, :-1], axis=1)
+            ebic = 2 * self.losses + price * np.count_nonzero(self.coefs[:, :n_slopes], axis=1)
             is_better = ebic < least_ebic
             best[is_better], least_ebic[is_better] = self.coefs[is_better], ebic[is_better]
             explained = null - self.losses
             is_live &= before - self.losses >= _LEAST_GAIN * explained
             is_live &= explained < _SATURATED * null
         return best
-
-    def _evaluate(self, which: Array, coefs: Array) -> tuple[Array, Array]:
-        """−ℓ and the gradient of ℓ."""
-        odds = coefs @ self.design.T
-        np.exp(np.minimum(odds, 700.0, out=odds), out=odds)
-        normalizers = odds + 1.0
-        chances = np.divide(odds, normalizers, out=odds)
-        log_sums = np.log(normalizers, out=normalizers) @ self.counts
-        totals = self.totals[which]
-        return log_sums - (coefs * totals).sum(axis=1), totals - chances @ self.weighted
-
-    def _renew_hessian(self, k: int) -> None:
-        """In single precision, since it only guides the steps, and so a little damped."""
-        small = np.exp(-np.abs(self.design @ self.coefs[k]) / 2)
-        spreads = np.sqrt(self.counts) * np.maximum(small / (1 + small**2), 1e-6)
-        scaled = self.single_design * spreads.astype(np.float32)[:, None]
-        self.hessians[k] = scaled.T @ scaled * (1 + 1e-5 * np.eye(scaled.shape[1]))
 
     def _minimize(self, which: Array, penalties: Array) -> None:
         """Proximal Newton steps, from the minimum at the previous λ."""
@@ -151,6 +142,36 @@ class _Regressions:
             if not len(which):
                 return
             targets[which] = (targets[which] + self.coefs[which]) / 2
+
+
+class _Regressions(LassoPath):
+    """Logistic regressions on one design, whose last column is the intercept's."""
+
+    def __init__(self, design: Array, counts: Array, outcomes: Array, is_candidate: Array) -> None:
+        self.design, self.counts, self.is_candidate = design, counts, is_candidate
+        self.weighted, self.single_design = design * counts[:, None], design.astype(np.float32)
+        self.totals = outcomes @ self.weighted
+        shares = self.totals[:, -1] / counts.sum()
+        self.coefs = np.zeros_like(self.totals)
+        self.coefs[:, -1] = np.log(shares / (1 - shares))
+        self.losses, self.gradients = self._evaluate(np.arange(len(shares)), self.coefs)
+        self.hessians = (shares * (1 - shares))[:, None, None] * (design.T @ self.weighted)
+
+    def _evaluate(self, which: Array, coefs: Array) -> tuple[Array, Array]:
+        odds = coefs @ self.design.T
+        np.exp(np.minimum(odds, 700.0, out=odds), out=odds)
+        normalizers = odds + 1.0
+        chances = np.divide(odds, normalizers, out=odds)
+        log_sums = np.log(normalizers, out=normalizers) @ self.counts
+        totals = self.totals[which]
+        return log_sums - (coefs * totals).sum(axis=1), totals - chances @ self.weighted
+
+    def _renew_hessian(self, k: int) -> None:
+        """In single precision, since it only guides the steps, and so a little damped."""
+        small = np.exp(-np.abs(self.design @ self.coefs[k]) / 2)
+        spreads = np.sqrt(self.counts) * np.maximum(small / (1 + small**2), 1e-6)
+        scaled = self.single_design * spreads.astype(np.float32)[:, None]
+        self.hessians[k] = scaled.T @ scaled * (1 + 1e-5 * np.eye(scaled.shape[1]))
 
 
 @kernel

@@ -1,7 +1,6 @@
 """The result of the eLasso, and the stability of its edges under resampling."""
 
 import copy
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
@@ -13,9 +12,7 @@ from unnormstat.core.errors import EstimationError, check_choice, listing, quote
 from unnormstat.core.limits import check_amount
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.run import Run
-from unnormstat.items.family import PairFamily
-from unnormstat.items.lasso import elasso, is_too_rare
-from unnormstat.items.results import PairResults
+from unnormstat.items.results import NetworkResults, PairResults
 from unnormstat.items.spread import EdgeStability
 from unnormstat.results.record import Record
 from unnormstat.results.replicates import Failure, describe_failures, run_replicates, seeds_for
@@ -24,6 +21,7 @@ from unnormstat.results.summary import number
 from unnormstat.results.tables import FitSummary
 
 if TYPE_CHECKING:
+    from unnormstat.items.base_model import TableModel
     from unnormstat.items.model import PairwiseIsing
 
 METHOD = "elasso"
@@ -33,20 +31,11 @@ _THRESHOLDS = {
 }
 
 
-def regularized_params(family: PairFamily, settings: dict[str, Any], run: Run) -> Array:
-    """The eLasso's estimates in the family's coding."""
-    pairs = family.pairs
-    params = elasso(family.data, family.copies, pairs, settings["gamma"], settings["rule"], run)
-    return pairs.in_coding("01").conversion(pairs.coding) @ params
-
-
-def _matching_means(model: "PairwiseIsing", params: Array, seed: int) -> Record:
+def _matching_means(model: "TableModel", params: Array, seed: int) -> Record:
     """The likelihood's maximum over h alone, at which the model has the data's means."""
     family, sparse = model._family, copy.copy(model)
-    pairs, is_kept = family.pairs, ~family.dependent | (params != 0)
-    is_edge = is_kept[family.dependent]
-    pairs = replace(pairs, first=pairs.first[is_edge], second=pairs.second[is_edge])
-    sparse._family = PairFamily(pairs, family.items, family.data, {}).weighted(family.given_weights)
+    is_kept = ~family.dependent | (params != 0)
+    sparse._family = family.with_couplings(is_kept[family.dependent]).weighted(family.given_weights)
     names, is_coupling = np.array(model.param_names)[is_kept].tolist(), sparse._family.dependent
     sparse._parameters = Parameters.plain(names, is_coupling).fixing(is_coupling, params[is_kept])
     # The ridge has no free coupling to act on. It only tells the checks that empty cells are safe.
@@ -54,15 +43,15 @@ def _matching_means(model: "PairwiseIsing", params: Array, seed: int) -> Record:
 
 
 def regularized_record(
-    model: "PairwiseIsing", gamma: float, rule: str, thresholds: str, seed: Seed
+    model: "TableModel", gamma: float, rule: str, thresholds: str, seed: Seed
 ) -> Record:
     family, run = model._family, Run(0 if seed is None else seed)
     # The seed also serves the log-likelihood, should that need a simulation.
     settings = {"gamma": gamma, "rule": rule, "ridge": 0.0, "seed": run.seed}
-    params = regularized_params(family, settings, run)
+    rare, params = model._too_rare(), model._sparse_params(settings, run)
     mcse = np.zeros(len(params))
     cautions = []
-    if rare := [family.items[k] for k in np.flatnonzero(is_too_rare(family.data, family.copies))]:
+    if rare:
         cautions.append(
             f"These items have one of their answers in only one row: {quoted(rare)}. That is too "
             "few to judge a coupling by, so they are left out of the regressions and have no edges."
@@ -70,7 +59,7 @@ def regularized_record(
         warn(cautions[0])
     details = {}
     if thresholds == "means":
-        refitted, d = _matching_means(model, params, run.seed), family.n_sites
+        refitted, d = _matching_means(model, params, run.seed), np.count_nonzero(~family.dependent)
         params[:d], mcse[:d] = refitted.params[:d], refitted.mcse
         cautions, details = cautions + refitted.cautions, {"Thresholds": thresholds}
     return Record(
@@ -89,14 +78,16 @@ def regularized_record(
     )
 
 
-class RegularizedResults(PairResults):
+class SparseResults(NetworkResults):
     """A sparse network. Selected and shrunken estimates have no standard errors."""
+
+    model: "TableModel"
 
     @property
     def df_model(self) -> int:
         """The fields and the nonzero couplings."""
         params, family = self._record.params, self.model._family
-        return family.n_sites + int(np.count_nonzero(params[family.dependent]))
+        return int(np.count_nonzero(~family.dependent | (params != 0)))
 
     def summary(self, *, alpha: float = 0.05) -> Summary:
         """The fields and the nonzero couplings."""
@@ -104,17 +95,18 @@ class RegularizedResults(PairResults):
         shown = self.params[~family.dependent | (self._record.params != 0)]
         facts = [[f"{label}:", str(fact), "", ""] for label, fact in self.model._describe().items()]
         rows = [["", "coef"], *([name, number(value)] for name, value in shown.items())]
+        couplings = self._record.params[family.dependent]
         which = "both are" if settings["rule"] == "and" else "either is"
         notes = [
             *(f"Warning: {caution}" for caution in self._record.cautions),
-            f"{len(shown) - family.n_sites} of {family.dependent.sum()} couplings are nonzero, by "
+            f"{np.count_nonzero(couplings)} of {len(couplings)} couplings are nonzero, by "
             f"the extended BIC with gamma={settings['gamma']:g}. A coupling is the mean of two "
             f"slopes, kept if {which} nonzero (the {settings['rule'].upper()} rule). There are no "
             "standard errors; bootstrap() shows how stable the edges are.",
             _THRESHOLDS[self._record.details.get("Thresholds", "nodewise")],
             *self.model._notes(),
         ]
-        return FitSummary("PairwiseIsing: eLasso (nodewise)", facts, rows, notes)
+        return FitSummary(f"{self.model.endog_names}: eLasso (nodewise)", facts, rows, notes)
 
     def bootstrap(
         self,
@@ -148,10 +140,7 @@ class RegularizedResults(PairResults):
         if kind == "case":
             return super().bootstrap(replicates, kind=kind, seed=seed, n_jobs=n_jobs)
         check_amount("replicates", replicates, least=2, bytes_each=3 * self._record.params.nbytes)
-        family, shared = (
-            self.model._family,
-            (Resampler(self.model, self._record), self._record.estimator),
-        )
+        shared = Resampler(self.model, self._record), self._record.estimator
         jobs = ((*shared, *seeds) for seeds in seeds_for(Run(seed), replicates))
         outcomes = run_replicates(_refit_resampled, jobs, n_jobs)
         fits = np.array([outcome for outcome in outcomes if not isinstance(outcome, Failure)])
@@ -159,15 +148,15 @@ class RegularizedResults(PairResults):
         if not len(fits):
             raise EstimationError(failures)
         mishaps = [failures] if failures else []
-        if (is_constant := np.isinf(fits[:, : family.n_sites])).any():
-            counts = zip(family.items, is_constant.sum(axis=0), strict=True)
-            mishaps.append(
-                f"In {is_constant.any(axis=1).sum()} of {replicates} replicates an item was "
-                f"constant and had no edges: {listing(f'{a!r} in {n}' for a, n in counts if n)}."
-            )
+        mishaps += self._mishaps(fits)
         for mishap in mishaps:
             warn(mishap)
-        return EdgeStability(self._network, fits[:, family.dependent], mishaps)
+        weights = np.array([self.model._network(params).weights for params in fits])
+        return EdgeStability(self._network, weights, mishaps)
+
+    def _mishaps(self, fits: Array) -> list[str]:
+        """What else to say of a bootstrap with these parameters, a row for each replicate."""
+        return []
 
     def _refuse_inference(self, *_: Any, **__: Any) -> NoReturn:
         """Not available: the eLasso maximises no likelihood."""
@@ -177,6 +166,22 @@ class RegularizedResults(PairResults):
         )
 
     compare_lr_test = diagnostics = _refuse_inference
+
+
+class RegularizedResults(SparseResults, PairResults):
+    """A sparse network of binary items."""
+
+    model: "PairwiseIsing"
+
+    def _mishaps(self, fits: Array) -> list[str]:
+        items = self.model._family.items
+        if not (is_constant := np.isinf(fits[:, : len(items)])).any():
+            return []
+        counts = zip(items, is_constant.sum(axis=0), strict=True)
+        return [
+            f"In {is_constant.any(axis=1).sum()} of {len(fits)} replicates an item was constant "
+            f"and had no edges: {listing(f'{a!r} in {n}' for a, n in counts if n)}."
+        ]
 
 
 def _refit_resampled(

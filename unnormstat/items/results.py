@@ -30,6 +30,10 @@ class NetworkResults(Results):
     def _network(self) -> ItemNetwork:
         return self.model._network(self._record.params)
 
+    def _coded_like(self, other: Any) -> Self:
+        """The same fit, with couplings that compare with those of another of its kind."""
+        return self
+
     def couplings(self) -> pd.DataFrame:
         """J as a symmetric matrix, with 0 on the diagonal and for pairs that do not interact."""
         return self._network.matrix()
@@ -144,6 +148,10 @@ class PairResults(NetworkResults):
         edges = zip(pairs.first, pairs.second, rows[len(items) : pairs.width], strict=True)
         graph.add_edges_from((items[a], items[b], row) for a, b, row in edges if row["weight"])
         return graph
+
+    def _coded_like(self, other: Any) -> Self:
+        coding = other.model._family.pairs.coding
+        return self if coding == self.model._family.pairs.coding else self.with_coding(coding)
 
     def with_coding(self, coding: str) -> Self:
         """The same fit with its parameters in the coding ``"01"`` or ``"pm1"``.

@@ -1,0 +1,1 @@
+"""Tables of ordinal or nominal items."""

@@ -1,0 +1,211 @@
+"""The ``PairwisePotts`` model: a table of ordinal or nominal items."""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from functools import cached_property
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from unnormstat.core.arrays import Array, Seed
+from unnormstat.core.errors import DataError, check_choice, listing, quoted
+from unnormstat.core.parameters import Parameters
+from unnormstat.core.run import Run
+from unnormstat.io.item_tables import as_table
+from unnormstat.io.levels import split_codes
+from unnormstat.io.weights import has_labels, split_weights
+from unnormstat.items.base_model import TableModel, allowed_pairs
+from unnormstat.items.network import ItemNetwork
+from unnormstat.items.potts.family import LevelFamily
+from unnormstat.items.potts.lasso import level_lasso, too_rare_features
+from unnormstat.items.potts.results import LevelResults, SparseLevelResults
+from unnormstat.items.potts.rows import Terms
+from unnormstat.items.potts.scales import ScaleCoding, positions, warn_of_levels
+from unnormstat.items.regularized import METHOD
+from unnormstat.results.checks.gof import feature_table
+from unnormstat.results.record import Record
+from unnormstat.sampling.conditionals import level_probabilities
+
+#: The levels after the first, over all the items of a nominal model.
+MAX_INDICATORS = 1000
+
+
+class PairwisePotts(TableModel):
+    """The pairwise Potts model of items with several levels, such as Likert scales.
+
+    Each item has a threshold h for every level but its first. For ordinal items,
+    p(x) ∝ exp(Σ h_{i,x_i} + Σ_{i<j} J_ij x_i x_j), where x_i is the position of the answer among
+    the item's levels, from 0 (Marsman, van den Bergh and Haslbeck 2025). Nominal items have a
+    coupling for each pair of levels but the first ones. With two levels this is ``PairwiseIsing``.
+
+    Parameters
+    ----------
+    data : DataFrame or array_like
+        One row for each independent observation and one column for each item, with NaN for a
+        missing answer. An item's levels are the numbers or text that occur in it, sorted, or in a
+        Categorical's order. Items may differ in their levels.
+    interaction : {"ordinal", "nominal"}
+        One coupling ``J[a,b]`` for each pair of items, or ``J[a=2,b=3]`` for each pair of levels.
+    graph : networkx.Graph, optional
+        Only the pairs of columns joined here interact.
+    missing : {"likelihood", "drop", "raise"}
+        Sum over the missing answers, drop the rows that have any, or refuse them.
+    weights : array_like, Series or str, optional
+        A weight for each row, or the name of the column that holds them. A Series is matched by
+        its index. Rows of weight 0 are left out.
+    weight_type : {"frequency", "sampling"}
+        Frequency weights count equal rows. Sampling weights, of any scale, are a survey's: they
+        take sandwich errors, and have no ``aic``.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> result = us.PairwisePotts(us.datasets.neuroticism()).fit()
+    >>> result.couplings().shape
+    (5, 5)
+    """
+
+    _family: LevelFamily
+    _coding: ScaleCoding
+    _split = staticmethod(split_codes)
+
+    @staticmethod
+    def _results_type(model: "PairwisePotts", record: Record) -> LevelResults:  # type: ignore[override]
+        return (SparseLevelResults if record.method == METHOD else LevelResults)(model, record)
+
+    def __init__(
+        self,
+        data: Any,
+        *,
+        interaction: str = "ordinal",
+        graph: nx.Graph | None = None,
+        missing: str = "likelihood",
+        weights: Any = None,
+        weight_type: str = "frequency",
+    ) -> None:
+        check_choice("interaction", interaction, ("ordinal", "nominal"))
+        table, rows = split_weights(
+            as_table(data), weights, weight_type, is_labelled=has_labels(data)
+        )
+        rows = self._keep_rows(rows, table.isna(), missing)
+        table, is_ordinal = table[rows.labels.is_kept], interaction == "ordinal"
+        self._coding, self._pairs = ScaleCoding.of(table), allowed_pairs(graph, table.columns)
+        labels = {str(item): list(map(str, scale.levels)) for item, scale in self._coding.by_item()}
+        indicators = [f"{item}={level}" for item, levels in labels.items() for level in levels[1:]]
+        if not is_ordinal and len(indicators) > MAX_INDICATORS:
+            raise DataError(
+                f"The items have {len(indicators):,} levels besides their first ones, and the "
+                f"limit for nominal items is {MAX_INDICATORS:,}. Merge levels, or use fewer items."
+            )
+        terms = Terms.of(list(map(positions, self._coding.scales)), self._pairs, is_ordinal)
+        features = list(labels) if is_ordinal else indicators
+        names = [f"h[{indicator}]" for indicator in indicators]
+        names += [
+            f"J[{features[a]},{features[b]}]"
+            for a, b in zip(terms.first, terms.second, strict=True)
+        ]
+        if (repeats := pd.Index(names).duplicated()).any():
+            raise DataError(
+                f"Commas or equals signs in the labels give two parameters the name "
+                f"{quoted(np.array(names)[repeats], 3)}. Rename the columns or levels."
+            )
+        codes = self._coding.encode(table)
+        family = rows.weigh(LevelFamily(terms, labels, is_ordinal, *split_codes(codes)))
+        warn_of_levels(self._coding, codes, family.copies, is_ordinal)
+        super().__init__(family, Parameters.plain(names, family.dependent))
+
+    def _network(self, params: Array) -> ItemNetwork:
+        family, (first, second) = self._family, self._pairs
+        names = [
+            f"J[{family.items[a]},{family.items[b]}]" for a, b in zip(first, second, strict=True)
+        ]
+        couplings, n_levels = params[family.dependent], family.terms.n_levels
+        if family.is_ordinal:
+            return ItemNetwork(self._coding.columns, first, second, names, couplings)
+        shapes = np.column_stack([n_levels[first], n_levels[second]]) - 1
+        blocks = np.split(couplings, np.cumsum(shapes.prod(axis=1)))
+        sizes = [_size(block.reshape(shape)) for block, shape in zip(blocks, shapes, strict=False)]
+        is_signed = np.asarray((shapes == 1).all(axis=1))
+        return ItemNetwork(self._coding.columns, first, second, names, np.array(sizes), is_signed)
+
+    def _sparse_params(self, settings: dict[str, Any], run: Run) -> Array:
+        family = self._family
+        states, kinds = np.unique(family.data, axis=0, return_inverse=True)
+        counts = np.bincount(kinds.ravel(), family.copies)
+        return level_lasso(states, counts, family.terms, settings["gamma"], settings["rule"], run)
+
+    def _too_rare(self) -> list[str]:
+        family = self._family
+        is_rare = too_rare_features(family.terms.features(family.data), family.copies)
+        has_other = np.bincount(family.terms.owner, ~is_rare) > 0
+        return [
+            item for item, takes_part in zip(family.items, has_other, strict=True) if not takes_part
+        ]
+
+    def _meanings(self) -> dict[str, Hashable]:
+        kind, items = self._family.is_ordinal, self._coding.by_item()
+        return {str(item): (kind, *scale.levels, *positions(scale)) for item, scale in items}
+
+    def _coupling_keys(self) -> list[Hashable]:
+        terms, items = self._family.terms, self._family.items
+        places = np.arange(len(terms.owner)) - np.searchsorted(terms.owner, terms.owner)
+        features = [(items[item], place) for item, place in zip(terms.owner, places, strict=True)]
+        return [
+            frozenset((features[a], features[b]))
+            for a, b in zip(terms.first, terms.second, strict=True)
+        ]
+
+    def _chances(self, family: Any, eta: Array, seed: Seed) -> pd.DataFrame:
+        chances = level_probabilities(family, eta, seed)
+        columns = [
+            (item, level) for item, scale in self._coding.by_item() for level in scale.levels
+        ]
+        exists = np.arange(family.n_levels) < family.terms.n_levels[:, None]
+        labels = pd.MultiIndex.from_tuples(columns, names=["item", "level"])
+        return pd.DataFrame(chances[:, exists], columns=labels)
+
+    @cached_property
+    def _commonest(self) -> Array:
+        family = self._family
+        return np.array([np.bincount(column, family.weights).argmax() for column in family.data.T])
+
+    def _features(self, states: Any) -> dict[str, pd.DataFrame]:
+        states, n_levels = np.asarray(states), self._family.terms.n_levels
+        counts = {"Commonest answers": (states == self._commonest).sum(axis=1)}
+        if self._family.is_ordinal:
+            counts = {
+                "Total score": states.sum(axis=1, dtype=np.int64),
+                "Answers at either end": ((states == 0) | (states == n_levels - 1)).sum(axis=1),
+            }
+        return {
+            title: feature_table(np.bincount(of_row), np.arange(of_row.max() + 1), "in a row")
+            for title, of_row in counts.items()
+        }
+
+    def _own_arguments(self) -> dict[str, Any]:
+        return {"interaction": "ordinal" if self._family.is_ordinal else "nominal"}
+
+    def _coding_facts(self) -> dict[str, Any]:
+        return {"Interaction": self._own_arguments()["interaction"]}
+
+    def _notes(self) -> list[str]:
+        alike = defaultdict(list)
+        for item, levels in self._family.labels.items():
+            alike[listing(levels, 12)].append(item)
+        scales = [f"{listing(items, 5)}: {levels}" for levels, items in alike.items()]
+        return [f"The levels, of which the first is the reference. {'; '.join(scales[:12])}."]
+
+
+def _size(couplings: Array) -> float:
+    """How strongly two nominal items interact, whichever levels are their references.
+
+    It is twice the Frobenius norm of the double-centred table of couplings. For two binary items
+    that is |J|, and J itself is returned.
+    """
+    if couplings.size == 1:
+        return float(couplings.item())
+    table = np.pad(couplings, (1, 0))
+    table -= table.mean(axis=0)
+    return 2 * float(np.linalg.norm(table - table.mean(axis=1, keepdims=True)))

@@ -15,6 +15,7 @@ PARTS = {
     "ergm-fits": ("networks", "fits"),
     "ergm-samplers": ("networks", "samplers"),
     "ergm-estimators": ("networks", "other_estimators"),
+    "many-networks": ("many_networks", "fits"),
     "ising-samplers": ("spins", "samplers"),
     "items": ("spins", "items"),
     "items-mle": ("scale", "hundred_item_mle"),

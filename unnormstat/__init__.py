@@ -12,6 +12,7 @@ from unnormstat.core.errors import (
 from unnormstat.core.version import VERSION
 from unnormstat.custom.model import ExponentialFamily
 from unnormstat.ergm.model import ERGM
+from unnormstat.ergm.temporal import TERGM
 from unnormstat.fields.model import Ising
 from unnormstat.fields.potts.model import Potts
 from unnormstat.io.adjacency import read_adjacency
@@ -27,6 +28,7 @@ __version__ = VERSION
 
 __all__ = [
     "ERGM",
+    "TERGM",
     "BoundaryWarning",
     "DataError",
     "DegeneracyError",

@@ -2,11 +2,12 @@
 
 from dataclasses import replace
 
+import networkx as nx
 import numpy as np
 
 import unnormstat as us
 from tests.support.ergm_spaces import graph_space
-from tests.support.operator_definitions import RULES, across_groups, on, without_first
+from tests.support.operator_definitions import RULES, across_groups, on, since, without_first
 from tests.support.spaces import SamplerCase
 
 
@@ -45,3 +46,19 @@ CASES = [
     ),
     SamplerCase("operators-forbidden", lambda: space_of(UNDIRECTED, undirected, 5), [0.5, -np.inf]),
 ]
+
+EARLIER = nx.DiGraph([(0, 1), (1, 0), (1, 2), (2, 3), (0, 2)])
+
+
+def transition_space():
+    def definition(graph):
+        formed, kept, changed = (since(x, graph, EARLIER) for x in ("Form", "Persist", "Change"))
+        return np.r_[on(formed, "edges", "ttriple"), -on(kept, "edges"), on(changed, "mutual")]
+
+    space = graph_space(4, True, ["edges"])
+    formula = "Form(~edges + ttriple) + Diss(~edges) + Change(~mutual)"
+    model = us.TERGM([EARLIER, space.outcomes[1000]], formula)
+    return replace(space, model=model, definition=definition, split=lambda x: [g for (g,) in x])
+
+
+CASES.append(SamplerCase("operators-transition", transition_space, [-1.8, 0.4, -0.8, 0.9]))

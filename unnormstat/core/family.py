@@ -74,6 +74,8 @@ class Family(ABC):
     given_weights: Array | None = None
     #: Whether those are sampling weights, rather than counts of equal observations.
     has_sampling_weights: bool = False
+    #: Whether the statistics to match were stated, so that ``data`` is only a place to start.
+    has_targets: bool = False
 
     samplers: ClassVar[tuple[str, ...]] = ("gibbs", "metropolis")
     #: The default perturbation of energy discrepancy, and the name of ``simple_noise``.

@@ -35,16 +35,16 @@ def dependent_extremes(
         return np.zeros(0)
     ties, unobserved = family.data[0], family.unobserved.get(0, NO_SITES)
     observed, is_free = family.observed[0, family.dependent], dyads.are_free(ties)
-    is_count = _by_column(blocks, [block.is_count for block in blocks])
-    never_falls = _by_column(blocks, [block.never_falls for block in blocks])
-    is_plain = _by_column(blocks, [block.decay is None for block in blocks])
+    is_count = by_column(blocks, [block.is_count for block in blocks])
+    never_falls = by_column(blocks, [block.never_falls for block in blocks])
+    is_plain = by_column(blocks, [block.decay is None for block in blocks])
 
     least = np.where(is_count, 0.0, -np.inf)
     # In a series, a count may be positive with no ties at all.
     if not is_free.all() or family.empty_summary()[family.dependent].any():
         least = np.where(never_falls & is_plain, _statistics(family, ties[~is_free]), least)
     # A constraint that keeps degrees up may be all that holds a statistic at its most.
-    most = _by_column(blocks, [np.inf if has_least_degrees else block.most for block in blocks])
+    most = by_column(blocks, [np.inf if has_least_degrees else block.most for block in blocks])
     is_lowest = np.abs(observed - least) < _ROUNDING
     is_highest = np.abs(observed - most) < _ROUNDING
 
@@ -62,17 +62,17 @@ def may_split_space(blocks: Sequence[Dependent], eta: Array) -> bool:
     if not ((eta < ALL_BUT_FORBIDDEN) | (eta > CERTAIN)).any():
         return False
     # A curved term weights its counts smoothly, so at any finite value it leaves no gap.
-    is_plain = _by_column(blocks, [block.decay is None for block in blocks])
+    is_plain = by_column(blocks, [block.decay is None for block in blocks])
     is_ceiling = eta < np.where(is_plain, ALL_BUT_FORBIDDEN, -CERTAIN)
     is_floor = eta > CERTAIN
     # Under ceilings on what never falls, all graphs meet at the empty one; over floors, the full.
-    never_falls = _by_column(blocks, [block.never_falls for block in blocks])
+    never_falls = by_column(blocks, [block.never_falls for block in blocks])
     return bool(
         (is_ceiling.any() and is_floor.any()) or not never_falls[is_ceiling | is_floor].all()
     )
 
 
-def _by_column(blocks: Sequence[Dependent], values: Sequence[Array | float]) -> Array:
+def by_column(blocks: Sequence[Dependent], values: Sequence[Array | float]) -> Array:
     return np.concatenate(
         [np.full(len(block.names), value) for block, value in zip(blocks, values, strict=True)]
     )

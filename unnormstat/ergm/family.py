@@ -15,6 +15,7 @@ from unnormstat.core.objectives import Logistic, SumOverObservations
 from unnormstat.core.rows import Rows
 from unnormstat.core.run import Run
 from unnormstat.core.sparse_rows import SparseRows
+from unnormstat.ergm.by_network import ByNetwork, grouped
 from unnormstat.ergm.effects.classes import PAIRS_AT_ONCE
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.effects.steps import Effects
@@ -51,6 +52,8 @@ from unnormstat.sampling.discrete import Deferred
 
 # With fewer dyads than this, listing them all is quicker than stratifying.
 _FEW_DYADS = 5000
+# The noise in a mean of this many draws adds a tenth of a per cent to a variance.
+_SCORE_DRAWS = 1000
 _PILOT_DYADS = 500_000
 _MOST_DENSE_COLUMNS = 16
 _MOST_PAIRED = 4_000_000
@@ -113,7 +116,7 @@ class GraphFamily(BinaryFamily):
     @cached_property
     def empty_by_network(self) -> Array:
         """For each network, its statistics when it has no ties."""
-        count = self.space.network_of.max() + 1
+        count = self.n_replicates
         empty = np.hstack([np.full((count, len(b.names)), b.empty, float) for b in self.blocks])
         empty[:, self.dependent] += self._operations.empty(self.dependent.sum())
         return empty
@@ -343,6 +346,37 @@ class GraphFamily(BinaryFamily):
             return (self._logistic(states[k], *part) for part in strata[k].in_parts())
 
         return InParts(parts, np.ones(len(states)))
+
+    @property
+    def n_replicates(self) -> int:
+        return int(self.space.network_of.max()) + 1
+
+    def by_network(self, sampled: "GraphFamily") -> ByNetwork:
+        """These statistics, on the data and the draws of a family with the same nodes."""
+        return ByNetwork(self, sampled, self.space.network_of, self.empty_by_network)
+
+    @property
+    def _can_list_by_network(self) -> bool:
+        return self.n_replicates > 1 and bool(
+            self.dyads.is_tabled.all() or self.n_sites <= PAIRS_AT_ONCE
+        )
+
+    def observed_pseudo_likelihood(self) -> SumOverObservations:
+        """For a list, with a score for each network."""
+        if not self._can_list_by_network:
+            return super().observed_pseudo_likelihood()
+        self.require_single_flips()
+        sites, weights = self.strata(self.data[0], self.unobserved.get(0, NO_SITES))
+        order, starts = grouped(sites, self.space.network_of)
+        regression = self._logistic(self.data[0], sites[order], weights[order])
+        regression.starts = starts
+        return regression
+
+    def replicate_scores(self, eta: Array, run: Run) -> Array | None:
+        if self._can_list_by_network and self.is_independent():
+            return self.observed_pseudo_likelihood().scores(eta)
+        parts = self.by_network(self)
+        return parts.observed(eta, _SCORE_DRAWS, run) - parts.mean(eta, _SCORE_DRAWS, run)
 
     def is_independent(self) -> bool:
         return self.dyads.is_countable and super().is_independent()

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import sparse
 
 from unnormstat.core.arrays import Array
-from unnormstat.ergm.constraints.parse import row_degrees
+from unnormstat.ergm.constraints.degrees import row_degrees
 from unnormstat.ergm.graph.distances import pairs_by_distance, pairs_by_partners
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of

@@ -20,8 +20,9 @@ from unnormstat.core.errors import (
 )
 from unnormstat.core.family import States, Unsupported
 from unnormstat.core.random import Streams
+from unnormstat.ergm.constraints.degrees import check_degrees
 from unnormstat.ergm.constraints.family import ConstrainedFamily, family_on
-from unnormstat.ergm.constraints.parse import check_degrees, read_constraints
+from unnormstat.ergm.constraints.parse import read_constraints
 from unnormstat.ergm.constraints.sequential import FixedDegrees
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.effects.strata import census
@@ -40,12 +41,15 @@ from unnormstat.ergm.tables import (
     parameters_of,
     statistic_names,
 )
+from unnormstat.ergm.targets import with_targets
 from unnormstat.ergm.terms.base import Dyadic
 from unnormstat.ergm.terms.objects import storable
 from unnormstat.ergm.valued.model import ValuedERGM
 from unnormstat.inference.partition import LogPartition
 from unnormstat.model import Model
 from unnormstat.sampling.binary import NO_SITES
+
+_NOTHING_OBSERVED = "Every dyad is fixed by the constraints or unobserved."
 
 
 class ERGM(Model):
@@ -60,13 +64,13 @@ class ERGM(Model):
         Terms as statnet writes them, such as ``"edges + gwesp(0.25, fixed=TRUE)"``, or a sum of
         objects from ``unnormstat.terms``.
     constraints : str, optional
-        Any of ``bd``, ``edges``, ``degrees``, ``odegrees``, ``idegrees``, ``blocks`` and
-        ``blockdiag``, joined by ``+``, such as ``"bd(maxout=4)"``.
+        statnet's constraints, joined by ``+``, such as ``"bd(maxout=4)"``, ``"degrees"`` or
+        ``"fixedas(absent=x)"``.
     offset_coef : sequence of float, optional
         The fixed coefficients of the ``offset()`` terms, in order. ``-inf`` forbids ties.
     covariates : mapping, optional
-        For each name used in ``edgecov``, a graph or a DataFrame labelled by node. For a list
-        of networks, a list of those, or one that they share.
+        For each name used in a term or constraint, a graph or a DataFrame labelled by node. For
+        a list of networks, a list of those, or one that they share.
     missing_dyads : iterable of pairs, optional
         Pairs of nodes whose tie was not observed, whatever the network holds there. For a list
         of networks, a list with the pairs of each.
@@ -78,6 +82,9 @@ class ERGM(Model):
     reference : str, optional
         With ``response``, how counts are distributed at θ = 0: ``"Poisson"``, ``"Geometric"``,
         ``"Binomial(n)"`` or ``"DiscUnif(a,b)"``.
+    target_stats : sequence of float or mapping, optional
+        Fit to these values of the statistics that are not offsets, in order or by name. The
+        network then gives only its nodes, and whatever the constraints keep of it.
     """
 
     _family: GraphFamily
@@ -95,29 +102,46 @@ class ERGM(Model):
         bipartite: str | None = None,
         response: str | None = None,
         reference: str | None = None,
+        target_stats: Any = None,
     ) -> None:
         if response is not None or reference is not None:
             raise TypeError(f"{type(self).__name__} is for binary ties. For counts, use ERGM.")
-        self._network = nodes = Network(network, covariates, bipartite, missing_dyads)
-        terms = bind_formula(formula, nodes)
+        nodes = Network(network, covariates, bipartite, missing_dyads)
+        self._build(nodes, formula, constraints, offset_coef)
+        if target_stats is not None:
+            self._family, self._parameters = with_targets(
+                self._family, self._parameters, target_stats, self._names
+            )
+
+    def _build(
+        self, nodes: Network, formula: Any, constraints: str | None, offset_coef: Any
+    ) -> None:
+        self._network, terms = nodes, bind_formula(formula, nodes)
+        allowed = read_constraints(constraints, nodes)
+        terms += allowed.terms
         self._formula, self._constraints = storable(formula), constraints
         self._names, blocks = statistic_names(terms), blocks_of(terms)
         self._is_asked = asked_offsets(terms)
         nodes.notes += naming_notes(terms)
-        space, fixing = read_constraints(constraints, nodes)
-        dyads = Dyads(nodes, [block for block in blocks if isinstance(block, Dyadic)], fixing)
+        dyads = Dyads(
+            nodes, [block for block in blocks if isinstance(block, Dyadic)], allowed.fixing
+        )
         unobserved = nodes.unobserved[dyads.are_free(nodes.unobserved)]
         if len(unobserved) < len(nodes.unobserved):
             nodes.notes.append("Unobserved dyads that a constraint fixes were taken as non-ties.")
-        if len(unobserved) == dyads.counts.sum():
-            raise DataError("Every dyad is fixed by the constraints or unobserved.")
-        family = family_on(space, blocks, dyads, [nodes.ties], _as_unobserved(unobserved))
+        if not dyads.counts.any() or (
+            len(unobserved) == dyads.counts.sum() and not allowed.imputes
+        ):
+            raise DataError(_NOTHING_OBSERVED)
+        family = family_on(allowed.space, blocks, dyads, [nodes.ties], _as_unobserved(unobserved))
         super().__init__(family, parameters_of(terms, offset_coef, family.units))
         self._check_infinite_offsets()
 
     def __new__(cls, *arguments: Any, **options: Any) -> Any:
         # A model of counts shares its arguments with this one, but not its states or samplers.
         if cls is ERGM and any(options.get(name) is not None for name in ("response", "reference")):
+            if options.pop("target_stats", None) is not None:
+                raise ValueError("target_stats is for binary ties, and does not go with response.")
             return ValuedERGM(*arguments, **options)
         return super().__new__(cls)
 
@@ -184,6 +208,12 @@ class ERGM(Model):
 
     def _check_method(self, method: str, options: Mapping[str, Any]) -> str:
         chosen, family = super()._check_method(method, options), self._family
+        if len(family.unobserved.get(0, NO_SITES)) == family.n_sites:
+            raise DataError(f"{_NOTHING_OBSERVED} Fit without the constraint observed.")
+        if family.has_targets and chosen not in ("exact", "mcmcmle"):
+            raise ValueError(
+                f"Method {method!r} needs an observed network. With target_stats, use method='mle'."
+            )
         if family.has_fixed_count:
             varies = ~family.held_constant
             if (is_held := self._parameters.free & ~self._parameters.touching(varies)).any():
@@ -229,10 +259,24 @@ class ERGM(Model):
     def _decode(self, states: States) -> list[Any]:
         return [self._network.graph(state) for state in states]
 
+    @property
+    def _network_index(self) -> pd.Index:
+        return pd.RangeIndex(len(self._network.numbers), name="network")
+
+    def _require_observed(self, what: str) -> None:
+        if self._family.has_targets:
+            raise ValueError(
+                f"{what} needs an observed network, and this model has only target_stats. Check "
+                "it with diagnostics(), or look at what simulate() draws."
+            )
+
     def _features(self, states: States) -> dict[str, pd.DataFrame]:
+        self._require_observed("gof")
         return features(self._network, states[0])
 
     def _predict(self, params: Array, data: Any, seed: Seed) -> Any:
+        if data is None and (self._family.dependents or self._family.is_constrained):
+            self._require_observed("predict")
         family = self._family if data is None else self._family.with_data(*self._allowed(data))
         return tie_probabilities(self._network, family, self._natural(params), seed)
 
@@ -249,6 +293,8 @@ class ERGM(Model):
         )
 
     def _log_likelihood(self, params: Any, seed: Seed) -> LogPartition:
+        if self._family.has_targets:
+            return LogPartition(np.nan, 0.0)
         return self._from_reference(
             lambda model, values, _: Model._log_likelihood(model, values, seed), params, 0.1, seed
         )
@@ -278,6 +324,8 @@ class ERGM(Model):
 
     def _describe(self) -> dict[str, Any]:
         facts = self._network.describe(self._family.data[0]) | {"Dyads": self._nobs}
+        if self._family.has_targets:
+            del facts["Ties"], facts["Isolates"]
         if self._family.unobserved:
             facts["Unobserved dyads"] = len(self._family.unobserved[0])
         return facts
@@ -285,8 +333,8 @@ class ERGM(Model):
     def _arguments(self) -> dict[str, Any]:
         network, family, parameters = self._network, self._family, self._parameters
         unobserved = network.pairs_by_network(family.unobserved.get(0, NO_SITES))
-        return {
-            "network": network.graph(family.data[0]),
+        arguments = {
+            "network": network.graph(network.ties if family.has_targets else family.data[0]),
             "formula": self._formula,
             "constraints": self._constraints,
             "offset_coef": parameters.values[self._is_asked].tolist(),
@@ -294,9 +342,19 @@ class ERGM(Model):
             "missing_dyads": network.as_given(unobserved) if family.unobserved else None,
             "bipartite": network.bipartite,
         }
+        if family.has_targets:
+            arguments["target_stats"] = [
+                x for x in family.observed_total().tolist() if not np.isnan(x)
+            ]
+        return arguments
 
     def _notes(self) -> list[str]:
         constraints = [] if self._constraints is None else [f"Constraints: {self._constraints}."]
+        if self._family.has_targets:
+            constraints.append(
+                "Fitted to target statistics, so there is no likelihood. The standard errors are "
+                "those of one whole network with these statistics, not of a survey's sample."
+            )
         return [*constraints, *self._network.mode_names(), *dict.fromkeys(self._network.notes)]
 
 

@@ -12,7 +12,7 @@ from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import DataError, warn
 from unnormstat.core.jit import kernel
 from unnormstat.core.run import Run
-from unnormstat.ergm.constraints.parse import row_degrees
+from unnormstat.ergm.constraints.degrees import row_degrees
 from unnormstat.ergm.family import GraphFamily
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of

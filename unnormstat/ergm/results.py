@@ -1,12 +1,17 @@
 """What a fitted ERGM adds to ``Results``."""
 
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from unnormstat.core.arrays import Seed
+from unnormstat.core.errors import check_count
+from unnormstat.core.run import Run
 from unnormstat.ergm.margins import tie_margins
 from unnormstat.ergm.monitors import beyond_defaults, monitor_of
+from unnormstat.ergm.residuals import NetworkResiduals
 from unnormstat.results.checks.margins import MarginalEffects
 from unnormstat.results.protocol import FittedModel
 from unnormstat.results.results import Results
@@ -63,3 +68,50 @@ class ERGMResults(Results):
         {'nodematch.club': 0.23}
         """
         return tie_margins(self.model, self._record)
+
+    def gof_by_network(
+        self, n: int = 200, *, terms: Any = None, seed: Seed = None
+    ) -> NetworkResiduals:
+        """Compare each network of a list, or each transition of a series, with simulations.
+
+        The fit matches the statistics only in total, so this shows the networks that differ.
+
+        Parameters
+        ----------
+        n : int, default 200
+            The number of simulations.
+        terms : str or terms, optional
+            Statistics to compare in place of the model's own.
+        seed : int or numpy.random.Generator, optional
+
+        Returns
+        -------
+        NetworkResiduals
+            With a ``table``, Pearson ``residuals`` by network and statistic, and ``plot()``.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> waves = [us.datasets.sampson(k) for k in (1, 2, 3)]
+        >>> fit = us.TERGM(waves, "Form(~edges) + Persist(~edges)").fit()
+        >>> fit.gof_by_network(50, seed=1).residuals.shape
+        (2, 2)
+        """
+        check_count("n", n, least=2)
+        model: Any = self.model
+        model._require_observed("gof_by_network")
+        measured: Any = model if terms is None else monitor_of(model, terms)
+        parts, params = measured._family.by_network(model._family), self._record.params
+        eta, parameters = model._natural(params), measured._parameters
+        with Run(seed, progress=None) as run:
+            observed = parts.observed(eta, n, run)
+            draws = np.array(list(islice(parts.simulated(eta, n, run), n)))
+        names = parameters.names
+        if terms is not None and not parameters.is_identity:
+            names = measured._statistic_names
+        elif not parameters.is_identity:
+            # A curved term is shown by the sums of its counts that the fit matches.
+            theta = np.nan_to_num(params, posinf=0, neginf=0)[parameters.free]
+            observed, draws = parameters.pull(theta, observed), parameters.pull(theta, draws)
+            names = parameters.free_names
+        return NetworkResiduals(observed, draws, model._network_index, names)

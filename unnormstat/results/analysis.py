@@ -150,6 +150,10 @@ class Analysis:
     def _check_likelihood_ratio(self, what: str, alternative: str) -> None:
         """Refuse a fit whose likelihood ratios are not chi-squared."""
         record, family = self._record, self.model._family
+        if family.has_targets:
+            raise ValueError(
+                f"{what} needs observed data, not target statistics. Use {alternative}."
+            )
         is_mle = record.method in ("exact", "mcmcmle") or (
             record.method == "mple" and family.is_independent()
         )

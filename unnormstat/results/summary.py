@@ -121,6 +121,8 @@ def _notes(results: Fit, record: Record) -> list[str]:
     if not is_estimated.all():
         notes.append(f"Fixed, not estimated: {', '.join(names[~is_estimated])}.")
     notes += record.notes or []
+    if model._family.has_targets:
+        return notes
     if results._has_instant_llf and np.isnan(results.llf):
         notes.append("The log-likelihood is unknown, as the model has a mode that chains miss.")
     if not (results._has_instant_llf or model._family.has_sampling_weights):

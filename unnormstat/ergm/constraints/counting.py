@@ -5,7 +5,7 @@ from scipy.optimize import brentq
 from scipy.special import expit
 
 from unnormstat.core.arrays import Array
-from unnormstat.ergm.constraints.parse import row_degrees
+from unnormstat.ergm.constraints.degrees import row_degrees
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.samplers.moves import CERTAIN, Space
 

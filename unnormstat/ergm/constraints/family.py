@@ -13,7 +13,7 @@ from unnormstat.core.objectives import Logistic, SumOverObservations
 from unnormstat.core.random import Streams
 from unnormstat.core.rows import Rows
 from unnormstat.ergm.constraints.counting import log_sum_by_network, log_sum_by_row, tilt
-from unnormstat.ergm.constraints.parse import row_degrees
+from unnormstat.ergm.constraints.degrees import row_degrees
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.family import GraphFamily
 from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, degree

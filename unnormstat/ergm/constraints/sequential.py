@@ -11,8 +11,8 @@ from unnormstat.core.family import Unsupported
 from unnormstat.core.jit import inlined, kernel
 from unnormstat.core.objectives import SumOverObservations
 from unnormstat.core.random import uniform
+from unnormstat.ergm.constraints.degrees import row_degrees
 from unnormstat.ergm.constraints.family import ConstrainedFamily
-from unnormstat.ergm.constraints.parse import row_degrees
 from unnormstat.ergm.samplers.moves import CERTAIN
 
 MAX_NODES = 2000

@@ -117,6 +117,14 @@ def require_directed(network: Network, is_directed: bool = True, instead: str = 
         )
 
 
+def require_two_modes(network: Network) -> None:
+    if not network.n_first:
+        raise FormulaError(
+            "this is for two-mode networks. Name the attribute that holds each node's mode in "
+            "bipartite=."
+        )
+
+
 def check_table(cells: int) -> None:
     if cells > MAX_TABLE_CELLS:
         raise FormulaError(

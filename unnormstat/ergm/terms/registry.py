@@ -10,9 +10,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import FormulaError
 from unnormstat.ergm.graph.network import Network
-from unnormstat.ergm.terms.base import require_directed
+from unnormstat.ergm.terms.base import require_directed, require_two_modes
 
 Builder = TypeVar("Builder", bound=Callable[..., Any])
 
@@ -77,11 +76,8 @@ class Builtin:
         return inspect.signature(self.build)
 
     def __call__(self, network: Any, **arguments: Any) -> Any:
-        if self.on is On.TWO_MODE and not network.n_first:
-            raise FormulaError(
-                "this is for two-mode networks. Name the attribute that holds each node's mode "
-                "in bipartite=."
-            )
+        if self.on is On.TWO_MODE:
+            require_two_modes(network)
         if self.on in (On.DIRECTED, On.UNDIRECTED):
             require_directed(network, self.on is On.DIRECTED, self.instead)
         return self.build(network, **arguments)

@@ -238,13 +238,13 @@ def _every_dyad(network: CountNetwork) -> Array:
 
 
 def _free_dyads(network: CountNetwork, constraints: str | None, every: Array) -> Array:
-    space, fixing = read_constraints(constraints, network)
-    if space.keeps_count or bounded_rows(space, network.n).any():
+    allowed = read_constraints(constraints, network)
+    if allowed.space.keeps_count or bounded_rows(allowed.space, network.n).any() or allowed.terms:
         raise FormulaError(
             f"The constraints {constraints!r} are made for binary ties. A valued model takes only "
             "those that fix dyads, such as blocks and blockdiag."
         )
-    return Dyads(network, [], fixing).are_free(every)
+    return Dyads(network, [], allowed.fixing).are_free(every)
 
 
 def _as_state(design: Design, counts: Array) -> tuple[States, dict[int, Array]]:

@@ -25,6 +25,7 @@ _FORMAT = "unnormstat results"
 _FORMAT_VERSION = 1
 _ALWAYS_SAVED = {
     "ERGM": ["network", "formula", "constraints", "missing_dyads", "bipartite"],
+    "TERGM": ["networks", "formula", "constraints", "missing_dyads", "bipartite"],
     "ExponentialFamily": ["data", "support"],
 }
 

@@ -1,0 +1,58 @@
+"""Each network's own part of the statistics, in a list or a series."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.family import Family
+from unnormstat.core.run import Run
+from unnormstat.ergm.graph.sites import nodes_of
+from unnormstat.sampling.chains import N_CHAINS, Chains
+
+
+def grouped(sites: Array, network_of: Array) -> tuple[Array, Array]:
+    """An order that puts each network's sites together, and where each network's then start."""
+    owners = network_of[nodes_of(sites)[0]]
+    order = np.argsort(owners, kind="stable")
+    return order, np.searchsorted(owners[order], np.arange(network_of.max() + 2))
+
+
+@dataclass(frozen=True)
+class ByNetwork:
+    """Tables with a row for each network and a column for each statistic of ``measured``."""
+
+    measured: Family
+    #: The family whose data and draws are measured.
+    family: Family
+    network_of: Array
+    #: The table for networks with no ties.
+    empty: Array
+
+    def of_state(self, ties: Array) -> Array:
+        order, starts = grouped(ties, self.network_of)
+        # Each network in turn, with all the others left empty.
+        alone = self.measured.summarize(np.split(ties[order], starts[1:-1]))
+        return alone - self.empty.sum(axis=0) + self.empty
+
+    def simulated(
+        self, eta: Array, n: int, run: Run, *, completing: bool = False
+    ) -> Iterator[Array]:
+        """At least ``n`` draws: of everything, or of only the unobserved dyads."""
+        sites = [self.family.unobserved[0]] * N_CHAINS if completing else None
+        chains = Chains(self.family, run, sites=sites)
+        for states in chains.batches_of_states(eta, n, chains.settle(eta)):
+            yield from map(self.of_state, states)
+
+    def mean(self, eta: Array, n: int, run: Run, *, completing: bool = False) -> Array:
+        total, count = np.zeros(self.empty.shape), 0
+        for draw in self.simulated(eta, n, run, completing=completing):
+            total, count = total + draw, count + 1
+        return total / count
+
+    def observed(self, eta: Array, n: int, run: Run) -> Array:
+        """Of the data, or its mean over ``n`` completions of what was unobserved."""
+        if self.family.unobserved:
+            return self.mean(eta, n, run, completing=True)
+        return self.of_state(self.family.data[0])

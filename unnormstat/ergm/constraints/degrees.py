@@ -1,0 +1,125 @@
+"""Constraints on degrees, and on the number of ties."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DataError, FormulaError, quoted
+from unnormstat.ergm.constraints.base import Constraint
+from unnormstat.ergm.constraints.by_class import bounds_by_class
+from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.graph.sites import nodes_of
+from unnormstat.ergm.language.arguments import as_list
+from unnormstat.ergm.terms.base import (
+    require_directed,
+    require_two_modes,
+)
+
+
+def row_degrees(ties: Array, n: int, is_directed: bool) -> Array:
+    """Each node's degree, or the out-degrees followed by the in-degrees."""
+    tails, heads = nodes_of(ties)
+    if is_directed:
+        return np.bincount(np.r_[tails, heads + n], minlength=2 * n)
+    return np.bincount(np.r_[tails, heads], minlength=n)
+
+
+def check_degrees(network: Network, ties: Array, lower: Array, upper: Array) -> None:
+    degrees = row_degrees(ties, network.n, network.is_directed)
+    if len(rows := np.flatnonzero((degrees < lower) | (degrees > upper))):
+        row, nodes = rows[0], [network.labels[node] for node in np.unique(rows % network.n)]
+        side = ("out-", "in-")[row // network.n] if network.is_directed else ""
+        bound = f"at least {lower[row]}" if degrees[row] < lower[row] else f"at most {upper[row]}"
+        raise DataError(
+            f"The observed ties break the bounds on degree at {len(nodes)} nodes: {quoted(nodes)}. "
+            f"Node {network.labels[row % network.n]!r} has {side}degree {degrees[row]}, but may "
+            f"have {bound}. Widen the bounds, or correct the data."
+        )
+
+
+def bd(
+    network: Network,
+    attribs: Any = None,
+    maxout: Any = None,
+    maxin: Any = None,
+    minout: Any = None,
+    minin: Any = None,
+) -> Constraint:
+    """Bounds on degree: one number, or one for each node, with NA for no bound."""
+    if not network.is_directed and (maxin is not None or minin is not None):
+        raise FormulaError("an undirected network takes only minout and maxout.")
+    if attribs is not None:
+        return bounds_by_class(network, attribs, [(minout, maxout), (minin, maxin)])
+    n = network.n
+    lower = np.r_[_bound(network, "minout", minout, 0), _bound(network, "minin", minin, 0)]
+    upper = np.r_[_bound(network, "maxout", maxout, n), _bound(network, "maxin", maxin, n)]
+    if not network.is_directed:
+        lower, upper = lower[:n], upper[:n]
+    check_degrees(network, network.ties, lower, upper)
+    return Constraint(lower=lower, upper=upper)
+
+
+def _bound(network: Network, name: str, given: Any, unbounded: int) -> Array:
+    values = [np.nan] if given is None else as_list(given)
+    if len(values) not in (1, network.n) or not all(
+        isinstance(x, Real) and not isinstance(x, bool) and not (float(x) < 0 or float(x) % 1 > 0)
+        for x in values
+    ):
+        raise FormulaError(
+            f"{name} must be a whole number, or one for each of the {network.n} nodes."
+        )
+    bounds = np.empty(network.n, np.int64)
+    in_users_order = [node for numbers in network.numbers for node in numbers.values()]
+    bounds[in_users_order] = np.nan_to_num(np.minimum(values, network.n), nan=unbounded)
+    return bounds
+
+
+def edges(network: Network) -> Constraint:
+    """Keep the number of ties; in a list, that of each network."""
+    _require_complete(network)
+    return Constraint(keeps_count=True)
+
+
+def degrees(network: Network) -> Constraint:
+    """Keep each node's degree; in a directed network, both of them."""
+    return _keeping(network, np.array(True))
+
+
+def odegrees(network: Network) -> Constraint:
+    """Keep each node's out-degree."""
+    require_directed(network, instead="degrees")
+    return _keeping(network, np.repeat([True, False], network.n))
+
+
+def idegrees(network: Network) -> Constraint:
+    """Keep each node's in-degree."""
+    require_directed(network, instead="degrees")
+    return _keeping(network, np.repeat([False, True], network.n))
+
+
+def b1degrees(network: Network) -> Constraint:
+    """Keep the degree of each node of the first mode."""
+    require_two_modes(network)
+    return _keeping(network, ~network.is_second)
+
+
+def b2degrees(network: Network) -> Constraint:
+    """Keep the degree of each node of the second mode."""
+    require_two_modes(network)
+    return _keeping(network, network.is_second)
+
+
+def _keeping(network: Network, rows: Array) -> Constraint:
+    _require_complete(network)
+    observed = row_degrees(network.ties, network.n, network.is_directed)
+    return Constraint(lower=np.where(rows, observed, 0), upper=np.where(rows, observed, network.n))
+
+
+def _require_complete(network: Network) -> None:
+    if len(network.unobserved):
+        raise DataError(
+            "some dyads are unobserved, so the counts that this constraint keeps are not known. "
+            "With missing_dyads, use bd, blocks or blockdiag."
+        )

@@ -1,21 +1,26 @@
 """What the ``Ising`` and ``Potts`` models share: sites, covariates and unobserved values."""
 
+import copy
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self, cast
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 
 from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import DataError, check_choice, check_flag
-from unnormstat.core.family import Family, States
+from unnormstat.core.family import States
+from unnormstat.core.frames import as_pandas
 from unnormstat.core.parameters import Parameters
 from unnormstat.fields.base_family import SiteFamily
 from unnormstat.fields.covariates import read_covariates
 from unnormstat.fields.domains import Domain, Lattice
+from unnormstat.fields.formula import SiteFormula
 from unnormstat.fields.nodes import Nodes
+from unnormstat.fields.site_table import SiteTable, as_site_table, warn_of_odd_coordinates
 from unnormstat.fields.sites import SiteGraph
 from unnormstat.io.binary_values import with_gaps
 from unnormstat.model import Model
@@ -25,6 +30,8 @@ class FieldModel(Model):
     _family: SiteFamily
     #: Its ``decode`` turns states into the user's values.
     _levels: Any
+    #: Only a model that ``from_formula`` built has one.
+    _formula: SiteFormula | None = None
 
     def __init__(
         self,
@@ -52,6 +59,59 @@ class FieldModel(Model):
             )
         else:
             domain = Nodes(graph, mask)
+        self._set_up(domain, data, exog, missing, anisotropic)
+
+    @classmethod
+    def from_formula(
+        cls,
+        formula: str,
+        table: Any,
+        *,
+        coords: list[Any] | None = None,
+        radius: float | None = None,
+        graph: nx.Graph | None = None,
+    ) -> Self:
+        """The model of a table with a row for each site.
+
+        Its fit's ``predict(table)`` takes a table with other covariates, as a scenario.
+
+        Parameters
+        ----------
+        formula : str
+            The response and the covariates, such as ``"moss ~ damp + C(soil)"``. The intercept is
+            ``alpha``. The text is parsed, and never run as Python.
+        table : DataFrame
+            A missing response is an unobserved site.
+        coords : list, optional
+            The columns that hold each site's coordinates.
+        radius : float, optional
+            Sites at most this far apart, in a straight line, are neighbours.
+        graph : networkx.Graph, optional
+            In place of ``radius``, its edges join the neighbours. Its nodes are the table's index.
+
+        Returns
+        -------
+        Ising or Potts
+
+        Examples
+        --------
+        >>> import pandas as pd
+        >>> import unnormstat as us
+        >>> sites = pd.DataFrame({"x": [0, 1, 2, 3], "damp": [5, 2, 4, 1], "moss": [1, 1, 0, 0]})
+        >>> us.Ising.from_formula("moss ~ log(damp)", sites, coords=["x"], radius=1).param_names
+        ['alpha', 'log(damp)', 'beta']
+        """
+        table = as_site_table(table, graph)
+        sites, model = SiteTable(table, coords, radius, graph), cls.__new__(cls)
+        if radius is not None:
+            warn_of_odd_coordinates(table, sites.coords)
+        model._formula = parsed = SiteFormula(formula, table, kept=sites.coords or [])
+        model._set_up(sites, parsed.response(table), parsed.design(table), "likelihood", False)
+        return model
+
+    def _set_up(
+        self, domain: Domain, data: Any, exog: Any, missing: str, anisotropic: bool
+    ) -> None:
         self._domain, self._was_single = domain, domain.is_single(data)
         values = self._read_first(data)
         n_unobserved = int(np.isnan(values).sum())
@@ -115,22 +175,36 @@ class FieldModel(Model):
         """Rows of site values in the form of ``data``, or of the model's own if that is None."""
         return self._domain.place(values) if data is None else self._domain.place_like(values, data)
 
+    def _on(self, data: Any) -> Self:
+        """This model on further fields; or, if it has a formula, on a further table of sites."""
+        if self._formula is None or not isinstance(as_pandas(data), pd.DataFrame):
+            return self._with_states(*self._encode(data))
+        model, own = copy.copy(self), cast(SiteTable, self._domain)
+        table = as_site_table(data, None if own.nodes is None else own.nodes.graph)
+        model._domain = sites = own.like(table)
+        design = np.column_stack([np.ones(len(table)), self._formula.design(table)])[sites.rows]
+        values = model._read(self._formula.response(table), "The response")
+        model._family = self._new_family(SiteGraph(design, sites.bonds(), 1, sites.grid), values)
+        return model
+
     def _predict(self, params: Array, data: Any, seed: Seed) -> Any:
-        family: Family = self._family
-        is_single = self._is_single
-        if data is not None:
-            family, is_single = family.with_data(*self._encode(data)), self._domain.is_single(data)
-        fields = self._chances(family, params, data, seed)
+        model = self if data is None else self._on(data)
+        is_single = self._is_single if data is None else self._domain.is_single(data)
+        fields = model._chances(model._family, params, data, seed)
         return fields[0] if is_single else fields
 
     def _arguments(self) -> dict[str, Any]:
         family = self._family
         fields = with_gaps(self._levels.decode(family.data), family.unobserved)
         exog = dict(zip(self._covariates, family.graph.design.T[1:], strict=True))
-        return self._domain.arguments(fields, self._is_single, exog)
+        arguments = self._domain.arguments(fields, self._is_single, exog)
+        if self._formula is not None:
+            arguments |= {"formula": self._formula.text, "table": self._formula.table}
+        return arguments
 
     def _notes(self) -> list[str]:
-        return self._references + self._domain.notes()
+        own = self._references if self._formula is None else self._formula.notes()
+        return own + self._domain.notes()
 
     def _describe(self) -> dict[str, Any]:
         family = self._family

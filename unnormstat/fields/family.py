@@ -33,6 +33,10 @@ class FieldFamily(SiteFamily, IsingFamily):
         fixed = graph.design, *graph.neighbours, *odds_tables(*terms, graph.most_neighbours)
         return FieldSystem(x, self.empty_summary(), free, *terms, *fixed)
 
+    def site_log_weights(self, eta: Array, states: Array) -> Array:
+        """As for a Potts field of two levels."""
+        return np.pad(self.site_log_odds(eta, states)[..., None], [(0, 0), (0, 0), (1, 0)])
+
     def site_log_odds(self, eta: Array, states: Array) -> Array:
         fields, couplings = self.graph.split(eta)
         return fields + (2.0 * states - 1.0) @ self.graph.pulls(couplings)

@@ -20,7 +20,7 @@ def plot_fields(fields: Mapping[str, Array], where: Array | nx.Graph) -> Any:
     from matplotlib.colors import LinearSegmentedColormap
 
     colours = LinearSegmentedColormap.from_list("field", [_OFF, _ON]).with_extremes(under=_UNKNOWN)
-    return _draw(fields, where, {"cmap": colours, "vmin": 0, "vmax": 1})
+    return draw_panels(fields, where, {"cmap": colours, "vmin": 0, "vmax": 1})
 
 
 def plot_maps(fields: Mapping[str, Array], where: Array | nx.Graph, levels: Sequence[Any]) -> Any:
@@ -34,7 +34,7 @@ def plot_maps(fields: Mapping[str, Array], where: Array | nx.Graph, levels: Sequ
         _LEVELS[:count] if count <= len(_LEVELS) else colormaps["turbo"](np.linspace(0, 1, count))
     )
     colour_map = ListedColormap(colours).with_extremes(under=_NO_LEVEL)
-    figure = _draw(fields, where, {"cmap": colour_map, "vmin": -0.5, "vmax": count - 0.5})
+    figure = draw_panels(fields, where, {"cmap": colour_map, "vmin": -0.5, "vmax": count - 0.5})
     keys, labels = [Patch(color=colour) for colour in colours], [literal(level) for level in levels]
     if any(np.isnan(values).any() for values in fields.values()):
         keys, labels = [*keys, Patch(color=_NO_LEVEL)], [*labels, "unobserved"]
@@ -44,7 +44,9 @@ def plot_maps(fields: Mapping[str, Array], where: Array | nx.Graph, levels: Sequ
     return figure
 
 
-def _draw(fields: Mapping[str, Array], where: Array | nx.Graph, shading: dict[str, Any]) -> Any:
+def draw_panels(
+    fields: Mapping[str, Array], where: Array | nx.Graph, shading: dict[str, Any]
+) -> Any:
     is_graph = isinstance(where, nx.Graph)
     aspect = 1.0 if is_graph else where.shape[0] / where.shape[1]
     if aspect < 0.4:

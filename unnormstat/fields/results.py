@@ -7,11 +7,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from unnormstat.core.arrays import Array, Seed
-from unnormstat.core.errors import DataError, check_count
+from unnormstat.core.errors import DataError, check_choice, check_count
+from unnormstat.fields.maps import plot_values
+from unnormstat.fields.margins import site_margins
 from unnormstat.fields.plots import plot_fields
 from unnormstat.fields.restoration import Restoration
 from unnormstat.io.binary_values import with_gaps
+from unnormstat.results.checks.margins import MarginalEffects
+from unnormstat.results.plots import literal
 from unnormstat.results.results import Results
+from unnormstat.sampling.conditionals import site_probabilities
 
 if TYPE_CHECKING:
     from unnormstat.fields.base_model import FieldModel
@@ -52,11 +57,55 @@ class FieldResults(Results):
         eta = self.model._natural(self._record.params)
         return Restoration(self.model, eta, values, flip_prob, seed, noisy)
 
-    def plot(self, n: int = 3, *, seed: Seed = None) -> Any:
-        """Draw the (first) observed field beside ``n`` simulated ones, and return the figure.
+    def get_margeff(self) -> MarginalEffects:
+        """Average marginal effects on a site's probability, given its neighbours.
 
-        In a binary field, sites that are on are dark, and unobserved ones are orange.
+        With a formula, a variable has one effect through all of its terms. A Potts field has an
+        effect on each level. To include what spreads through the neighbours, compare ``predict``
+        on two tables without the response.
+
+        Returns
+        -------
+        MarginalEffects
+            With ``margeff``, ``margeff_se`` by the delta method, ``pvalues``, ``conf_int()`` and
+            ``summary_frame()``, as in statsmodels.
         """
+        return site_margins(self.model, self._record, self._by_level)
+
+    def _by_level(self, name: str) -> list[str]:
+        """A label for each level that is reported, which are the last ones."""
+        return [name]
+
+    def _chances_by_level(self, family: Any, seed: Seed) -> dict[int, Array]:
+        """By the code of each level that is reported, the first field's probabilities."""
+        return {1: site_probabilities(family, self.model._natural(self._record.params), seed)[0]}
+
+    def plot(
+        self, n: int = 3, *, kind: str = "simulations", data: Any = None, seed: Seed = None
+    ) -> Any:
+        """Draw the (first) field beside simulated ones, or map its predictions or residuals.
+
+        Parameters
+        ----------
+        n : int
+            The number of simulated fields. In a binary field, sites that are on are dark, and
+            unobserved ones are orange.
+        kind : {"simulations", "predictions", "residuals"}
+            The last two map ``predict(data)``, and the observed values minus that. An unobserved
+            site has no residual, and is grey.
+        data : optional
+            As for ``predict``, such as a table that holds a scenario.
+        seed : int or numpy.random.Generator, optional
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+        """
+        check_choice("kind", kind, ("simulations", "predictions", "residuals"))
+        if kind != "simulations":
+            return self._map(kind, self.model if data is None else self.model._on(data), seed)
+        if data is not None:
+            raise ValueError("data= is for kind='predictions' or 'residuals'.")
         check_count("n", n)
         if n > _MOST_PICTURES:
             raise ValueError(f"At most {_MOST_PICTURES} fields fit in a figure; use simulate().")
@@ -65,6 +114,15 @@ class FieldResults(Results):
         fields = {"observed": with_gaps(family.data, family.unobserved)[0].astype(float)}
         fields |= {f"simulated {k + 1}": draw for k, draw in enumerate(draws)}
         return self._picture(fields)
+
+    def _map(self, kind: str, model: "FieldModel", seed: Seed) -> Any:
+        family, is_residual = model._family, kind == "residuals"
+        observed = with_gaps(family.data, family.unobserved)[0].astype(float)
+        chances, fields = self._chances_by_level(family, seed), {}
+        for title, (code, p) in zip(self._by_level(kind), chances.items(), strict=True):
+            residuals = np.where(np.isnan(observed), np.nan, (observed == code) - p)
+            fields[literal(title)] = residuals if is_residual else p
+        return plot_values(fields, model._domain.canvas(), is_residual=is_residual)
 
     def _picture(self, fields: dict[str, Array]) -> Any:
         return plot_fields(fields, self.model._domain.canvas())

@@ -118,7 +118,7 @@ class Potts(FieldModel):
 
     def _arguments(self) -> dict[str, Any]:
         arguments, scale = super()._arguments(), self._levels
-        if scale.categorical is not None:
+        if scale.categorical is not None and self._formula is None:
             kind, data = pd.CategoricalDtype(scale.levels), arguments["data"]
             fields = [_categorical(field, kind) for field in ([data] if self._is_single else data)]
             arguments["data"] = fields[0] if self._is_single else fields

@@ -76,5 +76,12 @@ class PottsResults(FieldResults):
         eta = self.model._natural(self._record.params)
         return PottsRestoration(self.model, eta, values, flip_prob, seed, noisy)
 
+    def _by_level(self, name: str) -> list[str]:
+        return [f"{name}[{level}]" for level in self.model._levels.levels]
+
+    def _chances_by_level(self, family: Any, seed: Seed) -> dict[int, Array]:
+        eta = self.model._natural(self._record.params)
+        return dict(enumerate(level_probabilities(family, eta, seed)[0].T))
+
     def _picture(self, fields: dict[str, Array]) -> Any:
         return plot_maps(fields, self.model._domain.canvas(), self.model._levels.levels)

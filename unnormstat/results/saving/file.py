@@ -134,6 +134,8 @@ def load_fit(path: str | os.PathLike[str], functions: Mapping[str, Any]) -> tupl
 def _rebuilt(saved: _Saved, given: dict[str, Any], name: str) -> Any:
     try:
         with silenced():  # the warnings were heard when the model was first built
+            if "table" in saved.arguments:
+                return saved.model_class.from_formula(**saved.arguments, **given)
             return saved.model_class(**saved.arguments, **given)
     except (TypeError, ValueError, LookupError, AttributeError) as error:
         if given:  # then the fault is more likely in the user's functions

@@ -1,0 +1,218 @@
+"""A formula such as ``y ~ x + C(z)`` on a table of sites: its response and its design matrix.
+
+formulaic parses the text and codes the terms. It is handed each factor's values by name, so that
+it evaluates nothing.
+"""
+
+import copy
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DataError, FormulaError, quoted
+from unnormstat.fields.covariates import MAX_COVARIATES
+from unnormstat.fields.expressions import Evaluator
+
+_MOST_CHARACTERS = 20_000
+# Of a covariate's standard deviation: the step of the differences that stand for derivatives.
+_STEP = 1e-5
+
+
+class SiteFormula:
+    """It keeps the levels, centres and knots of the table that it was made with."""
+
+    def __init__(self, text: str, table: pd.DataFrame, kept: list[Any]) -> None:
+        self.text, self._states = text, dict[str, Any]()
+        self._response, self._terms = _parsed(text)
+        self._distinct = list(dict.fromkeys(f for term in self._terms for f in term.factors))
+        evaluator = Evaluator(table, self._states)
+        _evaluated(self._response, evaluator)
+        self._outcomes = set(evaluator.used)
+        evaluator = Evaluator(table, self._states)
+        self._names = list(self._coded(self._factors(evaluator), table.index))
+        if shared := self._outcomes & set(evaluator.used):
+            raise FormulaError(f"{quoted(shared)} is on both sides of the formula.")
+        read = {*self._outcomes, *evaluator.used, *kept}
+        #: The columns that it reads, and those that it was asked to keep.
+        self.table = table[[name for name in table if name in read]].copy()
+
+    def _evaluator(self, table: pd.DataFrame) -> Evaluator:
+        """One that cannot change what was learnt from the first table."""
+        return Evaluator(table, copy.deepcopy(self._states))
+
+    def response(self, table: pd.DataFrame) -> pd.Series:
+        """NaN throughout if the table lacks it."""
+        if not self._outcomes <= set(table):
+            return pd.Series(np.nan, table.index)
+        return pd.Series(_evaluated(self._response, self._evaluator(table)), table.index)
+
+    def design(self, table: pd.DataFrame) -> pd.DataFrame:
+        """A column for each coefficient but the intercept."""
+        design = self._coded(self._factors(self._evaluator(table)), table.index)
+        if odd := [name for name in self._names if name not in design]:
+            raise DataError(f"{quoted(odd, 3)} came from numbers in the fit, but now from levels.")
+        return design
+
+    def notes(self) -> list[str]:
+        references = [
+            f"The reference level of {name} is {quoted(values.cat.categories[:1])}."
+            for name, values in self._factors(self._evaluator(self.table)).items()
+            if _is_categorical(values)
+        ]
+        return [f"Formula: {self.text}", *references]
+
+    def _factors(self, evaluator: Evaluator) -> dict[str, Any]:
+        table, found = evaluator.table, {}
+        for factor in self._distinct:
+            first = len(evaluator.used)
+            values = _evaluated(factor, evaluator)
+            for name in evaluator.used[first:]:
+                _check_known(table[name].notna(), name, table.index)
+            found[factor.expr] = _typed(factor.expr, values, evaluator)
+        return found
+
+    def _coded(self, factors: dict[str, Any], index: pd.Index) -> pd.DataFrame:
+        from formulaic import Formula
+        from formulaic.parser.types import Factor, Term
+
+        widths = {name: _width(values) for name, values in factors.items()}
+        count = sum(np.prod([widths[f.expr] for f in term.factors]) for term in self._terms)
+        if count > MAX_COVARIATES:
+            raise DataError(
+                f"The formula has about {count:,.0f} columns, and the limit is {MAX_COVARIATES}. "
+                "A categorical covariate takes one for each level but its first."
+            )
+        terms = [
+            Term([Factor(f.expr, eval_method="lookup") for f in t.factors]) for t in self._terms
+        ]
+        formula: Any = Formula([Term([Factor("1", eval_method="literal")]), *terms])
+        rows = pd.DataFrame(index=pd.RangeIndex(len(index)))
+        matrix = formula.get_model_matrix(rows, context=factors, na_action="ignore")
+        design = pd.DataFrame(matrix.to_numpy(float)[:, 1:], index, list(matrix.columns)[1:])
+        for name, values in design.items():
+            _check_known(np.isfinite(values), name, index)
+        return design
+
+    def directions(self) -> Iterator[tuple[str, Array]]:
+        """How the design moves with each covariate, through all the terms that it enters.
+
+        A number moves by one unit. A level, or a factor of 0 and 1, moves from the reference.
+        """
+        factors, done = self._factors(self._evaluator(self.table)), set()
+        smooth = {f: self._numbers_in(f) for f in self._distinct if _is_smooth(factors[f.expr])}
+
+        def design(changed: dict[str, Any]) -> Array:
+            return self._coded(factors | changed, self.table.index).to_numpy()
+
+        for factor in self._distinct:
+            name, values = factor.expr, factors[factor.expr]
+            if _is_categorical(values):
+                reference, *levels = values.cat.categories
+                base = design({name: pd.Series(reference, values.index, values.dtype)})
+                for level in levels:
+                    moved = design({name: pd.Series(level, values.index, values.dtype)})
+                    yield f"{name}[T.{level}]", moved - base
+            elif factor not in smooth:
+                yield name, design({name: 0 * values + 1}) - design({name: 0 * values})
+            for column in (column for column in smooth.get(factor, []) if column not in done):
+                done.add(column)
+                x, own = (
+                    self.table[column].to_numpy(float),
+                    [f for f in smooth if column in smooth[f]],
+                )
+                # Within the data's range, beyond which a spline is not defined.
+                low, high = (np.clip(x + s * _STEP * x.std(), x.min(), x.max()) for s in (-1, 1))
+                rise = design(self._at(column, high, own)) - design(self._at(column, low, own))
+                yield column, rise / (high - low)[:, None]
+
+    def _numbers_in(self, factor: Any) -> list[str]:
+        """The numeric columns that a factor reads, other than constant ones."""
+        evaluator = self._evaluator(self.table)
+        _evaluated(factor, evaluator)
+        columns = self.table[list(dict.fromkeys(evaluator.used))]
+        return [name for name, x in columns.items() if x.dtype.kind in "iuf" and x.nunique() > 1]
+
+    def _at(self, column: str, x: Array, factors: list[Any]) -> dict[str, Any]:
+        evaluator = self._evaluator(self.table.assign(**{column: x}))
+        return {f.expr: _typed(f.expr, _evaluated(f, evaluator), evaluator) for f in factors}
+
+
+def _parsed(text: Any) -> tuple[Any, list[Any]]:
+    """The response's factor, and the terms other than the intercept."""
+    from formulaic import Formula
+
+    if not isinstance(text, str) or len(text) > _MOST_CHARACTERS:
+        raise FormulaError(f"The formula must be text, of at most {_MOST_CHARACTERS:,} characters.")
+    # Each product of terms doubles their number.
+    if re.search(r"\)\s*(\*\*|\^)\s*([5-9]|\d\d)|(\*[^*+]+){12}", text):
+        raise FormulaError(
+            "The formula multiplies out to too many terms. List those that you want."
+        )
+    try:
+        formula: Any = Formula(text)
+        (response,), terms = [term.factors for term in formula.lhs], list(formula.rhs)
+        (response,) = response
+        is_constant = [[f.eval_method.value == "literal" for f in term.factors] for term in terms]
+    except (AttributeError, ValueError, TypeError):
+        raise FormulaError(f"{text!r} must be one response, a tilde, and then terms.") from None
+    except Exception as error:  # formulaic's own, and those of Python's parser
+        raise FormulaError(f"The formula cannot be read: {_uncoloured(error)}") from None
+    if not terms or str(terms[0]) != "1" or any(map(any, is_constant[1:])):
+        raise FormulaError("The intercept is alpha, which every field has. Remove the number.")
+    return response, terms[1:]
+
+
+def _uncoloured(error: Exception) -> str:
+    return re.sub(r"\x1b\[[\d;]*m", "", str(error))
+
+
+def _evaluated(factor: Any, evaluator: Evaluator) -> Any:
+    return evaluator.factor(factor.expr, is_name=factor.eval_method.value != "python")
+
+
+def _is_categorical(values: Any) -> bool:
+    return isinstance(getattr(values, "dtype", None), pd.CategoricalDtype)
+
+
+def _is_smooth(values: Any) -> bool:
+    is_indicator = isinstance(values, pd.Series) and values.isin([0, 1]).all()
+    return not (is_indicator or _is_categorical(values))
+
+
+def _width(values: Any) -> float:
+    if _is_categorical(values):
+        return len(values.cat.categories) - 1.0
+    return float(len(values) if isinstance(values, dict) else np.prod(np.shape(values)[1:]))
+
+
+def _typed(name: str, values: Any, evaluator: Evaluator) -> Any:
+    """Floats or a Categorical, numbered from 0; or the several columns of a basis, as they are."""
+    if isinstance(values, dict) or np.ndim(values) == 2:
+        return values
+    values = pd.Series(np.asarray(values) if not isinstance(values, pd.Series) else values)
+    if len(values) != len(evaluator.table):
+        raise FormulaError(f"{name} does not have a value for each site.")
+    values = values.infer_objects().set_axis(evaluator.table.index)
+    if values.dtype.kind in "biuf" and not isinstance(evaluator.states.get(name), list):
+        return values.astype(float).reset_index(drop=True)
+    if not _is_categorical(values) and pd.to_numeric(values, errors="coerce").notna().mean() > 0.5:
+        raise DataError(
+            f"{name} holds {values.dtype} such as {quoted(values.unique(), 3)}. Convert them with "
+            f"pandas.to_numeric or, if they name levels, write C({name})."
+        )
+    levels = evaluator.categorical(name, values).reset_index(drop=True)
+    if len(levels.cat.categories) < 2:
+        raise DataError(f"{name} has the one level {quoted(levels.cat.categories)}. Leave it out.")
+    return levels
+
+
+def _check_known(is_known: Any, name: Any, index: pd.Index) -> None:
+    if len(unknown := index[~np.asarray(is_known)]):
+        raise DataError(
+            f"{name} is missing or infinite at {len(unknown)} sites, in rows {quoted(unknown, 4)}. "
+            "Fill them in, or drop those rows."
+        )

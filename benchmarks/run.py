@@ -19,6 +19,7 @@ PARTS = {
     "ising-samplers": ("spins", "samplers"),
     "items": ("spins", "items"),
     "items-mle": ("scale", "hundred_item_mle"),
+    "gof": ("checks", "goodness_of_fit"),
     "threads": ("scale", "threads"),
     "start-up": ("scale", "start_up"),
     "growth": ("scale", "growth"),

@@ -23,6 +23,7 @@ from unnormstat.items.groups import compare_groups
 from unnormstat.items.model import PairwiseIsing
 from unnormstat.items.potts.model import PairwisePotts
 from unnormstat.results.results import Results, load
+from unnormstat.results.studies.side_by_side import table
 
 __version__ = VERSION
 
@@ -49,5 +50,6 @@ __all__ = [
     "read_lattice",
     "read_network",
     "read_table",
+    "table",
     "terms",
 ]

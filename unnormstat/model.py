@@ -45,6 +45,7 @@ from unnormstat.inference.drift import with_drift_checked
 from unnormstat.inference.existence import fix_extremes, within_bounds
 from unnormstat.inference.partition import LogPartition, log_likelihood, log_partition
 from unnormstat.inference.score_variance import covariance_options
+from unnormstat.results.checks.monitored import monitored_draws
 from unnormstat.results.record import last_iterate, public_error, record_fit
 from unnormstat.results.replicates import check_simulable
 from unnormstat.results.results import Results
@@ -114,6 +115,13 @@ class Model(ABC):
     def _predict(self, params: Array, data: Any, seed: Seed) -> Any:
         """Conditional probabilities at ``params``, for the model's own data if ``data`` is None."""
         raise NotImplementedError(f"{type(self).__name__} has no predictions; use simulate().")
+
+    def _monitor(self, formula: Any) -> "Model":
+        """A model on the same sites whose statistics are these terms. Only its T is used."""
+        raise ValueError(
+            f"Further statistics are a formula of network terms, so {type(self).__name__} has "
+            "none. Compute them from the draws of simulate()."
+        )
 
     def _notes(self) -> list[str]:
         """Sentences for the foot of a summary."""
@@ -229,6 +237,7 @@ class Model(ABC):
         n: int = 1,
         *,
         output: str = "data",
+        monitor: Any = None,
         given: Any = None,
         seed: Seed = None,
         sampler: str = "auto",
@@ -245,6 +254,9 @@ class Model(ABC):
             The number of draws. The result is a collection even when this is 1.
         output : {"data", "statistics"}
             Return the draws in the form of the data, or a DataFrame of their T.
+        monitor : str or terms, optional
+            For a network, a formula of further statistics to add to that DataFrame. It implies
+            ``output="statistics"``.
         given : optional
             One observation with NaN where values are to be drawn; the rest stay as they are.
         seed : int or numpy.random.Generator, optional
@@ -255,7 +267,9 @@ class Model(ABC):
         """
         family, eta = self._family, self._natural(params)
         check_choice("output", output, ("data", "statistics"))
-        check_amount("n", n, bytes_each=self._draw_bytes if output == "data" else 2 * eta.nbytes)
+        further = None if monitor is None else self._monitor(monitor)
+        is_data = output == "data" and further is None
+        check_amount("n", n, bytes_each=self._draw_bytes if is_data else 2 * eta.nbytes)
         check_choice("sampler", sampler, ("auto", *family.samplers))
         if burnin is not None:
             check_amount("burnin", burnin, least=0)
@@ -273,8 +287,10 @@ class Model(ABC):
             for caution in chains.cautions:
                 warn(caution)
             run.report("simulating")
+            if further is not None:
+                return monitored_draws(self, further, chains, eta, n=n, thin=thin, burnin=burnin)
             each = math.ceil(n / len(chains))
-            if output == "data":
+            if is_data:
                 return self._decode(chains.draw_states(eta, each, thin, burnin)[:n])
             summaries = np.concatenate(chains.draw(eta, each, thin, burnin))[:n]
         return pd.DataFrame(family.rows(summaries).dense(), columns=self._statistic_names)

@@ -25,7 +25,7 @@ def test_further_statistics_have_their_known_means():
     assert "Further statistics" not in fit.gof(2, terms="espartners").simulated
     with pytest.raises(us.FormulaError, match="triangle"):
         fit.gof(terms="triangel")
-    with pytest.raises(ValueError, match="needs an ERGM"):
+    with pytest.raises(ValueError, match="formula of network terms"):
         us.PairwiseIsing(us.datasets.lsat()).fit().gof(terms="edges")
 
 
@@ -39,6 +39,27 @@ def test_further_statistics_keep_to_their_nodes():
     found = fit.gof(2, seed=1, terms="b1cov('size')").observed["Further statistics"].item()
     women = [node for node, mode in graph.nodes(data="bipartite") if mode == 0]
     assert found == 2 * sum(len(str(node)) * graph.degree[node] for node in women)
+
+
+def test_monitored_statistics_are_those_of_the_draws():
+    model = us.ERGM(GRAPH, "edges + triangle", constraints="bd(maxout=4)")
+    options = {"params": [-0.2, 0.3], "n": 7, "seed": 1, "burnin": 3, "thin": 2}
+    table = model.simulate(**options, output="statistics", monitor="~isolates + edges + kstar(2)")
+    assert list(table) == ["edges", "triangle", "isolates", "kstar2"]
+    for row, graph in zip(table.to_numpy(), model.simulate(**options), strict=True):
+        stars = sum(d * (d - 1) / 2 for _, d in graph.degree)
+        triangles = sum(nx.triangles(graph).values()) / 3
+        assert list(row) == [len(graph.edges), triangles, nx.number_of_isolates(graph), stars]
+
+
+def test_a_series_takes_further_statistics():
+    waves = [us.datasets.sampson(k) for k in (1, 2, 3)]
+    fit = us.TERGM(waves, "Form(~edges) + Persist(~edges)").fit()
+    returned = sum(wave.has_edge(b, a) for wave in waves[1:] for a, b in wave.edges) / 2
+    assert fit.gof(2, seed=1, terms="mutual").observed["Further statistics"].item() == returned
+    draws = fit.simulate(3, seed=1, monitor="edges")
+    kept_and_formed = draws.iloc[:, :2].sum(axis=1) - sum(len(wave.edges) for wave in waves[:2])
+    assert draws["edges"].equals(kept_and_formed.rename("edges"))
 
 
 def test_one_seed_gives_one_result_on_any_number_of_threads():

@@ -124,3 +124,23 @@ def test_every_inherited_name_is_ours_or_refused(lsat):
     for name in ("t_test_pairwise", "wald_test_terms", "remove_data"):
         with pytest.raises(NotImplementedError, match="t_test or wald_test"):
             getattr(lsat, name)()
+
+
+@pytest.mark.parametrize(
+    ("terms", "notes"),
+    [
+        ("nodeifactor('group') + nodeofactor('group')", ["level of group: Loyal"]),
+        (
+            "nodeifactor('group') + nodeofactor('group', levels=-3)",
+            ["level of group in nodeifactor: Loyal", "level of group in nodeofactor: Turks"],
+        ),
+        (
+            "nodefactor('group', levels=1) + nodefactor('group', levels=2)",
+            ["level of group: Turks"],
+        ),
+        ("nodefactor('group', levels=2)", ["levels of group: Loyal, Turks"]),
+        ("nodefactor('group') + nodefactor('group', levels=1)", []),
+    ],
+)
+def test_notes_on_reference_levels_agree(terms, notes):
+    assert us.ERGM(us.datasets.sampson(), terms)._notes() == [f"Reference {x}." for x in notes]

@@ -32,6 +32,7 @@ from unnormstat.ergm.formula import bind_formula
 from unnormstat.ergm.graph.encoding import encode
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of
+from unnormstat.ergm.monitors import monitor_of
 from unnormstat.ergm.prediction import tie_probabilities
 from unnormstat.ergm.results import ERGMResults
 from unnormstat.ergm.tables import (
@@ -44,6 +45,7 @@ from unnormstat.ergm.tables import (
 from unnormstat.ergm.targets import with_targets
 from unnormstat.ergm.terms.base import Dyadic
 from unnormstat.ergm.terms.objects import storable
+from unnormstat.ergm.terms.references import reconciled
 from unnormstat.ergm.valued.model import ValuedERGM
 from unnormstat.inference.partition import LogPartition
 from unnormstat.model import Model
@@ -274,6 +276,9 @@ class ERGM(Model):
         self._require_observed("gof")
         return features(self._network, states[0])
 
+    def _monitor(self, formula: Any) -> Any:
+        return monitor_of(self, formula)
+
     def _predict(self, params: Array, data: Any, seed: Seed) -> Any:
         if data is None and (self._family.dependents or self._family.is_constrained):
             self._require_observed("predict")
@@ -355,7 +360,7 @@ class ERGM(Model):
                 "Fitted to target statistics, so there is no likelihood. The standard errors are "
                 "those of one whole network with these statistics, not of a survey's sample."
             )
-        return [*constraints, *self._network.mode_names(), *dict.fromkeys(self._network.notes)]
+        return [*constraints, *self._network.mode_names(), *reconciled(self._network.notes)]
 
 
 ERGM.register(ValuedERGM)

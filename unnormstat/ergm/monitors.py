@@ -14,13 +14,12 @@ _AS_TERMS = {"dspartners": "dsp(0:10)"}
 _OF_THE_FIT = ("constraints", "offset_coef", "target_stats")
 
 
-def monitor_of(model: FittedModel, formula: Any) -> FittedModel:
+def monitor_of(model: FittedModel, formula: Any) -> Any:
     """The same kind of model on the same nodes, with these terms. Only its T is used."""
     arguments = {name: x for name, x in model._arguments().items() if name not in _OF_THE_FIT}
     constructor: Any = type(model)
     with silenced():  # the data's warnings have been heard, and nothing will be estimated
-        monitor: FittedModel = constructor(**arguments | {"formula": formula})
-    return monitor
+        return constructor(**arguments | {"formula": formula})
 
 
 def beyond_defaults(terms: Any) -> Formula | None:

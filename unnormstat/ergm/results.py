@@ -10,7 +10,7 @@ from unnormstat.core.arrays import Seed
 from unnormstat.core.errors import check_count
 from unnormstat.core.run import Run
 from unnormstat.ergm.margins import tie_margins
-from unnormstat.ergm.monitors import beyond_defaults, monitor_of
+from unnormstat.ergm.monitors import beyond_defaults
 from unnormstat.ergm.residuals import NetworkResiduals
 from unnormstat.results.checks.margins import MarginalEffects
 from unnormstat.results.protocol import FittedModel
@@ -27,7 +27,7 @@ class ERGMResults(Results):
 
     def _monitor(self, terms: Any) -> FittedModel | None:
         formula = beyond_defaults(terms)
-        return None if formula is None else monitor_of(self.model, formula)
+        return None if formula is None else self.model._monitor(formula)
 
     def odds_ratios(self, *, alpha: float = 0.05) -> pd.DataFrame:
         """exp(coefficient), with its Wald interval at level 1 − ``alpha``.
@@ -100,7 +100,7 @@ class ERGMResults(Results):
         check_count("n", n, least=2)
         model: Any = self.model
         model._require_observed("gof_by_network")
-        measured: Any = model if terms is None else monitor_of(model, terms)
+        measured: Any = model if terms is None else model._monitor(terms)
         parts, params = measured._family.by_network(model._family), self._record.params
         eta, parameters = model._natural(params), measured._parameters
         with Run(seed, progress=None) as run:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DataError, quoted
+from unnormstat.core.errors import DataError, listing, quoted
 
 
 @dataclass(frozen=True)
@@ -45,9 +45,8 @@ def check_binary(numbers: Array, where: str) -> set[float]:
     found = set(pd.unique(numbers[~np.isnan(numbers)]).tolist())
     if not (found <= {0.0, 1.0} or found <= {-1.0, 1.0}):
         raise DataError(
-            f"{where} is not binary: it holds {', '.join(f'{v:g}' for v in sorted(found)[:8])}"
-            f"{' and more' * (len(found) > 8)}. Use 0/1, -1/+1 or booleans, with NaN for what "
-            "is unobserved."
+            f"{where} is not binary: it holds {listing(f'{v:g}' for v in sorted(found))}. Use 0/1, "
+            "-1/+1 or booleans, with NaN for what is unobserved."
         )
     return found
 

@@ -74,7 +74,7 @@ class Analysis:
 
     def _monitor(self, terms: Any) -> FittedModel | None:
         """A model whose statistics are ``terms``, or None if they add nothing."""
-        raise ValueError("terms= is a formula of network statistics, so it needs an ERGM.")
+        return self.model._monitor(terms)
 
     def diagnostics(self, n: int = 500, *, seed: Seed = None) -> Diagnostics:
         """Run four chains of ``n`` draws at the estimate, and report how well they mix."""

@@ -15,6 +15,7 @@ from unnormstat.ergm.language.levels import ALL_BUT_FIRST, select, unless_older
 from unnormstat.ergm.language.syntax import r_text
 from unnormstat.ergm.terms.base import Dyadic, network_sizes
 from unnormstat.ergm.terms.forms import AtEnds, Difference
+from unnormstat.ergm.terms.references import reference_note
 from unnormstat.ergm.terms.registry import (
     BOTH,
     EITHER,
@@ -89,8 +90,7 @@ def nodefactor(
 ) -> Dyadic:
     """For each level of an attribute but the first, the number of {end}s of ties at that level."""
     factor = categorical(network, attr, _chosen(levels, base), ends.nodes(network))
-    if factor.left_out:
-        network.notes.append(f"Reference level of {factor.name}: {', '.join(factor.left_out)}.")
+    network.notes.append(reference_note(factor.name, f"{ends.stem}factor", list(factor.left_out)))
     return _at_ends(ends, factor.names(f"{ends.stem}factor"), factor.codes)
 
 

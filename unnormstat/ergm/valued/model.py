@@ -27,6 +27,7 @@ from unnormstat.ergm.monitors import beyond_defaults
 from unnormstat.ergm.prediction import labelled
 from unnormstat.ergm.tables import asked_offsets, naming_notes, parameters_of, statistic_names
 from unnormstat.ergm.terms.objects import storable
+from unnormstat.ergm.terms.references import reconciled
 from unnormstat.ergm.valued.checks import count_features, expected_values
 from unnormstat.ergm.valued.data import CountNetwork
 from unnormstat.ergm.valued.design import Design
@@ -176,7 +177,7 @@ class ValuedERGM(Model):
     @wraps(Model.simulate)
     def simulate(self, params: Any, n: int = 1, **options: Any) -> Any:
         draws = super().simulate(params, n, **options)
-        is_table = options.get("output") == "statistics"
+        is_table = isinstance(draws, pd.DataFrame)
         return draws.drop(columns=_BASE, errors="ignore") if is_table else draws
 
     @wraps(Model.fit)
@@ -221,7 +222,7 @@ class ValuedERGM(Model):
 
     def _notes(self) -> list[str]:
         constraints = [] if self._constraints is None else [f"Constraints: {self._constraints}."]
-        return [*constraints, *self._network.mode_names(), *dict.fromkeys(self._network.notes)]
+        return [*constraints, *self._network.mode_names(), *reconciled(self._network.notes)]
 
 
 def _every_dyad(network: CountNetwork) -> Array:

@@ -1,0 +1,60 @@
+"""The table of several fits."""
+
+import re
+
+import networkx as nx
+import numpy as np
+import pytest
+
+import unnormstat as us
+
+
+@pytest.fixture(scope="module")
+def fits():
+    graph = us.datasets.florentine()
+    nx.set_node_attributes(graph, {n: 1e6 * w for n, w in graph.nodes(data="wealth")}, "lire")
+    return {
+        "Base": us.ERGM(graph, "edges").fit(),
+        "<b>$5 & 10%</b>": us.ERGM(graph, "edges + nodecov(~wealth^2)").fit(),
+        "Lire": us.ERGM(graph, "offset(edges) + nodecov('lire')", offset_coef=[-2.5]).fit(),
+    }
+
+
+def test_every_number_is_shown_to_a_tenth_of_its_error(fits):
+    for fit in fits.values():
+        lines = str(us.table([fit])).splitlines()
+        for name in fit.bse.dropna().index:
+            at = next(k for k, line in enumerate(lines) if line.startswith(f"{name} "))
+            value, error = (line.split()[-1] for line in lines[at : at + 2])
+            assert float(value.rstrip("*")) == pytest.approx(
+                fit.params[name], abs=fit.bse[name] / 10
+            )
+            assert float(error.strip("()")) == pytest.approx(fit.bse[name], rel=0.06)
+            assert value.count("*") == np.sum(fit.pvalues[name] < np.array([0.05, 0.01, 0.001]))
+
+
+def test_the_footer_and_the_notes(fits):
+    text = str(us.table(fits))
+    assert re.search(rf"AIC +{2 - 2 * (20 * np.log(1 / 6) + 100 * np.log(5 / 6)):.2f} ", text)
+    assert "Lire: Fixed, not estimated: offset(edges)" in text
+    assert "same data" not in text
+    other = us.ERGM(us.datasets.karate(), "edges").fit()
+    assert "not all of the same data" in " ".join(str(us.table([fits["Base"], other])).split())
+
+
+def test_labels_stay_text(fits):
+    latex, html = us.table(fits).as_latex(), us.table(fits)._repr_html_()
+    assert r"\textless{}b\textgreater{}\$5 \& 10\%" in latex
+    assert r"wealth\textasciicircum{}2" in latex
+    assert r"\times 10^{-" in latex
+    rows = [line for line in latex.splitlines() if line.endswith(r"\\")]
+    assert {len(re.findall(r"(?<!\\)&", row)) for row in rows} == {3}
+    assert "&lt;b&gt;" in html
+    assert "<b>" not in html
+
+
+def test_only_fits_make_a_table(fits):
+    with pytest.raises(TypeError, match="not ERGM"):
+        us.table([fits["Base"].model])
+    with pytest.raises(ValueError, match="empty"):
+        us.table({})

@@ -98,7 +98,7 @@ def test_past_the_limit_only_sampling_is_offered(monkeypatch):
     monkeypatch.setattr(strata, "MAX_PAIRS", 1000)
     monkeypatch.setattr(family_module, "_PILOT_DYADS", 500)
     for method in ("exact", "mple"):
-        with pytest.raises(ValueError, match="different dyads, and the limit is 1,000"):
+        with pytest.raises(ValueError, match="1,770 different dyads, and the limit is 1,000"):
             compact.fit(method)
     result = compact.fit(seed=1, n_jobs=1)
     assert (np.abs(result.params - exact.params) < 4.5 * result.mcse).all()
@@ -138,12 +138,14 @@ def test_fixed_dyads_are_the_same_whatever_the_formula():
 
 
 @pytest.mark.parametrize("case", ["one", "list"])
-def test_memory_does_not_grow_with_the_square_of_the_nodes(case):
+def test_memory_does_not_grow_with_the_square_of_the_nodes(case, monkeypatch):
+    monkeypatch.setattr(classes, "PAIRS_AT_ONCE", 50_000)
     if case == "one":
-        network = with_ages(nx.cycle_graph(21_000))
-        covariate = nx.path_graph(21_000)
+        network = with_ages(nx.cycle_graph(4000))
+        covariate = nx.path_graph(4000)
     else:
-        network, covariate = [with_ages(nx.cycle_graph(5))] * 2000, nx.path_graph(5)
+        network = [with_ages(nx.cycle_graph(16))] * 200
+        covariate = nx.to_pandas_adjacency(nx.path_graph(16))
     formula = "edges + nodecov('age') + absdiff('age') + edgecov(x)"
     tracemalloc.start()
     try:
@@ -153,4 +155,4 @@ def test_memory_does_not_grow_with_the_square_of_the_nodes(case):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert peak < family.dyads.n**2
+    assert peak < 4 * family.dyads.n**2  # half of a matrix of floats

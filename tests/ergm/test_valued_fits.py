@@ -135,3 +135,11 @@ def test_a_heavier_mode_of_high_counts_is_reported():
     with pytest.warns(UserWarning, match="far higher counts"):
         model.simulate([-14.0, 16.2], seed=1)
     model.simulate([-14.0, 5.0], seed=1)
+
+
+def test_log_partition_where_no_independent_model_fits():
+    """These counts are too spread out for any Conway–Maxwell–Poisson distribution."""
+    y, terms = np.array([[0, 9, 0], [9, 0, 0], [0, 0, 0]]), ["sum", "CMP", COUNTS[-1]]
+    space, params = valued_space(3, False, terms, "Geometric", y), [-1.0, -0.3, 0.5]
+    found = space.model.log_partition(params, tol=0.02, seed=1)
+    assert abs(found.value - space.log_partition(params)) < 4.5 * found.mcse

@@ -247,6 +247,9 @@ class Family(ABC):
         """Marks any statistics that act as intercepts, though the model does not name them so."""
         return np.zeros(len(self.dependent), bool)
 
+    def require_normalizable(self, eta: Array) -> None:  # noqa: B027
+        """Raise ``RunawayError`` if Z is infinite, as it can be unless values are bounded."""
+
     def check_estimable(self, penalized: bool) -> None:  # noqa: B027
         """Raise ``NoEstimateError`` for causes that the model can name better than a solver."""
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DegeneracyError, warn
+from unnormstat.core.errors import DegeneracyError, RunawayError, warn
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.problem import Problem
 from unnormstat.inference.pilot import independent_fit
@@ -106,7 +106,12 @@ def _origin(problem: Problem, eta: Array, settled: Chains | None = None) -> Arra
     if settled is not None and family.can_jump:
         states = family.states_from(np.concatenate(list(settled.settled)))
         family = family.with_data(settled.states if states is None else states, {})
-    return natural.full(independent_fit(Problem(family, natural, problem.run)))
+    origin = natural.full(independent_fit(Problem(family, natural, problem.run)))
+    try:
+        family.require_normalizable(origin)
+    except RunawayError:  # counts may vary more than any independent model allows
+        return np.where(bridged, 0.0, eta)
+    return origin
 
 
 @dataclass

@@ -111,9 +111,6 @@ class DiscreteFamily(Family):
     def require_single_flips(self) -> None:
         """Raise ``Unsupported`` if changing one free site can leave the sample space."""
 
-    def require_normalizable(self, eta: Array) -> None:
-        """Raise ``RunawayError`` if Z is infinite, as it can be for counts."""
-
     def is_independent(self) -> bool:
         try:
             self.require_single_flips()

@@ -65,6 +65,8 @@ class Classes:
         self._first_pair = np.r_[0, np.cumsum(self.end - self.begin)]
         self.offset = self._first_pair[:-1] - self.begin
         self.n_pairs = int(self._first_pair[-1])
+        #: Those that hold any dyad, as a class of one node does not with itself.
+        self.n_held = self.n_pairs - (0 if nodes.is_second.any() else int(np.sum(self.sizes == 1)))
 
     def __len__(self) -> int:
         return len(self.sizes)

@@ -88,7 +88,7 @@ class Dyads:
     @property
     def is_countable(self) -> bool:
         """Whether there are few enough different dyads to sum over them all."""
-        return self.finest.n_pairs <= MAX_PAIRS
+        return self.finest.n_held <= MAX_PAIRS
 
     @property
     def units(self) -> Array:
@@ -125,7 +125,7 @@ class Dyads:
     @cached_property
     def free_sites(self) -> Array:
         singles = Classes(self.nodes, [np.arange(self.n)])
-        if singles.n_pairs > MAX_PAIRS:
+        if singles.n_held > MAX_PAIRS:
             raise DataError(f"This needs a list of every dyad, and {self.n:,} nodes have too many.")
         parts = []
         for pairs in singles.in_parts():

@@ -38,9 +38,9 @@ class Strata:
         return self.classes.n_pairs + len(self.near)
 
     def check_size(self) -> None:
-        if self.classes.n_pairs > MAX_PAIRS:
+        if self.classes.n_held > MAX_PAIRS:
             raise Unsupported(
-                f"it needs a sum over {self.classes.n_pairs:,} different dyads, and the limit is "
+                f"it needs a sum over {self.classes.n_held:,} different dyads, and the limit is "
                 f"{MAX_PAIRS:,}; rounding the continuous attributes makes more of them alike"
             )
 

@@ -8,15 +8,12 @@ from typing import Any
 import networkx as nx
 import numpy as np
 import pandas as pd
-from scipy.linalg import block_diag
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, FormulaError, quoted, suggestion, warn
 from unnormstat.core.frames import as_node_matrix, as_pandas, is_foreign
 from unnormstat.ergm.graph.checks import MAX_NODES, checked_graph, second_mode, stated_levels
 from unnormstat.ergm.graph.sites import nodes_of, site_of
-
-_MOST_NODES_FOR_MATRICES = 20_000
 
 
 @dataclass(frozen=True)
@@ -88,7 +85,7 @@ class Network:
         if not isinstance(covariates, Mapping | None):
             raise DataError("covariates must map each name in the formula to a graph or matrix.")
         self.given_covariates: dict[str, Any] = {}
-        #: The covariates, each as one graph or matrix over all the nodes.
+        #: The covariates, each as one graph over all the nodes or as a table for each network.
         self.covariates: dict[str, Any] = {}
         for name, value in (covariates or {}).items():
             self._add_covariate(name, value)
@@ -293,7 +290,7 @@ class Network:
         return copy.deepcopy(given)
 
     def _stacked(self, name: str, given: Any) -> Any:
-        """One covariate for all the networks, from one for each or one that they share."""
+        """From a covariate for each network, or one that they share: one graph, or the tables."""
         is_shared = not isinstance(given, list | tuple)
         parts = self.each(
             [given] * len(self.numbers) if is_shared else given, f"Covariate {name!r}"
@@ -310,20 +307,7 @@ class Network:
                 f"Covariate {name!r} must be all graphs, or all labelled matrices: "
                 "pd.DataFrame(matrix, index=nodes, columns=nodes)."
             )
-        if not all(pd.api.types.is_numeric_dtype(kind) for part in parts for kind in part.dtypes):
-            raise DataError(f"Covariate {name!r} has columns that are not numeric.")
-        for part, number in zip(parts, self.numbers, strict=True):
-            check_labelled(part, list(number), f"Covariate {name!r}")
-        if sum(map(len, parts)) > _MOST_NODES_FOR_MATRICES:
-            raise DataError(
-                f"The matrices of covariate {name!r} may cover {_MOST_NODES_FOR_MATRICES:,} nodes "
-                "in all. Use node attributes instead."
-            )
-        return pd.DataFrame(
-            block_diag(*(part.to_numpy(float, na_value=np.nan) for part in parts)),
-            index=[Member(k, node) for k, part in enumerate(parts) for node in part.index],
-            columns=[Member(k, node) for k, part in enumerate(parts) for node in part.columns],
-        )
+        return parts
 
 
 def check_labelled(table: pd.DataFrame, nodes: list[Hashable], what: str) -> None:

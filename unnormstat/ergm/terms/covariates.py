@@ -1,5 +1,6 @@
 """Dyad covariates."""
 
+from collections.abc import Hashable
 from numbers import Real
 from typing import Any
 
@@ -30,8 +31,8 @@ def dyad_values(network: Network, x: Any, attrname: Any = None) -> tuple[str, Li
     given = network.covariate(name)
     if isinstance(given, nx.Graph):
         matrix = _from_graph(network, name, given, attrname)
-    elif isinstance(given, pd.DataFrame):
-        matrix = _from_table(network, name, given)
+    elif network.is_list or isinstance(given, pd.DataFrame):
+        matrix = _from_tables(network, name, network.each(given, name))
     else:
         raise DataError(
             f"Covariate {name!r} has no labels, so its rows cannot be matched to nodes. Label it: "
@@ -167,12 +168,26 @@ def _from_graph(
     return sparse.coo_array(matrix if attrname else matrix.sign())
 
 
-def _from_table(network: Network, name: str, table: pd.DataFrame) -> sparse.coo_array:
-    """A two-mode network's table may also have one mode in its rows and one in its columns."""
-    check_labelled(table, list(network.labels), f"Covariate {name!r}")
-    rows = columns = network.labels
+def _from_tables(network: Network, name: str, tables: list[pd.DataFrame]) -> sparse.coo_array:
+    """From a table for each network."""
+    pairs = zip(tables, network.numbers, strict=True)
+    parts = [_cells(network, name, table, number) for table, number in pairs]
+    tails, heads, values = map(np.concatenate, zip(*parts, strict=True))
+    return sparse.coo_array((values, (tails, heads)), (network.n, network.n))
+
+
+def _cells(
+    network: Network, name: str, table: pd.DataFrame, number: dict[Hashable, int]
+) -> tuple[Array, Array, Array]:
+    """The tails, heads and values of the cells that are not zero.
+
+    A two-mode network's table may also have one mode in its rows and one in its columns.
+    """
+    check_labelled(table, list(number), f"Covariate {name!r}")
+    rows = columns = list(number)
     if network.n_first and not set(rows) <= set(table.index) & set(table.columns):
-        rows, columns = rows[: network.n_first], rows[network.n_first :]
+        rows = [label for label in number if number[label] < network.n_first]
+        columns = [label for label in number if number[label] >= network.n_first]
         if rows[0] not in table.index and rows[0] in table.columns:
             table = table.T
     _check_labels(name, "rows", list(table.index), rows)
@@ -180,10 +195,12 @@ def _from_table(network: Network, name: str, table: pd.DataFrame) -> sparse.coo_
     table = table.loc[rows, columns]
     if text := [c for c, kind in table.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)]:
         raise DataError(f"Covariate {name!r} has columns that are not numeric: {quoted(text)}.")
-    values = sparse.coo_array(table.to_numpy(float, na_value=np.nan))
-    if len(rows) == network.n:
-        return values
-    return sparse.coo_array(sparse.bmat([[None, values], [values.T, None]]))
+    cells = sparse.coo_array(table.to_numpy(float, na_value=np.nan))
+    tails = np.array([number[label] for label in rows])[cells.row]
+    heads = np.array([number[label] for label in columns])[cells.col]
+    if rows is columns:
+        return tails, heads, cells.data
+    return np.r_[tails, heads], np.r_[heads, tails], np.tile(cells.data, 2)
 
 
 def _checked(network: Network, name: str, matrix: sparse.coo_array) -> Listed:

@@ -7,7 +7,7 @@ from scipy.special import logsumexp
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.problem import Problem
-from unnormstat.inference.partition import _log_completions
+from unnormstat.inference.partition import log_completions
 from unnormstat.sampling.discrete import DiscreteFamily
 
 _MOST_ENUMERATED, _EXACT_BUDGET = 2**14, 1e9
@@ -43,5 +43,5 @@ def _log_weights(problem: Problem, eta: Array) -> Array:
         elif alone.is_cheap_exactly(_EXACT_BUDGET) and (exact := alone.exact().completions):
             values[k] = exact.evaluate(eta)[0]
         else:
-            values[k] = _log_completions(replace(problem, family=alone), eta).value
+            values[k] = log_completions(replace(problem, family=alone), eta).value
     return values

@@ -67,12 +67,12 @@ def log_likelihood(problem: Problem, eta: Array) -> LogPartition:
     if eta[family.dependent].any() and family.is_cheap_exactly(_EXACT_BUDGET):
         return LogPartition(family.exact_likelihood().evaluate(eta)[0])
     whole = log_partition(problem, eta, _LLF_TOLERANCE / n, _LLF_DRAWS * min(n, 100))
-    unobserved = _log_completions(problem, eta)
+    unobserved = log_completions(problem, eta)
     value = float(eta @ family.complete_total) + unobserved.value - n * whole.value
     return LogPartition(value, float(np.hypot(n * whole.mcse, unobserved.mcse)))
 
 
-def _log_completions(problem: Problem, eta: Array) -> LogPartition:
+def log_completions(problem: Problem, eta: Array) -> LogPartition:
     """Over the incomplete observations, the sum of log Σ exp(η·T) over their completions."""
     family = problem.family
     if not family.unobserved:

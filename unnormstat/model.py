@@ -43,7 +43,12 @@ from unnormstat.inference.collinearity import collinearity_cautions
 from unnormstat.inference.densities import log_densities
 from unnormstat.inference.drift import with_drift_checked
 from unnormstat.inference.existence import fix_extremes, within_bounds
-from unnormstat.inference.partition import LogPartition, log_likelihood, log_partition
+from unnormstat.inference.partition import (
+    LogPartition,
+    log_completions,
+    log_likelihood,
+    log_partition,
+)
 from unnormstat.inference.score_variance import covariance_options
 from unnormstat.results.checks.monitored import monitored_draws
 from unnormstat.results.record import last_iterate, public_error, record_fit
@@ -166,7 +171,11 @@ class Model(ABC):
         """The log-likelihood of each observation of ``other``, which is this model on some data."""
         with Run(seed, progress=None) as run:
             fitted = Problem(self._family, self._parameters, run)
-            return log_densities(fitted, replace(fitted, family=other._family), params, llf())
+            asked = replace(fitted, family=other._family)
+            return log_densities(fitted, asked, params, llf(), self._log_completions)
+
+    def _log_completions(self, problem: Problem, eta: Array) -> LogPartition:
+        return log_completions(problem, eta)
 
     @property
     def _rows(self) -> RowLabels:

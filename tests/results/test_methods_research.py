@@ -1,5 +1,6 @@
 """Shared options, studies of wrong models, densities, and the loss of energy discrepancy."""
 
+import math
 from itertools import product
 
 import networkx as nx
@@ -93,6 +94,19 @@ def test_logpdf_of_continuous_data():
     np.testing.assert_allclose(fit.logpdf([0.0, 3.0]), wanted, atol=1e-5 + 5 * fit.llf_mcse / 50)
     with pytest.warns(UserWarning, match="no distribution"):
         assert np.isnan(fit.llnull)
+
+
+def test_logpdf_of_counts_with_a_gap():
+    def poisson_base(x):
+        return -math.lgamma(x[0] + 1.0) - math.lgamma(x[1] + 1.0)
+
+    counts = np.random.default_rng(0).poisson(2.0, (40, 2))
+    model = us.ExponentialFamily(
+        counts, lambda x: (x.sum(),), support="count", log_base=poisson_base
+    )
+    fit = model.fit("mple", cov_type="none", seed=1)
+    found, wanted = fit.logpdf([[3, np.nan]]).item(), stats.poisson.logpmf(3, counts.mean())
+    assert found == pytest.approx(wanted, abs=1e-6 + 5 * fit.llf_mcse / 40)
 
 
 def test_logpdf_of_a_network_that_an_infinite_estimate_rules_out():

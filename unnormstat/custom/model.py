@@ -19,6 +19,7 @@ from unnormstat.core.errors import (
 )
 from unnormstat.core.family import States
 from unnormstat.core.parameters import Parameters
+from unnormstat.core.problem import Problem
 from unnormstat.core.row_labels import RowLabels
 from unnormstat.core.run import Run
 from unnormstat.core.user_function import UserFunction
@@ -228,6 +229,12 @@ class ExponentialFamily(Model):
         check_positive("tol", tol)
         with Run(seed, progress=None) as run:
             return sums.log_partition(self._family, self._natural(params), tol, run)
+
+    def _log_completions(self, problem: Problem, eta: Array) -> LogPartition:
+        sums = self._table.log_sums
+        if sums is None or sums.log_completions is None:
+            return super()._log_completions(problem, eta)
+        return sums.log_completions(problem.family, eta, _LLF_TOLERANCE, problem.run)
 
     def _log_likelihood(self, params: Any, seed: Seed) -> LogPartition:
         family, n = self._family, self._nobs

@@ -1,27 +1,36 @@
 """The log-likelihood of each observation: the log of its weight, less log Z."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 from scipy.special import logsumexp
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.problem import Problem
-from unnormstat.inference.partition import log_completions
+from unnormstat.inference.partition import LogPartition
 from unnormstat.sampling.discrete import DiscreteFamily
+
+#: A model's way to simulate log Σ exp(η·T) over the completions of a problem's data.
+Completions: TypeAlias = Callable[[Problem, Array], LogPartition]
 
 _MOST_ENUMERATED, _EXACT_BUDGET = 2**14, 1e9
 # Half of what stands in for one step of a statistic whose coefficient is infinite.
 _IMPOSSIBLE = 500.0
 
 
-def log_densities(fitted: Problem, other: Problem, params: Array, llf: float) -> Array:
+def log_densities(
+    fitted: Problem, other: Problem, params: Array, llf: float, log_completions: Completions
+) -> Array:
     """Of the data of ``other``. log Z comes from ``llf``, so the fitted data's add up to it."""
     parameters, family = fitted.parameters, fitted.family
     eta = parameters.natural_from_full(params)
-    own = _log_weights(fitted, eta)
+    own = _log_weights(fitted, eta, log_completions)
     log_partition = (family.weights @ own - llf) / family.n_obs
-    found = (own if other.family is family else _log_weights(other, eta)) - log_partition
+    found = (
+        own if other.family is family else _log_weights(other, eta, log_completions)
+    ) - log_partition
     if np.isinf(params).any():
         forcing = eta - parameters.natural_from_full(np.where(np.isinf(params), 0.0, params))
         allowed = family.rows(family.observed).dot(forcing).max()
@@ -31,7 +40,7 @@ def log_densities(fitted: Problem, other: Problem, params: Array, llf: float) ->
     return found
 
 
-def _log_weights(problem: Problem, eta: Array) -> Array:
+def _log_weights(problem: Problem, eta: Array, log_completions: Completions) -> Array:
     """η·T or, for an incomplete observation, log Σ exp(η·T) over its completions."""
     family = problem.family
     values = np.array(family.rows(family.observed).dot(eta), float)

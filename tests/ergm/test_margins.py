@@ -1,6 +1,6 @@
 """Marginal effects on ties, against statsmodels and against their definition."""
 
-from itertools import combinations
+from itertools import combinations, permutations
 
 import networkx as nx
 import numpy as np
@@ -26,11 +26,10 @@ def test_independent_dyads_give_the_margins_of_a_logit():
 
 
 def test_dependent_terms_follow_the_definition():
-    graph = us.datasets.karate()
-    fit = us.ERGM(graph, "edges + triangle + nodematch('club')").fit("mple", seed=1, n_jobs=1)
-    club = nx.get_node_attributes(graph, "club")
-    pairs = combinations(graph, 2)
-    changes = np.array([[1, len(graph[a].keys() & graph[b]), club[a] == club[b]] for a, b in pairs])
+    graph = us.datasets.sampson()
+    fit = us.ERGM(graph, "edges + mutual + nodematch('group')").fit("mple", seed=1, n_jobs=1)
+    group, pairs = nx.get_node_attributes(graph, "group"), permutations(graph, 2)
+    changes = np.array([[1, graph.has_edge(b, a), group[a] == group[b]] for a, b in pairs])
 
     def effects(params):
         p = expit(changes @ params)

@@ -13,12 +13,13 @@ METHODS = {
     "ed bernoulli": {"method": "ed", "perturbation": "bernoulli"},
     "ed gibbs": {"method": "ed", "perturbation": "gibbs"},
 }
+MAIN_METHODS = {label: options for label, options in METHODS.items() if label != "ed gibbs"}
 
 
-def _observed(build, template, params):
+def _observed(build, template, params, methods=METHODS):
     """The model on data drawn at ``params``, where its chains then start."""
     model = build(build(template).simulate(params, seed=0, n=len(template)))
-    return model, params, METHODS
+    return model, params, methods
 
 
 def items():
@@ -43,12 +44,26 @@ def valued():
     start = nx.empty_graph(20, nx.DiGraph)
     nx.set_node_attributes(start, {node: node % 2 for node in start}, "group")
     formula, options = "sum + nonzero + nodematch('group') + mutual", {"response": "weight"}
-    model, params, methods = _observed(
+    return _observed(
         lambda graphs: us.ERGM(graphs[0], formula, reference="Poisson", **options),
         [start],
         [-0.1, -1.0, 0.3, 0.6],
+        MAIN_METHODS,
     )
-    return model, params, {label: methods[label] for label in list(methods)[:5]}
+
+
+def potts():
+    template = np.arange(20 * 20).reshape(1, 20, 20) % 3
+    return _observed(us.Potts, template, [0.1, -0.1, 0.6], MAIN_METHODS)
+
+
+def ordinal():
+    """Four items of four levels, whose thresholds keep every level common."""
+    couplings = np.array([0.3, 0.2, 0.0, 0.25, -0.15, 0.2])
+    pulls = np.bincount(np.ravel(np.triu_indices(4, 1)), np.tile(couplings, 2))
+    thresholds = [0.4, 0.4, 0.0] - 1.5 * np.outer(pulls, [1, 2, 3])
+    template = np.tile(np.arange(400)[:, None] % 4, 4)
+    return _observed(us.PairwisePotts, template, np.r_[thresholds.ravel(), couplings], MAIN_METHODS)
 
 
 BEDS = {
@@ -56,6 +71,8 @@ BEDS = {
     "lattice": lambda: lattices(1, 32, [0.05, 0.6]),
     "graph": graph,
     "valued": valued,
+    "potts": potts,
+    "ordinal": ordinal,
     "ten lattices": lambda: lattices(10, 8, [0.05, 0.6]),
     "near-critical": lambda: lattices(1, 32, [0.0, 0.8]),
 }

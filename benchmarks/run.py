@@ -20,6 +20,8 @@ PARTS = {
     "items": ("spins", "items"),
     "items-mle": ("scale", "hundred_item_mle"),
     "gof": ("checks", "goodness_of_fit"),
+    "ordinal-items": ("levels", "ordinal_items"),
+    "potts-fields": ("levels", "potts_fields"),
     "threads": ("scale", "threads"),
     "start-up": ("scale", "start_up"),
     "growth": ("scale", "growth"),

@@ -14,7 +14,7 @@ from tests.support.term_definitions import (
     plain_statistics,
     with_distance,
 )
-from unnormstat.ergm import family as family_module
+from unnormstat.ergm import sums
 from unnormstat.ergm.graph import adjacency
 from unnormstat.ergm.terms.catalogue import TERMS
 
@@ -84,7 +84,7 @@ def test_strata_stand_exactly_for_all_dyads(kind, monkeypatch):
         eta = np.random.default_rng(0).normal(scale=0.1, size=len(family.dependent))
         found = []
         for few_dyads in (0, np.inf):
-            monkeypatch.setattr(family_module, "_FEW_DYADS", few_dyads)
+            monkeypatch.setattr(sums, "_FEW_DYADS", few_dyads)
             found.append(np.hstack(family.pilot_objective().evaluate(eta)))
         np.testing.assert_allclose(*found, rtol=1e-9, atol=1e-9, err_msg=term)
 

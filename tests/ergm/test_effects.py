@@ -11,7 +11,7 @@ from scipy.special import expit
 import unnormstat as us
 from tests.support.term_definitions import KINDS, network_of_kind
 from tests.support.untabled_spaces import space, untabled
-from unnormstat.ergm import family as family_module
+from unnormstat.ergm import sums
 from unnormstat.ergm.effects import classes, dyads, strata
 
 COMMON = "edges + nodecov('age') + gwdsp(0.5, fixed=TRUE) + absdiff('age', 2) + nodematch('sex')"
@@ -33,7 +33,7 @@ def both_ways(*arguments, **options):
 @pytest.mark.parametrize("at_once", [37, 1_000_000])
 @pytest.mark.parametrize("kind", KINDS)
 def test_untabled_terms_equal_tabled_ones(kind, at_once, is_list, monkeypatch):
-    for module in (classes, strata, family_module):
+    for module in (classes, strata, sums):
         monkeypatch.setattr(module, "PAIRS_AT_ONCE", at_once)
     graph, options = network_of_kind(kind, 20, 0.12, seed=1)
     distance = options["covariates"]["distance"]
@@ -49,13 +49,13 @@ def test_untabled_terms_equal_tabled_ones(kind, at_once, is_list, monkeypatch):
         family = model._family
         eta = np.random.default_rng(0).normal(scale=0.1, size=len(family.dependent))
         objective, independent = family.observed_pseudo_likelihood(), eta * ~family.dependent
-        sums = [family.independent_log_partition(independent, k) for k in (None, 0)]
+        logs = [family.independent_log_partition(independent, k) for k in (None, 0)]
         parts = (
             *objective.evaluate(eta),
             objective.information(eta).ravel(),
             objective.scores(eta)[0],
         )
-        found.append(np.hstack([model.statistics(), family.extremes(), model._nobs, *sums, *parts]))
+        found.append(np.hstack([model.statistics(), family.extremes(), model._nobs, *logs, *parts]))
     assert_allclose(*found, rtol=1e-9, atol=1e-9)
 
 
@@ -96,7 +96,7 @@ def test_past_the_limit_only_sampling_is_offered(monkeypatch):
     exact = tabled.fit()
     monkeypatch.setattr(dyads, "MAX_PAIRS", 1000)
     monkeypatch.setattr(strata, "MAX_PAIRS", 1000)
-    monkeypatch.setattr(family_module, "_PILOT_DYADS", 500)
+    monkeypatch.setattr(sums, "_PILOT_DYADS", 500)
     for method in ("exact", "mple"):
         with pytest.raises(ValueError, match="1,770 different dyads, and the limit is 1,000"):
             compact.fit(method)
@@ -112,7 +112,7 @@ def test_a_sampled_pilot_weighs_as_much_as_all_the_dyads(monkeypatch):
     tabled, compact = both_ways(graph, "edges + absdiff('age') + gwesp(0.5, fixed=TRUE)")
     eta = np.array([-4.0, -0.5, 0.5])
     whole = tabled._family.pilot_objective()
-    monkeypatch.setattr(family_module, "_PILOT_DYADS", 5000)
+    monkeypatch.setattr(sums, "_PILOT_DYADS", 5000)
     sample = compact._family.pilot_objective()
     assert len(sample.weights) < 8000
     assert_allclose(sample.weights.sum(), 300 * 299 / 2)

@@ -9,7 +9,7 @@ from tests.support import operator_definitions as plain
 from tests.support.operator_definitions import RULES, on, toggled
 from tests.support.term_definitions import network_of_kind
 from unnormstat import terms
-from unnormstat.ergm import family as family_module
+from unnormstat.ergm import sums
 
 COMMON = ["edges", "nodecov('age')", "isolates", "gwdsp(0.4, fixed=TRUE)", "nodematch('group')"]
 INSIDE = {
@@ -145,7 +145,7 @@ def test_strata_stand_for_all_dyads_under_operators(formula, monkeypatch):
     eta, found = np.full(len(family.dependent), 0.1), []
     assert all(block.reach is not None for block in family.dependents)
     for few_dyads in (0, np.inf):
-        monkeypatch.setattr(family_module, "_FEW_DYADS", few_dyads)
+        monkeypatch.setattr(sums, "_FEW_DYADS", few_dyads)
         found.append(np.hstack(family.pilot_objective().evaluate(eta)))
     np.testing.assert_allclose(*found, rtol=1e-9)
 

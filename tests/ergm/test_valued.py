@@ -198,6 +198,9 @@ def test_what_follows_a_fit():
     assert observed["Node strength"][100] == 48
     further = result.gof(4, terms="degree + sum(pow=2)", seed=1).observed["Further statistics"]
     assert further.to_dict() == {"sum2": 797}
+    monitored = result.simulate(3, monitor="B(~edges, 'nonzero')", seed=1)
+    assert list(monitored) == [*result.params.index, "B(nonzero)~edges"]
+    assert monitored["nonzero"].equals(monitored["B(nonzero)~edges"])
     (draw,) = result.simulate(seed=1)
     statistics = result.simulate(seed=1, output="statistics")
     assert list(statistics) == list(result.params.index)

@@ -9,7 +9,7 @@ from tests.support.ergm_spaces import graph_space
 from tests.support.ising_spaces import item_space, lattice_space
 from tests.support.small_models import ITEM_TRUTH, items, lattices, true_mle
 from unnormstat.core.random import Streams
-from unnormstat.ergm import family as graph_family
+from unnormstat.ergm import sums
 from unnormstat.estimators.ed import Discrepancy
 from unnormstat.perturbations import Deterministic, Neighborhood
 from unnormstat.sampling.perturbations import picking
@@ -74,7 +74,7 @@ def test_a_stabiliser_other_than_one_is_biased_and_says_so():
 @pytest.mark.parametrize("name", ["bernoulli", "grid", "block"])
 def test_stratified_rows_have_the_mean_score_of_plain_rows(name, monkeypatch):
     """The plain rows are drawn here, in numpy, straight from the definition."""
-    monkeypatch.setattr(graph_family, "_FEW_DYADS", 0)
+    monkeypatch.setattr(sums, "_FEW_DYADS", 0)
     graph = nx.disjoint_union_all([nx.complete_graph(3), nx.path_graph(4), nx.empty_graph(18)])
     family, eta = us.ERGM(graph, "edges + triangle")._family, np.array([-3.0, 1.0])
     assert len(picking.find_notable(family, family.data).sites) == 2

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.jit import inlined, kernel
+from unnormstat.core.jit import inlined, kernel, primitive
 from unnormstat.core.random import below, coin, uniform
 from unnormstat.sampling.many_valued import draw_weighted
 from unnormstat.sampling.primitives import (
@@ -76,16 +76,23 @@ def _jump(system: System, jumps: Jumps, bias: Array, n_on: int, stream: Array) -
 
 
 @inlined
-def _redraw(system: System, site: int, tilt: float, weights: Array, stream: Array) -> float:
+def weighed_coin(stream: Array, log_odds: float) -> tuple[bool, float]:
+    """True with these log-odds, and the log chance of whichever came up."""
+    against = np.exp(-abs(log_odds))
+    is_likely = uniform(stream) * (1.0 + against) < 1.0
+    return is_likely == (log_odds > 0.0), -np.log1p(against) - (0.0 if is_likely else abs(log_odds))
+
+
+@primitive
+def redraw(system: System, site: int, tilt: float, weights: Array, stream: Array) -> float:
     """A Gibbs update with ``tilt`` added to the log-odds of being on; returns its log chance."""
     if n_values(system, site) == 2:
         other = 1 - value_at(system, site)
         gain = log_gain(system, site, other) + (tilt if other else -tilt)
-        against = np.exp(-abs(gain))
-        is_likely = uniform(stream) * (1.0 + against) < 1.0
-        if is_likely == (gain > 0.0):
+        is_changed, log_chance = weighed_coin(stream, gain)
+        if is_changed:
             set_value(system, site, other)
-        return -np.log1p(against) - (0.0 if is_likely else abs(gain))
+        return log_chance
     count = log_weights(system, site, weights)
     weights[0] -= tilt
     value = draw_weighted(weights, count, stream)  # leaves running totals in ``weights``
@@ -115,7 +122,7 @@ def jumping_sweeps(
             for site in system.free:
                 if len(bias):
                     others = n_on - is_on(system, site)
-                    _redraw(system, site, bias[others + 1] - bias[others], weights, stream)
+                    redraw(system, site, bias[others + 1] - bias[others], weights, stream)
                     n_on = others + is_on(system, site)
                 else:
                     gibbs_update(system, site, stream)
@@ -131,6 +138,6 @@ def weighed_sweep(system: System, weights: Array, stream: Array) -> tuple[float,
     """
     log_chance, n_on = 0.0, 0
     for site in system.free:
-        log_chance += _redraw(system, site, 0.0, weights, stream)
+        log_chance += redraw(system, site, 0.0, weights, stream)
         n_on += is_on(system, site)
     return log_chance, n_on

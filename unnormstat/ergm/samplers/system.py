@@ -21,6 +21,7 @@ from unnormstat.ergm.graph.ties import COUNT, Ties, add, drop, hide, note, show
 from unnormstat.ergm.samplers.operators import Operators, evaluate_operators
 from unnormstat.ergm.samplers.term_table import TermTable
 from unnormstat.ergm.terms.base import Settings
+from unnormstat.sampling.jumps import redraw, weighed_coin
 from unnormstat.sampling.primitives import (
     clear,
     copy_into,
@@ -142,6 +143,22 @@ def toggle_tie(ties: Ties, site: int) -> None:
 @implements(toggle, GraphSystem)
 def _toggle(system: GraphSystem, site: int) -> None:
     toggle_tie(system.ties, site)
+
+
+@implements(redraw, GraphSystem)
+def _redraw(system: GraphSystem, site: int, tilt: float, weights: Array, stream: Array) -> float:
+    """The default would evaluate the dyad twice, and takes several seconds longer to compile."""
+    tail, head = nodes_of(site)
+    pair, (dependent, is_tie) = (
+        pair_at(system.effects.pairs, tail, head),
+        _evaluate(system, tail, head),
+    )
+    odds = dyadic_log_odds(system, tail, head, pair) + dependent + tilt
+    is_drawn, log_chance = weighed_coin(stream, odds)
+    if is_drawn != is_tie:
+        add_to_summary(system, tail, head, pair, -1.0 if is_tie else 1.0)
+        toggle_tie(system.ties, site)
+    return log_chance
 
 
 @implements(is_on, GraphSystem)

@@ -30,6 +30,7 @@ from unnormstat.items.regularized import (
     regularized_record,
 )
 from unnormstat.model import Model
+from unnormstat.model_base import ModelBase
 from unnormstat.results.replicates import refitted_params
 
 
@@ -172,7 +173,7 @@ class TableModel(Model):
         model._given_rows = rows
         return model
 
-    def _has_same_data(self, other: Model) -> bool:
+    def _has_same_data(self, other: ModelBase) -> bool:
         # With covariates or without, the likelihood is that of the answers.
         if not isinstance(other, TableModel):
             return False

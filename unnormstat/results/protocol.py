@@ -14,7 +14,7 @@ from unnormstat.inference.partition import LogPartition
 
 
 class FittedModel(Protocol):
-    """``unnormstat.model.Model`` implements and documents each of these."""
+    """``Model`` and ``ModelBase`` implement and document each of these."""
 
     @property
     def _family(self) -> Family: ...

@@ -57,7 +57,7 @@ def test_exact_fit_and_its_errors(has_gaps):
     scores = approx_fprime(params, row_logliks, 1e-7, rows)
     np.testing.assert_allclose(scores.sum(axis=0), 0, atol=1e-4)
     bread = np.linalg.inv(
-        -sm.tools.numdiff.approx_hess(params, lambda p: row_logliks(p, rows).sum())
+        -sm.tools.numdiff.approx_hess(params, lambda p: row_logliks(p, rows).sum(), epsilon=3e-4)
     )
     np.testing.assert_allclose(fit.cov_params(), bread, atol=1e-5)
     robust = model(has_gaps).fit("exact", cov_type="sandwich")

@@ -251,6 +251,68 @@ def test_groups_are_compared_by_their_couplings(kind):
         us.compare_groups(first, us.PairwisePotts(draws(kind, 700) + 1, interaction=kind))
 
 
+def with_age(kind, has_gaps=False):
+    table = draws(kind, 250).astype(float)
+    age = np.random.default_rng(2).normal(table["c"] / 3, 1).round()
+    if has_gaps:
+        table.iloc[::9, 0] = table.iloc[::12, 2] = np.nan
+    return us.PairwisePotts(table.assign(age=age), interaction=kind, exog="age"), table, age
+
+
+def row_energies(kind, params, age):
+    """By row and outcome, from the definition."""
+    space = level_space(kind)
+    features = np.array(space.outcomes) if kind == "ordinal" else space.statistics[:, :6]
+    own, effects = np.split(np.asarray(params), [space.statistics.shape[1]])
+    return space.statistics @ own + np.outer(age, features @ effects)
+
+
+@KINDS
+def test_covariates_have_each_rows_enumerated_likelihood(kind):
+    model, table, age = with_age(kind, has_gaps=True)
+    rows, outcomes = table.to_numpy()[:, None], np.array(level_space(kind).outcomes)
+    fits = ((rows == outcomes) | np.isnan(rows)).all(axis=2)
+
+    def likelihood(params):
+        return np.log(
+            (special.softmax(row_energies(kind, params, age), axis=1) * fits).sum(axis=1)
+        ).sum()
+
+    exact, sampled = model.fit("exact"), model.fit("mcmcmle", seed=1, mc_tol=0.15)
+    assert exact.params.index[-1] == {"ordinal": "age[c]", "nominal": "age[c=3]"}[kind]
+    assert exact.llf == pytest.approx(likelihood(exact.params))
+    np.testing.assert_allclose(optimize.approx_fprime(exact.params, likelihood, 1e-7), 0, atol=1e-3)
+    assert (np.abs(sampled.params - exact.params) < 4.5 * sampled.mcse).all()
+    np.testing.assert_allclose(sampled.bse, exact.bse, rtol=0.25)
+
+
+@KINDS
+def test_covariates_enter_the_pseudo_likelihood_and_predictions(kind, tmp_path):
+    model, table, age = with_age(kind)
+    differs = table.to_numpy()[:, None] != np.array(level_space(kind).outcomes)
+    competes = differs.sum(axis=2, keepdims=True) == differs
+
+    def log_chances(params):
+        weights = np.exp(row_energies(kind, params, age))
+        return np.log(
+            weights[~differs.any(axis=2)][:, None] / np.einsum("ro,roi->ri", weights, competes)
+        )
+
+    result = model.fit("mple", seed=1)
+    slope = optimize.approx_fprime(result.params, lambda at: log_chances(at).sum(), 1e-7)
+    np.testing.assert_allclose(slope, 0, atol=1e-3)
+    np.testing.assert_allclose(result.bse, model.fit("exact").bse, rtol=0.25)
+    result.save(tmp_path / "fit")
+    predicted = us.load(tmp_path / "fit").predict()["c"].to_numpy()
+    wanted = np.exp(log_chances(result.params)[:, 2])
+    np.testing.assert_allclose(predicted[np.arange(250), table["c"].astype(int)], wanted)
+
+
+def test_a_saved_fit_with_covariates_opens():
+    stored = us.load(Path(__file__).parents[1] / "saved" / "levels-exog.v1.fit")
+    np.testing.assert_allclose(stored.params, with_age("nominal")[0].fit("exact").params, atol=1e-7)
+
+
 def fit_levels():
     table = draws("ordinal", 120).astype({"a": "Int64"})
     table["c"] = pd.Categorical.from_codes(table["c"], dtype=AGREEMENT)

@@ -84,6 +84,11 @@ class TableModel(Model):
     def _meanings(self) -> dict[str, Hashable]:
         """For each item, what must be the same in two groups for their couplings to compare."""
 
+    @property
+    def _feature_names(self) -> list[str]:
+        """What the couplings join, and what a covariate acts on."""
+        return list(self._family.items)
+
     def _coupling_keys(self) -> list[Hashable]:
         """What each coupling is, whatever the order of the columns."""
         items = self._family.items

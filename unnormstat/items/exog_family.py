@@ -4,7 +4,7 @@ Its sites are the cells, row by row. The rows are still its replicates, for a sa
 """
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -13,12 +13,12 @@ from unnormstat.core.family import Exact, States, Unsupported
 from unnormstat.core.jit import implements
 from unnormstat.core.objectives import SumOverObservations
 from unnormstat.core.run import Run
-from unnormstat.io.binary_values import observed_mask, split_unobserved, with_gaps
-from unnormstat.items.exog_objectives import Design, ExogPseudoLikelihood, RowEnumeration
+from unnormstat.io.binary_values import observed_mask
+from unnormstat.items.exog_objectives import Design, ExogPseudoLikelihood, RowDesign, RowEnumeration
 from unnormstat.items.family import PairFamily
-from unnormstat.items.rows import PairRows
 from unnormstat.sampling.chains import Chains
 from unnormstat.sampling.conditionals import IsingFamily
+from unnormstat.sampling.crossing import CrossingFamily
 from unnormstat.sampling.discrete import NO_SITES
 from unnormstat.sampling.primitives import count_flip, log_odds
 
@@ -66,32 +66,100 @@ def _count_flip(system: ExogSystem, site: int) -> None:
         system.summary[system.width + k * d + item] += step * system.covariates[row, k]
 
 
-class ExogFamily(IsingFamily):
+class RowsFamily(CrossingFamily):
+    """``like`` is a family of the same items without covariates. A subclass sets ``design``."""
+
     remedy = PairFamily.remedy
+    design: RowDesign
+    data: Array
 
     def __init__(
-        self, design: Design, items: list[str], data: States, unobserved: dict[int, Array]
+        self, like: Any, covariates: Array, data: States, unobserved: dict[int, Array]
     ) -> None:
-        self.design, self.pairs, self.items = design, design.pairs, items
+        self._like, self.items = like, like.items
         self.data, self.unobserved = np.asarray(data), unobserved
-        self.shape = len(design.covariates), len(items)
+        self.shape = len(covariates), len(self.items)
         self.n_sites = self.sweep_size = self.data.shape[1]
-        places = np.arange(design.width)
-        self.dependent = (places >= len(items)) & (places < self.pairs.width)
+        self.dependent = np.pad(like.dependent, (0, self.design.width - len(like.dependent)))
 
     @classmethod
-    def of(cls, plain: PairFamily, covariates: Array) -> "ExogFamily":
-        cells = with_gaps(plain.data, plain.unobserved).reshape(1, -1)
-        return cls(Design(plain.pairs, covariates), plain.items, *split_unobserved(cells))
+    def of(cls, plain: Any, covariates: Array) -> Self:
+        unseen = np.flatnonzero(~observed_mask(plain.data.shape, plain.unobserved))
+        return cls(plain, covariates, plain.data.reshape(1, -1), {0: unseen} if len(unseen) else {})
 
     @cached_property
-    def plain(self) -> PairFamily:
+    def plain(self) -> Any:
         """The same rows without their covariates."""
-        rows = with_gaps(self.data, self.unobserved).reshape(-1, len(self.items))
-        return PairFamily(self.pairs, self.items, *split_unobserved(rows))
+        is_seen = observed_mask(self.data.shape, self.unobserved).reshape(-1, len(self.items))
+        incomplete = np.flatnonzero(~is_seen.all(axis=1))
+        unobserved = {int(k): np.flatnonzero(~is_seen[k]) for k in incomplete}
+        return self._like.with_data(self.data.reshape(is_seen.shape), unobserved)
 
-    def with_data(self, data: States, unobserved: dict[int, Array]) -> "ExogFamily":
-        return ExogFamily(self.design, self.items, data, unobserved)
+    def with_data(self, data: States, unobserved: dict[int, Array]) -> Self:
+        return type(self)(self._like, self.design.covariates, data, unobserved)
+
+    @cached_property
+    def _is_seen(self) -> Array:
+        return observed_mask(self.data.shape, self.unobserved).reshape(self.shape)
+
+    def check_estimable(self, penalized: bool) -> None:
+        self.plain.check_estimable(penalized)
+
+    @cached_property
+    def _enumerations(self) -> tuple[RowEnumeration, RowEnumeration]:
+        """Over all of a row's states, and over those that agree with its answers."""
+        if np.log2(self.design.n_levels).sum() > MAX_ENUMERATED_ITEMS:
+            raise Unsupported(
+                f"with covariates, enumeration is limited to {MAX_ENUMERATED_ITEMS} items if they "
+                f"are binary, or as many patterns of answers; there are {len(self.items)} items"
+            )
+        answers, nothing = self.data.reshape(self.shape), np.zeros(self.shape, bool)
+        return RowEnumeration(self.design, answers, nothing), RowEnumeration(
+            self.design, answers, self._is_seen
+        )
+
+    def exact(self) -> Exact:
+        whole, given = self._enumerations
+        kinds = whole.n_kinds + (given.n_kinds if self.unobserved else 0)
+        patterns = float(self.design.n_levels.prod())
+        return Exact(whole, kinds * patterns * (40 + self.design.pairs.width / 10), given)
+
+    def log_densities(self, eta: Array) -> Array:
+        """The log-likelihood of each row."""
+        whole, given = self._enumerations
+        return np.asarray(given.by_row(eta)[0] - whole.by_row(eta)[0])
+
+    @property
+    def n_replicates(self) -> int:
+        return self.shape[0]
+
+    def replicate_scores(self, eta: Array, run: Run) -> Array:
+        if self.is_cheap_exactly(_EXACT_BUDGET):
+            whole, given = self._enumerations
+            return np.asarray(given.by_row(eta)[1] - whole.by_row(eta)[1])
+        given_answers = self._mean_by_row(self.data)
+        if self.unobserved:
+            given_answers = self._simulated_by_row(Chains.completing(self, [0] * 4, run), eta)
+        return given_answers - self._simulated_by_row(Chains(self, run), eta)
+
+    def _simulated_by_row(self, chains: Chains, eta: Array) -> Array:
+        return self._mean_by_row(
+            chains.draw_states(eta, _SIMULATED_TABLES // len(chains), chains.settle(eta))
+        )
+
+    def _mean_by_row(self, tables: States) -> Array:
+        total = sum(self.design.rows(x.reshape(self.shape)).dense() for x in tables)
+        return self.design.widened(np.asarray(total) / len(tables))
+
+
+class ExogFamily(RowsFamily, IsingFamily):
+    design: Design
+
+    def __init__(
+        self, like: Any, covariates: Array, data: States, unobserved: dict[int, Array]
+    ) -> None:
+        self.design, self.pairs = Design(like.pairs, covariates), like.pairs
+        super().__init__(like, covariates, data, unobserved)
 
     def _binary(self, eta: Array) -> tuple[Array, Array]:
         (fields, couplings), off = self.design.split(eta), self.pairs.off
@@ -124,10 +192,6 @@ class ExogFamily(IsingFamily):
     def summarize(self, states: States) -> Array:
         return np.array([self._total(self.pairs.values(x.reshape(self.shape))) for x in states])
 
-    @cached_property
-    def _is_seen(self) -> Array:
-        return observed_mask(self.data.shape, self.unobserved).reshape(self.shape)
-
     def observed_total(self) -> Array:
         return self._total(self.pairs.values(self.data.reshape(self.shape)) * self._is_seen)
 
@@ -138,51 +202,3 @@ class ExogFamily(IsingFamily):
         return ExogPseudoLikelihood(
             self.design, tables, observed_mask(tables.shape, unobserved or {})
         )
-
-    def check_estimable(self, penalized: bool) -> None:
-        self.plain.check_estimable(penalized)
-
-    @cached_property
-    def _enumerations(self) -> tuple[RowEnumeration, RowEnumeration]:
-        """Over all of a row's states, and over those that agree with its answers."""
-        if len(self.items) > MAX_ENUMERATED_ITEMS:
-            raise Unsupported(
-                f"with covariates, enumeration is limited to {MAX_ENUMERATED_ITEMS} items, and "
-                f"there are {len(self.items)}"
-            )
-        answers, nothing = self.data.reshape(self.shape), np.zeros(self.shape, bool)
-        return RowEnumeration(self.design, answers, nothing), RowEnumeration(
-            self.design, answers, self._is_seen
-        )
-
-    def exact(self) -> Exact:
-        whole, given = self._enumerations
-        kinds = whole.n_kinds + (given.n_kinds if self.unobserved else 0)
-        return Exact(whole, kinds * 2.0 ** len(self.items) * (40 + self.pairs.width / 10), given)
-
-    def log_densities(self, eta: Array) -> Array:
-        """The log-likelihood of each row."""
-        whole, given = self._enumerations
-        return np.asarray(given.by_row(eta)[0] - whole.by_row(eta)[0])
-
-    @property
-    def n_replicates(self) -> int:
-        return self.shape[0]
-
-    def replicate_scores(self, eta: Array, run: Run) -> Array:
-        if self.is_cheap_exactly(_EXACT_BUDGET):
-            whole, given = self._enumerations
-            return np.asarray(given.by_row(eta)[1] - whole.by_row(eta)[1])
-        given_answers = self._mean_by_row(self.data)
-        if self.unobserved:
-            given_answers = self._simulated_by_row(Chains.completing(self, [0] * 4, run), eta)
-        return given_answers - self._simulated_by_row(Chains(self, run), eta)
-
-    def _simulated_by_row(self, chains: Chains, eta: Array) -> Array:
-        return self._mean_by_row(
-            chains.draw_states(eta, _SIMULATED_TABLES // len(chains), chains.settle(eta))
-        )
-
-    def _mean_by_row(self, tables: States) -> Array:
-        total = sum(PairRows(x.reshape(self.shape), self.pairs).dense() for x in tables)
-        return self.design.widened(np.asarray(total) / len(tables))

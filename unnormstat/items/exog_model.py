@@ -1,9 +1,9 @@
-"""What ``PairwiseIsing(data, exog=...)`` builds."""
+"""What ``PairwiseIsing`` and ``PairwisePotts`` build when they are given ``exog``."""
 
 import copy
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NoReturn, Self
+from typing import Any, ClassVar, NoReturn, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -14,42 +14,45 @@ from unnormstat.core.family import States, Unsupported
 from unnormstat.core.frames import as_pandas
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.row_labels import RowLabels
-from unnormstat.io.binary_values import split_unobserved
 from unnormstat.io.item_tables import as_table
 from unnormstat.io.row_covariates import aligned_covariates, covariate_matrix, split_covariates
 from unnormstat.io.weights import has_labels
-from unnormstat.items.exog_family import ExogFamily
+from unnormstat.items.base_model import TableModel
+from unnormstat.items.exog_family import ExogFamily, RowsFamily
 from unnormstat.items.model import PairwiseIsing
-from unnormstat.sampling.conditionals import site_probabilities
+from unnormstat.items.potts.covariates import LevelExogFamily
+from unnormstat.items.potts.model import PairwisePotts
 
 
-class PairwiseIsingWithCovariates(PairwiseIsing):
+class WithCovariates(TableModel):
     """Each row's fields are h + Σ_k z_k·b_k, so one observation is a whole table of these rows."""
 
-    _family: ExogFamily  # type: ignore[assignment]
+    _plain_type: ClassVar[Any]
+    _family_type: ClassVar[type[RowsFamily]]
 
     def __init__(self, data: Any, *, exog: Any, **options: Any) -> None:
         if options.get("weights") is not None:
             raise ValueError("exog and weights cannot be combined. Repeat counted rows instead.")
         table, values = split_covariates(as_table(data), exog)
-        plain = PairwiseIsing(table, **options)
+        plain = self._plain_type(table, **options)
         vars(self).update(vars(plain))
         self._given_rows = replace(plain._rows, is_labelled=has_labels(data))
         #: The covariates as they were given, with a row for each fitted row.
         self._exog = aligned_covariates(values, self._rows)
         matrix, labels = covariate_matrix(self._exog, like=self._exog)
-        self._family = ExogFamily.of(plain._family, matrix)
-        names = plain.param_names + [f"{z}[{item}]" for z in labels for item in plain._family.items]
+        self._family = self._family_type.of(plain._family, matrix)
+        features = plain._feature_names
+        names = plain.param_names + [f"{z}[{feature}]" for z in labels for feature in features]
         if len(set(names)) < len(names):
             raise DataError(f"The covariates {quoted(labels)} give two parameters one name.")
-        sizes = np.repeat(np.abs(matrix).mean(axis=0), len(plain._family.items))
+        sizes = np.repeat(np.abs(matrix).mean(axis=0), len(features))
         units = np.r_[plain._parameters.units, np.where(sizes > 0, sizes, 1.0)]
         self._parameters = replace(Parameters.plain(names, self._family.dependent), units=units)
 
     @property
-    def _plain(self) -> PairwiseIsing:
+    def _plain(self) -> TableModel:
         """The model of the same rows without covariates, as far as it describes the data."""
-        plain = object.__new__(PairwiseIsing)
+        plain = object.__new__(self._plain_type)
         vars(plain).update(vars(self), _family=self._family.plain)
         return plain
 
@@ -75,8 +78,10 @@ class PairwiseIsingWithCovariates(PairwiseIsing):
         return self._plain._answers()
 
     def _with_rows(self, answers: Array, covariates: pd.DataFrame) -> Self:
-        model, plain = copy.copy(self), self._family.plain.with_data(*split_unobserved(answers))
-        model._family = ExogFamily.of(plain, covariate_matrix(covariates, like=self._exog)[0])
+        model, plain = copy.copy(self), self._family.plain.with_data(*self._split(answers))
+        model._family = self._family_type.of(
+            plain, covariate_matrix(covariates, like=self._exog)[0]
+        )
         model._given_rows = RowLabels(covariates.index, np.ones(len(answers), bool))
         model._exog = covariates.astype(self._exog.select_dtypes("category").dtypes.to_dict())
         return model
@@ -112,12 +117,6 @@ class PairwiseIsingWithCovariates(PairwiseIsing):
         is_kept = self._usable(model._answers())
         return model._with_rows(model._answers()[is_kept], model._exog[is_kept])
 
-    def _with_coding(self, coding: str) -> Self:
-        model = copy.copy(self)
-        plain = self._plain._with_coding(coding)._family
-        model._family = ExogFamily.of(plain, self._family.design.covariates)
-        return model
-
     def _encode(self, data: Any) -> tuple[States, dict[int, Array]]:
         family = self._on_table(data)._family
         if not np.array_equal(family.design.covariates, self._family.design.covariates):
@@ -135,10 +134,7 @@ class PairwiseIsingWithCovariates(PairwiseIsing):
 
     def _predict(self, params: Array, data: Any, seed: Seed) -> pd.DataFrame:
         model = self if data is None else self._on_table(data)
-        chances = site_probabilities(model._family, self._natural(params), seed)
-        return pd.DataFrame(
-            chances.reshape(model._family.shape), model._rows.kept, self._coding.columns
-        )
+        return self._chances(model._family, self._natural(params), seed).set_axis(model._rows.kept)
 
     def _log_densities(
         self, other: Any, params: Array, llf: Callable[[], float], seed: int
@@ -163,6 +159,20 @@ class PairwiseIsingWithCovariates(PairwiseIsing):
             f"The reference level of {name} is {kind.categories[0]!r}." for name, kind in kinds
         ]
         return super()._notes() + references
+
+
+class PairwiseIsingWithCovariates(WithCovariates, PairwiseIsing):
+    _plain_type, _family_type = PairwiseIsing, ExogFamily
+
+    def _with_coding(self, coding: str) -> Self:
+        model: Any = copy.copy(self)
+        plain = cast(PairwiseIsing, self._plain)._with_coding(coding)._family
+        model._family = ExogFamily.of(plain, model._family.design.covariates)
+        return model
+
+
+class PairwisePottsWithCovariates(WithCovariates, PairwisePotts):
+    _plain_type, _family_type = PairwisePotts, LevelExogFamily
 
 
 def _as_rows(data: Any) -> pd.DataFrame:

@@ -1,8 +1,10 @@
 """The pseudo-likelihood and exact log Z of items whose fields depend on their row's covariates."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
@@ -10,26 +12,70 @@ from scipy.special import logsumexp
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Unsupported
 from unnormstat.core.objectives import Normalizer, SumOverObservations, logistic_fit
+from unnormstat.core.rows import Rows
 from unnormstat.items.rows import PairRows, Pairs
 
 _BLOCK_CELLS = 2**21
 
 
 @dataclass(frozen=True)
-class Design:
-    """A row's T is that of ``pairs``, and then each covariate times each item's value."""
+class RowDesign(ABC):
+    """A row's T is that of ``pairs``, and then each covariate times each of the items' features."""
 
-    pairs: Pairs
+    pairs: Any
     #: (row, covariate).
     covariates: Array
 
     @property
+    @abstractmethod
+    def n_levels(self) -> Array:
+        """Of each item."""
+
+    @property
+    @abstractmethod
+    def n_features(self) -> int: ...
+
+    @abstractmethod
+    def rows(self, states: Array) -> Rows:
+        """The part of each state's T that has no covariates."""
+
+    @abstractmethod
+    def features(self, plain: Array) -> Array:
+        """Each row's features, from that part."""
+
+    @property
     def width(self) -> int:
-        return self.pairs.width + self.covariates.shape[1] * self.pairs.n_items
+        return self.pairs.width + self.covariates.shape[1] * self.n_features
 
     def shifts(self, eta: Array) -> Array:
-        """What the covariates add to the fields, as a (row, item) array."""
-        return self.covariates @ eta[self.pairs.width :].reshape(-1, self.pairs.n_items)
+        """What the covariates add to the fields, as a (row, feature) array."""
+        return self.covariates @ eta[self.pairs.width :].reshape(-1, self.n_features)
+
+    def widened(self, plain: Array) -> Array:
+        """Each row's T, from the part that has no covariates."""
+        effects = self.covariates[:, :, None] * self.features(plain)[:, None]
+        return np.hstack([plain, effects.reshape(len(plain), -1)])
+
+
+@dataclass(frozen=True)
+class Design(RowDesign):
+    """For binary items, whose features are their values."""
+
+    pairs: Pairs
+
+    @property
+    def n_levels(self) -> Array:
+        return np.full(self.pairs.n_items, 2)
+
+    @property
+    def n_features(self) -> int:
+        return self.pairs.n_items
+
+    def rows(self, states: Array) -> Rows:
+        return PairRows(states, self.pairs)
+
+    def features(self, plain: Array) -> Array:
+        return plain[:, : self.pairs.n_items]
 
     def split(self, eta: Array) -> tuple[Array, Array]:
         """Each row's fields, and the symmetric matrix of couplings."""
@@ -40,11 +86,6 @@ class Design:
         """From each row's values, and the matrix of their products summed over the rows."""
         plain = self.pairs.join(singles.sum(axis=0), products)
         return np.r_[plain, (self.covariates.T @ singles).ravel()]
-
-    def widened(self, plain: Array) -> Array:
-        """Each row's T, from the part that has no covariates."""
-        effects = self.covariates[:, :, None] * plain[:, None, : self.pairs.n_items]
-        return np.hstack([plain, effects.reshape(len(plain), -1)])
 
 
 class ExogPseudoLikelihood(SumOverObservations):
@@ -96,28 +137,33 @@ class ExogPseudoLikelihood(SumOverObservations):
 class RowEnumeration(Normalizer):
     """The sum over the rows of log Σ exp(η·T), over the states that agree with what is known."""
 
-    def __init__(self, design: Design, answers: Array, is_known: Array) -> None:
-        self.pairs, bits = design.pairs, 1 << np.arange(design.pairs.n_items)
-        keys = np.column_stack([is_known @ bits, (answers * is_known) @ bits, design.covariates])
+    def __init__(self, design: RowDesign, answers: Array, is_known: Array) -> None:
+        # A state's code has a few bits for each item.
+        spans = 2 ** np.ceil(np.log2(design.n_levels)).astype(np.int64)
+        self.pairs, self._places = design.pairs, np.cumprod(spans) // spans
+        masks, codes = is_known @ (self._places * (spans - 1)), (answers * is_known) @ self._places
+        keys = np.column_stack([masks, codes, design.covariates])
         kinds, self._kind_of, self._counts = np.unique(
             keys, axis=0, return_inverse=True, return_counts=True
         )
         # Rows that are alike in their covariates and known answers are worked out once.
         self._masks, self._answers = kinds[:, :2].astype(np.int64).T
-        self.design, self.n_kinds = Design(self.pairs, kinds[:, 2:]), len(kinds)
+        self.design, self.n_kinds = replace(design, covariates=kinds[:, 2:]), len(kinds)
+
+    @cached_property
+    def _states(self) -> Array:
+        n_levels = self.design.n_levels
+        return np.indices(n_levels.tolist(), np.uint8).reshape(len(n_levels), -1).T
 
     @cached_property
     def _statistics(self) -> Array:
-        """Of every state, in the order of its bits."""
-        d = self.pairs.n_items
-        states = (np.arange(2**d)[:, None] >> np.arange(d)) & 1
-        return PairRows(states.astype(np.uint8), self.pairs).dense()
+        return self.design.rows(self._states).dense()
 
     def _blocks(self, eta: Array) -> Iterator[tuple[slice, Array, Array]]:
         """Some kinds of row, their log sums, and each one's distribution over the states."""
         statistics, shifts = self._statistics, self.design.shifts(eta)
-        base, values = statistics @ eta[: self.pairs.width], statistics[:, : self.pairs.n_items]
-        codes, size = np.arange(len(base)), max(1, _BLOCK_CELLS // len(base))
+        base, values = statistics @ eta[: self.pairs.width], self.design.features(statistics)
+        codes, size = self._states @ self._places, max(1, _BLOCK_CELLS // len(base))
         for first in range(0, self.n_kinds, size):
             some = slice(first, first + size)
             energies = base + shifts[some] @ values.T
@@ -146,7 +192,7 @@ class RowEnumeration(Normalizer):
         # T comes in blocks, each a multiplier that is fixed in a row times statistics of the state.
         multipliers = np.column_stack([np.ones(self.n_kinds), self.design.covariates])
         statistics, count = self._statistics, multipliers.shape[1]
-        blocks = [statistics, *[statistics[:, : self.pairs.n_items]] * (count - 1)]
+        blocks = [statistics, *[self.design.features(statistics)] * (count - 1)]
         products = np.einsum("k,ka,kb->abk", self._counts, multipliers, multipliers)
         masses, plain_means = np.zeros((count, count, len(statistics))), []
         for some, _, chances in self._blocks(eta):

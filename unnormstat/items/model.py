@@ -148,7 +148,8 @@ class PairwiseIsing(TableModel):
         return model
 
     def _chances(self, family: Any, eta: Array, seed: Seed) -> pd.DataFrame:
-        return pd.DataFrame(site_probabilities(family, eta, seed), columns=self._coding.columns)
+        chances = site_probabilities(family, eta, seed).reshape(-1, len(family.items))
+        return pd.DataFrame(chances, columns=self._coding.columns)
 
     @cached_property
     def _triplets(self) -> Array:

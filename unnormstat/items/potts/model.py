@@ -58,6 +58,9 @@ class PairwisePotts(TableModel):
     weight_type : {"frequency", "sampling"}
         Frequency weights count equal rows. Sampling weights, of any scale, are a survey's: they
         take sandwich errors, and have no ``aic``.
+    exog : DataFrame, mapping, Series, array_like or list of column names, optional
+        Covariates of each row, as for ``PairwiseIsing``. Each multiplies an ordinal item's
+        position, with the coefficient ``age[a]``, or a nominal item's levels, with ``age[a=2]``.
 
     Examples
     --------
@@ -75,6 +78,11 @@ class PairwisePotts(TableModel):
     def _results_type(model: "PairwisePotts", record: Record) -> LevelResults:  # type: ignore[override]
         return (SparseLevelResults if record.method == METHOD else LevelResults)(model, record)
 
+    def __new__(cls, *_: Any, exog: Any = None, **__: Any) -> "PairwisePotts":
+        from unnormstat.items import exog_model  # which needs this class
+
+        return super().__new__(cls if exog is None else exog_model.PairwisePottsWithCovariates)
+
     def __init__(
         self,
         data: Any,
@@ -84,6 +92,7 @@ class PairwisePotts(TableModel):
         missing: str = "likelihood",
         weights: Any = None,
         weight_type: str = "frequency",
+        exog: Any = None,
     ) -> None:
         check_choice("interaction", interaction, ("ordinal", "nominal"))
         table, rows = split_weights(
@@ -100,7 +109,7 @@ class PairwisePotts(TableModel):
                 f"limit for nominal items is {MAX_INDICATORS:,}. Merge levels, or use fewer items."
             )
         terms = Terms.of(list(map(positions, self._coding.scales)), self._pairs, is_ordinal)
-        features = list(labels) if is_ordinal else indicators
+        features = self._feature_labels = list(labels) if is_ordinal else indicators
         names = [f"h[{indicator}]" for indicator in indicators]
         names += [
             f"J[{features[a]},{features[b]}]"
@@ -115,6 +124,13 @@ class PairwisePotts(TableModel):
         family = rows.weigh(LevelFamily(terms, labels, is_ordinal, *split_codes(codes)))
         warn_of_levels(self._coding, codes, family.copies, is_ordinal)
         super().__init__(family, Parameters.plain(names, family.dependent))
+
+    # So that help() and inspect show the constructor's own arguments.
+    __new__.__wrapped__ = __init__  # type: ignore[attr-defined]
+
+    @property
+    def _feature_names(self) -> list[str]:
+        return self._feature_labels
 
     def _network(self, params: Array) -> ItemNetwork:
         family, (first, second) = self._family, self._pairs
@@ -158,7 +174,7 @@ class PairwisePotts(TableModel):
         ]
 
     def _chances(self, family: Any, eta: Array, seed: Seed) -> pd.DataFrame:
-        chances = level_probabilities(family, eta, seed)
+        chances = level_probabilities(family, eta, seed).reshape(-1, *family.terms.value.shape)
         columns = [
             (item, level) for item, scale in self._coding.by_item() for level in scale.levels
         ]

@@ -90,6 +90,12 @@ class Terms:
         _write_features(states, self.feature, self.value, out)
         return out
 
+    def features_of_levels(self, weights: Array) -> Array:
+        """The features' weighted sums, from rows with a weight for each threshold's level."""
+        # The levels of one feature are consecutive.
+        starts = np.searchsorted(self.feature[self.has_threshold], np.arange(len(self.owner)))
+        return np.add.reduceat(weights * self.value[self.has_threshold], starts, axis=1)
+
     def split(self, eta: Array) -> tuple[Array, Array]:
         """Thresholds by item and level, −inf past the last; and the features' couplings."""
         thresholds = np.where(self.has_threshold, eta[self.threshold], -np.inf)

@@ -31,6 +31,8 @@ def tie_margins(model: FittedModel, record: Record) -> MarginalEffects:
     family = cast(GraphFamily, model._family)
     parameters, eta = model._parameters, model._natural(record.params)
     try:
+        if family.has_targets and family.dependents:
+            raise Unsupported("it has target statistics in place of a network")
         family.require_single_flips()
         with Run(record.settings["seed"], progress=None) as run:
             data_sets = completed(model, record.params, run) if family.dependents else [family.data]

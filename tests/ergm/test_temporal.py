@@ -107,9 +107,11 @@ def test_nodes_that_join_or_leave_are_matched_by_label():
     assert fit.model._describe()["Ties formed"] == tied[0]
 
 
-def test_a_dependent_fit_finds_the_exact_estimate():
+@pytest.mark.parametrize(("method", "used"), [("mle", "exact"), ("mcmcmle", "mcmcmle")])
+def test_a_dependent_fit_finds_the_exact_estimate(method, used):
     """Pairs of nodes are independent here, so the estimate comes from summing over their states."""
-    fit = us.TERGM(WAVES, "Form(~edges + mutual) + Persist(~edges)").fit(seed=1)
+    fit = us.TERGM(WAVES, "Form(~edges + mutual) + Persist(~edges)").fit(method, seed=1)
+    assert fit.method == used
     assert (abs(fit.params - [-3.116704, 2.057061, 0.706570]) < 4.5 * fit.mcse + 1e-5).all()
     np.testing.assert_allclose(fit.bse, [0.232921, 0.392643, 0.200899], rtol=0.1)
     assert abs(fit.llf + 192.645281) < 4 * fit.llf_mcse + 0.03

@@ -53,11 +53,12 @@ class InParts(SumOverObservations):
 
 
 def over_pairs_of_nodes(
-    dyads: Array, changes: Callable[[Array, Array], sparse.csr_array]
+    dyads: Array, changes: Callable[[Array, Array], sparse.csr_array], empty: Array
 ) -> LogSumExp:
     """log Z where a tie depends only on its reverse, as in Holland and Leinhardt's (1981) p1.
 
-    Pairs of nodes are then independent, each with four states. ``changes(state, sites)`` gives δ.
+    Pairs of nodes are then independent, each with four states. ``changes(state, sites)`` gives δ,
+    and ``empty`` is T with no ties, which makes a last group of one state.
     """
     tails, heads = nodes_of(dyads)
     there, back = dyads[tails < heads], site_of(heads, tails)[tails < heads]
@@ -65,5 +66,6 @@ def over_pairs_of_nodes(
     neither = sparse.csr_array(one_way.shape)
     states = [neither, one_way, changes(NO_SITES, back), one_way + changes(there, back)]
     by_pair = np.arange(4 * len(there)).reshape(4, -1).T.ravel()
-    rows = SparseRows(sparse.vstack(states, format="csr")[by_pair])
-    return LogSumExp(rows, starts=equal_groups(len(rows), 4))
+    stacked = sparse.vstack([*states, sparse.csr_array(empty[None])], format="csr")
+    rows = SparseRows(stacked[np.r_[by_pair, len(by_pair)]])
+    return LogSumExp(rows, starts=np.r_[equal_groups(len(by_pair), 4), len(rows)])

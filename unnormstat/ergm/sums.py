@@ -133,16 +133,14 @@ class DyadSums(BinaryFamily):
         self.require_single_flips()
         if not self.dependents:
             self._stratified(self.data[0], NO_SITES).check_size()
-        # Ordinary models of this kind are sampled in moments, so only large ones need it.
-        has_pairs = dyads.is_directed and dyads.are_all_free and not dyads.is_tabled.all()
-        if (
-            not has_pairs
-            or self.unobserved
-            or self.empty_summary().any()
-            or self.n_sites > _MOST_PAIRED
-        ):
+        # Ordinary models of this kind are sampled in moments, so only slower ones need it.
+        is_slow = not dyads.is_tabled.all() or any(block.recipe for block in self.dependents)
+        has_pairs = dyads.is_directed and dyads.are_all_free and is_slow
+        if not has_pairs or self.unobserved or self.n_sites > _MOST_PAIRED:
             return super().exact()
         if not all(block.is_reciprocal for block in self.dependents):
             return super().exact()
-        normalizer = Deferred(lambda: over_pairs_of_nodes(self.all_sites(), self.sparse_changes))
+        normalizer = Deferred(
+            lambda: over_pairs_of_nodes(self.all_sites(), self.sparse_changes, self.empty_summary())
+        )
         return Exact(normalizer, cost=200.0 * self.n_sites)

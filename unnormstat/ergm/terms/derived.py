@@ -82,6 +82,7 @@ def _as_dependent(network: Network, block: Block) -> Dependent:
         uses_degrees=False,
         is_count=_are_clear(sizes),
         never_falls=_are_clear(sizes),
+        is_reciprocal=True,
     )
 
 
@@ -132,6 +133,7 @@ def on_view(network: Network, block: Block, lens: Lens) -> Block:
         most=block.most,
         never_falls=block.never_falls and rule != DIFFERENCE,
         decay=block.decay,
+        is_reciprocal=block.is_reciprocal,
     )
 
 
@@ -168,6 +170,7 @@ def combined(
         most=0.0 if are_counts and _are_clear(-products) else np.inf,
         never_falls=all(part.never_falls for part in parts) and _are_clear(products),
         decay=parts[0].decay,
+        is_reciprocal=all(part.is_reciprocal for part in parts),
     )
 
 

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 import unnormstat as us
 from tests.support import term_reference
 from tests.support.term_definitions import KINDS, network_of_kind
+from unnormstat.ergm.terms import catalogue
 from unnormstat.ergm.terms.catalogue import TERMS
 
 NETWORKS = {kind: network_of_kind(kind, 9, 0.5, seed=4) for kind in KINDS}
@@ -265,3 +266,13 @@ def builds_or_is_refused(formula):
 @given(FORMULAS)
 def test_any_text_gives_a_model_or_a_formula_error(formula):
     builds_or_is_refused(formula)
+
+
+INSIDE = st.sampled_from(["~edges", "~edges + triangle", "~gwesp", "2 ~ edges", "~offset(edges)"])
+OTHERS = VALUES | VALUES.map("~{}".format) | INSIDE | st.just("~nodematch('sex')")
+
+
+@settings(max_examples=80)
+@given(st.sampled_from(list(catalogue.OPERATORS)), INSIDE, st.lists(OTHERS, max_size=2))
+def test_any_operator_gives_a_model_or_a_formula_error(name, terms, others):
+    builds_or_is_refused(f"{name}({', '.join([terms, *others])})")

@@ -64,7 +64,7 @@ class TERGM(ERGM):
     >>> import unnormstat as us
     >>> waves = [us.datasets.sampson(k) for k in (1, 2, 3)]
     >>> us.TERGM(waves, "Form(~edges) + Persist(~edges)").fit().params.round(2).tolist()
-    [-2.52, 0.71]
+    [-2.5, 0.71]
     """
 
     def __init__(

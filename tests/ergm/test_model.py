@@ -63,7 +63,7 @@ def test_bad_data_are_refused(network, options, message):
         ("bd(maxin=20)", "only minout and maxout"),
         ("bd(maxout=c(20, 20))", "each of the 34 nodes"),
         ("bd(maxout=20.5)", "whole number"),
-        ("bd(20)", "attribs is not supported"),
+        ("bd(20)", "Name each bound"),
         (["edges"], "must be text"),
     ],
 )
@@ -236,4 +236,4 @@ def test_too_many_classes_of_nodes_are_refused():
     graph = nx.empty_graph(12_000)
     nx.set_node_attributes(graph, {node: node for node in graph}, "x")
     with pytest.raises(us.DataError, match="12,000 classes"):
-        us.ERGM(graph, "edges + nodecov('x')")
+        us.ERGM(graph, "edges + nodecov('x'):absdiff('x')")

@@ -128,3 +128,11 @@ def test_the_summary_names_the_modes():
     nx.set_node_attributes(graph, kinds, "kind")
     text = " ".join(str(us.ERGM(graph, "edges", bipartite="kind").fit().summary()).split())
     assert "Mode 1 (b1 terms) has kind = 'event'; mode 2 (b2 terms) has 'woman'." in text
+
+
+def test_a_curved_coefficient_that_runs_to_infinity_is_refused():
+    """With no isolates, the likelihood rises as the decay falls to 0 and the coefficient grows."""
+    with pytest.warns(UserWarning, match="decay"):
+        model = us.ERGM(nx.gnm_random_graph(6, 8, seed=2), "edges + gwdegree(0.5)")
+    with pytest.raises(us.NoEstimateError, match="gwdegree"):
+        model.fit("exact")

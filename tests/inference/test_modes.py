@@ -171,3 +171,12 @@ def test_r_hat_notices_a_frozen_chain_and_heavy_tails():
     shifted = np.random.default_rng(0).standard_cauchy((4, 500, 1))
     shifted[0] += 4
     assert r_hat(shifted)[0] > 1.1
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_block_chosen_for_its_ties_is_not_taken_for_a_mode(seed):
+    """The busiest part of a large network has far more ties than the model expects there."""
+    model = us.ERGM(nx.gnm_random_graph(1000, 1500, seed=seed), "edges + gwesp(0.25, fixed=TRUE)")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert len(model.simulate([-6.0, 1.15], seed=seed, burnin=0, thin=1)) == 1

@@ -7,7 +7,7 @@ Gibbs sweeps then relax the block, and weigh the mode that it settles in.
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -41,6 +41,14 @@ def entropy_bound(n_ties: int, n_dyads: int) -> float:
     return float(n_dyads * (entr(share) + entr(1 - share)))
 
 
+class _Swept(NamedTuple):
+    """After a sweep: roughly the log mass of the mode, the ties in the block, and T."""
+
+    log_mass: float
+    n_ties: int
+    summary: Array
+
+
 class ModeSearch:
     """``state`` is a typical network of the chains' own mode, and ``seen`` their summaries."""
 
@@ -53,11 +61,12 @@ class ModeSearch:
     def nodes(self) -> Array:
         """Those of the largest network, outwards from its busiest, so that blocks are cohesive."""
         network_of, n = self.family.space.network_of, self.family.dyads.n
-        ends = nodes_of(self.state)
+        observed = self.family.data[0]
+        ends = nodes_of(observed)
         degrees = np.bincount(np.concatenate(ends), minlength=n)
         members = np.flatnonzero(network_of == np.bincount(network_of).argmax())
         members = members[np.argsort(-degrees[members], kind="stable")]
-        ties = csr_array((np.ones(len(self.state)), np.array(ends, np.int32)), shape=(n, n))
+        ties = csr_array((np.ones(len(observed)), np.array(ends, np.int32)), shape=(n, n))
         reached = breadth_first_order(ties, members[0], directed=False, return_predecessors=False)
         return np.r_[reached, members[~np.isin(members, reached)]].astype(np.int64)
 
@@ -134,45 +143,38 @@ class ModeSearch:
             size, last_odds, last_work = min(2 * size, n), odds, work or np.inf
 
     def _rival(self, block: Array, is_filled: bool) -> Modes | None:
-        """Fill or empty the block, and see whether it then stays in a mode as heavy as its own."""
-        outside = np.setdiff1d(self.state, block)
-        usual = len(self.state) - len(outside)
-        reach = 3 * np.sqrt(usual + 1) + usual / 4
-        start = np.union1d(outside, block) if is_filled else outside
-        masses: list[float] = []
-        for mass, n_ties, summary in self._sweeps(start, block):
-            if abs(n_ties - usual) <= reach or self._was_seen(summary):
-                return None
-            masses.append(mass)
-            if len(masses) == _SWEEPS_TO_STAY:
-                energy = self.family.summarize([self.state])[0] @ self.eta
-                if mass > energy + entropy_bound(usual, len(block)) + _MARGIN:
-                    break
-                own = self._own_mass(block)
-                if mass < own - _MARGIN:
-                    return None
-            if len(masses) == _SWEEPS_IF_CLOSE:
-                if np.mean(masses[_SWEEPS_IF_CLOSE // 2 :]) < own:
-                    return None
-                break
-        else:
-            return None
-        kind = "denser" if n_ties > usual else "sparser"
-        return Modes(count=2, rival=f"far {kind} networks")
+        """Fill or empty the block, and see whether it then stays in a mode as heavy as its own.
 
-    def _own_mass(self, block: Array) -> float:
-        sweeps = self._sweeps(self.state, block)
-        return float(np.mean([sweep[0] for _, sweep in zip(range(8), sweeps, strict=False)]))
+        The block as it stands is swept alongside, since it need not be typical of its own mode.
+        """
+        start = np.union1d(self.state, block) if is_filled else np.setdiff1d(self.state, block)
+        gains = []
+        for far, own in zip(
+            self._sweeps(start, block), self._sweeps(self.state, block), strict=False
+        ):
+            reach = 4 * np.sqrt(own.n_ties + 1) + own.n_ties / 4
+            if abs(far.n_ties - own.n_ties) <= reach or self._was_seen(far.summary):
+                return None
+            gains.append(far.log_mass - own.log_mass)
+            if len(gains) < _SWEEPS_TO_STAY:
+                continue
+            gain = np.mean(gains[len(gains) // 2 :])
+            most = own.summary @ self.eta + entropy_bound(own.n_ties, len(block))
+            if far.log_mass > most + _MARGIN or (len(gains) == _SWEEPS_IF_CLOSE and gain > 0):
+                kind = "denser" if far.n_ties > own.n_ties else "sparser"
+                return Modes(count=2, rival=f"far {kind} networks")
+            if gain < -_MARGIN or len(gains) == _SWEEPS_IF_CLOSE:
+                return None
+        return None
 
     def _was_seen(self, summary: Array) -> bool:
         return bool(((self.seen.min(axis=0) <= summary) & (summary <= self.seen.max(axis=0))).all())
 
-    def _sweeps(self, start: Array, block: Array) -> Iterator[tuple[float, int, Array]]:
-        """After each sweep of the block: the log mass of its mode, its ties, and T."""
+    def _sweeps(self, start: Array, block: Array) -> Iterator[_Swept]:
+        """Gibbs sweeps of the block, until they outgrow the system."""
         capacity = self.family.capacity_for(np.union1d(start, self.state))
         system = self.family.loaded_system(self.eta, start, block, capacity)
         stream = self.run.stream()
-
         while True:
             log_chance, n_ties = 0.0, 0
             for first in range(0, len(block), _DYADS_PER_CALL):
@@ -182,4 +184,4 @@ class ModeSearch:
                 log_chance, n_ties = log_chance + part[0], n_ties + part[1]
             if system.ties.status[OVERFLOWED]:
                 return
-            yield float(system.summary @ self.eta) - log_chance, n_ties, system.summary
+            yield _Swept(float(system.summary @ self.eta) - log_chance, n_ties, system.summary)

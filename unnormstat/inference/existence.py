@@ -12,6 +12,9 @@ from unnormstat.core.linalg import Cholesky, Singular
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.problem import Estimate, Problem
 
+# A curved term counts whole ties or nodes, so no data support a coefficient this large.
+_RUNAWAY = 100.0
+
 
 class FlatDirection(NoEstimateError):
     """An objective that is constant, or rises for ever, along ``direction`` in θ."""
@@ -71,6 +74,8 @@ def within_bounds(problem: Problem, fit: Callable[[Problem], Estimate]) -> Estim
             break
         held += list(np.array(parameters.names)[is_below])
         problem = replace(problem, start=None).holding(is_below, parameters.lower)
+    if estimate.converged:
+        _refuse_runaway_curves(parameters, estimate)
     if not held:
         return estimate
     caution = (
@@ -79,6 +84,21 @@ def within_bounds(problem: Problem, fit: Callable[[Problem], Estimate]) -> Estim
         "standard error. The other errors take it as known."
     )
     return replace(estimate, parameters=parameters, cautions=[*estimate.cautions, caution])
+
+
+def _refuse_runaway_curves(parameters: Parameters, estimate: Estimate) -> None:
+    """As a decay nears its bound, its coefficient can grow for ever along a nearly level ridge."""
+    values = parameters.full(estimate.theta)
+    errors = np.full(len(values), np.inf)
+    if estimate.covariance is not None:
+        errors[parameters.free] = np.sqrt(np.diag(estimate.covariance))
+    is_coefficient = np.roll(parameters.is_shape, -1) & parameters.free
+    is_runaway = is_coefficient & (np.abs(values) > _RUNAWAY) & (errors > np.abs(values))
+    if is_runaway.any():
+        raise NoEstimateError(
+            f"No finite estimate exists: {listing(np.array(parameters.names)[is_runaway])} grows "
+            "without bound as its decay changes. Fix the decay with fixed=TRUE."
+        )
 
 
 def factor(information: Array, parameters: Parameters) -> Cholesky:

@@ -74,6 +74,8 @@ class GraphFamily(DyadSums):
         ]
         #: Moves to mix in whatever the parameters, by their shares.
         self.extra_shares: Array | None = None
+        #: The family whose bounds this one's last statistic stands for, if any.
+        self.bounded: GraphFamily | None = None
         self.data = [np.setdiff1d(ties, unobserved.get(k, NO_SITES)) for k, ties in enumerate(data)]
         self.dependents = [block for block in blocks if isinstance(block, Dependent)]
         widths = [len(block.names) for block in blocks]
@@ -261,6 +263,8 @@ class GraphFamily(DyadSums):
     ) -> Modes:
         if sites is not None or not eta[self.dependent].any():
             return Modes()
+        if self.bounded is not None:
+            return self.bounded.other_modes(eta[:-1], states, seen[:, :, :-1], sites, run)
         search = ModeSearch(self, eta, states[0], np.concatenate(list(seen)), run)
         return search.by_weight() if self.is_constrained else search.by_blocks()
 

@@ -195,6 +195,7 @@ class ConstrainedFamily(GraphFamily):
         )
         relaxed = family_on(opened, [*self.blocks, excess], self.dyads, self.data, self.unobserved)
         relaxed.extra_shares = self.move_shares(self.no_parameters)
+        relaxed.bounded = self
         return relaxed
 
 

@@ -22,6 +22,7 @@ PARTS = {
     "gof": ("checks", "goodness_of_fit"),
     "ordinal-items": ("levels", "ordinal_items"),
     "potts-fields": ("levels", "potts_fields"),
+    "probe": ("modes", "probe"),
     "threads": ("scale", "threads"),
     "start-up": ("scale", "start_up"),
     "growth": ("scale", "growth"),

@@ -42,7 +42,7 @@ from unnormstat.ergm.samplers.walk import take_walk
 from unnormstat.ergm.sums import DyadSums
 from unnormstat.ergm.terms.base import Block, Dependent, Dyadic
 from unnormstat.sampling import kernels
-from unnormstat.sampling.binary import NO_SITES, SWEEPS, starts_of
+from unnormstat.sampling.discrete import NO_SITES, SWEEPS, starts_of
 
 # The noise in a mean of this many draws adds a tenth of a per cent to a variance.
 _SCORE_DRAWS = 1000

@@ -11,7 +11,7 @@ from unnormstat.core.objectives import LogSumExp, SumOverObservations
 from unnormstat.core.rows import equal_groups
 from unnormstat.core.sparse_rows import SparseRows
 from unnormstat.ergm.graph.sites import nodes_of, site_of
-from unnormstat.sampling.binary import NO_SITES
+from unnormstat.sampling.discrete import NO_SITES
 
 
 @dataclass(frozen=True)

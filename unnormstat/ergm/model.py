@@ -49,7 +49,7 @@ from unnormstat.ergm.terms.references import reconciled
 from unnormstat.ergm.valued.model import ValuedERGM
 from unnormstat.inference.partition import LogPartition
 from unnormstat.model import Model
-from unnormstat.sampling.binary import NO_SITES
+from unnormstat.sampling.discrete import NO_SITES
 
 _NOTHING_OBSERVED = "Every dyad is fixed by the constraints or unobserved."
 

@@ -17,8 +17,8 @@ from unnormstat.ergm.family import GraphFamily
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.samplers.system import GraphSystem
-from unnormstat.sampling.binary import NO_SITES
 from unnormstat.sampling.chains import N_CHAINS, Chains
+from unnormstat.sampling.discrete import NO_SITES
 from unnormstat.sampling.primitives import log_odds
 
 MAX_NODES = 10_000

@@ -16,8 +16,8 @@ from unnormstat.ergm.effects.strata import Strata, census, stratify
 from unnormstat.ergm.likelihoods import InParts, over_pairs_of_nodes
 from unnormstat.ergm.samplers.system import dependent_changes
 from unnormstat.ergm.terms.base import Dependent
-from unnormstat.sampling.binary import NO_SITES, BinaryFamily
-from unnormstat.sampling.discrete import Deferred
+from unnormstat.sampling.binary import BinaryFamily
+from unnormstat.sampling.discrete import NO_SITES, Deferred
 
 # With fewer dyads than this, listing them all is quicker than stratifying.
 _FEW_DYADS = 5000

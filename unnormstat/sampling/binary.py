@@ -9,10 +9,8 @@ from unnormstat.core.family import Noise, States
 from unnormstat.core.objectives import Logistic, SumOverObservations
 from unnormstat.core.rows import Rows
 from unnormstat.sampling import kernels
-from unnormstat.sampling.discrete import NO_SITES, SWEEPS, DiscreteFamily, starts_of
+from unnormstat.sampling.discrete import DiscreteFamily, starts_of
 from unnormstat.sampling.noise import BernoulliNoise
-
-__all__ = ["NO_SITES", "SWEEPS", "BinaryFamily", "starts_of"]
 
 
 class BinaryFamily(DiscreteFamily):

@@ -16,7 +16,7 @@ from unnormstat.core.jit import allocating_kernel, kernel
 from unnormstat.ergm.effects.classes import MAX_PAIRS, PAIRS_AT_ONCE, Classes
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.graph.sites import nodes_of, site_of
-from unnormstat.sampling.binary import NO_SITES
+from unnormstat.sampling.discrete import NO_SITES
 
 _LEAST_FOR_A_PAIR = 16
 

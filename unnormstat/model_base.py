@@ -75,6 +75,20 @@ class ModelBase(ABC):
     def _arguments(self) -> dict[str, Any]:
         """Keyword arguments from which the constructor builds this same model, for saving."""
 
+    @classmethod
+    def _as_first_read(cls, **arguments: Any) -> Any:
+        """The model that these saved arguments meant in the first release."""
+        return cls(**arguments)
+
+    @property
+    def _has_first_reading(self) -> bool:
+        """Whether ``_arguments`` must go to ``_as_first_read`` to give this model again."""
+        return False
+
+    def _reading_notes(self) -> list[str]:
+        """What the constructor would read differently today, if anything."""
+        return []
+
     def _features(self, states: States) -> dict[str, pd.DataFrame]:
         """What ``gof`` compares besides T: by title, a table of one data set's features.
 

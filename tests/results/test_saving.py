@@ -172,7 +172,7 @@ def test_any_damage_is_refused(path):
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
-        ({"format_version": 2, "written_by": "9.0"}, r"newer unnormstat \(9.0"),
+        ({"format_version": 3, "written_by": "9.0"}, r"newer unnormstat \(9.0"),
         ({"model": "NotYetWritten"}, "newer unnormstat"),
         ({"record": {}}, "damaged"),
         ({"param_names": ["a"]}, "damaged"),

@@ -32,6 +32,7 @@ from unnormstat.ergm.formula import bind_formula
 from unnormstat.ergm.graph.encoding import encode
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of
+from unnormstat.ergm.language import first_reading
 from unnormstat.ergm.monitors import monitor_of
 from unnormstat.ergm.prediction import tie_probabilities
 from unnormstat.ergm.results import ERGMResults
@@ -114,6 +115,23 @@ class ERGM(Model):
             self._family, self._parameters = with_targets(
                 self._family, self._parameters, target_stats, self._names
             )
+
+    @classmethod
+    def _as_first_read(cls, **arguments: Any) -> Any:
+        if cls is not ERGM or arguments.keys() & {"response", "target_stats"}:
+            return cls(**arguments)  # the first release had no such models
+        given, model = arguments.get, cls.__new__(cls)
+        nodes = Network(*map(given, ["network", "covariates", "bipartite", "missing_dyads"]))
+        nodes.old_readings = []
+        model._build(nodes, given("formula"), given("constraints"), given("offset_coef"))
+        return model
+
+    @property
+    def _has_first_reading(self) -> bool:
+        return self._network.old_readings is not None
+
+    def _reading_notes(self) -> list[str]:
+        return first_reading.notes(self._network)
 
     def _build(
         self, nodes: Network, formula: Any, constraints: str | None, offset_coef: Any
@@ -360,7 +378,8 @@ class ERGM(Model):
                 "Fitted to target statistics, so there is no likelihood. The standard errors are "
                 "those of one whole network with these statistics, not of a survey's sample."
             )
-        return [*constraints, *self._network.mode_names(), *reconciled(self._network.notes)]
+        notes = [*constraints, *self._network.mode_names(), *reconciled(self._network.notes)]
+        return notes + self._reading_notes()
 
 
 ERGM.register(ValuedERGM)

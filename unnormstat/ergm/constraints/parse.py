@@ -10,6 +10,7 @@ from unnormstat.core.errors import FormulaError, suggestion
 from unnormstat.ergm.constraints import degrees, fixed_dyads
 from unnormstat.ergm.constraints.base import Constraint
 from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language import first_reading
 from unnormstat.ergm.language.arguments import call
 from unnormstat.ergm.language.syntax import parse, right_side
 from unnormstat.ergm.samplers.moves import Space, open_space
@@ -53,7 +54,7 @@ def _each_constraint(text: Any, network: Network) -> Iterator[Constraint]:
     for node in tree.parts if tree.is_a("binary", "+") else [tree]:
         name = node.value if node.kind in ("name", "call") else node.text
         if name in CONSTRAINTS:
-            yield call(CONSTRAINTS[name], node, network)
+            yield call(CONSTRAINTS[name], first_reading.constraint(network, node), network)
         elif name not in _HINTS:
             raise node.error(f"Unknown constraint {name!r}. {suggestion(name, CONSTRAINTS)}")
 

@@ -39,6 +39,9 @@ class Network:
     previous: Array | None = None
     #: Whether ties have counts, which may differ between the two directions.
     has_counts = False
+    #: A list only for a fit that the first release saved, whose formula is read as it was then.
+    #: It gathers what would be read differently today.
+    old_readings: list[str] | None = None
 
     def __init__(
         self,

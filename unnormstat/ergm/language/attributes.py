@@ -13,6 +13,7 @@ import pandas as pd
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, FormulaError, listing, quoted, suggestion, warn
 from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language import first_reading
 from unnormstat.ergm.language.arguments import (
     AsIs,
     BySize,
@@ -118,7 +119,8 @@ def _pools(network: Network, tree: Node, nodes: Array) -> list[Array]:
 
 def _computed(network: Network, tree: Node, nodes: Array) -> list[_Column]:
     name = tree.value if tree.kind == "name" else tree.compact
-    pools, rows = _pools(network, tree, nodes), []
+    tree = first_reading.expression(network, tree)
+    pools, rows = first_reading.pools(network, tree, nodes, _pools(network, tree, nodes)), []
     for pool in pools:
         found = evaluate(tree, partial(_variable, network, pool))
         part = np.asarray(found, object)
@@ -238,6 +240,7 @@ def categorical(
     name, sizes = column.name, Counter(column.values)
     stated = {level: k for k, level in enumerate(column.order)}
     found = sorted(sizes, key=lambda level: (stated.get(level, len(stated)), collation(level)))
+    found = first_reading.level_order(network, name, found, stated)
     _warn_of_lookalikes(name, found)
     if isinstance(levels, BySize):
         levels = AsIs(by_size({level: sizes[level] for level in found}, levels))

@@ -19,6 +19,8 @@ SIZE = "network.size(.)"
 
 
 def is_variable(node: Node) -> bool:
+    if node.kind == "attribute":
+        return True
     # An attribute may well be called inf or None.
     return node.kind == "name" and node.value not in (*_TRUTHS, "NULL", "NA", "Inf")
 

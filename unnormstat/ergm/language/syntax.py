@@ -31,7 +31,8 @@ _UNARY = {"~": 1, "!": 4, "-": 10, "+": 10}
 
 @dataclass(frozen=True)
 class Node:
-    """``kind`` is number, text, name, call, unary or binary.
+    """``kind`` is number, text, name, call, unary or binary; or attribute, for a name that is
+    never a constant.
 
     ``value`` is the literal, name or operator. A call's ``keywords`` run beside its ``parts``,
     with None for a positional argument. A chain of ``+`` is one node with many parts.

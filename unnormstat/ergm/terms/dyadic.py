@@ -9,6 +9,7 @@ from scipy import sparse
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError, warn
 from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language import first_reading
 from unnormstat.ergm.language.arguments import check_width, flag, number, one_of
 from unnormstat.ergm.language.attributes import categorical, numeric, numeric_columns
 from unnormstat.ergm.language.levels import ALL_BUT_FIRST, select, unless_older
@@ -71,8 +72,9 @@ def _summed(ends: Ends, by_node: sparse.csr_array) -> AtEnds:
     return AtEnds(by_node if ends.tail else nothing, by_node if ends.head else nothing)
 
 
-def _chosen(levels: Any, base: Any) -> Any:
+def _chosen(network: Network, levels: Any, base: Any) -> Any:
     """Where the first is left out by default, statnet's ``base=NULL`` keeps it."""
+    levels = first_reading.levels_beside_base(network, levels, base)
     return levels if base == 1 else unless_older(levels, base=base or 0)
 
 
@@ -89,7 +91,7 @@ def nodefactor(
     ends: Ends, network: Network, attr: Any, base: Any = 1, levels: Any = ALL_BUT_FIRST
 ) -> Dyadic:
     """For each level of an attribute but the first, the number of {end}s of ties at that level."""
-    factor = categorical(network, attr, _chosen(levels, base), ends.nodes(network))
+    factor = categorical(network, attr, _chosen(network, levels, base), ends.nodes(network))
     network.notes.append(reference_note(factor.name, f"{ends.stem}factor", list(factor.left_out)))
     return _at_ends(ends, factor.names(f"{ends.stem}factor"), factor.codes)
 
@@ -119,7 +121,7 @@ def sociality(
     nodes: Any = ALL_BUT_FIRST,
 ) -> Dyadic:
     """The degree of each node but the first; with ``attr``, within its own level."""
-    block = _per_node(BOTH, network, "sociality", _chosen(nodes, base))
+    block = _per_node(BOTH, network, "sociality", _chosen(network, nodes, base))
     if attr is None:
         if levels is not None:
             raise FormulaError("levels needs an attribute to go with it.")
@@ -137,7 +139,7 @@ def sociality(
 def sender(ends: Ends, network: Network, base: Any = 1, nodes: Any = ALL_BUT_FIRST) -> Dyadic:
     """The {degree} of each node but the first."""
     stem = "sender" if ends.tail else "receiver"
-    return _per_node(ends, network, stem, _chosen(nodes, base))
+    return _per_node(ends, network, stem, _chosen(network, nodes, base))
 
 
 @term()

@@ -11,6 +11,7 @@ import pandas as pd
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError, warn
 from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language import first_reading
 from unnormstat.ergm.language.arguments import (
     AsIs,
     Expression,
@@ -168,17 +169,19 @@ def nodemix(
         raise FormulaError("b1levels and b2levels are for two-mode networks. Use levels.")
     else:
         rows = columns = categorical(network, attr, levels)
-    chosen = unless_older(levels2, base=base or None)
+    if base:
+        levels2 = unless_older(first_reading.levels_beside_base(network, levels2, base), base=base)
     mixing = _Mixing(rows, columns, _has_no_direction(network), "{}.{}".format)
-    return _counted(network, mixing, chosen, f"mix.{rows.name}.{{}}")
+    return _counted(network, mixing, levels2, f"mix.{rows.name}.{{}}")
 
 
 def _side(network: Network, attr: Any, among: Array | None, levels: Any = None) -> Factor:
     """One side of the formula of ``mm``, where text is the name of an attribute."""
     if isinstance(attr, Expression) and attr.tree.is_a("name", "."):
         return Factor(".", [""], np.zeros(network.n, np.int64), [])
-    is_text = isinstance(attr, Expression) and attr.tree.kind == "text"
-    return categorical(network, attr.tree.value if is_text else attr, levels, among)
+    if isinstance(attr, Expression) and attr.tree.kind == "text":
+        attr = first_reading.side_of_mm(network, attr, attr.tree.value)
+    return categorical(network, attr, levels, among)
 
 
 def _with_levels(factor: Factor, levels: list[str]) -> Factor:
@@ -199,7 +202,9 @@ def mm(network: Network, attrs: Any, levels: Any = None, levels2: Any = ALL_BUT_
     choices = [levels, levels]
     if isinstance(levels, TwoSided):
         choices = [value_of(levels.left.tree), value_of(levels.right.tree)]
-    if isinstance(levels, AsIs) or any(isinstance(item, str) for item in as_list(levels)):
+    is_by_value = isinstance(levels, AsIs) or any(isinstance(x, str) for x in as_list(levels))
+    # The first release looked for the values on each side alone.
+    if is_by_value and network.old_readings is None:
         both = [_side(network, *side) for side in zip(sides, _modes(network), strict=True)]
         known = list(dict.fromkeys(both[0].levels + both[1].levels))
         rows, columns = (_with_levels(side, select(known, levels, "levels")) for side in both)

@@ -15,14 +15,14 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.compressed import gunzipped, gzipped
-from unnormstat.core.errors import DataError, quoted, silenced, suggestion
+from unnormstat.core.errors import DataError, quoted, silenced, suggestion, warn
 from unnormstat.core.version import VERSION
 from unnormstat.results.protocol import FittedModel
 from unnormstat.results.record import Record
 from unnormstat.results.saving.encoding import Unstorable, decode, encode
 
 _FORMAT = "unnormstat results"
-_FORMAT_VERSION = 1
+_FORMAT_VERSION = 2
 _ALWAYS_SAVED = {
     "ERGM": ["network", "formula", "constraints", "missing_dyads", "bipartite"],
     "TERGM": ["networks", "formula", "constraints", "missing_dyads", "bipartite"],
@@ -34,6 +34,8 @@ _ALWAYS_SAVED = {
 class _Saved:
     model_class: Any
     arguments: dict[str, Any]
+    #: Whether they mean what they did in the first release.
+    has_first_reading: bool
     record: Record
     #: The names of the model's arguments, and of the fit's settings, that are not plain data.
     arguments_to_ask: list[str]
@@ -57,6 +59,7 @@ def save_fit(model: FittedModel, record: Record, path: str | os.PathLike[str]) -
         "record": {name: encode(value) for name, value in fields.items()},
         "settings": settings,
         "arguments": arguments,
+        "first_reading": model._has_first_reading,
         "ask_again": {"arguments": arguments_to_ask, "settings": settings_to_ask},
         "statistics": encode(_statistics(model)),
         "nobs": int(model._nobs),
@@ -128,7 +131,12 @@ def load_fit(path: str | os.PathLike[str], functions: Mapping[str, Any]) -> tupl
         cause = f"Pass the same {quoted(given)} as in the fit." if given else _other_version(saved)
         raise DataError(f"The model rebuilt from {file.name} has {fault}. {cause}")
     settings = saved.record.settings | {name: functions[name] for name in saved.settings_to_ask}
-    return model, replace(saved.record, settings=settings)
+    record = replace(saved.record, settings=settings)
+    for note in model._reading_notes():
+        warn(f"{file.name}: {note}")
+        if record.notes is not None and note not in record.notes:
+            record = replace(record, notes=[*record.notes, note])
+    return model, record
 
 
 def _rebuilt(saved: _Saved, given: dict[str, Any], name: str) -> Any:
@@ -136,6 +144,8 @@ def _rebuilt(saved: _Saved, given: dict[str, Any], name: str) -> Any:
         with silenced():  # the warnings were heard when the model was first built
             if "table" in saved.arguments:
                 return saved.model_class.from_formula(**saved.arguments, **given)
+            if saved.has_first_reading:
+                return saved.model_class._as_first_read(**saved.arguments, **given)
             return saved.model_class(**saved.arguments, **given)
     except (TypeError, ValueError, LookupError, AttributeError) as error:
         if given:  # then the fault is more likely in the user's functions
@@ -201,6 +211,7 @@ def _parse(content: dict[str, Any]) -> _Saved:
     saved = _Saved(
         model_class=_public_models()[content["model"]],
         arguments=arguments,
+        has_first_reading=content["format_version"] == 1 or content["first_reading"],
         record=record,
         arguments_to_ask=list(content["ask_again"]["arguments"]),
         settings_to_ask=list(content["ask_again"]["settings"]),

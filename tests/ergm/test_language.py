@@ -109,3 +109,10 @@ def test_curved_altkstar_has_the_weights_of_the_fixed_one(scale):
     slope = (fixed(scale + 1e-6) - fixed(scale - 1e-6)) / 2e-6
     assert parameters.natural(np.array([2, scale])) @ total == pytest.approx(2 * fixed(scale))
     assert parameters.pull(np.array([2, scale]), total) == pytest.approx([fixed(scale), 2 * slope])
+
+
+def test_a_large_whole_level_is_found_by_its_value():
+    graph = nx.path_graph(4)
+    nx.set_node_attributes(graph, {0: 100000, 1: 100000, 2: 7, 3: 100000}, "pay")
+    model = us.ERGM(graph, "mm('pay', levels=I(100000), levels2=TRUE)")
+    assert model.statistics().tolist() == [1]

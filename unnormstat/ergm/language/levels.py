@@ -52,6 +52,9 @@ def _by_value(options: list[Any], item: Any, what: str) -> Any:
     if item in options:
         return options[options.index(item)]
     by_text = {r_text(option): option for option in options}
+    # R writes the number 100000 as 1e+05, but the integer in full.
+    if isinstance(item, float) and item.is_integer() and str(int(item)) in by_text:
+        return by_text[str(int(item))]
     if r_text(item) not in by_text:
         hint = suggestion(r_text(item), by_text)
         raise FormulaError(f"{shown(item)} is not among the {what}. {hint}")

@@ -136,3 +136,11 @@ def test_a_curved_coefficient_that_runs_to_infinity_is_refused():
         model = us.ERGM(nx.gnm_random_graph(6, 8, seed=2), "edges + gwdegree(0.5)")
     with pytest.raises(us.NoEstimateError, match="gwdegree"):
         model.fit("exact")
+
+
+@pytest.mark.parametrize("seed", range(2, 5))
+def test_a_batch_that_froze_on_the_way_is_not_pooled(seed):
+    """At the pilot every chain sits in the complete graph, whose weights are equal at any θ."""
+    model = us.ERGM(CLIQUES, "edges + gwnsp(0.5, fixed=TRUE)")
+    exact, fit = model.fit("exact"), model.fit("mcmcmle", seed=seed)
+    assert abs(fit.params["edges"] - exact.params["edges"]) < 4 * fit.mcse["edges"]

@@ -6,6 +6,7 @@ answer stays in use, and batches are added until ``mc_tol`` is met. Tables of it
 take the route in ``scoring.py``.
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -100,7 +101,10 @@ def _squared_distance(problem: Problem, batch: Batch, theta: Array) -> float:
 
 def _weigh(problem: Problem, batches: list[Batch], theta: Array) -> list[tuple[float, Batch]]:
     """Weight each batch by what it is worth at θ, and drop those worth little."""
-    distances = np.array([_squared_distance(problem, batch, theta) for batch in batches])
+    # A batch that froze far away has equal weights at any θ, so judge by the latest draws too.
+    own = [_squared_distance(problem, batch, theta) for batch in batches]
+    moved = [replace(batches[-1], theta=batch.theta) for batch in batches]
+    distances = np.maximum(own, [_squared_distance(problem, batch, theta) for batch in moved])
     worth = np.array([batch.effective_size for batch in batches]) * np.exp(-distances)
     is_kept = (distances < 1.0) & (worth > 0.01 * worth.max())
     is_kept[-1] = True

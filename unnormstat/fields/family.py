@@ -91,10 +91,10 @@ class FieldFamily(SiteFamily, IsingFamily):
             starts += self.random_states(np.full(2, 10.0), rng)
         return starts
 
-    def further_states(self, eta: Array, rng: np.random.Generator) -> list[Array]:
+    def landmarks(self, eta: Array) -> list[Array]:
         fields, couplings = self.graph.split(eta)
         if (couplings < 0).any():
-            return super().further_states(eta, rng)
+            return []
         # The most probable field, and those of weaker couplings, which entropy may favour.
         ends, strengths = self.graph.bonds[:, :2], couplings[self.graph.bonds[:, 2]]
         return [most_probable(fields, ends, share * strengths) for share in (1.0, 0.5, 0.25)]

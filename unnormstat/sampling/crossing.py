@@ -35,9 +35,9 @@ class CrossingFamily(DiscreteFamily):
         """Starts that lead to another mode if there is one. Every healthy fit pays for them."""
         return self.constant_states() + self.random_states(np.full(_RANDOM_STARTS, 10.0), rng)
 
-    def further_states(self, eta: Array, rng: np.random.Generator) -> list[Array]:
-        """More starts, for a model that is known to have several modes."""
-        return self.random_states(np.ones(_FURTHER_STARTS), rng)
+    def landmarks(self, eta: Array) -> list[Array]:
+        """States that are worth jumping to, if any are known, such as the most probable one."""
+        return []
 
     def random_states(self, evenness: Array, rng: np.random.Generator) -> list[Array]:
         """Independent sites. In each state the values' shares are Dirichlet with that parameter."""
@@ -70,11 +70,17 @@ class CrossingFamily(DiscreteFamily):
         basins += new_basins(self, eta, basins, [*states[1:], *starts], sites, run)
         if len(basins) == 1:
             return Modes()
-        basins += new_basins(self, eta, basins, self.further_states(eta, rng), sites, run)
+        landmarks = self.landmarks(eta)
+        further = landmarks or self.random_states(np.ones(_FURTHER_STARTS), rng)
+        basins += new_basins(self, eta, basins, further, sites, run)
 
         free = self.all_sites() if sites is None else sites
         surveys = [self._survey(eta, basin.state, free, run) for basin in basins]
         centres, masses = (np.array(part) for part in zip(*surveys, strict=True))
+        # A wall between two levels wanders slowly, so a survey sees it at just one of its places.
+        for landmark in landmarks:
+            centres = np.vstack([centres, centres[0]])
+            centres[-1, free] = landmark[free]
         jumps = {swaps.tobytes(): swaps for swaps in self._jumps(centres) if len(swaps) > 1}
         if not jumps:
             return Modes()

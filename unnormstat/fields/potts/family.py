@@ -125,10 +125,10 @@ class PottsFamily(SiteFamily, PottsLikeFamily):
         # Clusters take any level that fills the field to any other.
         return [*starts, np.full(self.n_sites, fields.argmax(), np.uint8)]
 
-    def further_states(self, eta: Array, rng: np.random.Generator) -> list[Array]:
+    def landmarks(self, eta: Array) -> list[Array]:
         fields, couplings = self.graph.split_levels(eta)
         if (couplings < 0).any():
-            return super().further_states(eta, rng)
+            return []
         fields = np.broadcast_to(fields, (self.n_sites, self.n_levels))
         ends, strengths = self.graph.bonds[:, :2], couplings[self.graph.bonds[:, 2]]
         best = [expansion_optimum(fields, ends, share * strengths) for share in (1.0, 0.5)]

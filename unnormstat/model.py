@@ -192,7 +192,7 @@ class Model(ModelBase):
             not penalised.
         max_time : float, optional
             After this many seconds, return the last iterate with ``converged=False`` and rough
-            standard errors.
+            standard errors. Time spent compiling does not count.
         n_jobs : int, optional
             The number of threads; by default, the available cores.
         progress : bool, optional

@@ -8,17 +8,20 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numba
 import numpy as np
 import pytest
+from numba.core import event
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import unnormstat as us
-from unnormstat.core import cache
+from unnormstat.core import cache, compile_clock
 from unnormstat.core import run as running
+from unnormstat.core.errors import OutOfTime
 from unnormstat.core.jit import kernel
 from unnormstat.core.problem import Problem
 from unnormstat.core.random import Streams, uniform
@@ -87,6 +90,21 @@ def test_running_out_of_time_returns_the_last_iterate(method):
     assert not result.converged
     assert result.params.tolist() == result.history[result.params.index].iloc[-1].tolist()
     assert "ran out of time" in str(result.summary())
+
+
+def test_compiling_does_not_use_up_the_time_allowed(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(compile_clock._CLOCK, "_state", (0.0, None))
+    monkeypatch.setattr(time, "perf_counter", lambda: now[0])
+    job = running.Run(max_time=10)
+    with event.trigger_event("numba:compile"):
+        now[0] += 60
+        job.check()
+    now[0] += 9
+    job.check()
+    now[0] += 2
+    with pytest.raises(OutOfTime):
+        job.check()
 
 
 def test_an_interrupted_fit_can_go_on(monkeypatch):

@@ -12,6 +12,7 @@ from typing import Self, TypeVar
 import numpy as np
 
 from unnormstat.core.arrays import Array, Seed
+from unnormstat.core.compile_clock import seconds_compiling
 from unnormstat.core.errors import OutOfTime, check_positive
 from unnormstat.core.limits import check_amount
 from unnormstat.core.progress import Progress
@@ -62,7 +63,7 @@ class Run:
         if max_time is not None:
             check_positive("max_time", max_time)
         self.n_jobs = n_jobs
-        self._started = time.perf_counter()
+        self._started, self._compiled_before = time.perf_counter(), seconds_compiling()
         self._max_time = max_time
         self._cancelled = threading.Event()
         self._progress = Progress(progress)
@@ -97,11 +98,16 @@ class Run:
     def seconds(self) -> float:
         return time.perf_counter() - self._started
 
+    @property
+    def _working_seconds(self) -> float:
+        """Without compiling, or a short limit would stop every first fit before it began."""
+        return self.seconds - (seconds_compiling() - self._compiled_before)
+
     def check(self) -> None:
         """Called between bounded pieces of work; raises if the job should stop."""
         if self._cancelled.is_set():
             raise CancelledError
-        if self._max_time is not None and self.seconds > self._max_time:
+        if self._max_time is not None and self._working_seconds > self._max_time:
             raise OutOfTime
         if self._progress.is_shown:
             self._progress.draw(self.seconds)

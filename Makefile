@@ -1,8 +1,10 @@
 # Each target sets up its own virtual environment, so a fresh machine needs only Python 3.11+.
 PYTHON ?= python3
 PYTEST = .venv-test/bin/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
+# Warnings are errors. The source folder is the whole repository, and docs/conf.py picks from it.
+SPHINX = .venv-docs/bin/python -m sphinx --quiet --fail-on-warning --conf-dir docs
 
-.PHONY: demo test test-all bench
+.PHONY: demo test test-all docs docs-text bench
 
 demo: .venv-demo/ready
 	.venv-demo/bin/python vignettes/demo.py
@@ -13,11 +15,18 @@ test: .venv-test/ready
 test-all: .venv-test/ready
 	$(PYTEST)
 
+docs: .venv-docs/ready
+	$(SPHINX) . build/docs/html
+
+docs-text: .venv-docs/ready
+	$(SPHINX) --define nb_execution_mode=off . build/docs-text/html
+
 bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/run.py $(PARTS)
 
 .venv-demo/ready: EXTRAS =
 .venv-bench/ready: EXTRAS = [bench]
+.venv-docs/ready: EXTRAS = [docs]
 .venv-test/ready: EXTRAS = [test]
 
 .venv-%/ready: setup.cfg pyproject.toml

@@ -14,7 +14,7 @@ from pathlib import Path
 import ergmx
 import networkx as nx
 import numpy as np
-from timing import SEEDS, print_head, print_row, require_same, timed, timed_runs
+from timing import SEEDS, print_head, print_row, require_same, timed
 
 import unnormstat as us
 from unnormstat.sampling.mixing import autocorrelation_times
@@ -166,19 +166,3 @@ def samplers():
         require_same(name, *means, within=5 * np.hypot(*errors))
         rates = [effective_rate(of_side) for of_side in runs]
         print_row(name, *map(float, rates), float(rates[0] / rates[1]))
-
-
-def other_estimators(name="magnolia_gwesp"):
-    """Only NCE tends to the MLE. The rest solve other equations, so their distance is shown."""
-    case = Case(name)
-    peer, estimates = timed_runs(case.ergmx)
-    case.require_mle("ergmx", estimates)
-    titles = "Seconds", "ergmx's MLE (s)", "Share of that", "Most standard errors from the MLE"
-    print_head(f"Method, on {name}", *titles)
-    for method in ("mple", "nce", "cd", "ed"):
-        Case("flo_triangle").ours(0, method)
-        seconds, estimates = timed_runs(lambda seed, method=method: case.ours(seed, method))
-        if method == "nce":
-            case.require_mle(method, estimates)
-        distance = np.abs(case.errors([(seconds, np.mean(estimates, axis=0))])).max()
-        print_row(method, seconds, peer, seconds / peer, float(distance))

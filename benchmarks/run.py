@@ -14,7 +14,7 @@ from timing import hardware, use_one_thread
 PARTS = {
     "ergm-fits": ("networks", "fits"),
     "ergm-samplers": ("networks", "samplers"),
-    "ergm-estimators": ("networks", "other_estimators"),
+    "ergm-estimators": ("estimators", "beside_the_release"),
     "many-networks": ("many_networks", "fits"),
     "ising-samplers": ("spins", "samplers"),
     "items": ("spins", "items"),

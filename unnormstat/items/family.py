@@ -11,6 +11,7 @@ from unnormstat.core.jit import implements
 from unnormstat.core.objectives import SumOverObservations
 from unnormstat.core.rows import Rows
 from unnormstat.io.binary_values import observed_mask
+from unnormstat.items.base_family import TableFamily, leading_axes
 from unnormstat.items.chain import FixedPoint, PairChain, fixed_point
 from unnormstat.items.existence import refuse_constant_items, refuse_empty_cells, refuse_too_wide
 from unnormstat.items.objectives import PairEnumeration, PairPseudoLikelihood
@@ -18,8 +19,6 @@ from unnormstat.items.rows import PairRows, Pairs
 from unnormstat.sampling.conditionals import IsingFamily
 from unnormstat.sampling.discrete import MAX_ENUMERATED_SITES, NO_SITES
 from unnormstat.sampling.primitives import count_flip, log_odds, toggle
-
-_LEADING_AXES = 3
 
 
 class PairSystem(NamedTuple):
@@ -50,20 +49,14 @@ def _toggle(system: PairSystem, site: int) -> None:
         system.local_fields[other] += sign * couplings[other]
 
 
-class PairFamily(IsingFamily):
-    summary_type = np.uint8
+class PairFamily(TableFamily, IsingFamily):
     remedy = "Use a stronger ridge penalty, or allow fewer pairs with graph=."
 
     def __init__(
         self, pairs: Pairs, items: list[str], data: States, unobserved: dict[int, Array]
     ) -> None:
-        self.pairs, self.items, self.data, self.unobserved = (
-            pairs,
-            items,
-            np.asarray(data),
-            unobserved,
-        )
-        self.n_sites = self.sweep_size = pairs.n_items
+        super().__init__(items, data, unobserved)
+        self.pairs = pairs
         self.dependent = np.arange(pairs.width) >= pairs.n_items
         self._latest: tuple[bytes, Array, Array, FixedPoint | None] | None = None
 
@@ -111,8 +104,8 @@ class PairFamily(IsingFamily):
 
     def far_states(self, eta: Array, rng: np.random.Generator) -> list[Array]:
         """Also each way of taking sides along the couplings' leading axes."""
-        axes = np.linalg.eigh(self._binary(eta)[1])[1].T[-_LEADING_AXES:]
-        sides = [(sign * axis > 0.25 * np.abs(axis).max()) for axis in axes for sign in (1, -1)]
+        axes = leading_axes(self._binary(eta)[1])
+        sides = [axis > 0.25 * np.abs(axis).max() for axis in axes]
         return [*self.from_vectors(np.array(sides)), *super().far_states(eta, rng)]
 
     def loaded_system(self, eta: Array, state: Array, free: Array) -> PairSystem:
@@ -121,23 +114,11 @@ class PairFamily(IsingFamily):
         system.local_fields[:] += system.couplings @ state
         return system
 
-    def empty_summary(self) -> Array:
-        return np.zeros(self.n_sites, np.uint8)
-
-    def summarize(self, states: States) -> Array:
-        return np.array(states, np.uint8)
-
-    def origins(self, states: States) -> Array:
-        return self.summarize(states)
-
-    def states_from(self, summaries: Array) -> States:
-        return summaries
-
     def rows(self, summaries: Array) -> Rows:
         return PairRows(summaries, self.pairs)
 
     def observed_total(self) -> Array:
-        values = self.pairs.values(self.data) * observed_mask(self.data.shape, self.unobserved)
+        values = self.pairs.values(self.data) * self.is_seen
         return self.pairs.join(self.weights @ values, values.T * self.weights @ values)
 
     def pseudo_likelihood(
@@ -162,7 +143,7 @@ class PairFamily(IsingFamily):
 
     def answers(self) -> tuple[Array, Array]:
         """Marks the cells known to be on, and those known to be off."""
-        is_seen = observed_mask(self.data.shape, self.unobserved)
+        is_seen = self.is_seen
         return (self.data == 1) & is_seen, (self.data == 0) & is_seen
 
     def check_estimable(self, penalized: bool) -> None:

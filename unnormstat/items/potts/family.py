@@ -13,6 +13,7 @@ from unnormstat.core.jit import implements
 from unnormstat.core.objectives import LogSumExp, Normalizer, SumOverObservations
 from unnormstat.core.rows import Rows
 from unnormstat.io.binary_values import observed_mask
+from unnormstat.items.base_family import TableFamily, leading_axes
 from unnormstat.items.existence import refuse_too_wide
 from unnormstat.items.potts.pseudo import LevelPseudoLikelihood
 from unnormstat.items.potts.rows import LevelRows, Terms
@@ -22,7 +23,6 @@ from unnormstat.sampling.many_valued import count_value, is_ordered, many_valued
 from unnormstat.sampling.primitives import log_gain, log_weights, n_values
 
 MAX_PATTERNS = 2**22
-_LEADING_AXES = 3
 
 
 @many_valued
@@ -82,8 +82,7 @@ def _put_value(system: LevelSystem, site: int, value: int) -> None:
     system.x[site] = value
 
 
-class LevelFamily(PottsLikeFamily):
-    summary_type = np.uint8
+class LevelFamily(TableFamily, PottsLikeFamily):
     remedy = "Use a stronger ridge penalty, merge rare levels, or allow fewer pairs with graph=."
 
     def __init__(
@@ -95,9 +94,8 @@ class LevelFamily(PottsLikeFamily):
         unobserved: dict[int, Array],
     ) -> None:
         """``labels`` has the text of each item's levels."""
+        super().__init__(list(labels), data, unobserved)
         self.terms, self.labels, self.is_ordinal = terms, labels, is_ordinal
-        self.data, self.unobserved, self.items = np.asarray(data), unobserved, list(labels)
-        self.n_sites = self.sweep_size = len(labels)
         self.n_levels = int(terms.n_levels.max())
         self.dependent = np.arange(terms.width) >= terms.n_thresholds
         self._latest: tuple[bytes, Array, Array] | None = None
@@ -137,8 +135,7 @@ class LevelFamily(PottsLikeFamily):
         """Each way of taking sides along the couplings' leading axes, and the usual starts."""
         # A level that an item lacks has the value of its first, which wins the tie.
         terms = self.terms
-        axes = np.linalg.eigh(terms.split(eta)[1])[1].T[-_LEADING_AXES:]
-        sides = [sign * axis[terms.feature] * terms.value for axis in axes for sign in (1, -1)]
+        sides = [axis[terms.feature] * terms.value for axis in leading_axes(terms.split(eta)[1])]
         return [*self.from_vectors(np.argmax(sides, axis=2)), *super().far_states(eta, rng)]
 
     def loaded_system(self, eta: Array, state: Array, free: Array) -> LevelSystem:
@@ -150,25 +147,12 @@ class LevelFamily(PottsLikeFamily):
     def site_log_weights(self, eta: Array, states: Array) -> Array:
         return self.terms.log_weights(eta, self.terms.features(np.ascontiguousarray(states)))
 
-    def empty_summary(self) -> Array:
-        return np.zeros(self.n_sites, np.uint8)
-
-    def summarize(self, states: States) -> Array:
-        return np.array(states, np.uint8)
-
-    def origins(self, states: States) -> Array:
-        return self.summarize(states)
-
-    def states_from(self, summaries: Array) -> States:
-        return summaries
-
     def rows(self, summaries: Array) -> Rows:
         return LevelRows(summaries, self.terms)
 
     def observed_total(self) -> Array:
         # An item at its first level adds nothing.
-        is_seen = observed_mask(self.data.shape, self.unobserved)
-        return self.rows(self.data * is_seen).total(self.weights)
+        return self.rows(self.data * self.is_seen).total(self.weights)
 
     def pseudo_likelihood(
         self, states: States, unobserved: dict[int, Array] | None = None
@@ -196,8 +180,7 @@ class LevelFamily(PottsLikeFamily):
 
     def _indicators(self) -> Array:
         """By row, item and level, whether that is the answer."""
-        is_seen = observed_mask(self.data.shape, self.unobserved)
-        return (self.data[..., None] == np.arange(self.n_levels)) & is_seen[..., None]
+        return (self.data[..., None] == np.arange(self.n_levels)) & self.is_seen[..., None]
 
     def extremes(self) -> Array:
         """Resampled rows may lack a level."""

@@ -10,9 +10,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy import special
 
 import unnormstat as us
 from tests.support.valued_spaces import DEFINITIONS, DIRECTED, EITHER, UNDIRECTED, graph_of
+from unnormstat.ergm.graph.sites import nodes_of
+from unnormstat.sampling.discrete import NO_SITES
 
 CASES = [(term, False) for term in EITHER | UNDIRECTED] + [(t, True) for t in EITHER | DIRECTED]
 
@@ -87,6 +90,26 @@ def test_two_modes_and_high_counts():
     assert isinstance(result.model, us.ERGM)
     assert_allclose([result.params.item(), result.bse.item()], [np.log(5000 / 6), 5000**-0.5])
     assert_allclose(result.predict(), np.full((2, 3), 5000 / 6))
+
+
+@pytest.mark.parametrize("constraints", [None, "blocks('group', levels2=2)"])
+def test_dyads_alike_in_count_and_reverse_share_a_row_of_the_pseudo_likelihood(constraints):
+    y, params = counts(24, True), np.array([0.4, 0.2, 0.3])
+    groups = np.arange(24) % 2
+    graph = graph_of(y, True)
+    nx.set_node_attributes(graph, dict(enumerate(groups.tolist())), "group")
+    model = valued(graph, "sum + nodematch('group') + mutual", constraints=constraints)
+    family = model._family
+    assert len(family.strata(family.data[0], NO_SITES)[0]) < family.n_sites / 3
+
+    values = np.arange(60)
+    slopes = params[0] + params[1] * (groups[:, None] == groups)
+    logs = slopes[..., None] * values + params[2] * np.minimum(y.T[..., None], values)
+    logs = special.log_softmax(logs - special.gammaln(values + 1), axis=2)
+    own = np.take_along_axis(logs, y[..., None], axis=2)[..., 0]
+    eta = model._natural(params)
+    found = family.pseudo_likelihood(family.data).covering(eta).evaluate(eta)[0]
+    assert_allclose(found, own[nodes_of(family.design.dyads)].sum())
 
 
 def with_weight(weight):

@@ -31,6 +31,14 @@ def starts_of(parts: Iterable[Any]) -> Array:
     return np.cumsum([0, *map(len, parts)])
 
 
+def strata_by(codes: Array, sites: Array) -> tuple[Array, Array]:
+    """One of these sites for each distinct code, and how many of them have that code."""
+    stratum, distinct = pd.factorize(codes)
+    examples = np.empty(len(distinct), np.int64)
+    examples[stratum] = sites
+    return examples, np.bincount(stratum).astype(float)
+
+
 class DiscreteFamily(Family):
     """A family on sites with the values 0, 1, 2, ... By default a state is an array of them."""
 

@@ -12,10 +12,11 @@ from unnormstat.core.jit import address_of
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.graph.adjacency import Adjacency
 from unnormstat.ergm.graph.network import Network
-from unnormstat.ergm.graph.sites import nodes_of
+from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.graph.ties import Ties, no_ties
 from unnormstat.ergm.samplers.term_table import term_table
 from unnormstat.ergm.terms.base import Dependent, Dyadic
+from unnormstat.ergm.terms.forms import places_in
 from unnormstat.ergm.valued.dependence import Counts, Valued
 from unnormstat.ergm.valued.formula import ValuedTerm
 from unnormstat.ergm.valued.system import Dependence, Independent, ValuedSystem, fill, layer
@@ -97,6 +98,18 @@ class Design:
         """For each site, the coefficient of each transform."""
         is_own = self.transform_of[:, None] == np.arange(len(self.transforms))
         return np.ascontiguousarray(self.covariates @ np.where(is_own, eta[:, None], 0.0))
+
+    def counts(self, state: Array) -> Array:
+        """Of ``every`` dyad, fixed ones included."""
+        counts = self.background.copy()
+        counts[self.is_free] += state
+        return counts
+
+    @cached_property
+    def reverses(self) -> Array:
+        """For each site of a directed network, where the opposite dyad is in ``every``."""
+        tails, heads = nodes_of(self.dyads)
+        return places_in(self.every, site_of(heads, tails))
 
     def empty_summary(self) -> Array:
         return self._empty.summary

@@ -21,7 +21,14 @@ from unnormstat.ergm.terms.forms import places_in
 from unnormstat.ergm.valued.design import Design
 from unnormstat.ergm.valued.system import ValuedSystem, metropolis_hastings
 from unnormstat.ergm.valued.tails import has_finite_sum
-from unnormstat.sampling.discrete import NO_SITES, SWEEPS, Deferred, DiscreteFamily, SystemChain
+from unnormstat.sampling.discrete import (
+    NO_SITES,
+    SWEEPS,
+    Deferred,
+    DiscreteFamily,
+    SystemChain,
+    strata_by,
+)
 from unnormstat.sampling.modes import draws_from
 from unnormstat.sampling.multinomial import Multinomial
 from unnormstat.sampling.primitives import UNBOUNDED
@@ -132,11 +139,16 @@ class ValuedFamily(DiscreteFamily):
 
     def strata(self, state: Array, unobserved: Array) -> tuple[Array, Array]:
         sites, weights = super().strata(state, unobserved)
-        if self.dependent.any() or not self.design.are_groups_exact:
+        design = self.design
+        is_reciprocal = all(block.is_reciprocal for block in design.valued.values())
+        # Even a reciprocal binary term may look at attributes that the groups ignore.
+        if design.binary or not is_reciprocal or not design.are_groups_exact:
             return sites, weights
-        keys = self.design.groups[sites] * (int(np.max(state)) + 1) + state[sites]
-        _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
-        return sites[firsts], counts.astype(float)
+        keys = design.groups[sites] * (int(np.max(state)) + 1) + state[sites]
+        if design.valued:
+            reverse = design.counts(state)[design.reverses[sites]].astype(np.int64)
+            keys = pd.factorize(keys)[0] * (reverse.max(initial=0) + 1) + reverse
+        return strata_by(keys, sites)
 
     @cached_property
     def _sites_at_once(self) -> int:

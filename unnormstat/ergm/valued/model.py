@@ -133,13 +133,6 @@ class ValuedERGM(Model):
         """The tie attribute, which statsmodels' tables use as a column heading."""
         return self._network.response
 
-    def _counts(self, state: Array) -> Array:
-        """Of every dyad, fixed ones included."""
-        design = self._family.design
-        counts = design.background.copy()
-        counts[design.is_free] += state
-        return counts
-
     def _encode(self, data: Any) -> tuple[States, dict[int, Array]]:
         design = self._family.design
         counts = self._network.counts_at(design.every, design.reference, data)
@@ -149,17 +142,17 @@ class ValuedERGM(Model):
         return _as_state(design, counts)
 
     def _decode(self, states: States) -> list[Any]:
-        every = self._family.design.every
-        return [self._network.with_counts(every, self._counts(state)) for state in states]
+        design = self._family.design
+        return [self._network.with_counts(design.every, design.counts(state)) for state in states]
 
     def _features(self, states: States) -> dict[str, pd.DataFrame]:
-        every, counts = self._family.design.every, self._counts(states[0])
+        every, counts = self._family.design.every, self._family.design.counts(states[0])
         of_ties = features(self._network, every[counts > 0])
         return count_features(self._network, every, counts) | of_ties
 
     def _predict(self, params: Array, data: Any, seed: Seed) -> Any:
         family = self._family if data is None else self._family.with_data(*self._encode(data))
-        means = self._counts(expected_values(family, self._natural(params), seed))
+        means = family.design.counts(expected_values(family, self._natural(params), seed))
         return labelled(self._network, family.design.every, means)
 
     def _monitor(self, formula: Any) -> "ValuedERGM":
@@ -195,7 +188,7 @@ class ValuedERGM(Model):
         return result
 
     def _describe(self) -> dict[str, Any]:
-        family, counts = self._family, self._counts(self._family.data[0])
+        family, counts = self._family, self._family.design.counts(self._family.data[0])
         facts = self._network.describe(family.design.every[counts > 0])
         facts |= {"Response": self._network.response, "Reference": family.design.reference.name}
         facts |= {"Highest count": int(counts.max()), "Dyads": self._nobs}

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Chain, Exact, States, Unsupported
@@ -20,7 +19,7 @@ from unnormstat.fields.potts.transfer import ANY, potts_transfer_matrix
 from unnormstat.fields.sites import SiteGraph
 from unnormstat.sampling.conditionals import PottsLikeFamily
 from unnormstat.sampling.crossing import CrossingFamily
-from unnormstat.sampling.discrete import NO_SITES
+from unnormstat.sampling.discrete import NO_SITES, strata_by
 from unnormstat.sampling.modes import Basin, new_basins
 
 # The share of the critical coupling beyond which clusters mix faster than single sites.
@@ -76,10 +75,7 @@ class PottsFamily(SiteFamily, PottsLikeFamily):
         digits = self.n_levels * base ** np.arange(n_digits).reshape(graph.n_kinds, -1)
         codes, sites = np.empty(self.n_sites, np.int64), np.delete(self.all_sites(), unobserved)
         code_surroundings(state, graph.neighbours, digits, codes)
-        stratum, distinct = pd.factorize(codes[sites])
-        examples = np.empty(len(distinct), np.int64)
-        examples[stratum] = sites
-        return examples, np.bincount(stratum).astype(float)
+        return strata_by(codes[sites], sites)
 
     def _is_strong(self, couplings: Array) -> bool:
         """Whether the field is near its critical point, or past it.

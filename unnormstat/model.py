@@ -1,30 +1,26 @@
-"""What a user can do with any model. ``fit`` finds an estimator and wraps what it returns."""
+"""Estimation of any model. ``fit`` finds an estimator and wraps what it returns."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
-from unnormstat.core.arrays import Array, Seed
+from unnormstat.core.arrays import Seed
 from unnormstat.core.errors import (
-    DataError,
     EstimationError,
     OutOfTime,
-    check_choice,
     check_flag,
     check_positive,
     warn,
 )
-from unnormstat.core.family import States, Unsupported
-from unnormstat.core.limits import check_amount, check_thinning
+from unnormstat.core.family import Unsupported
+from unnormstat.core.limits import check_amount
 from unnormstat.core.problem import Problem
 from unnormstat.core.run import Run
-from unnormstat.estimators.ed_loss import Loss, energy_discrepancy
+from unnormstat.distribution import Distribution
 from unnormstat.estimators.registry import (
     METHODS,
     check_has_scores,
@@ -35,14 +31,7 @@ from unnormstat.estimators.registry import (
 from unnormstat.inference.collinearity import collinearity_cautions
 from unnormstat.inference.drift import with_drift_checked
 from unnormstat.inference.existence import fix_extremes, within_bounds
-from unnormstat.inference.partition import (
-    LogPartition,
-    log_likelihood,
-    log_partition,
-)
 from unnormstat.inference.score_variance import covariance_options
-from unnormstat.model_base import ModelBase
-from unnormstat.results.checks.monitored import monitored_draws
 from unnormstat.results.record import last_iterate, public_error, record_fit
 from unnormstat.results.replicates import check_simulable
 from unnormstat.results.results import Results
@@ -50,102 +39,10 @@ from unnormstat.results.studies.comparison import Comparison, run_comparison
 from unnormstat.results.studies.plans import Methods, checked_plans, for_simulated_rows
 from unnormstat.results.studies.posterior import Posterior, run_posterior
 from unnormstat.results.studies.study import Simulator, Study, run_study, simulated_model
-from unnormstat.sampling.chains import N_CHAINS, Chains
 
 
-class Model(ModelBase):
+class Model(Distribution):
     """A model log p(x) = θ·T(x) − log Z(θ), bound to observed data."""
-
-    def statistics(self, data: Any = None) -> pd.Series:
-        """T of the observed data, or of ``data``, summed over replicates.
-
-        Whatever involves an unobserved value adds nothing; an unobserved dyad is a non-tie.
-        """
-        family = self._family if data is None else self._family.with_data(*self._encode(data))
-        return pd.Series(family.observed_total(), index=self._statistic_names)
-
-    def simulate(
-        self,
-        params: Any,
-        n: int = 1,
-        *,
-        output: str = "data",
-        monitor: Any = None,
-        given: Any = None,
-        seed: Seed = None,
-        sampler: str = "auto",
-        burnin: int | None = None,
-        thin: int | None = None,
-    ) -> Any:
-        """Draw ``n`` observations from the model.
-
-        Parameters
-        ----------
-        params : array_like or mapping
-            A value for each of ``param_names``. A Series or mapping is matched by name.
-        n : int
-            The number of draws. The result is a collection even when this is 1.
-        output : {"data", "statistics"}
-            Return the draws in the form of the data, or a DataFrame of their T.
-        monitor : str or terms, optional
-            For a network, a formula of further statistics to add to that DataFrame. It implies
-            ``output="statistics"``.
-        given : optional
-            One observation with NaN where values are to be drawn; the rest stay as they are.
-        seed : int or numpy.random.Generator, optional
-        sampler : {"auto", "gibbs", "metropolis", "cluster"}
-        burnin, thin : int, optional
-            The sweeps before the first draw and between draws. By default they are chosen from
-            the chains, so that draws are nearly independent.
-        """
-        family, eta = self._family, self._natural(params)
-        check_choice("output", output, ("data", "statistics"))
-        further = None if monitor is None else self._monitor(monitor)
-        is_data = output == "data" and further is None
-        check_amount("n", n, bytes_each=self._draw_bytes if is_data else 2 * eta.nbytes)
-        check_choice("sampler", sampler, ("auto", *family.samplers))
-        if burnin is not None:
-            check_amount("burnin", burnin, least=0)
-        if thin is not None:
-            check_thinning(n, thin)
-        starts, sites = (None, None) if given is None else self._conditioning(given)
-        with Run(seed, progress=None) as run:
-            chains = Chains(family, run, starts=starts, sites=sites, sampler=sampler)
-            run.report("burning in")
-            if burnin is None or thin is None:
-                spacing = chains.settle(eta)
-                thin, burnin = thin or spacing, burnin or 0
-            else:
-                chains.probe(eta)
-            for caution in chains.cautions:
-                warn(caution)
-            run.report("simulating")
-            if further is not None:
-                return monitored_draws(self, further, chains, eta, n=n, thin=thin, burnin=burnin)
-            each = math.ceil(n / len(chains))
-            if is_data:
-                return self._decode(chains.draw_states(eta, each, thin, burnin)[:n])
-            summaries = np.concatenate(chains.draw(eta, each, thin, burnin))[:n]
-        return pd.DataFrame(family.rows(summaries).dense(), columns=self._statistic_names)
-
-    def _conditioning(self, given: Any) -> tuple[States, list[Array]]:
-        states, unobserved = self._encode(given)
-        if len(states) != 1 or not unobserved:
-            raise DataError("given must be one observation, with NaN where values are to be drawn.")
-        return [states[0]] * N_CHAINS, [unobserved[0]] * N_CHAINS
-
-    def log_partition(self, params: Any, *, tol: float = 0.1, seed: Seed = None) -> LogPartition:
-        """log Z for one observation: its ``value``, and an ``mcse`` of at most ``tol``."""
-        check_positive("tol", tol)
-        eta = self._natural(params)
-        with Run(seed, progress=None) as run:
-            problem = Problem(self._family, self._parameters, run)
-            return log_partition(problem, eta, tol)
-
-    def _log_likelihood(self, params: Any, seed: Seed) -> LogPartition:
-        with Run(seed, progress=None) as run:
-            problem = Problem(self._family, self._parameters, run)
-            return log_likelihood(problem, self._natural(params))
 
     def fit(
         self,
@@ -163,33 +60,46 @@ class Model(ModelBase):
         progress: bool | None = None,
         **options: Any,
     ) -> Results:
-        """Estimate θ, with valid standard errors.
+        """Estimate θ, with standard errors that are valid for the method.
+
+        The default maximises the likelihood, and no other method is more precise in large samples.
+        The others are for when it is too slow, and for studying the methods themselves.
 
         Parameters
         ----------
-        method : {"mle", "exact", "mcmcmle", "mple", "nce", "cd", "ed", "sm"}
-            ``"mle"`` is ``"exact"`` where that is cheap, and ``"mcmcmle"`` otherwise.
+        method : {"mle", "exact", "mcmcmle", "mple", "nce", "cd", "ed", "sm"}, default "mle"
+            The estimator. Only the first three take data with unobserved values.
+
+            - ``"mle"``: ``"exact"`` where that is cheap, and ``"mcmcmle"`` otherwise.
+            - ``"exact"``: maximum likelihood, with Z summed in full.
+            - ``"mcmcmle"``: maximum likelihood, with Z approximated from simulations.
+            - ``"mple"``: the joint pseudo-likelihood of each site given all the others, for
+              discrete data.
+            - ``"nce"``: noise-contrastive estimation, with ``noise`` and ``n_noise``.
+            - ``"cd"``: contrastive divergence, with ``sweeps`` and ``persistent``.
+            - ``"ed"``: energy discrepancy, with ``perturbation``, ``m`` and ``w``.
+            - ``"sm"``: score matching, for continuous data, with ``diffusion``.
         seed : int or numpy.random.Generator, optional
             One seed gives one result, whatever ``n_jobs`` is.
         start_params : array_like or mapping, optional
             Where to start, such as an earlier result's ``params``.
-        mc_tol : float
+        mc_tol : float, default 0.03
             Sampling goes on until each Monte Carlo error is at most this share of its standard
-            error.
-        cov_type : {"auto", "sandwich", "cluster", "hac", "none"}
+            error. Halving it takes about four times the draws.
+        cov_type : {"auto", "sandwich", "cluster", "hac", "none"}, default "auto"
             ``"auto"`` is the method's own recipe for standard errors, which for the MLE assumes
             that the model is right. The next three do not, but need replicates (rows, fields or
             networks) that are independent, independent between clusters, or a series.
-            ``"sandwich"`` is also spelt ``"HC0"``.
+            ``"sandwich"`` is also spelt ``"HC0"``. ``"none"`` skips the errors.
         cov_kwds : dict, optional
             As in statsmodels. ``"cluster"`` needs ``groups``: a label for each replicate, matched
             by index if a Series, or the name of a level of the data's index. ``"hac"`` takes
             ``maxlags``, by default chosen from the data. Both take ``use_correction``.
         use_t : bool, optional
             Base tests and intervals on the t distribution, as suits few clusters.
-        ridge : float
-            Subtract ridge/2 · Σθ² from the total objective. ``h``, ``alpha`` and ``edges`` are
-            not penalised.
+        ridge : float, default 0.0
+            Subtract ridge/2 · Σθ² from the total objective. Intercepts, such as ``h``, ``alpha``
+            and ``edges``, are not penalised.
         max_time : float, optional
             After this many seconds, return the last iterate with ``converged=False`` and rough
             standard errors. Time spent compiling does not count.
@@ -198,16 +108,109 @@ class Model(ModelBase):
         progress : bool, optional
             By default a terminal or notebook shows a bar once a fit has run for two seconds.
         **options
-            The method's own: ``noise`` and ``n_noise`` for ``"nce"``; ``sweeps`` and
-            ``persistent`` for ``"cd"``; ``perturbation``, ``m`` and ``w`` for ``"ed"``;
-            ``diffusion`` for ``"sm"``.
+            The method's own, which are listed under Other Parameters.
+
+        Returns
+        -------
+        Results
+            The estimates. Networks, fields and items each add some methods of their own.
+
+        Other Parameters
+        ----------------
+        noise : str or distribution, default "model"
+            For ``"nce"``, what the data are told from. ``"model"`` is the model itself, at
+            parameters near the data. Simpler noise suits only a few sites or columns: it is
+            ``"bernoulli"`` for binary data, ``"independent"`` for other discrete data and
+            ``"gaussian"`` for continuous data. Any object with ``rvs`` and ``logpmf`` or
+            ``logpdf``, as in scipy.stats, also serves.
+        n_noise : int, optional
+            For ``"nce"``, a fixed number of noise draws, at least 100, in place of ``mc_tol``.
+        sweeps : float, optional
+            For ``"cd"``, the length of the chains that start at the data: 4 by default, and it
+            may be a fraction. Short chains approach the pseudo-likelihood, and long ones the MLE.
+        persistent : bool, default False
+            For ``"cd"``, never restart the chains, which gives the MLE. ``sweeps`` is then the
+            whole number of sweeps between draws, by default chosen from the chains.
+        perturbation : str or perturbation, optional
+            For ``"ed"``, how an observation is disturbed: an object from
+            ``unnormstat.perturbations``, or one of these names.
+
+            - ``"bernoulli"``: change each site independently, about one in all. This is the
+              default for discrete data.
+            - ``"grid"``: change exactly one site.
+            - ``"grad_bernoulli"``, ``"grad_grid"``: the same two, favouring likely changes.
+            - ``"block"``: hide a few sites, and let all their fillings compete.
+            - ``"pool"``: keep only the sum of a few sites. This cannot identify an intercept.
+            - ``"gibbs"``: run three sweeps of the model's chain, which is the most precise.
+            - ``"gaussian"``: add normal noise. This is the default for continuous data.
+            - ``"ou"``: run an Ornstein–Uhlenbeck process on continuous data.
+        m : int, default 4
+            For ``"ed"``, the number of alternatives that compete with each observation.
+        w : float, default 1.0
+            For ``"ed"``, the stabiliser. Any other value biases the estimate, and warns.
+        diffusion : callable or array_like, optional
+            For ``"sm"``, the weight b(x) on the scores: a number, one for each column, or a
+            matrix. By default it vanishes at the edges of the support, and is 1 if there are none.
 
         Raises
         ------
         NoEstimateError
-            No finite, unique estimate exists.
+            If no finite, unique estimate exists.
         DegeneracyError
-            No parameters make simulations resemble the data.
+            If no parameters make simulations resemble the data.
+        EstimationError
+            If the method fails in another way, as when NCE's noise is too unlike the data.
+        ValueError
+            If the method does not suit the model or its data.
+        TypeError
+            If an option is unknown, or belongs to another method.
+
+        Warns
+        -----
+        BoundaryWarning
+            If a statistic is at its extreme. Its coefficient is then infinite.
+        statsmodels.tools.sm_exceptions.ConvergenceWarning
+            If the fit stopped before it converged. The summary repeats this and other cautions.
+
+        See Also
+        --------
+        compare : Fit by several methods.
+        posterior : Draw from the Bayesian posterior.
+
+        References
+        ----------
+        Geyer and Thompson (1992). Constrained Monte Carlo maximum likelihood for dependent data.
+        Journal of the Royal Statistical Society B 54, 657-699.
+
+        Besag (1975). Statistical analysis of non-lattice data. The Statistician 24, 179-195.
+
+        Gutmann and Hyvärinen (2012). Noise-contrastive estimation of unnormalized statistical
+        models, with applications to natural image statistics. Journal of Machine Learning
+        Research 13, 307-361.
+
+        Hinton (2002). Training products of experts by minimizing contrastive divergence. Neural
+        Computation 14, 1771-1800.
+
+        Schröder, Ou, Lim, Li, Vollmer and Duncan (2023). Energy discrepancies: a
+        score-independent loss for energy-based models. Advances in Neural Information Processing
+        Systems 36.
+
+        Hyvärinen (2005). Estimation of non-normalized statistical models by score matching.
+        Journal of Machine Learning Research 6, 695-709.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> model = us.PairwiseIsing(us.datasets.lsat())
+        >>> result = model.fit()
+        >>> name = "J[Q1,Q2]"
+        >>> print(result.method, result.params[name].round(2), result.bse[name].round(2))
+        exact 0.46 0.25
+
+        A method that simulates takes a seed, and its own options.
+
+        >>> model.fit("cd", sweeps=1, mc_tol=0.2, seed=1).converged
+        True
         """
         chosen, problem = self._prepare(
             method,
@@ -287,11 +290,29 @@ class Model(ModelBase):
         ----------
         methods : list or mapping
             Names, or a mapping from a label to options for ``fit``, such as
-            ``{"CD-1": {"method": "cd", "sweeps": 1}}``. All are checked before the first fit. A
-            method that finds no estimate is reported as such, and the others still run.
+            ``{"CD-1": {"method": "cd", "sweeps": 1}}``. All are checked before the first fit.
         seed : int or numpy.random.Generator, optional
+            The seed of every fit.
         **options
             Options of ``fit`` for every method that does not set them itself.
+
+        Returns
+        -------
+        Comparison
+            A mapping from each label to its result, with a ``table`` and a ``plot()``. A method
+            that finds no estimate is in its ``failures``, with a warning.
+
+        Raises
+        ------
+        EstimationError
+            If no method finds an estimate.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> comparison = us.PairwiseIsing(us.datasets.lsat()).compare(["exact", "mple"])
+        >>> comparison.table["coef"].xs("J[Q1,Q2]", level="parameter").round(2).to_dict()
+        {'exact': 0.46, 'mple': 0.47}
         """
         return run_comparison(self, checked_plans(self, methods, options), Run(seed).seed)
 
@@ -314,14 +335,33 @@ class Model(ModelBase):
         methods : list or mapping
             As in ``compare``. Every method fits every data set.
         replicates : int
-            The number of data sets. A fit that fails is counted and reported.
+            The number of data sets. A fit that fails is counted, with a warning, and left out.
         simulator : callable, optional
             From a numpy Generator to a data set in the model's form, to study a wrong model. By
             default the data are drawn at ``params``, of this model's size and with the same values
             unobserved.
         seed : int or numpy.random.Generator, optional
+            Makes the study reproducible.
         n_jobs : int, optional
             The number of workers on joblib's active backend; by default, the available cores.
+
+        Returns
+        -------
+        Study
+            With a ``table``, a ``plot()``, and every fit's ``estimates``.
+
+        Raises
+        ------
+        ValueError
+            If ``params`` changes an offset, or rows with sampling weights would have to be drawn.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> model = us.PairwiseIsing(us.datasets.lsat()[["Q2", "Q3"]])
+        >>> study = model.study([0, 0, 0.5], ["exact", "mple"], replicates=10, seed=1, n_jobs=1)
+        >>> list(study.table.columns)
+        ['bias', 'rmse', 'coverage', 'failures', 'seconds']
         """
         check_amount("replicates", replicates, least=2)
         parameters, run = self._parameters, Run(seed)
@@ -340,6 +380,9 @@ class Model(ModelBase):
     ) -> Posterior:
         """Draw θ from its posterior, by the exchange algorithm.
 
+        Each step simulates a data set at the proposed θ, so that Z cancels. That is far slower
+        than ``fit``, which with plenty of data gives nearly the same intervals.
+
         Parameters
         ----------
         prior : scipy.stats distribution, list or mapping, optional
@@ -350,45 +393,37 @@ class Model(ModelBase):
             How many draws to keep, over four chains. By default, enough for an effective
             sample size of 1,000.
         seed : int or numpy.random.Generator, optional
-        """
-        check_simulable(self._family, "posterior()")
-        return run_posterior(self, prior, draws, seed)
-
-    def energy_discrepancy(
-        self,
-        params: Any,
-        *,
-        perturbation: Any = None,
-        m: int = 4,
-        w: float = 1.0,
-        draws: int | None = None,
-        seed: Seed = None,
-    ) -> Loss:
-        """The loss that ``fit("ed")`` minimises (Schröder et al. 2023), at ``params``.
-
-        It is the mean over the observations x of log(w + Σ_j exp(θ·(T(x_j) − T(x)))), for m
-        alternatives x_j, with offsets in the exponent if the perturbation is not symmetric.
-
-        Parameters
-        ----------
-        params : array_like or mapping
-            A value for each of ``param_names``.
-        perturbation, m, w
-            As in ``fit("ed")``. A perturbation that follows the model, such as ``"gibbs"``,
-            follows the pseudo-likelihood estimate, whatever ``params`` is.
-        draws : int, optional
-            The least number of perturbations, over all observations; by default 20,000 or more.
-        seed : int or numpy.random.Generator, optional
-            One seed gives the same draws at all ``params``, and so a smooth curve.
+            Makes the draws reproducible.
 
         Returns
         -------
-        Loss
-            With ``value``, and its Monte Carlo error ``mcse``.
+        Posterior
+            With ``draws``, ``summary()`` and ``to_arviz()``. It comes with a warning if the
+            chains disagree, or are worth fewer than 400 independent draws.
+
+        Raises
+        ------
+        DegeneracyError
+            If the model is degenerate.
+        ValueError
+            If it has more than 100 free parameters, or its rows have sampling weights.
+
+        References
+        ----------
+        Murray, Ghahramani and MacKay (2006). MCMC for doubly-intractable distributions.
+        Proceedings of the 22nd Conference on Uncertainty in Artificial Intelligence.
+
+        Examples
+        --------
+        >>> from scipy import stats
+        >>> import unnormstat as us
+        >>> model = us.ERGM(us.datasets.florentine(), "edges")
+        >>> posterior = model.posterior(prior=stats.norm(0, 3), seed=1)
+        >>> bool(-1.8 < posterior.draws["edges"].mean() < -1.4)
+        True
         """
-        with Run(seed, progress=None) as run:
-            problem = Problem(self._family, self._parameters, run)
-            return energy_discrepancy(problem, self._natural(params), perturbation, m, w, draws)
+        check_simulable(self._family, "posterior()")
+        return run_posterior(self, prior, draws, seed)
 
 
 #: The options that every method takes.

@@ -1,4 +1,4 @@
-"""What each model supplies, and the defaults that it may keep. ``Model`` builds on these."""
+"""What each model supplies, and the defaults that it may keep. ``Distribution`` builds on these."""
 
 import copy
 import pickle

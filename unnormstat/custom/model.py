@@ -199,7 +199,6 @@ class ExponentialFamily(Model):
         return super()._natural(params)
 
     def statistics(self, data: Any = None) -> pd.Series:
-        """T of the observed data, or of ``data``, summed over the complete rows."""
         return super().statistics(data)[self.param_names]
 
     def simulate(self, params: Any, n: int = 1, **options: Any) -> Any:

@@ -304,7 +304,6 @@ class ERGM(Model):
         return tie_probabilities(self._network, family, self._natural(params), seed)
 
     def log_partition(self, params: Any, *, tol: float = 0.1, seed: Seed = None) -> LogPartition:
-        """log Z, over the networks that meet the constraints: its ``value`` and ``mcse``."""
         check_positive("tol", tol)
         return self._from_reference(
             lambda model, values, share: Model.log_partition(

@@ -1,12 +1,9 @@
 """What can be asked of a fit afterwards. Each answer is worked out afresh from the estimates."""
 
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
-from scipy.special import chdtrc
+from typing import Any
 
 from unnormstat.core.arrays import Seed
-from unnormstat.core.errors import check_choice, warn
+from unnormstat.core.errors import check_choice
 from unnormstat.core.limits import check_amount
 from unnormstat.core.run import Run
 from unnormstat.results.checks.bootstrap import Bootstrap, run_bootstrap
@@ -27,13 +24,6 @@ class Analysis:
     model: FittedModel
     _record: Record
 
-    if TYPE_CHECKING:  # ``Results`` has these
-
-        @property
-        def llf(self) -> float: ...
-        @property
-        def llf_mcse(self) -> float: ...
-
     def gof(
         self,
         n: int = 200,
@@ -44,11 +34,16 @@ class Analysis:
         max_time: float | None = None,
         progress: bool | None = None,
     ) -> GoodnessOfFit:
-        """Compare features of the data with those of ``n`` data sets simulated from the fit.
+        """Compare features of the data with those of data sets simulated from the fit.
+
+        Beside the model's own statistics, the features are ones that it was not asked to match:
+        degrees, shared partners and distances for a network; agreement by distance and the sizes
+        of clusters for a field; and counts within a row, such as total scores, for items.
 
         Parameters
         ----------
-        n : int
+        n : int, default 200
+            The number of simulated data sets, each as large as the data.
         terms : str or terms, optional
             For a network, a formula of further statistics to compare, such as ``"triadcensus"``.
         seed : int or numpy.random.Generator, optional
@@ -56,8 +51,7 @@ class Analysis:
         n_jobs : int, optional
             The number of threads; by default, the available cores.
         max_time : float, optional
-            After this many seconds, warn and report the data sets so far. If there are fewer than
-            two, raise ``TimeoutError``.
+            After this many seconds, warn and report the data sets so far.
         progress : bool, optional
             By default a terminal or notebook shows a bar after two seconds.
 
@@ -65,6 +59,28 @@ class Analysis:
         -------
         GoodnessOfFit
             With a ``table``, ``plot()``, and the ``observed`` and ``simulated`` values.
+
+        Raises
+        ------
+        TimeoutError
+            If ``max_time`` passes before there are two data sets.
+        ValueError
+            If the fit has sampling weights or target statistics.
+
+        References
+        ----------
+        Hunter, Goodreau and Handcock (2008). Goodness of fit of social network models. Journal of
+        the American Statistical Association 103, 248-258.
+
+        Examples
+        --------
+        Independent ties give the karate club far too few triangles.
+
+        >>> import unnormstat as us
+        >>> check = us.ERGM(us.datasets.karate(), "edges").fit().gof(50, terms="triangle", seed=1)
+        >>> triangles = check.table.loc["Further statistics", "triangle"]
+        >>> print(triangles["observed"], triangles["mean"] < 20)
+        45.0 True
         """
         check_amount("n", n, least=2, bytes_each=_FEATURE_BYTES + 3 * self._record.params.nbytes)
         run = Run(seed, n_jobs, max_time, progress)
@@ -77,7 +93,35 @@ class Analysis:
         return self.model._monitor(terms)
 
     def diagnostics(self, n: int = 500, *, seed: Seed = None) -> Diagnostics:
-        """Run four chains of ``n`` draws at the estimate, and report how well they mix."""
+        """Run four new chains at the estimate, and report how well they mix.
+
+        They start at the data, so this works for any method and for a loaded result.
+
+        Parameters
+        ----------
+        n : int, default 500
+            The number of draws in each chain, at least 20.
+        seed : int or numpy.random.Generator, optional
+            Makes the chains reproducible.
+
+        Returns
+        -------
+        Diagnostics
+            With a ``table``, ``plot()`` and ``to_arviz()``.
+
+        References
+        ----------
+        Vehtari, Gelman, Simpson, Carpenter and Bürkner (2021). Rank-normalization, folding, and
+        localization: an improved R-hat for assessing convergence of MCMC. Bayesian Analysis 16,
+        667-718.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> table = us.ERGM(us.datasets.karate(), "edges").fit().diagnostics(seed=1).table
+        >>> bool(table.loc["edges", "r_hat"] < 1.05)
+        True
+        """
         check_amount("n", n, least=20, bytes_each=3 * N_CHAINS * self._record.params.nbytes)
         with Run(seed, progress=None) as run:
             return run_diagnostics(self.model, self._record.params, n, run)
@@ -94,12 +138,13 @@ class Analysis:
 
         Parameters
         ----------
-        replicates : int
-            The number of data sets. One whose fit fails is counted and left out.
-        kind : {"parametric", "rows"}
+        replicates : int, default 200
+            The number of data sets. One whose fit fails is counted, with a warning, and left out.
+        kind : {"parametric", "rows"}, default "parametric"
             Simulate from the fit, which assumes that the model is right; or resample the rows or
             replicates with replacement, in whole clusters if the fit has cluster errors.
         seed : int or numpy.random.Generator, optional
+            Makes the bootstrap reproducible.
         n_jobs : int, optional
             The number of workers on joblib's active backend; by default, the available cores.
 
@@ -107,6 +152,26 @@ class Analysis:
         -------
         Bootstrap
             With ``draws``, ``bse``, ``conf_int()`` and a ``table``.
+
+        Raises
+        ------
+        EstimationError
+            If fewer than two replicates can be fitted.
+        ValueError
+            If ``kind`` does not suit the fit: ``"rows"`` needs replicates, ``"parametric"``
+            needs independent ones without sampling weights, and neither follows ``"hac"``.
+
+        References
+        ----------
+        Davison and Hinkley (1997). Bootstrap Methods and Their Application. Cambridge University
+        Press.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> result = us.ERGM(us.datasets.karate(), "edges").fit()
+        >>> result.bootstrap(20, seed=1, n_jobs=1).draws.shape
+        (20, 1)
         """
         check_amount("replicates", replicates, least=2, bytes_each=3 * self._record.params.nbytes)
         if kind == "case":
@@ -115,62 +180,26 @@ class Analysis:
         return run_bootstrap(self.model, self._record, kind, replicates, Run(seed), n_jobs)
 
     def entropy(self, *, seed: Seed = None) -> Entropy:
-        """The entropy of one observation under the fit, in nats: ``value``, ``se`` and ``mcse``."""
+        """Compute the entropy of one observation under the fit, in nats.
+
+        It is not corrected for its bias, about −p/2N for p parameters and N observations.
+
+        Parameters
+        ----------
+        seed : int or numpy.random.Generator, optional
+            Makes a simulated value reproducible. The value is exact where that is cheap.
+
+        Returns
+        -------
+        Entropy
+            With ``value``, its standard error ``se``, and its Monte Carlo error ``mcse``.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> entropy = us.PairwiseIsing(us.datasets.lsat()).fit().entropy()
+        >>> print(f"{entropy.value:.2f} ± {entropy.se:.2f}")
+        2.46 ± 0.04
+        """
         with Run(seed, progress=None) as run:
             return estimate_entropy(self.model, self._record, run)
-
-    def compare_lr_test(self, restricted: "Analysis") -> tuple[float, float, int]:
-        """The likelihood-ratio statistic, p-value and degrees of freedom against a nested fit.
-
-        Both fits must maximise the unpenalised likelihood of the same data.
-        """
-        _check_comparable(self, restricted)
-        # An infinite coefficient was free to be anything, so the test counts it.
-        counts = [int(fit.model._parameters.free.sum()) for fit in (self, restricted)]
-        df = counts[0] - counts[1]
-        if df < 1:
-            raise ValueError(
-                f"The restricted fit must have fewer parameters, but it has {counts[1]} "
-                f"against {counts[0]}. Call this on the larger model."
-            )
-        statistic = 2 * (self.llf - restricted.llf)
-        if np.isnan(statistic):
-            raise ValueError("A log-likelihood is unknown: its model has a mode that chains miss.")
-        error = 2 * float(np.hypot(self.llf_mcse, restricted.llf_mcse))
-        if statistic < -4 * error - 0.05:
-            raise ValueError("The restricted model fits better, so it is not nested in this one.")
-        low, p, high = chdtrc(df, np.maximum(statistic + 2 * error * np.array([1, 0, -1]), 0))
-        if high > 0.001 and high > 1.25 * low:
-            warn(
-                f"The statistic has a Monte Carlo error of {error:.2g}, so the p-value could be "
-                f"anywhere from {low:.2g} to {high:.2g}."
-            )
-        return max(statistic, 0.0), float(p), df
-
-    def _check_likelihood_ratio(self, what: str, alternative: str) -> None:
-        """Refuse a fit whose likelihood ratios are not chi-squared."""
-        record, family = self._record, self.model._family
-        if family.has_targets:
-            raise ValueError(
-                f"{what} needs observed data, not target statistics. Use {alternative}."
-            )
-        is_mle = record.method in ("exact", "mcmcmle") or (
-            record.method == "mple" and family.is_independent()
-        )
-        is_independent = not (record.has_dependent_rows or family.has_sampling_weights)
-        if not (is_mle and record.converged and is_independent) or record.settings["ridge"]:
-            raise ValueError(
-                f"{what} needs converged fits by method='mle', with no ridge, no sampling weights "
-                f"and independent observations. Otherwise use {alternative}."
-            )
-        if record.cov_type == "sandwich":
-            warn(f"{what} trusts the model, unlike {alternative} with these sandwich errors.")
-
-
-def _check_comparable(full: Analysis, restricted: Analysis) -> None:
-    if not isinstance(restricted, Analysis):
-        raise TypeError(f"restricted must be the result of a fit, not {type(restricted).__name__}.")
-    for fit in (full, restricted):
-        fit._check_likelihood_ratio("A likelihood-ratio test", "wald_test")
-    if not full.model._has_same_data(restricted.model):
-        raise ValueError("The two fits must be of the same data, in the same sample space.")

@@ -14,7 +14,7 @@ from unnormstat.inference.partition import LogPartition
 
 
 class FittedModel(Protocol):
-    """``Model`` and ``ModelBase`` implement and document each of these."""
+    """``Model`` and its bases implement and document each of these."""
 
     @property
     def _family(self) -> Family: ...

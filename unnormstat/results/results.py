@@ -1,28 +1,18 @@
-"""The result of a fit, built on statsmodels' results class."""
+"""The result of a fit: its likelihood, summary, predictions and file."""
 
 import os
-from dataclasses import replace
 from functools import cached_property
-from types import SimpleNamespace
 from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
-from statsmodels.base.model import LikelihoodModelResults
+from scipy.special import chdtrc
 from statsmodels.iolib.summary import Summary
 
-from unnormstat.core.arrays import Array, Seed
-from unnormstat.core.errors import DegeneracyError, check_choice, quoted, warn
-from unnormstat.core.problem import Problem
-from unnormstat.core.run import Run
-from unnormstat.inference.covariance import check_joint_test
-from unnormstat.inference.profile import profile_intervals
-from unnormstat.inference.score_variance import n_clusters
+from unnormstat.core.arrays import Seed
+from unnormstat.core.errors import DegeneracyError, warn
 from unnormstat.results.analysis import Analysis
-from unnormstat.results.hypotheses import linear_hypotheses
-from unnormstat.results.protocol import FittedModel
-from unnormstat.results.record import Record
+from unnormstat.results.estimates import Estimates
 from unnormstat.results.saving.file import load_fit, save_fit
 from unnormstat.results.summary import build_summary
 
@@ -30,112 +20,28 @@ from unnormstat.results.summary import build_summary
 _INSTANT = 1e9
 
 
-class Results(Analysis, LikelihoodModelResults):
-    """Estimates with their standard errors, as ``fit`` returns them.
+class Results(Analysis, Estimates):
+    """Estimates with their standard errors, as every model's ``fit`` returns them.
 
-    An offset or an infinite coefficient keeps its place in ``params``, with NaN in ``bse``.
+    The class is built on statsmodels' and uses its names. An offset or an infinite coefficient
+    keeps its place in ``params``, with NaN in ``bse``. It is not meant to be built directly.
+
+    Attributes
+    ----------
+    model : object
+        The model that was fitted, with its data.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> result = us.ERGM(us.datasets.karate(), "edges + nodematch('club')").fit()
+    >>> result.params.round(2).to_dict()
+    {'edges': -3.23, 'nodematch.club': 2.11}
+    >>> result.bse.round(2).to_dict()
+    {'edges': 0.31, 'nodematch.club': 0.34}
+    >>> print(f"{result.llf:.1f} {result.aic:.1f} {result.nobs}")
+    -198.6 401.2 561
     """
-
-    scale = 1.0
-
-    def __init__(self, model: FittedModel, record: Record) -> None:
-        self.model, self._record = model, record
-
-    @property
-    def use_t(self) -> bool:
-        """Whether tests and intervals take the t distribution, not the normal. It can be set."""
-        return bool(self._record.settings.get("use_t", False))
-
-    @use_t.setter
-    def use_t(self, value: bool) -> None:
-        self._record = replace(
-            self._record, settings=self._record.settings | {"use_t": bool(value)}
-        )
-
-    def _series(self, values: Array) -> pd.Series:
-        return pd.Series(values, index=self.model.param_names, copy=True)
-
-    def _spread(self, of_free: Array) -> pd.Series:
-        values = np.full(len(self._record.params), np.nan)
-        values[self._record.free] = of_free
-        return self._series(values)
-
-    @property
-    def _covariance(self) -> Array:
-        record = self._record
-        if record.covariance is None:
-            return np.full((len(record.mcse),) * 2, np.nan)
-        return record.covariance
-
-    @property
-    def params(self) -> pd.Series:
-        """The estimates."""
-        return self._series(self._record.params)
-
-    @property
-    def bse(self) -> pd.Series:
-        """The standard errors, Monte Carlo error included."""
-        return self._spread(np.sqrt(np.diag(self._covariance)))
-
-    @property
-    def mcse(self) -> pd.Series:
-        """The Monte Carlo errors: how much the estimates vary from seed to seed."""
-        return self._spread(self._record.mcse)
-
-    @property
-    def tvalues(self) -> pd.Series:
-        """Each estimate over its standard error."""
-        return self.params / self.bse
-
-    @property
-    def pvalues(self) -> pd.Series:
-        """Two-sided p-values from the normal distribution or, with ``use_t``, from the t."""
-        if not self._record.has_valid_errors:
-            return self._spread(np.full(len(self._record.mcse), np.nan))
-        lower = -np.abs(self.tvalues.to_numpy())
-        return self._series(2 * (stdtr(self._df_inference, lower) if self.use_t else ndtr(lower)))
-
-    @property
-    def method(self) -> str:
-        """The estimator that ran; ``"mle"`` has become ``"exact"`` or ``"mcmcmle"``."""
-        return self._record.method
-
-    @property
-    def cov_type(self) -> str:
-        """The recipe behind the standard errors."""
-        return self._record.cov_type
-
-    @property
-    def converged(self) -> bool:
-        """Whether the free, finite coefficients solve their estimating equations."""
-        return self._record.converged
-
-    @property
-    def history(self) -> pd.DataFrame:
-        """The iterates, a row for each step."""
-        return self._record.history.copy()
-
-    @property
-    def nobs(self) -> int:
-        """The observed free dyads, sites or rows."""
-        return self.model._nobs
-
-    @property
-    def df_model(self) -> int:
-        """The number of estimated parameters. Offsets and infinite ones do not count."""
-        params = self._record.params
-        finite = self.model._parameters.fixing(np.isinf(params), params)
-        return int((finite.free & ~finite.is_moot).sum())
-
-    @property
-    def df_resid(self) -> int:
-        return self.nobs - self.df_model
-
-    @property
-    def _df_inference(self) -> int:
-        """Of t and F: as in statsmodels, one less than the number of clusters if there are any."""
-        clusters = n_clusters(self._record.settings)
-        return clusters - 1 if clusters else self.df_resid
 
     def _log_likelihood(self) -> tuple[float, float]:
         record = self._record
@@ -153,7 +59,11 @@ class Results(Analysis, LikelihoodModelResults):
 
     @property
     def llf(self) -> float:
-        """The true log-likelihood at ``params``, whatever the method. Computed on first use."""
+        """The true log-likelihood at ``params``, whatever the method.
+
+        It is computed on first use, by simulation if need be: see ``llf_mcse``. It is NaN for a
+        fit to target statistics, and for a model with a heavy mode that its chains miss.
+        """
         return self._log_likelihood()[0]
 
     @property
@@ -173,19 +83,33 @@ class Results(Analysis, LikelihoodModelResults):
             return np.nan
 
     def logpdf(self, data: Any = None) -> pd.Series:
-        """The log-likelihood of each observation: a row, a field or a network.
+        """Compute the log-likelihood of each observation: a row, a field or a network.
 
         Parameters
         ----------
         data : optional
             Observations in the model's form, such as held-out rows. Unobserved values are summed
-            over. The default is the fitted data, whose values add up to ``llf``.
+            over. The default is the fitted data, whose values add up to ``llf`` once each is
+            multiplied by any weight of its row.
 
         Returns
         -------
-        Series
+        pandas.Series
             By row label. Where log Z is simulated, every value has the same Monte Carlo error:
             ``llf_mcse`` over the number of fitted observations.
+
+        Raises
+        ------
+        DataError
+            If ``data`` lies outside the model's sample space.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> answers = us.datasets.lsat()
+        >>> result = us.PairwiseIsing(answers[::2]).fit()
+        >>> print(f"{result.logpdf(answers[1::2]).mean():.2f}")
+        -2.46
         """
         other = self.model if data is None else self.model._with_data(data)
         params, seed = self._record.params, self._record.settings["seed"] + 4
@@ -200,141 +124,213 @@ class Results(Analysis, LikelihoodModelResults):
 
     @property
     def aic(self) -> float:
-        """Akaike's criterion; NaN with sampling weights."""
+        """Akaike's criterion, −2 ``llf`` + 2 ``df_model``. It is NaN with sampling weights."""
         return self._criterion(2.0)
 
     @property
     def bic(self) -> float:
-        """Schwarz's criterion, on ``nobs``; NaN with sampling weights."""
+        """Schwarz's criterion, −2 ``llf`` + ``df_model`` log ``nobs``; NaN if ``aic`` is."""
         return self._criterion(float(np.log(self.nobs)))
 
-    def cov_params(self, r_matrix: Any = None, column: Any = None) -> Any:
-        """The covariance of the estimates, of those in ``column``, or of ``r_matrix`` @ params."""
-        if r_matrix is not None:
-            matrix = self._on_free(r_matrix)[0]
-            return matrix @ self._covariance @ matrix.T
-        names, free = self.model.param_names, self._record.free
-        full = np.full((len(names),) * 2, np.nan)
-        full[np.ix_(free, free)] = self._covariance
-        table = pd.DataFrame(full, index=names, columns=names)
-        if column is None:
-            return table
-        is_named = isinstance(np.ravel(column)[0], str)
-        return (table.loc if is_named else table.iloc)[column, column]
+    def compare_lr_test(self, restricted: "Results") -> tuple[float, float, int]:
+        """Test a smaller model against this one, by the likelihood ratio.
 
-    @property
-    def normalized_cov_params(self) -> pd.DataFrame:
-        """``cov_params()``, under the name that statsmodels' tools look for; ``scale`` is 1."""
-        return self.cov_params()
-
-    def conf_int(self, alpha: float = 0.05, *, method: str = "wald") -> pd.DataFrame:
-        """Confidence intervals at level 1 − ``alpha``.
+        It cannot tell whether the models are nested. It warns if Monte Carlo error in the
+        log-likelihoods leaves the p-value in doubt.
 
         Parameters
         ----------
-        alpha : float
-        method : {"wald", "profile"}
-            The estimate ± a multiple of its standard error; or, for an unpenalised MLE, the values
-            that a likelihood-ratio test does not reject. Those follow a lopsided likelihood, stop
-            at a decay's bound, and are one-sided for an infinite estimate. Where the likelihood is
-            not exact they are simulated, from the fit's seed and to about its ``mc_tol``.
+        restricted : Results
+            The fit of a model nested in this one, to the same data.
 
         Returns
         -------
-        DataFrame
-            The lower and upper end for each parameter, in columns 0 and 1.
+        statistic : float
+            Twice the difference in ``llf``.
+        pvalue : float
+            From the chi-squared distribution.
+        df : int
+            The difference in the number of free parameters, infinite ones included.
+
+        Raises
+        ------
+        ValueError
+            Unless both fits maximise the unpenalised likelihood of the same independent
+            observations, and ``restricted`` has fewer parameters and fits no better.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> graph = us.datasets.florentine()
+        >>> full = us.ERGM(graph, "edges + nodecov('wealth')").fit()
+        >>> statistic, pvalue, df = full.compare_lr_test(us.ERGM(graph, "edges").fit())
+        >>> print(f"{statistic:.2f} on {df} df, p = {pvalue:.3f}")
+        5.03 on 1 df, p = 0.025
         """
-        if not 0 < alpha < 1:
-            raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}.")
-        check_choice("method", method, ("wald", "profile"))
-        if method == "profile":
-            return pd.DataFrame(self._profile(ndtri(1 - alpha / 2)), index=self.model.param_names)
-        quantile = (
-            stdtrit(self._df_inference, 1 - alpha / 2) if self.use_t else ndtri(1 - alpha / 2)
-        )
-        margin = quantile * self.bse
-        return pd.DataFrame({0: self.params - margin, 1: self.params + margin})
-
-    def _profile(self, z: float) -> Array:
-        self._check_likelihood_ratio("A profile interval", "method='wald'")
-        record, family = self._record, self.model._family
-        # The second seed after the fit's keeps these draws apart from its own and from llf's.
-        with Run(record.settings["seed"] + 2, progress=None) as run:
-            mc_tol = record.settings["mc_tol"]
-            problem = Problem(family, self.model._parameters, run, mc_tol=mc_tol)
-            is_exact = record.method != "mcmcmle"
-            return profile_intervals(problem, record.params, record.free, z, is_exact=is_exact)
-
-    def _on_free(self, hypotheses: Any) -> tuple[Array, Array]:
-        """Hypotheses in any of statsmodels' forms, as Rθ = q on the free parameters."""
-        names, free = self.model.param_names, self._record.free
-        matrix, values = linear_hypotheses(hypotheses, names)
-        if (is_misused := matrix.any(axis=0) & ~free).any():
+        _check_comparable(self, restricted)
+        # An infinite coefficient was free to be anything, so the test counts it.
+        counts = [int(fit.model._parameters.free.sum()) for fit in (self, restricted)]
+        df = counts[0] - counts[1]
+        if df < 1:
             raise ValueError(
-                f"{quoted(np.array(names)[is_misused])} is fixed or infinite, so it has no "
-                "standard error to test with."
+                f"The restricted fit must have fewer parameters, but it has {counts[1]} "
+                f"against {counts[0]}. Call this on the larger model."
             )
-        return matrix[:, free], values
-
-    def _free_block(self) -> LikelihoodModelResults:
-        """A plain statsmodels result, since one NaN would spoil every test."""
-        if not self._record.has_valid_errors:
-            raise ValueError("This fit has no standard errors to test with; its summary says why.")
-        names = list(np.array(self.model.param_names)[self._record.free])
-        model = SimpleNamespace(data=SimpleNamespace(cov_names=names, param_names=names))
-        block = LikelihoodModelResults(
-            model, self._record.params[self._record.free], self._covariance
-        )
-        block.df_resid = self._df_inference
-        return block
-
-    def t_test(self, r_matrix: Any, *, use_t: bool | None = None) -> Any:
-        """Test each linear hypothesis, given as a matrix or as text such as ``"a = b"``.
-
-        ``use_t`` chooses the t distribution over the normal; the default is the fit's.
-        """
-        use_t = self.use_t if use_t is None else use_t
-        return self._free_block().t_test(self._on_free(r_matrix), use_t=use_t)
-
-    def wald_test(self, r_matrix: Any, *, use_f: bool | None = None, scalar: bool = True) -> Any:
-        """Test linear hypotheses jointly, by chi-squared or, with ``use_f`` or ``use_t``, by F."""
-        block, hypotheses = self._free_block(), self._on_free(r_matrix)
-        self._check_joint_test(int(np.linalg.matrix_rank(hypotheses[0])))
-        use_f = self.use_t if use_f is None else use_f
-        return block.wald_test(hypotheses, use_f=use_f, scalar=scalar)
-
-    def f_test(self, r_matrix: Any) -> Any:
-        """``wald_test`` with an F statistic."""
-        return self.wald_test(r_matrix, use_f=True)
-
-    def _check_joint_test(self, n_constraints: int) -> None:
-        record = self._record
-        settings = record.cov_type, record.settings, len(record.mcse)
-        check_joint_test(self.model._family, *settings, n_constraints)
+        statistic = 2 * (self.llf - restricted.llf)
+        if np.isnan(statistic):
+            raise ValueError("A log-likelihood is unknown: its model has a mode that chains miss.")
+        error = 2 * float(np.hypot(self.llf_mcse, restricted.llf_mcse))
+        if statistic < -4 * error - 0.05:
+            raise ValueError("The restricted model fits better, so it is not nested in this one.")
+        low, p, high = chdtrc(df, np.maximum(statistic + 2 * error * np.array([1, 0, -1]), 0))
+        if high > 0.001 and high > 1.25 * low:
+            warn(
+                f"The statistic has a Monte Carlo error of {error:.2g}, so the p-value could be "
+                f"anywhere from {low:.2g} to {high:.2g}."
+            )
+        return max(statistic, 0.0), float(p), df
 
     def summary(self, *, alpha: float = 0.05) -> Summary:
-        """A table of the fit. It shows a slow log-likelihood only once ``llf`` has been read."""
+        """Tabulate the data, the fit and the estimates, with any cautions below.
+
+        A log-likelihood that takes a simulation is shown only once ``llf`` has been read.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            The intervals have level 1 − ``alpha``.
+
+        Returns
+        -------
+        statsmodels.iolib.summary.Summary
+            It prints as text, shows as HTML in a notebook, and has ``as_text()``, ``as_html()``,
+            ``as_latex()`` and ``as_csv()``.
+
+        See Also
+        --------
+        unnormstat.table : Several fits side by side.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> result = us.ERGM(us.datasets.karate(), "edges + nodematch('club')").fit()
+        >>> print(result.summary().tables[1])
+        ==============================================================================
+                                coef    std err         z    P>|z|    [0.025    0.975]
+        ------------------------------------------------------------------------------
+        edges                -3.2297     0.3074    -10.51    0.000    -3.832    -2.627
+        nodematch.club        2.1114     0.3381      6.24    0.000     1.449     2.774
+        ==============================================================================
+        """
         return build_summary(self, alpha)
 
     def simulate(self, n: int = 1, **options: Any) -> Any:
-        """Draw from the fitted model; the options are those of the model's ``simulate``."""
+        """Draw observations from the fitted model.
+
+        Parameters
+        ----------
+        n : int, default 1
+            The number of draws. One draw is a network, a field or a row.
+        **options
+            Those of the model's ``simulate``: ``seed``, ``output``, ``monitor``, ``given``,
+            ``sampler``, ``burnin`` and ``thin``; and for a ``TERGM``, ``time_slices``.
+
+        Returns
+        -------
+        list, numpy.ndarray or pandas.DataFrame
+            The draws in the form of the data, or a table of their statistics.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> us.PairwiseIsing(us.datasets.lsat()).fit().simulate(100, seed=1).shape
+        (100, 5)
+        """
         return self.model.simulate(self._record.params, n, **options)
 
     def predict(self, data: Any = None, *, seed: Seed = None) -> Any:
-        """The probability of each tie, site or answer, given all the others that were observed.
+        """Compute the probability of each tie, site or answer, given the others that were observed.
 
-        ``data`` takes the model's form, with NaN where a value is unobserved. The default is
-        the fitted data.
+        A value never enters its own prediction. Unobserved values are averaged over, by
+        simulation if there are many.
+
+        Parameters
+        ----------
+        data : optional
+            Data in the model's form, with NaN where a value is unobserved. For a network, a graph
+            or a labelled adjacency matrix; for a field from a formula, a table of sites, which
+            may hold other covariates. The default is the fitted data.
+        seed : int or numpy.random.Generator, optional
+            Makes simulated predictions reproducible.
+
+        Returns
+        -------
+        pandas.DataFrame, pandas.Series, numpy.ndarray or list
+            Probabilities in the form of the data, with its labels; for a network, a labelled
+            matrix. The Potts models have one for each level, and a valued network has expected
+            counts in their place.
+
+        Raises
+        ------
+        DataError
+            If ``data`` does not have the model's nodes, sites or columns.
+        NotImplementedError
+            For an ``ExponentialFamily``. Use ``simulate(given=...)`` there.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> result = us.ERGM(us.datasets.florentine(), "edges + nodecov('wealth')").fit()
+        >>> print(f"{result.predict().loc['Medici', 'Strozzi']:.2f}")
+        0.51
         """
         return self.model._predict(self._record.params, data, seed)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fit and its data to one file, which ``load`` opens. It holds no code."""
+        """Write the fit and its data to one file, which ``load`` opens.
+
+        The file is gzipped JSON, and holds no code. Share it only where the data may go.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A file that is already there is replaced in one step.
+
+        Raises
+        ------
+        OSError
+            If the file cannot be written. An earlier one is then left whole.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> us.ERGM(us.datasets.florentine(), "edges").fit().save("florentine.fit")
+        """
         save_fit(self.model, self._record, path)
 
     @staticmethod
     def load(path: str | os.PathLike[str], **functions: Any) -> "Results":
-        """Open a saved fit, as ``unnormstat.load`` does."""
+        """Open a saved fit, as ``unnormstat.load`` does.
+
+        Parameters
+        ----------
+        path : str or path-like
+            A file that ``save`` wrote.
+        **functions
+            Any code of your own that the fit used.
+
+        Returns
+        -------
+        Results
+            The fit.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> us.ERGM(us.datasets.florentine(), "edges").fit().save("florentine.fit")
+        >>> us.Results.load("florentine.fit").nobs
+        120
+        """
         return load(path, **functions)
 
     def __repr__(self) -> str:
@@ -351,21 +347,48 @@ class Results(Analysis, LikelihoodModelResults):
     t_test_pairwise = wald_test_terms = initialize = remove_data = _refuse
 
 
+def _check_comparable(full: Results, restricted: Results) -> None:
+    if not isinstance(restricted, Results):
+        raise TypeError(f"restricted must be the result of a fit, not {type(restricted).__name__}.")
+    for fit in (full, restricted):
+        fit._check_likelihood_ratio("A likelihood-ratio test", "wald_test")
+    if not full.model._has_same_data(restricted.model):
+        raise ValueError("The two fits must be of the same data, in the same sample space.")
+
+
 def load(path: str | os.PathLike[str], **functions: Any) -> Results:
-    """Open a fit that ``Results.save`` wrote.
+    """Open a fit that ``Results.save`` wrote, in this version or an earlier one.
+
+    The model is rebuilt from the stored data, and checked against the stored statistics. Nothing
+    in the file is run as code.
 
     Parameters
     ----------
-    path : path
+    path : str or path-like
+        The file.
     **functions
         Your own code is not saved. Pass it again under the name it had in the model or in
         ``fit``, such as ``statistics=``, ``formula=`` or ``perturbation=``.
 
+    Returns
+    -------
+    Results
+        The fit, with all the methods that it had.
+
     Raises
     ------
     DataError
-        The file is damaged or from a newer version, or the functions are absent or do not give
+        If the file is damaged or in a newer format, or the functions are absent or do not give
         the stored statistics.
+    TypeError
+        If a function is passed that the fit did not use.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> us.ERGM(us.datasets.florentine(), "edges").fit().save("florentine.fit")
+    >>> us.load("florentine.fit").params.round(2).to_dict()
+    {'edges': -1.61}
     """
     model, record = load_fit(path, functions)
     return model._results_type(model, record)

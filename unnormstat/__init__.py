@@ -1,4 +1,14 @@
-"""Estimation for exponential families whose normalising constant cannot be computed."""
+"""Estimation for exponential families whose normalising constant cannot be computed.
+
+Build a model from your data, call its ``fit``, and read the ``Results``. The models are ``ERGM``
+and ``TERGM`` for networks, ``Ising`` and ``Potts`` for maps, ``PairwiseIsing`` and
+``PairwisePotts`` for questionnaires, and ``ExponentialFamily`` for statistics of your own.
+
+>>> import unnormstat as us
+>>> result = us.ERGM(us.datasets.karate(), "edges + nodematch('club')").fit()
+>>> result.params.round(2).to_dict()
+{'edges': -3.23, 'nodematch.club': 2.11}
+"""
 
 from unnormstat import datasets, perturbations, terms
 from unnormstat.core.errors import (

@@ -1,4 +1,9 @@
-"""Classic data sets, ready to model. ``data/README.md`` gives each one's credit and licence."""
+"""Classic data sets, ready to model.
+
+They come with the package, so loading one needs no connection. They are not covered by the code's
+licence: ``data/README.md`` gives each one's own. If you publish an analysis of one, cite the people
+who collected it.
+"""
 
 from pathlib import Path
 
@@ -43,19 +48,55 @@ def _network(nodes: str, edges: str, *, is_directed: bool = False) -> nx.Graph:
 
 
 def florentine(ties: str = "marriage") -> nx.Graph:
-    """``"marriage"`` or ``"business"`` ties among 16 Florentine families (Padgett 1994).
+    """Load the ties among 16 families of Renaissance Florence.
 
-    Nodes have ``wealth``, ``priorates`` and ``totalties``.
+    Parameters
+    ----------
+    ties : {"marriage", "business"}, default "marriage"
+        The relation.
+
+    Returns
+    -------
+    networkx.Graph
+        Nodes are the families' names, with ``wealth``, ``priorates`` and ``totalties``.
+
+    References
+    ----------
+    Padgett (1994). Marriage and Elite Structure in Renaissance Florence, 1282-1500.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> us.datasets.florentine().degree["Medici"]
+    6
     """
     check_choice("ties", ties, ("marriage", "business"))
     return _network("florentine", f"flo{ties}")
 
 
 def sampson(wave: int | None = None) -> nx.DiGraph:
-    """Who liked whom among 18 monks (Sampson 1968), at ``wave`` 1, 2 or 3, or at any of them.
+    """Load who liked whom among 18 monks.
 
-    Nodes have ``group``, ``group3``, ``group4`` and ``cloisterville``. As in statnet, the
-    single waves put three monks in a fourth ``group``, the Waverers.
+    Parameters
+    ----------
+    wave : {1, 2, 3}, optional
+        One of the three times at which they were asked. By default, a tie is a liking at any.
+
+    Returns
+    -------
+    networkx.DiGraph
+        Nodes have ``group``, ``group3``, ``group4`` and ``cloisterville``. As in statnet, the
+        single waves put three monks in a fourth ``group``, the Waverers.
+
+    References
+    ----------
+    Sampson (1968). A Novitiate in a Period of Change. PhD thesis, Cornell University.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> [us.datasets.sampson(wave).number_of_edges() for wave in (1, 2, 3)]
+    [55, 57, 56]
     """
     if wave is None:
         return _network("samplike", "samplike", is_directed=True)
@@ -64,72 +105,227 @@ def sampson(wave: int | None = None) -> nx.DiGraph:
 
 
 def kapferer() -> nx.Graph:
-    """Interactions among 39 workers in a tailor shop (Kapferer 1972)."""
+    """Load the interactions among 39 workers in a tailor shop.
+
+    Returns
+    -------
+    networkx.Graph
+        A node for each worker.
+
+    References
+    ----------
+    Kapferer (1972). Strategy and Transaction in an African Factory. Manchester University Press.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> us.datasets.kapferer().number_of_edges()
+    158
+    """
     return _network("kapferer", "kapferer")
 
 
 def karate() -> nx.Graph:
-    """Friendships among 34 members of a karate club (Zachary 1977). Nodes have ``club``."""
+    """Load the friendships among 34 members of a karate club, which then split in two.
+
+    Returns
+    -------
+    networkx.Graph
+        Nodes are numbered from 0, and have the ``club`` that they joined.
+
+    References
+    ----------
+    Zachary (1977). Journal of Anthropological Research 33, 452-473.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> us.datasets.karate().nodes[0]["club"]
+    'Mr. Hi'
+    """
     return _network("karate", "karate")
 
 
 def zach() -> nx.Graph:
-    """The karate club, with the number of ``contexts`` in which each pair met (Zachary 1977).
+    """Load the karate club as a valued network.
 
-    Nodes have ``club``, ``role``, ``faction``, and ``faction.id`` from -2 to 2.
+    Returns
+    -------
+    networkx.Graph
+        Ties have the number of ``contexts`` in which the pair met. Nodes have ``club``, ``role``,
+        ``faction``, and ``faction.id`` from -2 to 2.
+
+    References
+    ----------
+    Zachary (1977). Journal of Anthropological Research 33, 452-473.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> max(count for _, _, count in us.datasets.zach().edges(data="contexts"))
+    7
     """
     return _network("zach", "zach")
 
 
 def davis() -> nx.Graph:
-    """Which of 18 women went to which of 14 events (Davis, Gardner and Gardner 1941).
+    """Load which of 18 women went to which of 14 events.
 
-    ``bipartite`` is 0 for a woman and 1 for an event.
+    Returns
+    -------
+    networkx.Graph
+        A two-mode network. The node attribute ``bipartite`` is 0 for a woman and 1 for an event.
+
+    References
+    ----------
+    Davis, Gardner and Gardner (1941). Deep South. University of Chicago Press.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> us.ERGM(us.datasets.davis(), "edges", bipartite="bipartite").statistics().to_dict()
+    {'edges': 89.0}
     """
     return _network("davis", "davis")
 
 
 def heather(step: int = 1) -> Array:
-    """Heather (1) or none (0) on a 200 × 100 grid (Diggle 1981), keeping every ``step``-th pixel.
+    """Load a map of where heather grows on a plot in Sweden.
 
     At full resolution the field is above the critical point, where only the likelihood methods
     behave. With ``step=4`` every estimator does.
+
+    Parameters
+    ----------
+    step : int, default 1
+        Keep every ``step``-th pixel each way, of 200 × 100.
+
+    Returns
+    -------
+    numpy.ndarray
+        1 for heather and 0 for none.
+
+    References
+    ----------
+    Diggle (1981). Biometrics 37, 531-539.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> us.datasets.heather(step=4).shape
+    (50, 25)
     """
     check_count("step", step)
     return np.loadtxt(_path("heather.csv"), delimiter=",", dtype=int)[::step, ::step].copy()
 
 
 def vegetation() -> Array:
-    """``"disturbed"``, ``"grassland"`` or ``"primary"`` forest on a 7 × 60 strip of a map.
+    """Load a strip of a vegetation map of the Kagwene Gorilla Sanctuary, Cameroon.
 
-    The map is of the Kagwene Gorilla Sanctuary, Cameroon (Funwi-Gabga and Mateu 2012). The field
-    is above the critical point, where only the likelihood methods behave.
+    The field is above the critical point, where only the likelihood methods behave. It was
+    collected by the Wildlife Conservation Society Takamanda-Mone Landscape Project, which asks to
+    be acknowledged in any use.
+
+    Returns
+    -------
+    numpy.ndarray
+        ``"disturbed"`` forest, ``"grassland"`` or ``"primary"`` forest at each site.
+
+    References
+    ----------
+    Funwi-Gabga and Mateu (2012). Stochastic Environmental Research and Risk Assessment 26, 793-811.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> us.datasets.vegetation().shape
+    (7, 60)
     """
     codes = np.loadtxt(_path("vegetation.csv"), delimiter=",", dtype=int)
     return np.array(["disturbed", "grassland", "primary"])[codes]
 
 
 def discoveries() -> pd.Series:
-    """The number of great inventions and discoveries in each year from 1860 to 1959."""
+    """Load the number of great inventions and discoveries in each year from 1860 to 1959.
+
+    Returns
+    -------
+    pandas.Series
+        The counts, by year.
+
+    References
+    ----------
+    The World Almanac and Book of Facts, 1975 edition, 315-318.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> print(us.datasets.discoveries().mean())
+    3.1
+    """
     return pd.read_csv(_path("discoveries.csv"))["count"].set_axis(pd.RangeIndex(1860, 1960))
 
 
 def neuroticism() -> pd.DataFrame:
-    """Answers of 2,800 people to five personality items (Revelle, Wilt and Rosenthal 2010).
+    """Load the answers of 2,800 people to five personality items.
 
-    They run from 1 (very inaccurate) to 6 (very accurate), and 119 are missing.
+    Returns
+    -------
+    pandas.DataFrame
+        The items ``N1`` to ``N5``, from 1 (very inaccurate) to 6 (very accurate). 119 answers are
+        missing.
+
+    References
+    ----------
+    Revelle, Wilt and Rosenthal (2010). In Handbook of Individual Differences in Cognition.
+    Springer.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> us.datasets.neuroticism().shape
+    (2800, 5)
     """
     return pd.read_csv(_path("neuroticism.csv"), dtype="Int64")
 
 
 def lsat() -> pd.DataFrame:
-    """Right (1) and wrong (0) answers of 1,000 people to five items (Bock and Lieberman 1970)."""
+    """Load the answers of 1,000 people to five items of the Law School Admission Test.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The items ``Q1`` to ``Q5``, with 1 for right and 0 for wrong.
+
+    References
+    ----------
+    Bock and Lieberman (1970). Psychometrika 35, 179-197.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> us.datasets.lsat().sum().tolist()
+    [924, 709, 553, 763, 870]
+    """
     return pd.read_csv(_path("lsat.csv"))
 
 
 def house_votes() -> pd.DataFrame:
-    """16 votes of 435 US representatives in 1984, with NaN for neither yea (1) nor nay (0).
+    """Load 16 votes of the 435 members of the US House of Representatives in 1984.
 
-    The column ``republican`` is a label, not a vote.
+    Returns
+    -------
+    pandas.DataFrame
+        1 for yea, 0 for nay and NaN for neither. The column ``republican`` is a label, not a vote.
+
+    References
+    ----------
+    Congressional Quarterly Almanac XL (1985).
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> us.datasets.house_votes().shape
+    (435, 17)
     """
     return pd.read_csv(_path("house_votes.csv"))

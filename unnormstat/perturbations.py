@@ -1,4 +1,8 @@
-"""Perturbations of your own, for ``fit("ed", perturbation=...)``."""
+"""Perturbations of your own, for ``fit("ed", perturbation=...)``.
+
+Energy discrepancy perturbs an observation x to y, draws alternatives to x from y, and asks the
+model to tell which of them is x. A model's ``fit`` lists the perturbations that go by name.
+"""
 
 from unnormstat.sampling.perturbations.bernoulli import Bernoulli
 from unnormstat.sampling.perturbations.diffusion import Diffusion

@@ -53,6 +53,7 @@ def check_term(
     Parameters
     ----------
     term : Term
+        The term to check.
     definition : callable
         From a networkx graph to the statistic. It may be as slow as you like.
     network : networkx.Graph or networkx.DiGraph
@@ -60,11 +61,21 @@ def check_term(
     bipartite : str, optional
         As in ``ERGM``.
     seed : int or numpy.random.Generator, default 0
+        Chooses the small graphs.
 
     Raises
     ------
     AssertionError
         With a graph and a tie on which the two disagree.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> def change(net, i, j):
+    ...     return net.degree(i) + net.degree(j)
+    >>> def two_stars(graph):
+    ...     return sum(d * (d - 1) / 2 for _, d in graph.degree)
+    >>> us.terms.check_term(us.terms.Term("stars", change), two_stars, us.datasets.karate())
     """
     if not isinstance(term, Term):
         raise FormulaError(f"check_term checks one Term, not {term!r}.")

@@ -13,6 +13,7 @@ from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.iolib.summary2 import summary_col
 
 import unnormstat as us
+from tests.support.signatures import is_ours
 
 AWKWARD = ["<script>x</script>", r"$\frac{a$ & 5%", r"\input{x}_1^~#", "a long name, " * 6]
 
@@ -120,7 +121,8 @@ def test_summary_col(lsat):
 
 def test_every_inherited_name_is_ours_or_refused(lsat):
     inherited = {name for name in dir(LikelihoodModelResults) if not name.startswith("_")}
-    assert inherited <= vars(us.Results).keys()
+    ours = [base for base in us.Results.__mro__ if is_ours(base)]
+    assert inherited <= {name for base in ours for name in vars(base)}
     for name in ("t_test_pairwise", "wald_test_terms", "remove_data"):
         with pytest.raises(NotImplementedError, match="t_test or wald_test"):
             getattr(lsat, name)()

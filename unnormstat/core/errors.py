@@ -25,29 +25,116 @@ class _Printable(Exception):
 
 
 class DataError(_Printable, ValueError):
-    """The data cannot be used as given."""
+    """The data cannot be used as given. The message names the value and the remedy.
+
+    It is a ``ValueError``.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> try:
+    ...     us.Ising([[0, 1], [2, 1]])
+    ... except us.DataError:
+    ...     print("not binary")
+    not binary
+    """
 
 
 class FormulaError(_Printable, ValueError):
-    """A formula or constraint cannot be read, or does not suit the network."""
+    """A formula or constraint cannot be read, or does not suit the data.
+
+    It is a ``ValueError``.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> try:
+    ...     us.ERGM(us.datasets.karate(), "edges + mutual")
+    ... except us.FormulaError:
+    ...     print("mutual needs a directed network")
+    mutual needs a directed network
+    """
 
 
 class EstimationError(_Printable, RuntimeError):
-    """A fit has no trustworthy answer. ``history`` holds the iterates tried."""
+    """A fit has no trustworthy answer.
+
+    It is a ``RuntimeError``, and the parent of ``NoEstimateError`` and ``DegeneracyError``.
+
+    Attributes
+    ----------
+    history : pandas.DataFrame or None
+        The iterates that ``fit`` tried, a row for each step.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> try:
+    ...     us.ERGM(us.datasets.karate(), "edges + density").fit()
+    ... except us.EstimationError as error:
+    ...     print(type(error).__name__)
+    NoEstimateError
+    """
 
     history: Any = None
 
 
 class NoEstimateError(EstimationError):
-    """No finite, unique estimate exists for these data."""
+    """No finite, unique estimate exists for these data.
+
+    Some statistics are collinear, or are at an extreme together, and the message names them.
+    Remove or merge them, or fit with a ``ridge``.
+
+    Examples
+    --------
+    Nobody here has a rash without an itch, so the two would have an infinite coupling.
+
+    >>> import pandas as pd
+    >>> import unnormstat as us
+    >>> model = us.PairwiseIsing(pd.DataFrame({"itch": [0, 1, 1, 0], "rash": [0, 1, 0, 0]}))
+    >>> try:
+    ...     result = model.fit()
+    ... except us.NoEstimateError:
+    ...     result = model.fit(ridge=1)
+    >>> result.converged
+    True
+    """
 
 
 class DegeneracyError(EstimationError):
-    """The model's simulations cannot be made to resemble the data."""
+    """The model's simulations cannot be made to resemble the data, or Z is infinite.
+
+    In a network, the usual cause is ``triangle`` or ``kstar``, and the remedy ``gwesp`` or
+    ``gwdegree``. For counts and continuous data, it is a density that does not fall off.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> model = us.ERGM(us.datasets.zach(), "sum", response="contexts", reference="Geometric")
+    >>> try:
+    ...     model.simulate([0.5], seed=1)
+    ... except us.DegeneracyError:
+    ...     print("ever higher counts are ever more likely")
+    ever higher counts are ever more likely
+    """
 
 
 class BoundaryWarning(UserWarning):
-    """A statistic is at its extreme, so its coefficient is infinite."""
+    """A statistic is at its extreme, so its coefficient is infinite.
+
+    The other parameters are still estimated. For a finite value, merge levels or use a ``ridge``.
+
+    Examples
+    --------
+    No tie joins two families of the same wealth.
+
+    >>> import warnings
+    >>> import unnormstat as us
+    >>> model = us.ERGM(us.datasets.florentine(), "edges + nodematch('wealth')")
+    >>> with warnings.catch_warnings(action="ignore", category=us.BoundaryWarning):
+    ...     print(model.fit().params["nodematch.wealth"])
+    -inf
+    """
 
 
 class RunawayError(DegeneracyError):

@@ -62,9 +62,9 @@ class ExponentialFamily(Model):
         data do.
     names : list of str, optional
         A name for each statistic's parameter. The default is ``theta[0]``, ``theta[1]``, ...
-    support : {"binary", "count", "real", "positive", "circular"} or (low, high)
+    support : {"binary", "count", "real", "positive", "circular"} or tuple, default "binary"
         Counts are 0, 1, 2, ... Circular data are in radians, and the functions must have period
-        2π. A pair of numbers is an open interval.
+        2π. A pair of numbers, ``(low, high)``, is an open interval.
     change : callable, optional
         For binary data, ``change(x, i)`` is T with ``x[i]`` on minus T with it off. It makes
         sampling faster, and is checked against ``statistics``.
@@ -76,17 +76,34 @@ class ExponentialFamily(Model):
     weights : array_like, Series or str, optional
         A weight for each row, or the name of the column that holds them. A Series is matched by
         its index. Rows of weight 0 are left out.
-    weight_type : {"frequency", "sampling"}
+    weight_type : {"frequency", "sampling"}, default "frequency"
         Frequency weights count equal rows. Sampling weights, of any scale, are a survey's: they
         take sandwich errors, and have no ``aic``.
     unpenalized : list of str, optional
         The parameters that ``ridge`` leaves alone, such as an intercept.
 
+    Raises
+    ------
+    DataError
+        If the data lie outside the support, or a function gives the wrong shape, a value that is
+        not finite, or one that disagrees with ``statistics``.
+
+    Notes
+    -----
+    Compiled code keeps the values that outside variables had when the model was built. A saved fit
+    does not hold the functions, so pass them to ``load`` again.
+
     Examples
     --------
+    A normal density has θ = (μ/σ², −1/2σ²). These values have mean 1 and variance 1/4.
+
+    >>> import unnormstat as us
     >>> def normal(x):
     ...     return x[0], x[0] ** 2
-    >>> result = ExponentialFamily([0.1, 1.2, -0.7, 0.4], normal, support="real").fit("sm")
+    >>> values = [0.3, 0.9, 1.1, 1.7]
+    >>> model = us.ExponentialFamily(values, normal, names=["x", "x2"], support="real")
+    >>> model.fit("sm", cov_type="none").params.round(2).to_dict()
+    {'x': 4.0, 'x2': -2.0}
     """
 
     _family: CustomBinaryFamily | CountFamily | CustomContinuousFamily

@@ -65,12 +65,13 @@ class ERGM(Model):
         independent and share θ.
     formula : str or terms
         Terms as statnet writes them, such as ``"edges + gwesp(0.25, fixed=TRUE)"``, or a sum of
-        objects from ``unnormstat.terms``.
+        objects from ``unnormstat.terms``, whose help defines each. Text is never run as code.
     constraints : str, optional
         statnet's constraints, joined by ``+``, such as ``"bd(maxout=4)"``, ``"degrees"`` or
         ``"fixedas(absent=x)"``.
-    offset_coef : sequence of float, optional
-        The fixed coefficients of the ``offset()`` terms, in order. ``-inf`` forbids ties.
+    offset_coef : sequence of float or mapping, optional
+        The fixed coefficients of the ``offset()`` terms, in order or by name. A coefficient of
+        ``-inf`` forbids whatever its term counts.
     covariates : mapping, optional
         For each name used in a term or constraint, a graph or a DataFrame labelled by node. For
         a list of networks, a list of those, or one that they share.
@@ -88,6 +89,28 @@ class ERGM(Model):
     target_stats : sequence of float or mapping, optional
         Fit to these values of the statistics that are not offsets, in order or by name. The
         network then gives only its nodes, and whatever the constraints keep of it.
+
+    Raises
+    ------
+    DataError
+        If the network has self-loops or repeated ties, or breaks a constraint.
+    FormulaError
+        If the formula or a constraint cannot be read, or does not suit the network.
+
+    References
+    ----------
+    Hunter and Handcock (2006). Inference in curved exponential family models for networks. Journal
+    of Computational and Graphical Statistics 15, 565-583.
+
+    Krivitsky (2012). Exponential-family random graph models for valued networks. Electronic
+    Journal of Statistics 6, 1100-1128.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> model = us.ERGM(us.datasets.florentine(), "edges + nodecov('wealth')")
+    >>> model.fit().params.round(3).to_dict()
+    {'edges': -2.595, 'nodecov.wealth': 0.011}
     """
 
     _family: GraphFamily

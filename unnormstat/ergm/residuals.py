@@ -14,10 +14,21 @@ _MOST_PANELS, _LABELLED_BEYOND, _MOST_LABELS = 24, 2.0, 5
 
 
 class NetworkResiduals(Report):
-    """Each network's statistics against their distribution under the fit.
+    """Each network against simulations, as ``gof_by_network`` returns them. It prints as a table.
 
-    ``observed``, ``mean``, ``sd``, ``residuals`` and ``pvalues`` are tables with a row for each
-    network, or each transition of a series, and a column for each statistic.
+    Each attribute has a row for each network, or each transition of a series, and a column for
+    each statistic.
+
+    Attributes
+    ----------
+    observed : pandas.DataFrame
+        The statistics of the data.
+    mean : pandas.DataFrame
+        Their simulated means.
+    sd : pandas.DataFrame
+        Their simulated standard deviations.
+    pvalues : pandas.DataFrame
+        Two-sided p-values, which count the data as one more simulation.
     """
 
     def __init__(
@@ -39,7 +50,7 @@ class NetworkResiduals(Report):
 
     @property
     def table(self) -> pd.DataFrame:
-        """All of those, with a row for each network and statistic."""
+        """The attributes and residuals together, with a row for each network and statistic."""
         parts = {
             "observed": self.observed,
             "mean": self.mean,
@@ -56,7 +67,19 @@ class NetworkResiduals(Report):
         ]
 
     def plot(self) -> Any:
-        """For each statistic, the residuals against the means. Returns the matplotlib figure."""
+        """Draw the residuals against the simulated means, and label the largest beyond ±2.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A panel for each of the first 24 statistics.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> waves = [us.datasets.sampson(k) for k in (1, 2, 3)]
+        >>> figure = us.ERGM(waves, "edges").fit().gof_by_network(50, seed=1).plot()
+        """
         names = self.observed.columns[:_MOST_PANELS]
         figure, axes = panels(len(names), width=3.2, columns=3, share_y=True)
         for axis, name in zip(axes, names, strict=True):

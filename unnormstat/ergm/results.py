@@ -18,7 +18,7 @@ from unnormstat.results.results import Results
 
 
 class ERGMResults(Results):
-    """A fitted ERGM.
+    """The ``Results`` of a binary ``ERGM`` or a ``TERGM``.
 
     ``predict`` gives a labelled matrix of tie probabilities, each given all the other observed
     dyads. Where a constraint fixes the number of ties the others would settle the matter, so
@@ -30,10 +30,28 @@ class ERGMResults(Results):
         return None if formula is None else self.model._monitor(formula)
 
     def odds_ratios(self, *, alpha: float = 0.05) -> pd.DataFrame:
-        """exp(coefficient), with its Wald interval at level 1 − ``alpha``.
+        """Compute exp(coefficient), with its Wald interval.
 
         This is the factor by which one more unit of a statistic multiplies the odds of a tie,
         given the rest of the network. A decay is no coefficient, so it has no row.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            The intervals have level 1 − ``alpha``.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The ``odds ratio`` of each coefficient, and its ``lower`` and ``upper`` end.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> us.ERGM(us.datasets.karate(), "edges + nodematch('club')").fit().odds_ratios().round(2)
+                        odds ratio  lower  upper
+        edges                 0.04   0.02   0.07
+        nodematch.club        8.26   4.26  16.02
         """
         intervals = self.conf_int(alpha)
         table = pd.DataFrame(
@@ -43,7 +61,7 @@ class ERGMResults(Results):
             return table[~self.model._parameters.is_shape].apply(np.exp)
 
     def get_margeff(self) -> MarginalEffects:
-        """Average marginal effects on the probability of a tie, given the rest of the network.
+        """Compute average marginal effects on a tie's probability, given the rest of the network.
 
         Each is a coefficient times the mean of p(1 − p) over the observed dyads: the slope of a
         tie's probability in that term's change statistic. Unlike coefficients, these compare
@@ -55,10 +73,15 @@ class ERGMResults(Results):
             With ``margeff``, ``margeff_se`` by the delta method, ``pvalues``, ``conf_int()`` and
             ``summary_frame()``, as in statsmodels.
 
+        Raises
+        ------
+        ValueError
+            If degrees or the number of ties are constrained, or ``edges`` is the only term.
+
         References
         ----------
-        Duxbury (2023), "The problem of scaling in exponential random graph models",
-        Sociological Methods & Research 52(2).
+        Duxbury (2023). The problem of scaling in exponential random graph models. Sociological
+        Methods & Research 52(2).
 
         Examples
         --------
@@ -83,11 +106,17 @@ class ERGMResults(Results):
         terms : str or terms, optional
             Statistics to compare in place of the model's own.
         seed : int or numpy.random.Generator, optional
+            Makes the simulations reproducible.
 
         Returns
         -------
         NetworkResiduals
             With a ``table``, Pearson ``residuals`` by network and statistic, and ``plot()``.
+
+        Raises
+        ------
+        ValueError
+            If the fit is to target statistics.
 
         Examples
         --------

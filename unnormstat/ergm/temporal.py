@@ -44,8 +44,8 @@ class TERGM(ERGM):
         tergm. A bare term sees the later network.
     constraints : str, optional
         As in ``ERGM``. They apply to each network after the first.
-    offset_coef : sequence of float, optional
-        The fixed coefficients of the ``offset()`` terms, in order.
+    offset_coef : sequence of float or mapping, optional
+        The fixed coefficients of the ``offset()`` terms, in order or by name.
     covariates : mapping, optional
         For each name, a graph or labelled matrix that the transitions share, or a list with one
         for each transition.
@@ -54,9 +54,17 @@ class TERGM(ERGM):
     bipartite : str, optional
         The node attribute that gives the mode of two-mode networks.
 
+    Raises
+    ------
+    DataError
+        If there are fewer than two networks, two in a row share fewer than two nodes, or one that
+        is conditioned on has unobserved dyads.
+    FormulaError
+        If the formula or a constraint cannot be read, or does not suit the networks.
+
     References
     ----------
-    Krivitsky and Handcock (2014), A separable model for dynamic networks. Journal of the Royal
+    Krivitsky and Handcock (2014). A separable model for dynamic networks. Journal of the Royal
     Statistical Society B 76, 29-46.
 
     Examples
@@ -157,7 +165,7 @@ class TERGM(ERGM):
         ----------
         params : array_like or mapping
             A value for each of ``param_names``.
-        n : int
+        n : int, default 1
             The number of draws.
         time_slices : int, optional
             Go on from the last network for this many steps. The nodes, attributes, covariates and
@@ -167,8 +175,18 @@ class TERGM(ERGM):
 
         Returns
         -------
-        list
-            ``n`` lists of graphs: one for each transition, or one for each step forward.
+        list or pandas.DataFrame
+            ``n`` lists of graphs, with one for each transition or each step forward; or a table
+            of statistics, if the options ask for that.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> waves = [us.datasets.sampson(k) for k in (1, 2, 3)]
+        >>> model = us.TERGM(waves, "Form(~edges) + Persist(~edges)")
+        >>> futures = model.simulate([-2.5, 0.7], 2, time_slices=3, seed=1)
+        >>> len(futures), len(futures[0])
+        (2, 3)
         """
         if time_slices is None:
             return super().simulate(params, n, **options)

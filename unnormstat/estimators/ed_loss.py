@@ -22,7 +22,15 @@ _LEAST_DRAWS = 20_000
 
 @dataclass(frozen=True)
 class Loss:
-    """The mean over the observations, and its Monte Carlo standard error."""
+    """The value of a loss, as a model's ``energy_discrepancy`` returns it.
+
+    Attributes
+    ----------
+    value : float
+        The mean over the observations.
+    mcse : float
+        Its Monte Carlo standard error.
+    """
 
     value: float
     mcse: float

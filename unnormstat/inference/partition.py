@@ -28,7 +28,15 @@ _SHORTEST_BRIDGE = 1e-7
 
 @dataclass(frozen=True)
 class LogPartition:
-    """A log normalising constant and its Monte Carlo standard error, which is 0 when exact."""
+    """A log normalising constant, as a model's ``log_partition`` returns it.
+
+    Attributes
+    ----------
+    value : float
+        The logarithm of Z.
+    mcse : float
+        Its Monte Carlo standard error, which is 0 when it is exact.
+    """
 
     value: float
     mcse: float = 0.0

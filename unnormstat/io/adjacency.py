@@ -45,13 +45,14 @@ def read_adjacency(
         labels or, if there are none, taken in order.
     directed : bool, optional
         By default a symmetric matrix is undirected, and an asymmetric one is an error.
-    self_loops : {"raise", "drop"}
+    self_loops : {"raise", "drop"}, default "raise"
+        Refuse a tie from a node to itself, or leave it out.
     symmetrize : {"either", "both"}, optional
         Make an undirected tie where either direction has one, or where both do.
-    bipartite : bool
+    bipartite : bool, default False
         Read an incidence matrix. The node attribute ``bipartite`` is 0 for a row, which is in the
         first mode, and 1 for a column.
-    match : {"label", "position"}
+    match : {"label", "position"}, default "label"
         ``"position"`` pairs the rows with the node table's in order, and keeps the table's ids.
     node_columns : list, optional
         Names for the columns of a node table that has no header.
@@ -63,10 +64,18 @@ def read_adjacency(
     Returns
     -------
     networkx.Graph or networkx.DiGraph
+        The network, with the node table's attributes, ready for ``ERGM``.
+
+    Raises
+    ------
+    DataError
+        If the matrix is not square or its labels do not match, a cell is negative, or it is
+        asymmetric and neither ``directed`` nor ``symmetrize`` says what that means.
 
     Examples
     --------
-    >>> graph = read_adjacency([[0, 1, 0], [9, 0, 1], [0, 0, 0]], directed=True, na_values=9)
+    >>> import unnormstat as us
+    >>> graph = us.read_adjacency([[0, 1, 0], [9, 0, 1], [0, 0, 0]], directed=True, na_values=9)
     >>> list(graph.edges), graph.graph["missing_dyads"]
     ([(0, 1), (1, 2)], [(1, 0)])
     """

@@ -39,7 +39,7 @@ def read_table(
         The items to keep, in this order. By default every column must be an item.
     values : mapping, optional
         What each of the file's values becomes, such as ``{1: 0, 2: 1}``. It must cover them all.
-    binary : bool
+    binary : bool, default True
         False keeps any number of levels, as numbers or as text, for ``PairwisePotts``.
     na_values : value or list, optional
         Further values that mark a missing answer, such as ``[9, "refused"]``.
@@ -49,11 +49,18 @@ def read_table(
     Returns
     -------
     pandas.DataFrame
+        A column for each item, ready for ``PairwiseIsing`` or ``PairwisePotts``.
+
+    Raises
+    ------
+    DataError
+        If the file is malformed, a column is absent, or a value is neither an answer nor missing.
 
     Examples
     --------
     >>> import io
-    >>> read_table(io.StringIO("itch,rash\\n1,2\\n2,9"), values={1: 0, 2: 1}, na_values=9)
+    >>> import unnormstat as us
+    >>> us.read_table(io.StringIO("itch,rash\\n1,2\\n2,9"), values={1: 0, 2: 1}, na_values=9)
        itch  rash
     0     0   1.0
     1     1   NaN

@@ -45,7 +45,7 @@ def read_lattice(
     values : mapping, optional
         What each of the file's values becomes, such as ``{1: 0, 2: 1}``. An image's values are
         those of its one band, or else its colours, written as ``"#00ff00"``.
-    binary : bool
+    binary : bool, default True
         False keeps any number of levels, as numbers or as text, for ``Potts``.
     na_values : value or list, optional
         Further values that mark an unobserved site.
@@ -55,11 +55,18 @@ def read_lattice(
     Returns
     -------
     numpy.ndarray
+        The field, ready for ``Ising`` or ``Potts``.
+
+    Raises
+    ------
+    DataError
+        If the rows differ in length, or a value is neither a level nor missing.
 
     Examples
     --------
     >>> import io
-    >>> read_lattice(io.StringIO("1 2 2\\n2 9 1"), values={1: 0, 2: 1}, na_values=9)
+    >>> import unnormstat as us
+    >>> us.read_lattice(io.StringIO("1 2 2\\n2 9 1"), values={1: 0, 2: 1}, na_values=9)
     array([[ 0.,  1.,  1.],
            [ 1., nan,  0.]])
     """

@@ -50,11 +50,13 @@ def read_network(
         the ends are the columns named source and target (or from and to), or else the first two.
         Other columns become attributes of the ties.
     nodes : path, open file, DataFrame or list, optional
-        A row for each node, isolates included: its id first, and then its attributes.
+        A row for each node, isolates included: its id first, and then its attributes. An edge list
+        cannot show isolates, so reading one without this warns.
     directed : bool, optional
         By default, what the file says. A list that does not say is undirected.
-    self_loops : {"raise", "drop"}
-    duplicates : {"raise", "drop", "merge"}
+    self_loops : {"raise", "drop"}, default "raise"
+        Refuse a tie from a node to itself, or leave it out.
+    duplicates : {"raise", "drop", "merge"}, default "raise"
         Of a repeated tie, ``"drop"`` keeps the first listing and ``"merge"`` adds up the weights.
         An undirected tie listed once each way is not a repeat.
     relation : str or int, optional
@@ -72,12 +74,20 @@ def read_network(
     Returns
     -------
     networkx.Graph or networkx.DiGraph
+        The network, with its attributes, ready for ``ERGM``.
+
+    Raises
+    ------
+    DataError
+        If the file is malformed or could mean two things, or a tie names a node that ``nodes``
+        lacks. The message names the value and the remedy.
 
     Examples
     --------
     >>> import io
+    >>> import unnormstat as us
     >>> roster = io.StringIO("pupil,friend1,friend2\\n1,2,3\\n2,3,\\n3,,")
-    >>> list(read_network(roster, format="adjlist", directed=True).edges)
+    >>> list(us.read_network(roster, format="adjlist", directed=True).edges)
     [(1, 2), (1, 3), (2, 3)]
     """
     check_options(directed, self_loops)

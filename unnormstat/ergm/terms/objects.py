@@ -28,7 +28,11 @@ _FORMULAS = ("formula", "formulas", "filter")
 
 
 class Formula:
-    """Terms joined by ``+`` or ``*``. ``str()`` gives their text."""
+    """Terms, as the functions of ``unnormstat.terms`` return them.
+
+    They join each other, and formula text, with ``+``. ``a * b`` is ``a + b`` and their product,
+    tie by tie. ``str()`` gives the text.
+    """
 
     def __init__(
         self, text: str, own: Mapping[str, Callable[[Network], Block]] | None = None
@@ -83,9 +87,26 @@ def _own_terms(parts: Iterable[Any]) -> dict[str, Callable[[Network], Block]]:
 
 
 def offset(terms: Formula | str, *, which: Any = None) -> Formula:
-    """Hold these terms' coefficients at the values in ``offset_coef``.
+    """Hold the coefficients of some terms at the values in the model's ``offset_coef``.
 
-    ``which`` picks some of them: by flags, by name, or by position from 1.
+    Parameters
+    ----------
+    terms : terms or str
+        The terms whose coefficients are not estimated.
+    which : list, optional
+        Hold only some of their parameters: by flags, by name, or by position from 1.
+
+    Returns
+    -------
+    Formula
+        It joins other terms with ``+``.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> formula = us.terms.offset(us.terms.edges()) + us.terms.nodematch("club")
+    >>> us.ERGM(us.datasets.karate(), formula, offset_coef=[-3]).fit().params.round(2).to_dict()
+    {'offset(edges)': -3.0, 'nodematch.club': 1.88}
     """
     if which is None:
         return _join("offset({})", terms)

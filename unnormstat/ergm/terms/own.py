@@ -114,8 +114,25 @@ class Term(Formula):
         Nodes are whole numbers. The function is compiled by numba, and cannot allocate.
     attr : str, optional
         The node attribute that ``net.value(node)`` returns. Text becomes its level's number.
-    empty : float or callable, default 0
+    empty : float or callable, default 0.0
         The statistic of a graph with no ties, or a function from the number of nodes to that.
+
+    Raises
+    ------
+    FormulaError
+        If ``change`` is not a plain function. One that cannot be compiled raises it later, when
+        the model is built.
+
+    Examples
+    --------
+    A new tie makes a two-star with each other tie at its ends.
+
+    >>> import unnormstat as us
+    >>> def change(net, i, j):
+    ...     return net.degree(i) + net.degree(j)
+    >>> formula = "kstar(2)" + us.terms.Term("stars", change)
+    >>> us.ERGM(us.datasets.florentine(), formula).statistics().to_dict()
+    {'kstar2': 47.0, 'stars': 47.0}
     """
 
     def __init__(

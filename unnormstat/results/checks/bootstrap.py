@@ -27,7 +27,15 @@ _MC_TOL = 0.1
 
 
 class Bootstrap(Report):
-    """``draws`` has the estimates of each successful replicate; ``failures`` counts the rest."""
+    """Estimates from many data sets, as a fit's ``bootstrap`` returns them. It prints as a table.
+
+    Attributes
+    ----------
+    draws : pandas.DataFrame
+        The free parameters, with a row for each replicate that could be fitted.
+    failures : int
+        The number that could not.
+    """
 
     def __init__(self, params: pd.Series, outcomes: list[Any], title: str) -> None:
         self._params, self._failed, self._title = params, describe_failures(outcomes), title
@@ -43,7 +51,28 @@ class Bootstrap(Report):
         return self.draws.std()
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Basic bootstrap intervals, which allow for the estimator's bias."""
+        """Compute basic bootstrap intervals, which allow for the estimator's bias.
+
+        Each end is twice the estimate less the opposite quantile of ``draws``.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            The intervals have level 1 − ``alpha``.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The lower and upper end for each free parameter, in columns 0 and 1.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> result = us.ERGM(us.datasets.karate(), "edges").fit()
+        >>> low, high = result.bootstrap(50, seed=1, n_jobs=1).conf_int().loc["edges"]
+        >>> bool(low < result.params["edges"] < high)
+        True
+        """
         if not 0 < alpha < 1:
             raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}.")
         high, low = self.draws.quantile(1 - alpha / 2), self.draws.quantile(alpha / 2)

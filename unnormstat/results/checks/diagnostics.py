@@ -19,7 +19,11 @@ _MOST_PLOTTED = 8
 
 
 class Diagnostics(Report):
-    """Chains of each free parameter's statistic, less its observed value."""
+    """Chains at the estimate, as a fit's ``diagnostics`` returns them. It prints as a table.
+
+    The chains are of each free parameter's statistic, less its observed value. Sound ones have an
+    ``r_hat`` below 1.05 and, at the MLE, centre on 0.
+    """
 
     def __init__(self, names: list[str], draws: Array, thin: int) -> None:
         self._names, self._draws, self._thin = names, draws, thin
@@ -50,7 +54,23 @@ class Diagnostics(Report):
         return notes
 
     def plot(self, params: list[str] | None = None) -> Any:
-        """Traces and histograms for ``params``, by default the first eight. Returns the figure."""
+        """Draw each statistic's traces and histogram, with the data at 0.
+
+        Parameters
+        ----------
+        params : list of str, optional
+            The parameters to show; by default, the first eight.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A row of two panels for each.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> figure = us.ERGM(us.datasets.karate(), "edges").fit().diagnostics(seed=1).plot()
+        """
         shown = self._names[:_MOST_PLOTTED] if params is None else list(params)
         if odd := [name for name in shown if name not in self._names]:
             raise ValueError(f"Unknown parameter {odd[0]!r}. {suggestion(odd[0], self._names)}")
@@ -68,7 +88,25 @@ class Diagnostics(Report):
         return figure
 
     def to_arviz(self) -> Any:
-        """The chains as ArviZ data, with a variable for each statistic."""
+        """Export the chains to ArviZ.
+
+        Returns
+        -------
+        xarray.DataTree or arviz.InferenceData
+            Whichever your ArviZ uses. Its ``posterior`` group has a variable for each statistic.
+
+        Raises
+        ------
+        ImportError
+            If ArviZ is not installed.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> chains = us.ERGM(us.datasets.karate(), "edges").fit().diagnostics(seed=1).to_arviz()
+        >>> chains.posterior["edges"].shape
+        (4, 500)
+        """
         return to_arviz(self._names, self._draws)
 
 

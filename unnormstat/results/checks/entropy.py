@@ -19,7 +19,18 @@ _MC_SHARE = 0.1
 
 @dataclass(frozen=True)
 class Entropy:
-    """In nats. ``se`` comes from the uncertainty in θ, and includes the Monte Carlo error."""
+    """The entropy of one observation, as a fit's ``entropy`` returns it.
+
+    Attributes
+    ----------
+    value : float
+        The entropy, in nats.
+    se : float
+        Its standard error, from the uncertainty in θ and the Monte Carlo error together. It is NaN
+        if the fit has no valid errors.
+    mcse : float
+        The Monte Carlo error alone, which is 0 when the value is exact.
+    """
 
     value: float
     se: float

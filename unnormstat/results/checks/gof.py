@@ -33,7 +33,18 @@ Features = dict[str, pd.DataFrame]
 
 
 class GoodnessOfFit(Report):
-    """By feature, the ``observed`` values and a ``simulated`` row for each simulated data set."""
+    """The data against simulations, as a fit's ``gof`` returns them. It prints as a table.
+
+    A small p-value marks a feature that the model does not reproduce. The p-values are not
+    adjusted for their number, and those of the fitted statistics are large by construction.
+
+    Attributes
+    ----------
+    observed : dict of pandas.Series
+        By feature, such as ``"Degree"``, its values in the data.
+    simulated : dict of pandas.DataFrame
+        The same, with a row for each simulated data set.
+    """
 
     def __init__(
         self, observed: dict[str, pd.Series], simulated: dict[str, pd.DataFrame], is_filled: bool
@@ -67,7 +78,18 @@ class GoodnessOfFit(Report):
         return notes
 
     def plot(self) -> Any:
-        """Box plots of the simulations, with the data in red. Returns the matplotlib figure."""
+        """Draw the simulations' 50% and 95% ranges, with the data in red.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A panel for each feature.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> figure = us.ERGM(us.datasets.karate(), "edges").fit().gof(50, seed=1).plot()
+        """
         return plot_gof(self.observed, self.simulated, named=(_STATISTICS, _FURTHER))
 
 

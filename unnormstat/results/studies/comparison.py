@@ -15,7 +15,15 @@ from unnormstat.results.summary import number
 
 
 class Comparison(Report, Mapping[str, Results]):
-    """The results by label, with a table and a plot. ``failures`` holds each method's error."""
+    """Fits by several methods, as a model's ``compare`` returns them. It prints as a table.
+
+    It is a mapping from each label to its ``Results``.
+
+    Attributes
+    ----------
+    failures : dict
+        By label, the ``EstimationError`` of each method that found no estimate.
+    """
 
     def __init__(
         self, names: list[str], results: dict[str, Results], failures: dict[str, EstimationError]
@@ -62,9 +70,23 @@ class Comparison(Report, Mapping[str, Results]):
         return notes + [f"{label} failed: {error}" for label, error in self.failures.items()]
 
     def plot(self, params: list[str] | None = None) -> Any:
-        """Each method's estimate and 95% interval, in a panel for each of ``params``.
+        """Draw each method's estimate and 95% interval.
 
-        The default is the first 24 parameters. Returns the matplotlib figure.
+        Parameters
+        ----------
+        params : list of str, optional
+            The parameters to show; by default, the first 24.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A panel for each.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> comparison = us.PairwiseIsing(us.datasets.lsat()).compare(["exact", "mple"])
+        >>> figure = comparison.plot(["h[Q1]", "J[Q1,Q2]"])
         """
         shown = self._names[:24] if params is None else list(params)
         if unknown := [name for name in shown if name not in self._names]:

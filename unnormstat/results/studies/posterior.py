@@ -25,20 +25,41 @@ _FAR = 3.0
 
 
 class Posterior(Report):
-    """Draws from the posterior of the free parameters, as ``posterior()`` returns them."""
+    """Draws of the free parameters, as a model's ``posterior`` returns them.
+
+    It prints as a table, with each prior and any doubts about the chains.
+    """
 
     def __init__(self, names: list[str], priors: list[str], sample: Sample, seed: int) -> None:
         self._names, self._priors, self._sample, self._seed = names, priors, sample, seed
 
     @property
     def draws(self) -> pd.DataFrame:
-        """A row for each draw, one chain after another."""
+        """The draws, as a DataFrame with a column for each parameter, one chain after another."""
         return pd.DataFrame(np.concatenate(list(self._sample.draws)), columns=self._names)
 
     def summary(self, *, alpha: float = 0.05) -> pd.DataFrame:
-        """Each parameter's mean, standard deviation and central 1 − ``alpha`` interval.
+        """Summarise each parameter's draws.
 
-        ``mcse`` is the Monte Carlo error of the mean, and ``ess`` the effective sample size.
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            The central interval holds 1 − ``alpha`` of the draws.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The mean, standard deviation and interval; the mean's Monte Carlo error ``mcse``; the
+            effective sample size ``ess``; and ``r_hat``, which should be at most 1.01.
+
+        Examples
+        --------
+        So few draws are quick, but come with a warning.
+
+        >>> import unnormstat as us
+        >>> posterior = us.ERGM(us.datasets.florentine(), "edges").posterior(draws=40, seed=1)
+        >>> list(posterior.summary(alpha=0.1).columns)
+        ['mean', 'sd', '5%', '95%', 'mcse', 'ess', 'r_hat']
         """
         if not 0 < alpha < 1:
             raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}.")
@@ -55,7 +76,26 @@ class Posterior(Report):
         return self.summary().assign(prior=self._priors)
 
     def to_arviz(self) -> Any:
-        """The chains as ArviZ data, with a variable for each parameter."""
+        """Export the four chains to ArviZ.
+
+        Returns
+        -------
+        xarray.DataTree or arviz.InferenceData
+            Whichever your ArviZ uses, with a variable for each parameter. ArviZ 1 forbids ``/``
+            in a name, so there it becomes ``|``.
+
+        Raises
+        ------
+        ImportError
+            If ArviZ is not installed.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> posterior = us.ERGM(us.datasets.florentine(), "edges").posterior(draws=40, seed=1)
+        >>> posterior.to_arviz().posterior["edges"].shape
+        (4, 10)
+        """
         return to_arviz(self._names, self._sample.draws)
 
     def _cautions(self) -> list[str]:

@@ -28,7 +28,7 @@ Row = tuple[str, list[Cell]]
 
 
 class Table:
-    """Prints as text, shows as HTML in a notebook, and has ``as_latex()``."""
+    """Fits side by side, as ``table`` returns them. It prints as text, or in a notebook as HTML."""
 
     def __init__(self, labels: list[str], blocks: list[list[Row]], notes: list[str]) -> None:
         self._labels, self._blocks, self._notes = labels, blocks, notes
@@ -39,7 +39,18 @@ class Table:
         return [[["", *map(text, self._labels)]], *body]
 
     def as_text(self) -> str:
-        """The table in columns of fixed width."""
+        """Write the table in columns of fixed width.
+
+        Returns
+        -------
+        str
+            The table and its notes.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> text = us.table([us.ERGM(us.datasets.florentine(), "edges").fit()]).as_text()
+        """
         blocks = self._written(lambda text: " ".join(text.split()) + "   ", _plain_cell)
         rows = [row for block in blocks for row in block]
         first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
@@ -53,7 +64,18 @@ class Table:
         return "\n".join([*lines, *(textwrap.fill(note, max(width, 78)) for note in self._notes)])
 
     def as_html(self) -> str:
-        """The table as HTML."""
+        """Write the table as HTML, with your labels escaped.
+
+        Returns
+        -------
+        str
+            A ``table`` element, and the notes as a paragraph below it.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> html = us.table([us.ERGM(us.datasets.florentine(), "edges").fit()]).as_html()
+        """
         (header,), *blocks = self._written(html_text, _html_cell)
         lines = ["<table>", f"<thead><tr>{''.join(f'<th>{x}</th>' for x in header)}</tr></thead>"]
         for block in blocks:
@@ -66,7 +88,18 @@ class Table:
         )
 
     def as_latex(self) -> str:
-        """A ``tabular`` for the package booktabs, and the notes as a paragraph below it."""
+        """Write the table as LaTeX, with your labels escaped.
+
+        Returns
+        -------
+        str
+            A ``tabular`` for the package booktabs, and the notes as a paragraph below it.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> latex = us.table([us.ERGM(us.datasets.florentine(), "edges").fit()]).as_latex()
+        """
         blocks = self._written(latex_text, _latex_cell)
         body = ["".join(" & ".join(row) + " \\\\\n" for row in block) for block in blocks]
         lines = [
@@ -113,7 +146,8 @@ def table(fits: Iterable[Results] | Mapping[Any, Results]) -> Table:
 
     Parameters
     ----------
-    fits : list of Results, or mapping from a label to Results
+    fits : list or mapping of Results
+        The columns. A mapping's keys are their headings.
 
     Returns
     -------
@@ -121,12 +155,32 @@ def table(fits: Iterable[Results] | Mapping[Any, Results]) -> Table:
         It prints as text, shows as HTML in a notebook, and has ``as_text()``, ``as_html()`` and
         ``as_latex()``.
 
+    Raises
+    ------
+    TypeError
+        If one of ``fits`` is not the result of a fit.
+
     Examples
     --------
     >>> import unnormstat as us
     >>> graph = us.datasets.florentine()
-    >>> base, wealth = (us.ERGM(graph, x).fit() for x in ("edges", "edges + nodecov('wealth')"))
-    >>> latex = us.table({"Base": base, "Wealth": wealth}).as_latex()
+    >>> base = us.ERGM(graph, "edges").fit()
+    >>> wealth = us.ERGM(graph, "edges + nodecov('wealth')").fit()
+    >>> us.table({"Base": base, "Wealth": wealth})
+    ======================================
+                        Base     Wealth
+    --------------------------------------
+    edges              -1.61***   -2.59***
+                       (0.24)     (0.54)
+    nodecov.wealth               0.0105*
+                                (0.0047)
+    --------------------------------------
+    Observations         120        120
+    Log-likelihood    -54.07     -51.55
+    AIC               110.13     107.11
+    BIC               112.92     112.68
+    ======================================
+    Standard errors in parentheses. * p < 0.05, ** p < 0.01, *** p < 0.001.
     """
     if isinstance(fits, Results):
         fits = [fits]

@@ -30,7 +30,14 @@ _MOST_NAMED = 8
 
 
 class Study(Report):
-    """How each method did. ``estimates`` has a row for each method, replicate and parameter."""
+    """How each method did, as a model's ``study`` returns it. It prints as a table.
+
+    Attributes
+    ----------
+    estimates : pandas.DataFrame
+        The estimate, its standard error and the seconds of its fit, with a row for each method,
+        replicate and parameter. Failed fits have no rows.
+    """
 
     def __init__(self, truth: pd.Series, outcomes: dict[str, list[Any]]) -> None:
         self._truth, self._outcomes = truth, outcomes
@@ -68,7 +75,19 @@ class Study(Report):
         return [f"{label}: {text}" for label, text in failed.items() if text]
 
     def plot(self) -> Any:
-        """Each method's bias, RMSE, coverage and time. Returns the matplotlib figure."""
+        """Draw each method's bias, RMSE, coverage and time.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A panel for each of the four.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> model = us.PairwiseIsing(us.datasets.lsat()[["Q2", "Q3"]])
+        >>> figure = model.study([0, 0, 0.5], ["mple"], replicates=10, seed=1, n_jobs=1).plot()
+        """
         table, labels = self.table, list(self._outcomes)
         figure, axes = panels(4, width=2.6, height=1.0 + 0.32 * len(labels), share_y=True)
         is_named = len(self._truth) <= _MOST_NAMED

@@ -22,9 +22,8 @@ _LOST = 1e4
 class Diffusion(ContinuousPerturbation):
     """Perturb continuous data by dX = a(X) dt + b(X) dW, in the data's own units.
 
-    Alternatives run back from the end of the datum's path, by dY = (∇·bb' − a) dt + b dW. Each
-    path's offset is the log of its forward density over its backward density. That is the
-    Feynman–Kac weight of the Euler scheme itself, so the step size causes no bias.
+    Energy discrepancy with a short time approaches score matching. With a long time and a large
+    ``m`` it approaches maximum likelihood.
 
     Parameters
     ----------
@@ -35,9 +34,22 @@ class Diffusion(ContinuousPerturbation):
     time : float, optional
         How long the diffusion runs. By default it moves the data by about a standard deviation.
 
+    Notes
+    -----
+    Alternatives run back from the end of the datum's path, by dY = (∇·bb' − a) dt + b dW. Each
+    path's offset is the log of its forward density over its backward density. That is the
+    Feynman–Kac weight of the Euler scheme itself, so the step size causes no bias.
+
     Examples
     --------
     ``Diffusion(0, 1, time=t)`` adds Gaussian noise of variance t.
+
+    >>> import numpy as np
+    >>> import unnormstat as us
+    >>> x = np.random.default_rng(1).normal(size=200)
+    >>> model = us.ExponentialFamily(x, lambda x: (x[0], x[0] ** 2), support="real")
+    >>> noise = us.perturbations.Diffusion(0, 1, time=2.0)
+    >>> result = model.fit("ed", perturbation=noise, mc_tol=0.2, seed=1)
     """
 
     name = "diffusion"

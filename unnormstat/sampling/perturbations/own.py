@@ -1,9 +1,4 @@
-"""A user's own perturbations of discrete data, written as plain Python functions.
-
-They see an observation as a 1-D array of 0s and 1s: the items in column order, the sites of a
-field row by row, or the free dyads of a network in the row-major order of its adjacency matrix
-(the upper triangle, if undirected). A site with more levels holds its level's position from 0.
-"""
+"""A user's own perturbations of discrete data, written as plain Python functions."""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -79,8 +74,27 @@ class Neighborhood(_Own):
     Parameters
     ----------
     neighbors : callable
-        From a 1-D array of 0s and 1s to a 2-D array with a row for each of its neighbours. The
-        relation must be symmetric. Neighbourhoods may differ in size.
+        From an observation to a 2-D array with a row for each of its neighbours. The relation must
+        be symmetric. Neighbourhoods may differ in size.
+
+    Notes
+    -----
+    The function runs as plain Python, so it suits small observations. It sees one as a 1-D array
+    of 0s and 1s: the items in order, a field's sites row by row, or a network's free dyads in the
+    row-major order of its adjacency matrix (the upper triangle, if undirected). A site with more
+    levels holds its level's position from 0.
+
+    Examples
+    --------
+    An observation's neighbours are itself, and those that differ from it in one item.
+
+    >>> import numpy as np
+    >>> import unnormstat as us
+    >>> def near(x):
+    ...     return np.vstack([x, x ^ np.eye(len(x), dtype=int)])
+    >>> model = us.PairwiseIsing(us.datasets.lsat()[["Q2", "Q3"]])
+    >>> one_step = us.perturbations.Neighborhood(near)
+    >>> result = model.fit("ed", perturbation=one_step, mc_tol=0.2, seed=1)
     """
 
     name = "Neighborhood"
@@ -129,13 +143,26 @@ class Neighborhood(_Own):
 class Deterministic(_Own):
     """Keep only y = ``function(x)``; the alternatives are uniform among all x with that y.
 
+    Whatever y determines is alike in all the candidates, so its coefficient cannot be estimated.
+    The fit names any such.
+
     Parameters
     ----------
     function : callable
-        From a 1-D array of 0s and 1s to a number or an array.
+        From an observation, as ``Neighborhood`` describes it, to a number or an array.
     preimage : callable, optional
         ``preimage(y, rng)`` draws uniformly from the observations that map to y, using the numpy
-        Generator ``rng``. It is needed beyond 16 sites; up to there they are enumerated.
+        Generator ``rng``. It is needed for counts, and beyond the 2¹⁶ states of 16 binary sites;
+        up to there they are enumerated.
+
+    Examples
+    --------
+    Keep only whether the number of right answers is odd.
+
+    >>> import unnormstat as us
+    >>> parity = us.perturbations.Deterministic(lambda x: x.sum() % 2)
+    >>> model = us.PairwiseIsing(us.datasets.lsat())
+    >>> result = model.fit("ed", perturbation=parity, mc_tol=0.2, seed=1)
     """
 
     name = "Deterministic"

@@ -21,8 +21,11 @@ _STRETCH = 1024
 class _Work(NamedTuple):
     """For each place of a stretch."""
 
-    #: Row v is the total weight of the levels below v.
+    #: Row v is the total weight of the levels up to v.
     totals: Array
+    #: The running total. A loop from one row of ``totals`` to the next would not be vectorised,
+    #: because the compiler cannot tell that the rows do not overlap.
+    whole: Array
     thresholds: Array
     drawn: Array
 
@@ -42,7 +45,8 @@ class PottsCheckerboardChain(Chain):
         field_odds = np.array([layout.spread(column) for column in odds.T])
         self.board = layout.board(state.astype(np.int8) + 1, field_odds, couplings, is_movable)
         self.work = _Work(
-            totals=np.zeros((len(field_odds) + 1, _STRETCH), np.float32),
+            totals=np.empty((len(field_odds), _STRETCH), np.float32),
+            whole=np.empty(_STRETCH, np.float32),
             thresholds=np.empty(_STRETCH, np.float32),
             drawn=np.empty(_STRETCH, np.int8),
         )
@@ -63,12 +67,14 @@ def _pull(spin: int, own: np.int8, odds: np.float32) -> np.float32:
 def _add_weights(board: Board, work: _Work, colour: int, first: int, size: int) -> None:
     above, below, left, right = neighbouring_spins(board, colour)
     above, below, left, right = above[first:], below[first:], left[first:], right[first:]
-    vertical, horizontal = board.bond_odds[0], board.bond_odds[1]
+    vertical, horizontal, whole = board.bond_odds[0], board.bond_odds[1], work.whole
+    for k in range(size):
+        whole[k] = 0.0
     for level in range(len(board.field_odds)):
         field_odds = board.field_odds[level, colour, board.half_row + first :]
-        before, after, own = work.totals[level], work.totals[level + 1], np.int8(level + 1)
+        totals, own = work.totals[level], np.int8(level + 1)
         for k in range(size):
-            after[k] = before[k] + (
+            totals[k] = whole[k] = whole[k] + (
                 field_odds[k]
                 * _pull(above[k], own, vertical)
                 * _pull(below[k], own, vertical)
@@ -79,11 +85,11 @@ def _add_weights(board: Board, work: _Work, colour: int, first: int, size: int) 
 
 @inlined
 def _draw_levels(work: _Work, size: int, key: np.uint64) -> None:
-    thresholds, drawn, whole = work.thresholds, work.drawn, work.totals[-1]
+    thresholds, drawn, whole = work.thresholds, work.drawn, work.whole
     for k in range(size):
         key, u, _ = next_uniform_pair(key)
         thresholds[k], drawn[k] = u * np.float32(2.0**-31) * whole[k], 1
-    for level in range(1, len(work.totals) - 1):
+    for level in range(len(work.totals) - 1):
         totals = work.totals[level]
         for k in range(size):
             drawn[k] += np.int8(totals[k] < thresholds[k])

@@ -1,13 +1,9 @@
 """Models of several levels beside their binary peers. Each large job has a process of its own."""
 
-import json
-import subprocess
-import sys
-
 import numpy as np
 import pandas as pd
-from scale import peak_gigabytes
-from spins import hundred_items
+from released import in_new_process
+from spins import binary_items
 from timing import print_head, print_row, require_same, timed
 
 import unnormstat as us
@@ -39,7 +35,7 @@ def field(n_levels, side):
 def _measure(kind, size):
     """A small fit compiles the kernels first."""
     if kind == "binary items":
-        data, truth = hundred_items()
+        data, truth = binary_items()
         small, model = us.PairwiseIsing(data.iloc[:, :8]), us.PairwiseIsing(data.iloc[:, :size])
     elif kind == "ordinal items":
         data, truth = likert_items(size)
@@ -51,11 +47,12 @@ def _measure(kind, size):
     assert result.converged, f"The fit of {kind} {size} did not converge."
     errors = np.abs(result.params - truth) / result.bse
     facts = {"coverage": float(np.mean(errors < 1.96)), "largest z": float(errors.max())}
-    return {"seconds": seconds, "GB": peak_gigabytes(), **facts}
+    return {"seconds": seconds, **facts}
 
 
 def _in_new_process(kind, size):
-    return json.loads(subprocess.check_output([sys.executable, __file__, kind, str(size)]))
+    found, peak = in_new_process(_measure, kind, size)
+    return found | {"GB": peak}
 
 
 def ordinal_items():
@@ -72,13 +69,9 @@ def ordinal_items():
 
 def potts_fields(side=512):
     print_head("MLE", "Seconds", "Peak GB", "× the binary time")
-    binary = _in_new_process("2", side)
-    fits = {f"Two levels, {side}×{side}": binary}
-    fits |= {f"Four levels, {n}×{n}": _in_new_process("4", n) for n in (side // 2, side, 2 * side)}
-    for title, found in fits.items():
+    binary = None
+    for n_levels, n in [(2, side), (4, side // 2), (4, side), (4, 2 * side)]:
+        title, found = f"{n_levels} levels, {n}×{n}", _in_new_process(str(n_levels), n)
+        binary = binary or found
         print_row(title, found["seconds"], found["GB"], found["seconds"] / binary["seconds"])
         require_same(f"{title}, in standard errors from the truth", found["largest z"], 0, within=5)
-
-
-if __name__ == "__main__":
-    print(json.dumps(_measure(sys.argv[1], int(sys.argv[2]))))

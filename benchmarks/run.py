@@ -18,7 +18,7 @@ PARTS = {
     "many-networks": ("many_networks", "fits"),
     "ising-samplers": ("spins", "samplers"),
     "items": ("spins", "items"),
-    "items-mle": ("scale", "hundred_item_mle"),
+    "items-mle": ("items_mle", "fits"),
     "gof": ("checks", "goodness_of_fit"),
     "ordinal-items": ("levels", "ordinal_items"),
     "potts-fields": ("levels", "potts_fields"),

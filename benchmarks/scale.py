@@ -92,27 +92,19 @@ def peak_gigabytes():
 
 def _measure(kind, size):
     """In a process of its own: a fit's seconds, and the process's peak memory in GB."""
-    facts = {}
-    if kind == "items":
-        from spins import hundred_items
-
-        data, truth = hundred_items()
-        seconds, result = timed(us.PairwiseIsing(data).fit, seed=1, clock=time.perf_counter)
-        facts["coverage"] = float(np.mean(np.abs(result.params - truth) < 1.96 * result.bse))
-    else:
-        make, build = (
-            (network, lambda g: us.ERGM(g, FORMULA)) if kind == "network" else (lattice, us.Ising)
-        )
-        build(make(100)).fit(seed=1, mc_tol=0.5)
-        data, truth = make(size), network_truth(size) if kind == "network" else LATTICE_TRUTH
-        seconds, result = timed(lambda: build(data).fit(seed=1, n_jobs=1))
-        facts["z"] = ((result.params - truth) / result.bse).tolist()
-    return {"seconds": seconds, "GB": peak_gigabytes(), "converged": result.converged, **facts}
+    make, build = (
+        (network, lambda g: us.ERGM(g, FORMULA)) if kind == "network" else (lattice, us.Ising)
+    )
+    build(make(100)).fit(seed=1, mc_tol=0.5)
+    data, truth = make(size), network_truth(size) if kind == "network" else LATTICE_TRUTH
+    seconds, result = timed(lambda: build(data).fit(seed=1, n_jobs=1))
+    z = ((result.params - truth) / result.bse).tolist()
+    return {"seconds": seconds, "GB": peak_gigabytes(), "converged": result.converged, "z": z}
 
 
-def _in_new_process(kind, size, environment=None):
+def _in_new_process(kind, size):
     command = [sys.executable, __file__, kind, str(size)]
-    found = json.loads(subprocess.check_output(command, env=environment))
+    found = json.loads(subprocess.check_output(command))
     assert found["converged"], f"The fit of {kind} {size} did not converge."
     return found
 
@@ -127,14 +119,6 @@ def growth():
         print_row(titles[1], large["seconds"], large["GB"], *ratios)
         for title, found in zip(titles, (small, large), strict=True):
             require_same(f"{title}, in standard errors from the truth", found["z"], 0.0, within=5)
-
-
-def hundred_item_mle():
-    everything = {name: value for name, value in os.environ.items() if "NUM_THREADS" not in name}
-    found = _in_new_process("items", 100, everything)
-    print_head("100 items, 5,000 rows", "Wall seconds", "Peak GB", "Coverage")
-    print_row("MLE with its errors", found["seconds"], found["GB"], found["coverage"])
-    require_same("Coverage of the truth", found["coverage"], 0.95, within=0.02)
 
 
 if __name__ == "__main__":

@@ -17,16 +17,17 @@ CRITICAL = 0.8814
 N_CHAINS = 4
 
 
-def hundred_items():
-    """5,000 rows of 100 items in five scales, with sparse couplings. Returns the truth too."""
+def binary_items(n_items=100, n_rows=5000):
+    """Items in five scales, with sparse couplings. Returns the truth too."""
     rng = np.random.default_rng(0)
-    first, second = np.triu_indices(100, 1)
-    is_coupled = rng.random(len(first)) < np.where(first // 20 == second // 20, 0.2, 0.01)
+    first, second = np.triu_indices(n_items, 1)
+    is_within = 5 * first // n_items == 5 * second // n_items
+    is_coupled = rng.random(len(first)) < np.where(is_within, 0.2, 0.01)
     couplings = is_coupled * rng.normal(0.4, 0.3, len(first))
-    totals = np.bincount(first, couplings, 100) + np.bincount(second, couplings, 100)
-    truth = np.r_[rng.normal(0, 0.5, 100) - totals / 2, couplings]
-    blank = pd.DataFrame(np.eye(100, dtype=int)).add_prefix("q")
-    return us.PairwiseIsing(blank).simulate(truth, 5000, seed=0), truth
+    totals = np.bincount(first, couplings, n_items) + np.bincount(second, couplings, n_items)
+    truth = np.r_[rng.normal(0, 0.5, n_items) - totals / 2, couplings]
+    blank = pd.DataFrame(np.eye(n_items, dtype=int)).add_prefix("q")
+    return us.PairwiseIsing(blank).simulate(truth, n_rows, seed=0), truth
 
 
 def _timed_sweeps(model, params, sampler, sweeps):
@@ -99,7 +100,7 @@ def _dense_sampler(sweeps=400_000):
 
 
 def items():
-    data = hundred_items()[0]
+    data = binary_items()[0]
     print_head("100 items, 5,000 rows", "unnormstat (s)", "Peer", "Peer (s)", "Ratio")
     _pseudo_likelihood(data)
     _elasso(data)

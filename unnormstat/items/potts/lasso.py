@@ -5,7 +5,7 @@ multinomial logit if it is nominal. The path and the extended BIC are those of `
 """
 
 import numpy as np
-from scipy.special import log_softmax, softmax
+from scipy.special import softmax
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.run import Run
@@ -64,8 +64,10 @@ class _Regression(LassoPath):
         self, design: Array, counts: Array, answers: Array, own: Array, is_candidate: Array
     ) -> None:
         self.design, self.counts, self.own = design, counts, own
-        self.is_candidate, self.is_chosen = is_candidate.reshape(1, -1), np.eye(len(own))[answers]
-        totals = counts @ self.is_chosen
+        self.is_candidate = is_candidate.reshape(1, -1)
+        # A row for each level, since numpy sums over a short last axis very slowly.
+        self.chosen = np.equal.outer(np.arange(len(own)), answers) * counts
+        totals = self.chosen.sum(axis=1)
         self.coefs = np.r_[np.zeros(is_candidate.size), np.log(totals[1:] / totals[0])][None]
         self.losses, self.gradients = self._evaluate(np.zeros(1, int), self.coefs)
         self.hessians = np.empty((1, self.coefs.size, self.coefs.size))
@@ -77,18 +79,20 @@ class _Regression(LassoPath):
 
     def _log_weights(self, coefs: Array) -> Array:
         slopes, intercepts = self.split(coefs)
-        return self.design @ slopes.T @ self.own.T + intercepts
+        return self.own @ slopes @ self.design.T + intercepts[:, None]
 
     def _evaluate(self, which: Array, coefs: Array) -> tuple[Array, Array]:
-        logs = log_softmax(self._log_weights(coefs[0]), axis=1)
-        residuals = self.counts[:, None] * (self.is_chosen - np.exp(logs))
-        gradient = np.r_[
-            ((residuals @ self.own).T @ self.design).ravel(), residuals.sum(axis=0)[1:]
-        ]
-        return -np.array([self.counts @ (logs * self.is_chosen).sum(axis=1)]), gradient[None]
+        logs = self._log_weights(coefs[0])
+        logs -= logs.max(axis=0)
+        weights = np.exp(logs)
+        normalizers = weights.sum(axis=0)
+        residuals = self.chosen - weights * (self.counts / normalizers)
+        gradient = np.r_[(self.own.T @ residuals @ self.design).ravel(), residuals.sum(axis=1)[1:]]
+        loss = self.counts @ np.log(normalizers) - np.vdot(self.chosen, logs)
+        return np.array([loss]), gradient[None]
 
     def _renew_hessian(self, k: int) -> None:
         """A little damped, since it only guides the steps, and a constant column has none."""
-        chances = softmax(self._log_weights(self.coefs[0]), axis=1)
+        chances = softmax(self._log_weights(self.coefs[0]), axis=0).T
         hessian = item_information(chances, self.counts, self.own, self.design)
         self.hessians[0] = hessian + np.diag(1e-5 * np.diag(hessian) + 1e-9)

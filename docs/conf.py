@@ -30,7 +30,7 @@ include_patterns = ["docs/**", "vignettes/*.ipynb", "data/README.md", "CONTRIBUT
 exclude_patterns = [".*", "build", "docs/_site", "**/.ipynb_checkpoints"]
 templates_path = ["_templates"]
 
-myst_enable_extensions = ["deflist", "dollarmath"]
+myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3
 smartquotes = False
 
@@ -41,6 +41,8 @@ nb_execution_in_temp = True
 nb_execution_timeout = 900
 nb_execution_show_tb = True
 nb_merge_streams = True
+# Progress bars and notices of compiling go there. A fit's warnings are also in its summary.
+nb_output_stderr = "remove"
 
 if find_spec("torch") is None:
     autodoc_mock_imports = ["torch"]

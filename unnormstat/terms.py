@@ -6,6 +6,7 @@ edges + gwesp(decay=0.25, fixed=TRUE)
 
 Names and arguments are statnet's, with ``_`` for a dot and after a Python keyword. A number in
 ``levels`` or ``nodes`` is the level or node itself, where in a formula's text it is a position.
+Each term's help gives its definition. The terms that only valued networks have are written as text.
 """
 
 from collections.abc import Callable, Iterator
@@ -17,7 +18,7 @@ import numpy as np
 from unnormstat.core.errors import FormulaError, suggestion
 from unnormstat.ergm.graph.checks import checked_graph
 from unnormstat.ergm.model import ERGM
-from unnormstat.ergm.terms.catalogue import OPERATORS, TERMS
+from unnormstat.ergm.terms.catalogue import FOR_COUNTS, OPERATORS, TERMS
 from unnormstat.ergm.terms.objects import Formula, function_for, offset
 from unnormstat.ergm.terms.own import Term
 
@@ -34,6 +35,11 @@ _DENSITIES_TO_CHECK = (0.0, 0.15, 0.3, 0.5, 0.7, 1.0)
 
 
 def __getattr__(name: str) -> Callable[..., Formula]:
+    if FOR_COUNTS.fullmatch(name):
+        raise AttributeError(
+            f"{name} is a term of valued networks, which have no objects. Write it in the "
+            "formula's text, for a model with response=."
+        )
     raise AttributeError(f"There is no term {name!r}. {suggestion(name, __all__)}")
 
 

@@ -71,7 +71,7 @@ class FieldModel(Model):
         radius: float | None = None,
         graph: nx.Graph | None = None,
     ) -> Self:
-        """The model of a table with a row for each site.
+        """Build the model from a table with a row for each site.
 
         Its fit's ``predict(table)`` takes a table with other covariates, as a scenario.
 
@@ -81,7 +81,7 @@ class FieldModel(Model):
             The response and the covariates, such as ``"moss ~ damp + C(soil)"``. The intercept is
             ``alpha``. The text is parsed, and never run as Python.
         table : DataFrame
-            A missing response is an unobserved site.
+            The sites, in any order. A missing response is an unobserved site.
         coords : list, optional
             The columns that hold each site's coordinates.
         radius : float, optional
@@ -92,6 +92,14 @@ class FieldModel(Model):
         Returns
         -------
         Ising or Potts
+            The model, whose output has the table's index.
+
+        Raises
+        ------
+        DataError
+            If a covariate or a coordinate is missing.
+        FormulaError
+            If the formula cannot be read, or names no column of the table.
 
         Examples
         --------

@@ -20,7 +20,8 @@ class Ising(FieldModel):
     """The Ising model, or autologistic model, of a binary field.
 
     p(y) ∝ exp(α Σ y_i + β Σ_{i~j} 1[y_i = y_j]), with y in {0, 1} and each pair of neighbours
-    counted once. On the square lattice the critical point is β = 0.8814.
+    counted once. On the square lattice the critical point is β = 0.8814. A physicist's coupling
+    on ±1 spins is β/2.
 
     Parameters
     ----------
@@ -31,20 +32,42 @@ class Ising(FieldModel):
         or a DataFrame with a column for each node.
     graph : networkx.Graph, optional
         Take its nodes as the sites and its edges as the neighbours, in place of a lattice.
-    neighbors : {4, 8}
-        Whether diagonal sites are neighbours too.
-    boundary : {"free", "periodic"}
+    neighbors : {4, 8}, default 4
+        With 8, diagonal sites are neighbours too.
+    boundary : {"free", "periodic"}, default "free"
         A periodic lattice is a torus.
-    anisotropic : bool
+    anisotropic : bool, default False
         Fit separate vertical and horizontal couplings.
     exog : mapping, optional
         Site covariates by name, each in the form of a field. Each adds γ Σ z_i y_i. A
         Categorical or text covariate has a γ for each level but its first. Tables are matched to
         the field by label.
-    mask : optional
+    mask : array_like, optional
         In the form of a field: True where a site exists.
-    missing : {"likelihood", "raise"}
-        Sum over the unobserved sites, or refuse them.
+    missing : {"likelihood", "raise"}, default "likelihood"
+        Sum over the unobserved sites, which assumes that they are missing at random, or refuse
+        them.
+
+    Raises
+    ------
+    DataError
+        If the field has a third value or no observed site, or a covariate does not match it.
+
+    See Also
+    --------
+    Ising.from_formula : The same model, from a table with a row for each site.
+    Potts : More than two values.
+
+    References
+    ----------
+    Besag (1974). Spatial interaction and the statistical analysis of lattice systems. Journal of
+    the Royal Statistical Society B 36, 192-236.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> us.Ising(us.datasets.heather(step=4)[:, :8]).fit().params.round(2).to_dict()
+    {'alpha': -0.13, 'beta': 0.3}
     """
 
     _family: FieldFamily

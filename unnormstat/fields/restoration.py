@@ -22,7 +22,10 @@ if TYPE_CHECKING:
 
 
 class Restoration:
-    """The posterior of the true field. Each part is computed when it is first read."""
+    """The posterior of the true field, as a fit's ``restore`` returns it.
+
+    Each part is computed when it is first read, and has the form of the noisy field.
+    """
 
     def __init__(
         self,
@@ -45,7 +48,7 @@ class Restoration:
 
     @property
     def mode(self) -> Any:
-        """The most probable field. It needs β ≥ 0."""
+        """The most probable field, which tends to be too smooth. It needs β ≥ 0."""
         return self._model._place(self._model._levels.decode(self._mode[None]), self._given)[0]
 
     @property
@@ -54,7 +57,21 @@ class Restoration:
         return self._model._place(self._marginals[None].copy(), self._given)[0]
 
     def plot(self) -> Any:
-        """The noisy field beside the mode, where there is one, and the marginals."""
+        """Draw the noisy field beside the mode, where there is one, and the marginals.
+
+        For a Potts field, the last panel has each site's likeliest level.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A panel for each.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> field = us.datasets.heather(step=4)[:, :8]
+        >>> figure = us.Ising(field).fit().restore(field, flip_prob=0.2, seed=1).plot()
+        """
         fields = {"noisy": np.maximum(self._noisy, 0)}
         if (self._couplings >= 0).all():
             fields["posterior mode"] = self._mode

@@ -25,26 +25,49 @@ _MOST_PICTURES = 63
 
 
 class FieldResults(Results):
-    """Results that can be pictured, and can serve as the prior for a noisy field."""
+    """The ``Results`` of an ``Ising`` field, which can be mapped, and can clean a noisy field."""
 
     model: "FieldModel"
 
     def restore(self, noisy: Any, *, flip_prob: float, seed: Seed = None) -> Restoration:
-        """Infer the true field behind ``noisy``, with the fitted model as its prior.
+        """Infer the true field behind a noisy one, with the fitted model as its prior.
 
         Parameters
         ----------
-        noisy
+        noisy : array_like, Series or mapping
             One field in the form of the data, with NaN where there is no reading.
         flip_prob : float
             The chance that a site shows the wrong value, independently of the others. With
             more than two levels, each wrong one is as likely.
         seed : int or numpy.random.Generator, optional
+            Makes the simulated ``marginals`` reproducible.
 
         Returns
         -------
         Restoration
             It has the posterior ``mode``, the posterior ``marginals`` and ``plot()``.
+
+        Raises
+        ------
+        DataError
+            If ``noisy`` is not one field on the model's sites.
+
+        References
+        ----------
+        Greig, Porteous and Seheult (1989). Exact maximum a posteriori estimation for binary images.
+        Journal of the Royal Statistical Society B 51, 271-279.
+
+        Examples
+        --------
+        A lone site inside a patch is taken for noise.
+
+        >>> import numpy as np
+        >>> import unnormstat as us
+        >>> result = us.Ising(us.datasets.heather()[:8, :30]).fit()
+        >>> noisy = np.ones((8, 30), int)
+        >>> noisy[4, 10] = 0
+        >>> print(result.restore(noisy, flip_prob=0.1).mode[4, 10])
+        1
         """
         if not (isinstance(flip_prob, Real) and 0 < float(flip_prob) < 1):
             raise ValueError(f"flip_prob must be between 0 and 1, exclusive, not {flip_prob!r}.")
@@ -58,7 +81,7 @@ class FieldResults(Results):
         return Restoration(self.model, eta, values, flip_prob, seed, noisy)
 
     def get_margeff(self) -> MarginalEffects:
-        """Average marginal effects on a site's probability, given its neighbours.
+        """Compute average marginal effects on a site's probability, given its neighbours.
 
         With a formula, a variable has one effect through all of its terms. A Potts field has an
         effect on each level. To include what spreads through the neighbours, compare ``predict``
@@ -69,6 +92,13 @@ class FieldResults(Results):
         MarginalEffects
             With ``margeff``, ``margeff_se`` by the delta method, ``pvalues``, ``conf_int()`` and
             ``summary_frame()``, as in statsmodels.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> result = us.Ising(us.datasets.heather(step=4)[:, :8]).fit()
+        >>> result.get_margeff().margeff.round(2).to_dict()
+        {'beta': 0.07}
         """
         return site_margins(self.model, self._record, self._by_level)
 
@@ -87,19 +117,26 @@ class FieldResults(Results):
 
         Parameters
         ----------
-        n : int
-            The number of simulated fields. In a binary field, sites that are on are dark, and
-            unobserved ones are orange.
-        kind : {"simulations", "predictions", "residuals"}
+        n : int, default 3
+            The number of simulated fields, at most 63. In a binary field, sites that are on are
+            dark, and unobserved ones are orange.
+        kind : {"simulations", "predictions", "residuals"}, default "simulations"
             The last two map ``predict(data)``, and the observed values minus that. An unobserved
             site has no residual, and is grey.
         data : optional
-            As for ``predict``, such as a table that holds a scenario.
+            For those two, as in ``predict``, such as a table that holds a scenario.
         seed : int or numpy.random.Generator, optional
+            Makes the simulations reproducible.
 
         Returns
         -------
         matplotlib.figure.Figure
+            A panel for each field or map.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> figure = us.Ising(us.datasets.heather(step=4)[:, :8]).fit().plot(kind="residuals")
         """
         check_choice("kind", kind, ("simulations", "predictions", "residuals"))
         if kind != "simulations":

@@ -114,23 +114,46 @@ class TableModel(Model):
         thresholds: str = "nodewise",
         seed: Seed = None,
     ) -> SparseResults:
-        """Select a sparse network by the eLasso (van Borkulo et al. 2014).
+        """Select a sparse network by the eLasso.
 
         Each item gets a logistic lasso on the others, or with more levels a multinomial one, tuned
-        by the extended BIC. A coupling is the mean of its pair's two slopes. The result has no
-        standard errors, but its ``bootstrap()`` shows how stable the edges are.
+        by the extended BIC. A coupling is the mean of its pair's two slopes.
 
         Parameters
         ----------
-        gamma : float
+        gamma : float, default 0.25
             The extended BIC's extra charge for an edge. 0 gives the ordinary BIC.
-        rule : {"and", "or"}
+        rule : {"and", "or"}, default "and"
             Keep a coupling when both of its slopes are nonzero, or when either is.
-        thresholds : {"nodewise", "means"}
+        thresholds : {"nodewise", "means"}, default "nodewise"
             Each h is its regression's intercept, as in IsingFit; or, with the couplings held, the
             value at which the model has the items' means, which simulations need.
         seed : int or numpy.random.Generator, optional
             For ``thresholds="means"``, which simulates beyond about 22 binary items.
+
+        Returns
+        -------
+        SparseResults
+            It has no standard errors, but its ``bootstrap()`` shows how stable the edges are.
+
+        Raises
+        ------
+        DataError
+            If some answers are missing. Build the model with ``missing="drop"``.
+        ValueError
+            If the model has sampling weights or covariates.
+
+        References
+        ----------
+        van Borkulo, Borsboom, Epskamp, Blanken, Boschloo, Schoevers and Waldorp (2014). A new
+        method for constructing networks from binary data. Scientific Reports 4, 5918.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> sparse = us.PairwiseIsing(us.datasets.lsat()).fit_regularized(gamma=0)
+        >>> list(sparse.to_networkx().edges)
+        [('Q3', 'Q4')]
         """
         check_positive("gamma", gamma, or_zero=True)
         check_choice("rule", rule, ("and", "or"))

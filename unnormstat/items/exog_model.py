@@ -128,7 +128,6 @@ class WithCovariates(TableModel):
         return [self._coding.decode(table).set_axis(self._rows.kept) for table in tables]
 
     def statistics(self, data: Any = None) -> pd.Series:
-        """T of the observed data, or of ``data``, summed over the rows."""
         family = self._family if data is None else self._on_table(data)._family
         return pd.Series(family.observed_total(), index=self.param_names)
 

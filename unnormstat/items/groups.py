@@ -34,15 +34,26 @@ _ROWS_PER_PARAMETER = 10
 
 @dataclass(frozen=True, repr=False, eq=False)
 class GroupComparison(Report):
-    """A test that every coupling is the same in two groups."""
+    """A test that two groups have the same couplings, as ``compare_groups`` returns it.
 
-    #: ``"wald"`` or ``"permutation"``.
+    Attributes
+    ----------
+    method : {"wald", "permutation"}
+        The test that was made.
+    statistic : float
+        Wald's chi-squared, or the absolute difference that the permutations tested.
+    df : int
+        The number of couplings compared.
+    pvalue : float
+        Of the test of the whole network.
+    mcse : float
+        The Monte Carlo error of a permutation p-value, and otherwise 0.
+    """
+
     method: str
-    #: Wald's chi-squared on ``df`` couplings, or the absolute difference that was tested.
     statistic: float
     df: int
     pvalue: float
-    #: The Monte Carlo error of a permutation p-value.
     mcse: float
     _edges: pd.DataFrame
     _headline: str
@@ -81,25 +92,26 @@ def compare_groups(
 ) -> GroupComparison:
     """Test whether two groups have the same couplings.
 
-    Unpenalised fits get a Wald test, which lets the fields h differ. Ridge and eLasso fits get
-    the permutation test of van Borkulo et al. (2023): rows are shuffled between the groups and
-    both are fitted again, so its null hypothesis is that the fields are the same too.
+    Unpenalised fits get a Wald test, which lets the fields h differ. Ridge and eLasso fits get a
+    permutation test: rows are shuffled between the groups and both are fitted again, so its null
+    hypothesis is that the fields are the same too.
 
     Parameters
     ----------
     a, b : Results, PairwiseIsing, PairwisePotts or DataFrame
         A fit for each group. A model, or a table of binary items, is first fitted by maximum
         likelihood. Items are matched by name.
-    paired : bool
-        The rows are the same people twice, matched by the tables' index. A permutation then swaps
-        each person's two rows or not, at random.
-    statistic : {"auto", "maximum", "strength"}
+    paired : bool, default False
+        The rows are the same people twice, matched by the tables' index. This takes the permutation
+        test, which then swaps each person's two rows or not, at random.
+    statistic : {"auto", "maximum", "strength"}, default "auto"
         Use the permutation test, of the largest difference in a coupling or of the difference in
         global strength, the sum of the absolute couplings. ``"auto"`` is Wald's where that
-        applies, and otherwise the first.
+        applies, and otherwise ``"maximum"``.
     permutations : int, optional
         Use the permutation test, with this many shuffles. The default is 999.
     seed : int or numpy.random.Generator, optional
+        Makes the shuffles, and any fits that simulate, reproducible.
     n_jobs : int, optional
         The number of processes that share the permutations; by default, the available cores.
 
@@ -107,6 +119,28 @@ def compare_groups(
     -------
     GroupComparison
         With ``statistic``, ``pvalue``, and a ``table`` that tests each coupling.
+
+    Raises
+    ------
+    DataError
+        If the groups differ in their items, their levels or the pairs that may interact.
+    EstimationError
+        If a group has no estimate, or its fit has not converged.
+
+    References
+    ----------
+    van Borkulo, van Bork, Boschloo, Kossakowski, Tio, Schoevers, Borsboom and Waldorp (2023).
+    Comparing network structures on three aspects: a permutation test. Psychological Methods 28,
+    1273-1285.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> votes = us.datasets.house_votes()
+    >>> parties = [rows[["V1", "V2", "V10"]] for _, rows in votes.groupby("republican")]
+    >>> test = us.compare_groups(*parties)
+    >>> print(f"{test.method}: {test.statistic:.1f} on {test.df} df, p = {test.pvalue:.2f}")
+    wald: 3.4 on 3 df, p = 0.34
     """
     check_flag("paired", paired)
     check_choice("statistic", statistic, ("auto", "maximum", "strength"))

@@ -40,7 +40,8 @@ from unnormstat.sampling.conditionals import site_probabilities
 class PairwiseIsing(TableModel):
     """The Ising model of binary items, with a field for each and a coupling for each pair.
 
-    p(x) ∝ exp(Σ h_i x_i + Σ_{i<j} J_ij x_i x_j).
+    p(x) ∝ exp(Σ h_i x_i + Σ_{i<j} J_ij x_i x_j). In the default coding, the coupling ``J[a,b]``
+    is the log odds ratio between two items with the others held fixed.
 
     Parameters
     ----------
@@ -50,20 +51,37 @@ class PairwiseIsing(TableModel):
         two named categories, of which the second is on.
     graph : networkx.Graph, optional
         Only the pairs of columns joined here interact.
-    coding : {"01", "pm1"}
+    coding : {"01", "pm1"}, default "01"
         Whether the parameters take x in {0, 1} or in {-1, +1}, whatever the data use.
-    missing : {"likelihood", "drop", "raise"}
-        Sum over the missing answers, drop the rows that have any, or refuse them.
+    missing : {"likelihood", "drop", "raise"}, default "likelihood"
+        Sum over the missing answers, which assumes that they are missing at random; drop the rows
+        that have any; or refuse them.
     weights : array_like, Series or str, optional
         A weight for each row, or the name of the column that holds them. A Series is matched by
         its index. Rows of weight 0 are left out.
-    weight_type : {"frequency", "sampling"}
+    weight_type : {"frequency", "sampling"}, default "frequency"
         Frequency weights count equal rows. Sampling weights, of any scale, are a survey's: they
         take sandwich errors, and have no ``aic``.
     exog : DataFrame, mapping, Series, array_like or list of column names, optional
         Covariates of each row, matched by index. Each shifts every item's field by a coefficient
         of its own, such as ``age[a]``; text and categories get one for each level but the first.
         An observation is then a whole table of these rows, as in ``simulate``.
+
+    Raises
+    ------
+    DataError
+        If an item has a third value, no rows are left, or ``graph`` names no column.
+
+    See Also
+    --------
+    PairwisePotts : Items with more than two levels.
+    compare_groups : Test whether two groups share their couplings.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> us.PairwiseIsing(us.datasets.lsat()[["Q2", "Q3"]]).fit().params.round(2).to_dict()
+    {'h[Q2]': 0.62, 'h[Q3]': -0.14, 'J[Q2,Q3]': 0.51}
     """
 
     _family: PairFamily

@@ -64,10 +64,21 @@ class ItemModel(FittedModel, Protocol):
 
 
 class Centrality(pd.DataFrame):
-    """A DataFrame with a row for each item and a column for each measure, and its own plot."""
+    """A DataFrame of items by measures, with its own plot, as a fit's ``centrality`` returns it."""
 
     def plot(self) -> Any:
-        """A panel for each measure, with the items in order of strength. Returns the figure."""
+        """Draw the measures, with the items in order of strength.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A panel for each measure.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> figure = us.PairwiseIsing(us.datasets.lsat()).fit().centrality().plot()
+        """
         return plot_centrality(self)
 
 

@@ -79,18 +79,38 @@ def regularized_record(
 
 
 class SparseResults(NetworkResults):
-    """A sparse network. Selected and shrunken estimates have no standard errors."""
+    """A sparse network, as ``fit_regularized`` returns it.
+
+    It also has the methods of its model's other results, such as ``to_networkx``. But selected and
+    shrunken estimates have no standard errors, so ``bse`` is NaN and tests are refused.
+    """
 
     model: "TableModel"
 
     @property
     def df_model(self) -> int:
-        """The fields and the nonzero couplings."""
+        """The number of fields and nonzero couplings."""
         params, family = self._record.params, self.model._family
         return int(np.count_nonzero(~family.dependent | (params != 0)))
 
     def summary(self, *, alpha: float = 0.05) -> Summary:
-        """The fields and the nonzero couplings."""
+        """Tabulate the fields and the nonzero couplings, and say how they were selected.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            It has no effect, as there are no intervals.
+
+        Returns
+        -------
+        statsmodels.iolib.summary.Summary
+            It prints as text, shows as HTML in a notebook, and has ``as_latex()``.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> text = us.PairwiseIsing(us.datasets.lsat()).fit_regularized().summary().as_text()
+        """
         settings, family = self._record.settings, self.model._family
         shown = self.params[~family.dependent | (self._record.params != 0)]
         facts = [[f"{label}:", str(fact), "", ""] for label, fact in self.model._describe().items()]
@@ -118,13 +138,16 @@ class SparseResults(NetworkResults):
     ) -> Any:
         """Repeat the whole selection on other samples of the rows, to see how stable it is.
 
+        An item that has one of its answers less than twice in a replicate has no edges there.
+
         Parameters
         ----------
-        replicates : int
-            The number of samples, in all.
-        kind : {"rows", "case"}
+        replicates : int, default 200
+            The number of samples, in all. Use 1,000 or more for a paper.
+        kind : {"rows", "case"}, default "rows"
             Resample the rows with replacement, or drop from 5% to 75% of them.
         seed : int or numpy.random.Generator, optional
+            Makes the bootstrap reproducible.
         n_jobs : int, optional
             The number of workers on joblib's active backend; by default, the available cores.
 
@@ -133,8 +156,19 @@ class SparseResults(NetworkResults):
         EdgeStability or CaseStability
             Both have ``draws``, a ``table`` and a ``plot()``. The first adds ``centrality()`` and
             ``differences()``; its ranges are those of a shrunken estimate, and are not confidence
-            intervals. The second has each measure's stability ``coefficient``. An item that has
-            one of its answers less than twice in a replicate has no edges there.
+            intervals. The second has each measure's stability ``coefficient``.
+
+        Raises
+        ------
+        EstimationError
+            If no replicate can be fitted.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> sparse = us.PairwiseIsing(us.datasets.lsat()).fit_regularized()
+        >>> list(sparse.bootstrap(10, seed=1, n_jobs=1).table.columns)
+        ['estimate', 'selected', 'mean', '2.5%', '97.5%']
         """
         check_choice("kind", kind, ("rows", "case"))
         if kind == "case":

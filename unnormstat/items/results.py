@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 
 class NetworkResults(Results):
-    """The results of any model that is an ``ItemModel``."""
+    """The ``Results`` of a model of items, which can also be read as a network."""
 
     model: ItemModel
 
@@ -35,22 +35,49 @@ class NetworkResults(Results):
         return self
 
     def couplings(self) -> pd.DataFrame:
-        """J as a symmetric matrix, with 0 on the diagonal and for pairs that do not interact."""
-        return self._network.matrix()
-
-    def centrality(self) -> Centrality:
-        """How central each item is in the network of couplings.
+        """Arrange the couplings J as a symmetric matrix.
 
         Returns
         -------
-        DataFrame
-            A row for each item, and a ``plot()``. ``strength`` is the sum of the item's absolute
-            couplings, and ``expected_influence`` their signed sum. ``closeness`` and
-            ``betweenness`` are networkx's, with one over a coupling's size as its length.
+        pandas.DataFrame
+            A row and a column for each item, with 0 on the diagonal and for pairs that do not
+            interact. Between nominal items an entry is a size, with no sign.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> us.PairwiseIsing(us.datasets.lsat()[["Q1", "Q2", "Q3"]]).fit().couplings().round(2)
+              Q1    Q2    Q3
+        Q1  0.00  0.48  0.70
+        Q2  0.48  0.00  0.48
+        Q3  0.70  0.48  0.00
+        """
+        return self._network.matrix()
+
+    def centrality(self) -> Centrality:
+        """Measure how central each item is in the network of couplings.
+
+        Returns
+        -------
+        Centrality
+            A DataFrame with a row for each item, and a ``plot()``. ``strength`` is the sum of the
+            item's absolute couplings, and ``expected_influence`` their signed sum. ``closeness``
+            and ``betweenness`` are networkx's, with one over a coupling's size as its length.
 
         See Also
         --------
         bootstrap : With ``kind="case"``, whether the data are enough to rank the items.
+
+        References
+        ----------
+        Opsahl, Agneessens and Skvoretz (2010). Node centrality in weighted networks: generalizing
+        degree and shortest paths. Social Networks 32, 245-251.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> us.PairwiseIsing(us.datasets.lsat()).fit().centrality()["strength"].round(1).to_dict()
+        {'Q1': 1.5, 'Q2': 1.6, 'Q3': 1.8, 'Q4': 1.5, 'Q5': 1.3}
         """
         return Centrality(self._network.centrality())
 
@@ -63,7 +90,7 @@ class NetworkResults(Results):
         labels: Any = None,
         minimum: float = 0.0,
     ) -> Any:
-        """Draw the couplings, blue if positive and red if negative, and return the figure.
+        """Draw the network of couplings, blue if positive and red if negative.
 
         Parameters
         ----------
@@ -71,13 +98,24 @@ class NetworkResults(Results):
             The layout: a circle by default; springs, which pull coupled items together; or a point
             for each item. Give several fits' plots the same list of fits, and they share one
             spring layout and one scale of widths.
-        ax : matplotlib Axes, optional
+        ax : matplotlib.axes.Axes, optional
+            Where to draw; by default, in a new figure.
         groups : mapping, Series or list, optional
             Each item's group, or each group's items. They are shown by colour.
         labels : mapping, Series or list, optional
             The text to show in place of an item's name.
-        minimum : float
-            Couplings smaller than this are not drawn.
+        minimum : float, default 0.0
+            Couplings smaller in size than this are not drawn.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The figure that holds the network.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> figure = us.PairwiseIsing(us.datasets.lsat()).fit().plot(pos="spring", minimum=0.2)
         """
         check_positive("minimum", minimum, or_zero=True)
         peers = []
@@ -102,12 +140,13 @@ class NetworkResults(Results):
 
         Parameters
         ----------
-        replicates : int
-            The number of data sets, in all.
-        kind : {"parametric", "rows", "case"}
+        replicates : int, default 200
+            The number of data sets, in all. Use 1,000 or more for a paper.
+        kind : {"parametric", "rows", "case"}, default "parametric"
             Simulate from the fit; resample the rows with replacement; or drop from 5% to 75% of
             them. A fit with cluster errors has whole clusters resampled or dropped.
         seed : int or numpy.random.Generator, optional
+            Makes the bootstrap reproducible.
         n_jobs : int, optional
             The number of workers on joblib's active backend; by default, the available cores.
 
@@ -117,6 +156,20 @@ class NetworkResults(Results):
             Both have ``draws``, a ``table`` and a ``plot()``. The first adds ``bse``,
             ``conf_int()``, ``centrality()`` and ``differences()``. The second, for ``"case"``, has
             the stability ``coefficient`` of the couplings and of each centrality.
+
+        Raises
+        ------
+        EstimationError
+            If too few replicates can be fitted.
+        ValueError
+            If the fit has ``"hac"`` errors; or, for ``"parametric"``, clusters or sampling weights.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> result = us.PairwiseIsing(us.datasets.lsat()).fit()
+        >>> result.bootstrap(20, kind="rows", seed=1, n_jobs=1).draws.shape
+        (20, 15)
         """
         check_choice("kind", kind, ("parametric", "rows", "case"))
         if kind == "case":
@@ -129,14 +182,29 @@ class NetworkResults(Results):
 
 
 class PairResults(NetworkResults):
-    """The results of a ``PairwiseIsing`` fit."""
+    """The ``Results`` of a ``PairwiseIsing`` fit, which can also be read as a network.
+
+    ``predict`` gives each cell's probability of being on, given the other observed cells of its
+    row. So a model fitted with a column of labels is a classifier.
+    """
 
     model: "PairwiseIsing"
 
     def to_networkx(self) -> nx.Graph:
-        """The items, each with its ``h``, and an edge for each nonzero coupling.
+        """Convert the network of couplings to a graph.
 
-        An edge has J as its ``weight`` and, if the fit has standard errors, ``bse`` and ``pvalue``.
+        Returns
+        -------
+        networkx.Graph
+            The items, each with its ``h``, and an edge for each nonzero coupling. An edge has J as
+            its ``weight`` and, if the fit has standard errors, ``bse`` and ``pvalue``.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> graph = us.PairwiseIsing(us.datasets.lsat()).fit().to_networkx()
+        >>> round(graph.edges["Q1", "Q2"]["weight"], 2)
+        0.46
         """
         pairs, items = self.model._family.pairs, self.model._coding.columns.tolist()
         table = pd.DataFrame({"weight": self.params})
@@ -154,10 +222,30 @@ class PairResults(NetworkResults):
         return self if coding == self.model._family.pairs.coding else self.with_coding(coding)
 
     def with_coding(self, coding: str) -> Self:
-        """The same fit with its parameters in the coding ``"01"`` or ``"pm1"``.
+        """Express the same fit in another coding of the items.
 
         The estimates and their covariance are converted exactly. So is ``ridge``, whose meaning
         depends on the coding. The Monte Carlo errors of h become upper bounds.
+
+        Parameters
+        ----------
+        coding : {"01", "pm1"}
+            Whether the parameters take x in {0, 1} or in {-1, +1}.
+
+        Returns
+        -------
+        PairResults
+            A new result; this one stays as it is.
+
+        Examples
+        --------
+        A coupling of ±1 spins is a quarter as large.
+
+        >>> import unnormstat as us
+        >>> result = us.PairwiseIsing(us.datasets.lsat()).fit()
+        >>> ratios = result.with_coding("pm1").params / result.params
+        >>> print(ratios["J[Q1,Q2]"].round(2))
+        0.25
         """
         check_choice("coding", coding, ("01", "pm1"))
         record, names = self._record, self.model.param_names

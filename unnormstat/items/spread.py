@@ -21,7 +21,10 @@ _MOST_NAMED = 60
 
 
 class Differences(Report):
-    """Bootstrap tests of whether two couplings, or two items' centralities, differ."""
+    """Bootstrap tests of whether two couplings, or two items' centralities, differ.
+
+    A bootstrap's ``differences`` returns them. They are not corrected for their number.
+    """
 
     def __init__(self, estimates: pd.Series, draws: Array, alpha: float) -> None:
         order = np.argsort(-estimates.to_numpy(), kind="stable")
@@ -50,7 +53,19 @@ class Differences(Report):
         return [f"Each test has level {self._alpha:g}, with no correction for their number."]
 
     def plot(self) -> Any:
-        """A dark square for each pair that differs. Returns the matplotlib figure."""
+        """Draw a grid with a dark square for each pair that differs.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            The grid, with the largest estimate first.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> result = us.PairwiseIsing(us.datasets.lsat()).fit()
+        >>> figure = result.bootstrap(40, kind="rows", seed=1, n_jobs=1).differences().plot()
+        """
         count = len(self._estimates)
         shades = np.zeros((count, count))
         shades[self._pairs] = np.where(self.table["differs"], 1.0, 0.2)
@@ -85,10 +100,22 @@ class NetworkSpread(Report):
         return np.array([replace(self._network, weights=row).centrality() for row in self._weights])
 
     def centrality(self) -> pd.DataFrame:
-        """By measure and item: the estimate, and the mean and 95% range of the replicates.
+        """Show how each item's centralities vary over the replicates.
 
         The measures are sums of absolute values or of shortest paths, whose estimates are biased.
         So the ranges show their stability, and are not confidence intervals.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By measure and item: the estimate, and the mean and 95% range of the replicates.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> result = us.PairwiseIsing(us.datasets.lsat()).fit()
+        >>> result.bootstrap(10, kind="rows", seed=1, n_jobs=1).centrality().loc["strength"].shape
+        (5, 4)
         """
         estimates, draws = self._network.centrality(), self._centralities
         low, high = np.quantile(draws, [0.025, 0.975], axis=0)
@@ -108,14 +135,29 @@ class NetworkSpread(Report):
 
         Parameters
         ----------
-        of : {"couplings", "strength", "expected_influence", "closeness", "betweenness"}
-        alpha : float
+        of : str, default "couplings"
+            What to compare: ``"couplings"``, or the items' ``"strength"``,
+            ``"expected_influence"``, ``"closeness"`` or ``"betweenness"``.
+        alpha : float, default 0.05
             A pair differs if the central 1 − ``alpha`` range of its replicates excludes 0.
 
         Returns
         -------
         Differences
             With a ``table`` and a ``plot()``.
+
+        Raises
+        ------
+        ValueError
+            If there are fewer than 2 / ``alpha`` replicates, or not from 2 to 1,000 values.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> result = us.PairwiseIsing(us.datasets.lsat()).fit()
+        >>> resampled = result.bootstrap(40, kind="rows", seed=1, n_jobs=1)
+        >>> list(resampled.differences("strength").table.columns)
+        ['difference', '2.5%', '97.5%', 'differs']
         """
         check_choice("of", of, ("couplings", *MEASURES))
         if not 0 < alpha < 1:
@@ -144,7 +186,24 @@ class NetworkSpread(Report):
         return Differences(estimates, draws, alpha)
 
     def plot(self, of: str = "couplings") -> Any:
-        """The estimates of ``"couplings"`` or ``"centrality"``, with 95% of the replicates."""
+        """Draw the estimates, with the range of 95% of the replicates.
+
+        Parameters
+        ----------
+        of : {"couplings", "centrality"}, default "couplings"
+            What to show. Sparse couplings also get the share of replicates that select each.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A line for each pair, or for each item.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> result = us.PairwiseIsing(us.datasets.lsat()).fit()
+        >>> figure = result.bootstrap(10, kind="rows", seed=1, n_jobs=1).plot("centrality")
+        """
         check_choice("of", of, ("couplings", "centrality"))
         if of == "couplings":
             return self._plot_edges()
@@ -185,7 +244,15 @@ class NetworkSpread(Report):
 
 
 class NetworkBootstrap(Bootstrap, NetworkSpread):
-    """A bootstrap of all the parameters, which can also be read as one of the network."""
+    """The ``Bootstrap`` of a fit to items, which can also be read as one of their network.
+
+    Attributes
+    ----------
+    draws : pandas.DataFrame
+        The parameters, with a row for each replicate that could be fitted.
+    failures : int
+        The number that could not.
+    """
 
     def __init__(self, bootstrap: Bootstrap, model: ItemModel, record: Record) -> None:
         vars(self).update(vars(bootstrap))
@@ -196,7 +263,13 @@ class NetworkBootstrap(Bootstrap, NetworkSpread):
 
 
 class EdgeStability(NetworkSpread):
-    """The eLasso's couplings on resampled rows. ``draws`` has a row for each replicate."""
+    """The eLasso's couplings on resampled rows, as its ``bootstrap`` returns them.
+
+    Attributes
+    ----------
+    draws : pandas.DataFrame
+        The couplings, with a row for each replicate.
+    """
 
     def __init__(self, network: ItemNetwork, weights: Array, mishaps: list[str]) -> None:
         self._network, self._weights, self._mishaps = network, weights, mishaps

@@ -26,7 +26,19 @@ _ENOUGH_REPLICATES = 1000
 
 
 class CaseStability(Report):
-    """``draws`` has each replicate's correlations with the full fit, by the share dropped."""
+    """How a network holds up as rows are dropped, as ``bootstrap(kind="case")`` returns it.
+
+    Attributes
+    ----------
+    draws : pandas.DataFrame
+        Each replicate's correlations with the full fit, of the couplings and of each centrality,
+        by the share dropped.
+
+    References
+    ----------
+    Epskamp, Borsboom and Fried (2018). Estimating psychological networks and their accuracy: a
+    tutorial paper. Behavior Research Methods 50, 195-212.
+    """
 
     def __init__(self, draws: pd.DataFrame, varies: Array, notes: list[str]) -> None:
         self.draws, self._varies, self._remarks = draws, varies, notes
@@ -38,7 +50,11 @@ class CaseStability(Report):
 
     @property
     def coefficient(self) -> pd.Series:
-        """For each measure; NaN if the full fit gives every item or edge the same value."""
+        """By measure, the largest share that can be dropped with 95% of correlations at least 0.7.
+
+        It should be above 0.25, and preferably above 0.5; it cannot exceed 0.75. It is NaN if the
+        full fit gives every item or edge the same value.
+        """
         holds = (self._shares_stable >= _CERTAINTY).cummin()
         return holds.mul(holds.index, axis=0).max().where(self._varies).rename("coefficient")
 
@@ -70,7 +86,19 @@ class CaseStability(Report):
         return [advice, *self._remarks]
 
     def plot(self) -> Any:
-        """Each measure's mean correlation and 95% range, as more is dropped. Returns the figure."""
+        """Draw each measure's mean correlation and 95% range, as more is dropped.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+            A line and a band for each measure.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> result = us.PairwiseIsing(us.datasets.lsat()).fit()
+        >>> figure = result.bootstrap(20, kind="case", seed=1, n_jobs=1).plot()
+        """
         table = self.table
         figure, (axis,) = panels(1, width=5.4, height=3.2)
         for k, measure in enumerate(self.draws.columns):

@@ -14,6 +14,7 @@ from unnormstat.ergm.language.calls import r_name
 from unnormstat.ergm.language.functions import MAX_VALUES
 from unnormstat.ergm.language.syntax import parse, r_text
 from unnormstat.ergm.terms.base import Block
+from unnormstat.ergm.terms.help import help_for
 from unnormstat.ergm.terms.registry import Builtin
 
 # Here a number in one of these is a level or a node itself, where in text it is a position.
@@ -172,6 +173,6 @@ def function_for(name: str, term: Builtin) -> Callable[..., Formula]:
         return Formula(f"{name}({arguments})" if arguments else name, _own_terms(given.values()))
 
     write.__name__ = write.__qualname__ = name.replace(".", "_")
-    write.__module__, write.__doc__ = "unnormstat.terms", term.description
     vars(write)["__signature__"] = signature
+    write.__module__, write.__doc__ = "unnormstat.terms", help_for(name, term, write)
     return write

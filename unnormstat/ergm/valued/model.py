@@ -45,14 +45,17 @@ _BASE = "log reference"
 
 
 class ValuedResults(Results):
-    """A fitted valued ERGM. ``predict`` gives each dyad's expected count, given the others."""
+    """The ``Results`` of an ``ERGM`` with ``response=``.
+
+    ``predict`` gives each dyad's expected count, given the other observed dyads.
+    """
 
     def _monitor(self, terms: Any) -> "ValuedERGM | None":
         formula = beyond_defaults(terms)
         return None if formula is None else cast(ValuedERGM, self.model)._monitor(formula)
 
     def get_margeff(self) -> NoReturn:
-        """Marginal effects are on the probability of a tie, so a model of counts has none."""
+        """Not available: marginal effects are on the probability of a tie, not on a count."""
         raise NotImplementedError("get_margeff() is for binary ties. For counts, use predict().")
 
 

@@ -20,7 +20,7 @@ MAX_PARAMETERS = 2000
 
 
 class Potts(FieldModel):
-    """The Potts model (Potts 1952) of a field with several unordered levels, such as a land map.
+    """The Potts model of a field with several unordered levels, such as a land map.
 
     p(y) ∝ exp(Σ α_{y_i} + β Σ_{i~j} 1[y_i = y_j]), with α zero for the first level and each pair
     of neighbours counted once. With K levels on the square lattice, the critical point is
@@ -29,33 +29,39 @@ class Potts(FieldModel):
     Parameters
     ----------
     data : array_like
-        One 2-D field, or a list or 3-D stack of independent replicates. The levels are the
-        numbers or text that occur, sorted, or in a Categorical's order; NaN is a site that was
-        not observed. With ``graph``, a field is a Series, a mapping from node to value, or a node
-        attribute's name; replicates are a list of those, or a DataFrame with a column for each
-        node.
+        One field or several, in any form that ``Ising`` takes. The levels are the numbers or text
+        that occur, sorted, or in a Categorical's order; NaN is a site that was not observed.
     graph : networkx.Graph, optional
         Take its nodes as the sites and its edges as the neighbours, in place of a lattice.
-    neighbors : {4, 8}
-        Whether diagonal sites are neighbours too.
-    boundary : {"free", "periodic"}
+    neighbors : {4, 8}, default 4
+        With 8, diagonal sites are neighbours too.
+    boundary : {"free", "periodic"}, default "free"
         A periodic lattice is a torus.
-    anisotropic : bool
+    anisotropic : bool, default False
         Fit separate vertical and horizontal couplings.
     exog : mapping, optional
         Site covariates by name, each in the form of a field. Each has a coefficient
         ``name[level]`` for every level of the field but the first.
-    mask : optional
+    mask : array_like, optional
         In the form of a field: True where a site exists.
-    missing : {"likelihood", "raise"}
+    missing : {"likelihood", "raise"}, default "likelihood"
         Sum over the unobserved sites, or refuse them.
+
+    Raises
+    ------
+    DataError
+        If the field has one level or more than 64, or mixes numbers with text.
+
+    References
+    ----------
+    Potts (1952). Some generalized order-disorder transformations. Proceedings of the Cambridge
+    Philosophical Society 48, 106-109.
 
     Examples
     --------
     >>> import unnormstat as us
-    >>> result = us.Potts(us.datasets.vegetation()).fit(seed=1)
-    >>> list(result.params.index)
-    ['alpha[grassland]', 'alpha[primary]', 'beta']
+    >>> us.Potts(us.datasets.vegetation()[:4]).fit().params.round(2).to_dict()
+    {'alpha[grassland]': -0.01, 'alpha[primary]': -0.01, 'beta': 1.48}
     """
 
     _family: PottsFamily

@@ -40,7 +40,6 @@ class PottsRestoration(Restoration):
         return self._model._place_levels(self._marginals[None].copy(), self._given)[0]
 
     def plot(self) -> Any:
-        """The noisy field beside the mode, where there is one, and each site's likeliest level."""
         fields = {"noisy": self._noisy}
         if (self._couplings >= 0).all():
             fields["posterior mode"] = self._mode
@@ -64,7 +63,7 @@ class PottsRestoration(Restoration):
 
 
 class PottsResults(FieldResults):
-    """Results that can be mapped, and can serve as the prior for a noisy field.
+    """The ``Results`` of a ``Potts`` field, which can be mapped, and can clean a noisy field.
 
     ``predict()`` gives each site's probability of each level. On a lattice the levels are the
     last axis, in the order that the summary states; on a graph they are a table's columns.

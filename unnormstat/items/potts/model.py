@@ -37,8 +37,8 @@ class PairwisePotts(TableModel):
 
     Each item has a threshold h for every level but its first. For ordinal items,
     p(x) ∝ exp(Σ h_{i,x_i} + Σ_{i<j} J_ij x_i x_j), where x_i is the position of the answer among
-    the item's levels, from 0 (Marsman, van den Bergh and Haslbeck 2025). Nominal items have a
-    coupling for each pair of levels but the first ones. With two levels this is ``PairwiseIsing``.
+    the item's levels, from 0. Nominal items have a coupling for each pair of levels but the first
+    ones. With two levels this is ``PairwiseIsing``.
 
     Parameters
     ----------
@@ -46,28 +46,38 @@ class PairwisePotts(TableModel):
         One row for each independent observation and one column for each item, with NaN for a
         missing answer. An item's levels are the numbers or text that occur in it, sorted, or in a
         Categorical's order. Items may differ in their levels.
-    interaction : {"ordinal", "nominal"}
+    interaction : {"ordinal", "nominal"}, default "ordinal"
         One coupling ``J[a,b]`` for each pair of items, or ``J[a=2,b=3]`` for each pair of levels.
     graph : networkx.Graph, optional
         Only the pairs of columns joined here interact.
-    missing : {"likelihood", "drop", "raise"}
+    missing : {"likelihood", "drop", "raise"}, default "likelihood"
         Sum over the missing answers, drop the rows that have any, or refuse them.
     weights : array_like, Series or str, optional
-        A weight for each row, or the name of the column that holds them. A Series is matched by
-        its index. Rows of weight 0 are left out.
-    weight_type : {"frequency", "sampling"}
-        Frequency weights count equal rows. Sampling weights, of any scale, are a survey's: they
-        take sandwich errors, and have no ``aic``.
+        A weight for each row, as for ``PairwiseIsing``.
+    weight_type : {"frequency", "sampling"}, default "frequency"
+        Whether the weights count equal rows, or are a survey's.
     exog : DataFrame, mapping, Series, array_like or list of column names, optional
         Covariates of each row, as for ``PairwiseIsing``. Each multiplies an ordinal item's
         position, with the coefficient ``age[a]``, or a nominal item's levels, with ``age[a=2]``.
 
+    Raises
+    ------
+    DataError
+        If an item is constant or has more than 64 levels, or no rows are left.
+
+    References
+    ----------
+    Marsman, van den Bergh and Haslbeck (2025). Bayesian analysis of the ordinal Markov random
+    field. Psychometrika 90, 146-182.
+
     Examples
     --------
     >>> import unnormstat as us
-    >>> result = us.PairwisePotts(us.datasets.neuroticism()).fit()
-    >>> result.couplings().shape
-    (5, 5)
+    >>> us.PairwisePotts(us.datasets.neuroticism()[["N1", "N2", "N3"]]).fit().couplings().round(2)
+          N1    N2    N3
+    N1  0.00  0.50  0.19
+    N2  0.50  0.00  0.19
+    N3  0.19  0.19  0.00
     """
 
     _family: LevelFamily

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class LevelResults(NetworkResults):
-    """Results that can be read as a network of items.
+    """The ``Results`` of a ``PairwisePotts`` fit, which can also be read as a network.
 
     Between nominal items, unless both are binary, an edge has a size but no sign: twice the
     Frobenius norm of their double-centred couplings. ``predict()`` has a column for each item and
@@ -23,10 +23,21 @@ class LevelResults(NetworkResults):
     model: "PairwisePotts"
 
     def to_networkx(self) -> nx.Graph:
-        """The items, each with its thresholds ``h`` by level, and an edge for each that interact.
+        """Convert the network of couplings to a graph.
 
-        An edge has a ``weight``, and says whether that is ``signed``. If it is a single parameter
-        of a fit with standard errors, it also has ``bse`` and ``pvalue``.
+        Returns
+        -------
+        networkx.Graph
+            The items, each with its thresholds ``h`` by level, and an edge for each two that
+            interact. An edge has a ``weight``, and says whether that is ``signed``. If it is a
+            single parameter of a fit with standard errors, it also has ``bse`` and ``pvalue``.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> graph = us.PairwisePotts(us.datasets.neuroticism()[["N1", "N2"]]).fit().to_networkx()
+        >>> round(graph.edges["N1", "N2"]["weight"], 2)
+        0.57
         """
         network, terms, graph = self._network, self.model._family.terms, nx.Graph()
         thresholds = terms.split(self._record.params)[0]

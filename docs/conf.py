@@ -49,7 +49,8 @@ if find_spec("torch") is None:
     nb_execution_excludepatterns = ["neural*"]
 
 autodoc_typehints = "none"
-numpydoc_class_members_toctree = False
+# The templates of the reference list the members, without those that pandas and statsmodels add.
+numpydoc_show_class_members = False
 
 # Browsers typeset MathML themselves, so KaTeX's style sheet and fonts need not be fetched.
 katex_options = 'output: "mathml"'

@@ -104,6 +104,12 @@ def test_missing_answers_by_monte_carlo_match_the_summed_likelihood():
         model.fit("cd")
 
 
+def test_the_advice_on_missing_values_suits_a_model_that_cannot_drop_them():
+    fields = [np.where(np.eye(4), np.nan, np.tri(4)), np.tri(4)]
+    with pytest.raises(ValueError, match="or leave out the incomplete observations"):
+        us.Ising(fields).fit("mple")
+
+
 @pytest.mark.parametrize("method", ["exact", "mple"])
 def test_hac_errors_are_not_fooled_by_repeated_rows(method):
     rows = pd.DataFrame(draws(item_space(3), [0.2, -0.3, 0.1, 0.5, -0.4, 0.3], 1500, seed=4))

@@ -87,5 +87,8 @@ def needs_drift_check(
 def refusal(name: str, reason: Unsupported, family: Family) -> ValueError:
     advice = "Use method='mle'"
     if family.unobserved and len(family.data) > 1:
-        advice += ", which uses every observed cell, or build the model with missing='drop'"
+        advice += (
+            ", which uses every observed cell, or leave out the incomplete observations, as a "
+            "model of items does with missing='drop'"
+        )
     return ValueError(f"Method {name!r} cannot fit this model: {reason}. {advice}.")

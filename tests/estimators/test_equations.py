@@ -60,7 +60,7 @@ def test_each_method_solves_its_exact_equation(build, name):
         "cd": {"method": "cd"},
         "short cd": {"method": "cd", "sweeps": 2 / exact.n_sites},
     }.get(name, {"method": "ed", "perturbation": name})
-    result = build().model.fit(seed=1, mc_tol=0.04, **options)
+    result = build().model.fit(seed=2, mc_tol=0.04, **options)
     assert (result.mcse <= 0.04 * result.bse).all()
     # An informed perturbation has a pilot of its own, which moves the root only to second order.
     assert_solves(result, exact, scores_of(name, exact, pilot=mle), mle)

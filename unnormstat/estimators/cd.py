@@ -4,6 +4,8 @@ Solve Σ T(x) − E_θ[T(X_k) | X_0 = x] = 0, where X_k is k sweeps of a reversi
 observation. The equation is unbiased for every k, but it is the gradient of no objective.
 """
 
+import math
+
 import numpy as np
 
 from unnormstat.core.arrays import Array
@@ -19,32 +21,58 @@ from unnormstat.inference.pilot import checked_pilot
 _SWEEPS = 4
 # The number of chains needed grows as one over their length.
 _LEAST_SWEEPS = 1e-4
+# On simulated data, Monte Carlo variance may be this share of the variance between data sets.
+_SIMULATED_NOISE = 0.55
 
 
 class Divergence(Equation):
     least = 2
+    most_parts = 2000
 
-    def __init__(self, family: Family, sweeps: float) -> None:
-        self.family, self.sweeps = family, sweeps
+    def __init__(self, family: Family, sweeps: float, *, is_stationary: bool = False) -> None:
+        """``is_stationary`` says that the states will be draws from the model itself."""
+        self.family, self.sweeps, self.is_stationary = family, sweeps, is_stationary
         self.cost = (sweeps + 1) * family.sweep_size
         self.enough_for_slope = int(max(4000, 40 * len(family.dependent)) / min(1.0, sweeps))
 
+    def for_simulations(self, noise: float, total: int) -> tuple[Equation, float]:
+        stationary = Divergence(self.family, self.sweeps, is_stationary=True)
+        return stationary, math.floor(noise / _SIMULATED_NOISE)
+
     def draw(
-        self, eta: Array, states: States, weights: Array, count: int, stream: Array, stride: int
+        self,
+        eta: Array,
+        states: States,
+        weights: Array,
+        count: int,
+        stream: Array,
+        stride: int,
+        parts: int = 1,
     ) -> tuple[Array, Array]:
-        family = self.family
-        halfway, end = family.restarted_chains(eta, states, self.sweeps, count, stream)
-        shares, starts = np.full(len(end), 1 / count), equal_groups(len(end), count)
-        scores = family.rows(family.summarize(states)).dense() - family.rows(end).sums(
-            shares, starts
-        )
-        # The slope is Var T − Cov(T(X_0), T(X_k)). For a reversible chain, that equals the
-        # variance of T(X_{k/2}) among chains that share a start.
-        few = count // stride
-        rows = family.rows(np.concatenate(halfway.reshape(len(states), count, -1)[:, :few]))
+        family, chains = self.family, parts * count
+        halfway, end = family.restarted_chains(eta, states, self.sweeps, chains, stream)
+        means = family.rows(end).sums(np.full(len(end), 1 / count), equal_groups(len(end), count))
+        starts = family.rows(family.summarize(states)).dense()
+        scores = starts[:, None] - means.reshape(len(states), parts, -1)
+        # The slope is Var T − Cov(T(X_0), T(X_k)).
+        few = chains // stride
+        if self.is_stationary:
+            # That is half the mean square of T(X_0) − T(X_k). Measured so, it errs together with
+            # the scores' variance, and much of both errors cancels in the standard errors.
+            mean = scores.mean(axis=1)
+            within = (1 - 1 / chains) * self._variance(end, weights, few)
+            slope = (mean.T * weights @ mean + within) / 2
+        else:
+            # For a reversible chain, it is the variance of T(X_{k/2}) given the start.
+            slope = self._variance(halfway, weights, few)
+        return (weights[:, None, None] * scores).reshape(means.shape), slope
+
+    def _variance(self, summaries: Array, weights: Array, few: int) -> Array:
+        """The weighted sum over the states of the variance among their first ``few`` chains."""
+        by_state = summaries.reshape(len(weights), -1, summaries.shape[1])
+        rows = self.family.rows(np.concatenate(by_state[:, :few]))
         shares, unbiased = np.full(len(rows), 1 / few), weights * few / (few - 1)
-        slope = rows.scatter(shares, equal_groups(len(rows), few), unbiased)
-        return weights[:, None] * scores, slope
+        return rows.scatter(shares, equal_groups(len(rows), few), unbiased)
 
 
 def fit(problem: Problem, *, sweeps: float | None = None, persistent: bool = False) -> Estimate:

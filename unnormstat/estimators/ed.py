@@ -22,6 +22,7 @@ from unnormstat.core.linalg import Cholesky, Singular, damped_cholesky
 from unnormstat.core.objectives import Likelihood, LogSumExp
 from unnormstat.core.problem import Estimate, Problem
 from unnormstat.core.rows import equal_groups
+from unnormstat.estimators import ed_control
 from unnormstat.estimators.noisy import Equation, solve_noisy
 from unnormstat.inference.existence import FlatDirection, factor
 from unnormstat.inference.pilot import Pilot, checked_pilot, solve
@@ -30,6 +31,7 @@ from unnormstat.sampling.perturbations.names import perturbation_for
 
 _MOST_STORED_CELLS, _MOST_STORED_UPDATES = 30_000_000, 200_000_000
 _REFINEMENTS = 2
+_CONTROLLED_PARTS = 200
 
 
 class Discrepancy(Equation):
@@ -42,6 +44,14 @@ class Discrepancy(Equation):
         self.enough_for_slope = int(
             max(10 * perturbation.rows_per_data_set(family), 4000, 200 * len(family.dependent))
         )
+        self.is_controlled = ed_control.is_worthwhile(family, perturbation, w)
+        if self.is_controlled:
+            self.most_parts = _CONTROLLED_PARTS
+
+    def for_simulations(self, noise: float, total: int) -> tuple[Equation, float]:
+        draws = super().for_simulations(noise, total)[1]
+        # The control does nothing for the slope.
+        return self, max(draws, self.enough_for_slope / total) if self.is_controlled else draws
 
     def _contrasts(self, states: States, count: int, stream: Array) -> Contrasts:
         return self.perturbation.draw(self.family, self.pilot, states, count, self.m, stream)
@@ -72,18 +82,38 @@ class Discrepancy(Equation):
         return Likelihood(family.rows(drawn.summaries[:, 0]).total(loss.weights), [(1.0, loss)])
 
     def draw(
-        self, eta: Array, states: States, weights: Array, count: int, stream: Array, stride: int
+        self,
+        eta: Array,
+        states: States,
+        weights: Array,
+        count: int,
+        stream: Array,
+        stride: int,
+        parts: int = 1,
     ) -> tuple[Array, Array]:
-        drawn = self._contrasts(states, count, stream)
-        loss, (n_rows, size, _) = self._loss(drawn, weights), drawn.summaries.shape
+        control: Array | float = 0.0
+        if self.is_controlled:
+            drawn, control = ed_control.rows_and_control(
+                self.family, eta, states, parts=parts, count=count, m=self.m, stream=stream
+            )
+        else:
+            drawn = self._contrasts(_repeated(states, parts), count, stream)
+        weights = np.repeat(weights, parts)
+        loss, size = self._loss(drawn, weights), drawn.summaries.shape[1]
         # A row's score is the datum's T less the softmax mean of T.
         shares = -loss.row_weights(eta)
         shares[::size] += loss.weights
-        scores = loss.rows.sums(shares, equal_groups(len(shares), len(shares) // len(states)))
-        if stride > 1:
-            first = np.random.default_rng(stream).integers(min(stride, n_rows))
+        scores = loss.rows.sums(shares, equal_groups(len(shares), count * size))
+        if (stride := min(stride, count)) > 1:
+            first = np.random.default_rng(stream).integers(stride)
             loss = self._loss(drawn, weights, slice(first, None, stride))
-        return scores, loss.covariance(eta)
+        return scores - weights[:, None] * control, loss.covariance(eta) / parts
+
+
+def _repeated(states: States, times: int) -> States:
+    if isinstance(states, np.ndarray):
+        return np.repeat(states, times, axis=0)
+    return [state for state in states for _ in range(times)]
 
 
 def fit(

@@ -93,7 +93,7 @@ def empirical_sandwich(problem: Problem, scores: Scores) -> Uncertainty:
     return robust_sandwich(problem, _bread(problem, scores.slope), scores.each, scores.noise)
 
 
-def _simulations(family: Family, mc_tol: float, n_parameters: int) -> int:
+def n_simulations(family: Family, mc_tol: float, n_parameters: int) -> int:
     """How many observations to simulate. 400 large ones leave 4% of noise in a standard error."""
     total = max(int(np.clip(12 / mc_tol, 100, 2000)), 10 * n_parameters)
     # The scores of small observations have heavy tails, so take up to whole data sets of them.
@@ -109,7 +109,7 @@ def check_joint_test(
         "sandwich": n,
         "cluster": n_clusters(settings),
         "hac": n ** (2 / 3),
-        "simulated": _simulations(family, settings["mc_tol"], p),
+        "simulated": n_simulations(family, settings["mc_tol"], p),
     }
     scores = counts.get(cov_type, np.inf)
     cause = f"A {cov_type} covariance from about {scores:.0f} scores"
@@ -126,7 +126,7 @@ def simulated_godambe(problem: Problem, theta: Array, evaluate: Evaluate) -> Unc
     """Evaluate the estimating function, without refitting, on data simulated at θ̂."""
     family, parameters, eta = problem.family, problem.parameters, problem.parameters.natural(theta)
     chains = Chains(family, problem.run, stop_on_runaway=True)
-    total = _simulations(family, problem.mc_tol, len(theta))
+    total = n_simulations(family, problem.mc_tol, len(theta))
     parts, summaries = [], []
     try:
         problem.run.report("standard errors")

@@ -15,13 +15,14 @@ from unnormstat.core.errors import check_positive
 from unnormstat.core.family import Family, States, Unsupported
 from unnormstat.core.jit import inlined, kernel
 from unnormstat.core.random import poisson, uniform
+from unnormstat.sampling.discrete import DiscreteFamily
 from unnormstat.sampling.perturbations.base import Contrasts, Perturbation, discrete
 from unnormstat.sampling.perturbations.fixed_rate import flips_at_rate
 from unnormstat.sampling.perturbations.picking import (
     Notable,
     count_free,
-    find_notable,
     is_among,
+    notable_by_state,
     notable_in,
 )
 from unnormstat.sampling.primitives import (
@@ -100,14 +101,34 @@ class Bernoulli(Perturbation, by_name=True):
         family = discrete(family)
         if self.rate is not None:
             return flips_at_rate(family, pilot, states, count, m, self.rate, stream)
-        out, weights = (
-            family.new_summaries(len(states), count, m + 1),
-            np.ones((len(states), count)),
-        )
-        start = (*family.on_sites(states), family.origins(states), find_notable(family, states))
-        work = np.empty((2, 3, _MOST_FLIPS), np.int64), out, weights
-        family.run(pilot, lambda s: _draw_rows(s, *start, family.n_sites, stream.copy(), *work))
-        return Contrasts(out.reshape(weights.size, m + 1, -1), weights=weights.ravel())
+        notable = notable_by_state(family, states)
+        return draw_rows(family, states, notable, count=count, m=m, stream=stream)[0]
+
+
+def draw_rows(
+    family: DiscreteFamily,
+    states: States,
+    notable: list[Array],
+    *,
+    count: int,
+    m: int,
+    stream: Array,
+    lists_hits: bool = False,
+) -> tuple[Contrasts, Array, Array]:
+    """The rows and, if wanted, each hit's stage and site. Stages are counted on from row to row."""
+    out, weights = family.new_summaries(len(states), count, m + 1), np.ones((len(states), count))
+    # Twice as many as can be expected, with a planted hit in every row.
+    hit_list = np.empty((2, 2 * weights.size * (m + 2) + 200 if lists_hits else 0), np.int64)
+    start = (*family.on_sites(states), family.origins(states), Notable.of(notable), family.n_sites)
+    flips = np.empty((2, 3, _MOST_FLIPS), np.int64)
+
+    def task(system: System) -> None:
+        hit_list[:] = _NO_SITE
+        _draw_rows(system, *start, stream.copy(), flips, out, weights, hit_list)
+
+    family.run(family.no_parameters, task)
+    stages, sites = hit_list[:, : np.count_nonzero(hit_list[0] != _NO_SITE)]
+    return Contrasts(out.reshape(weights.size, m + 1, -1), weights=weights.ravel()), stages, sites
 
 
 @inlined
@@ -154,8 +175,9 @@ def _draw_rows(
     flips: Array,
     out: Array,
     weights: Array,
+    hit_list: Array,
 ) -> None:
-    count, size = out.shape[1], out.shape[2]
+    count, size, n_listed = out.shape[1], out.shape[2], 0
     for k in range(len(out)):
         restore(system, on[starts[k] : starts[k + 1]], origins[k])
         ones, notable = sites_in(on[starts[k] : starts[k + 1]]), notable_in(all_notable, k)
@@ -184,6 +206,9 @@ def _draw_rows(
                         is_key = is_key or is_among(notable, all_notable.sieve, site)
                     n_keys += is_key
                     is_barred = is_key and stage == _NO_KEYS
+                    if not is_barred and n_listed < hit_list.shape[1]:
+                        hit_list[0, n_listed] = (k * count + r) * size + j
+                        hit_list[1, n_listed], n_listed = site, n_listed + 1
                     if not is_barred and _place_of(site, chosen[_SITE, :n]) < 0:
                         chosen[_SITE, n], chosen[_IS_KEY, n] = site, is_key
                         chosen[_SHIFT, n], n = random_shift(system, site, stream), n + 1

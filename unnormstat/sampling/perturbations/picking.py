@@ -4,6 +4,7 @@ Few uniform rows touch a site that is on, or a *notable* one such as a dyad that
 triad. Yet only those say much. So rows are made to, and carry the weight that undoes this.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,17 +28,34 @@ class Notable(NamedTuple):
     #: Marks the hashes of the current state's notable sites, so that most searches are skipped.
     sieve: Array
 
+    @classmethod
+    def of(cls, by_state: Sequence[Array]) -> "Notable":
+        sieve = np.zeros(2**_SIEVE_BITS, np.uint8)
+        return cls(np.concatenate(by_state), starts_of(by_state), sieve)
+
+
+def notable_among(family: DiscreteFamily, state: Array, sites: Array, weights: Array) -> Array:
+    """The sites that a sparse state's strata single out, if those are few."""
+    if family.share_on >= _SPARSE or len(sites) >= family.n_sites / 2:
+        return NO_SITES
+    ones = sites_in(family.on_sites([state])[0])
+    return np.sort(np.setdiff1d(sites[weights == 1], ones, True))
+
+
+def notable_by_state(family: DiscreteFamily, states: States) -> list[Array]:
+    if family.share_on >= _SPARSE:
+        return [NO_SITES] * len(states)
+    found: list[Array] = []
+    for k, state in enumerate(states):
+        if k and np.array_equal(state, states[k - 1]):
+            found.append(found[-1])
+        else:
+            found.append(notable_among(family, state, *family.strata(state, NO_SITES)))
+    return found
+
 
 def find_notable(family: DiscreteFamily, states: States) -> Notable:
-    """The sites that the family's strata single out, if those are few."""
-    found = [NO_SITES] * len(states)
-    for k, state in enumerate(states if family.share_on < _SPARSE else []):
-        sites, weights = family.strata(state, NO_SITES)
-        if len(sites) < family.n_sites / 2:
-            ones = sites_in(family.on_sites([state])[0])
-            found[k] = np.setdiff1d(sites[weights == 1], ones, True)
-            found[k].sort()
-    return Notable(np.concatenate(found), starts_of(found), np.zeros(2**_SIEVE_BITS, np.uint8))
+    return Notable.of(notable_by_state(family, states))
 
 
 @inlined

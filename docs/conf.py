@@ -28,7 +28,8 @@ extensions = [
 root_doc = "docs/index"
 include_patterns = ["docs/**", "vignettes/*.ipynb", "data/README.md", "CONTRIBUTING.md"]
 exclude_patterns = [".*", "build", "docs/_site", "**/.ipynb_checkpoints"]
-templates_path = ["_templates"]
+# autosummary would look for a relative path in the source folder, not beside this file.
+templates_path = [str(Path(__file__).parent / "_templates")]
 
 myst_enable_extensions = ["dollarmath"]
 myst_heading_anchors = 3

@@ -35,8 +35,14 @@ EXPORTED = {
 @cache
 def in_reference():
     """The names that the autosummary tables of the reference list."""
-    text = "".join(page.read_text(encoding="utf-8") for page in REFERENCE.glob("*.rst"))
-    return re.findall(r"^   ~?(unnormstat\.[\w.]+)$", text, re.MULTILINE)
+    names = []
+    for page in REFERENCE.glob("*.rst"):
+        text = page.read_text(encoding="utf-8")
+        names += re.findall(r"^   ~(unnormstat\.[\w.]+)$", text, re.MULTILINE)
+        # After automodule, a table has the short names of that module's members.
+        if module := re.search(r"automodule:: (\S+)", text):
+            names += [f"{module[1]}.{x}" for x in re.findall(r"^   (\w+)$", text, re.MULTILINE)]
+    return names
 
 
 def returned_classes():

@@ -7,6 +7,7 @@ from unnormstat.core.arrays import Array
 
 # A column with less than this share of its variance left is a combination of earlier ones.
 _COLLINEAR = 1e-12
+_ROWS_AT_ONCE = 256
 
 
 class Singular(Exception):
@@ -44,12 +45,30 @@ class Cholesky:
         """For one vector, or a row for each of several."""
         return lapack.dpotrs(self.factor, (vector / self.scale).T, lower=True)[0].T / self.scale
 
-    def inverse(self) -> Array:
-        inverse = lapack.dpotri(self.factor, lower=True)[0].T
-        inverse += np.triu(inverse, 1).T
+    def inverse(self, *, overwrite: bool = False) -> Array:
+        """With ``overwrite`` it takes the factor's memory, so this object can do nothing more."""
+        inverse = lapack.dpotri(self.factor, lower=True, overwrite_c=overwrite)[0].T
+        if overwrite:
+            del self.factor
+        _mirror_upper(inverse)
         inverse /= self.scale
         inverse /= self.scale[:, None]
         return inverse
+
+
+def _mirror_upper(matrix: Array) -> None:
+    """Make an upper triangular matrix symmetric, with no copy of the whole."""
+    for first in range(0, len(matrix), _ROWS_AT_ONCE):
+        rows = slice(first, first + _ROWS_AT_ONCE)
+        matrix[rows, :first] = matrix[:first, rows].T
+        matrix[rows, rows] += np.triu(matrix[rows, rows], 1).T
+
+
+def plus_diagonal(matrix: Array, diagonal: Array) -> Array:
+    """``matrix + np.diag(diagonal)``, with one new matrix rather than two."""
+    total = np.array(matrix, float)
+    total[np.diag_indices_from(total)] += diagonal
+    return total
 
 
 def damped_cholesky(matrix: Array) -> Cholesky:
@@ -57,7 +76,7 @@ def damped_cholesky(matrix: Array) -> Cholesky:
     size = np.abs(np.diag(matrix))
     for damping in (0.0, *np.logspace(-10, 4, 15)):
         try:
-            return Cholesky(matrix + np.diag(damping * size + 1e-300) if damping else matrix)
+            return Cholesky(plus_diagonal(matrix, damping * size + 1e-300) if damping else matrix)
         except Singular as singular:
             last = singular
     raise last

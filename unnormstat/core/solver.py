@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.linalg import Singular, damped_cholesky
+from unnormstat.core.linalg import Singular, damped_cholesky, plus_diagonal
 from unnormstat.core.objectives import Objective
 from unnormstat.core.parameters import Parameters
 
@@ -38,7 +38,7 @@ class Target:
     def information(self, theta: Array) -> Array:
         natural = self.objective.information(self.parameters.natural(theta))
         information = self.parameters.pull_matrix(theta, natural)
-        return information + np.diag(self.penalty) if self.penalty.any() else information
+        return plus_diagonal(information, self.penalty) if self.penalty.any() else information
 
 
 def maximize(

@@ -29,7 +29,7 @@ class Control:
     @classmethod
     def of(cls, information: Array, pseudo: Cholesky) -> "Control":
         """Find the leading eigenvectors of H⁻¹I by subspace iteration. May raise ``Singular``."""
-        inverse = Cholesky(information).inverse()
+        inverse = Cholesky(information).inverse(overwrite=True)
         p, scale = len(information), np.sqrt(np.diag(information))
         basis = np.random.default_rng(0).normal(size=(min(p, _DIRECTIONS), p)) / scale
         for _ in range(_POWER_STEPS):

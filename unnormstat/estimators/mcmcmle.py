@@ -33,7 +33,9 @@ _MOST_FAILURES = 8
 def fit(problem: Problem) -> Estimate:
     pilot = checked_pilot(problem)
     if scoring.suits(problem, pilot):
-        return scoring.Scoring(problem, pilot).fit()
+        rounds = scoring.Scoring(problem, pilot.theta)
+        del pilot  # large, when there are thousands of parameters
+        return rounds.fit()
     approach = Approach(problem, pilot)
     return approach.solve(partial(_refine, problem, approach))
 

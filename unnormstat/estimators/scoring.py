@@ -5,7 +5,9 @@ Near it the rounds are averaged, and none is kept, so memory does not grow with 
 Those steps use the control variate of ``control.py``.
 """
 
+import copy
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -81,9 +83,9 @@ class _Mean:
 
 
 class Scoring:
-    def __init__(self, problem: Problem, pilot: Pilot) -> None:
+    def __init__(self, problem: Problem, start: Array) -> None:
         self.problem, self.sampler = problem, Sampler(problem)
-        self.theta = pilot.theta
+        self.theta = start
         #: How many times the usual number of draws the information takes.
         self._boost = 1
         self.flat = FlatHistogram(self.sampler.chains, np.asarray(problem.family.data))
@@ -135,26 +137,34 @@ class Scoring:
         return self.problem.target(likelihood).evaluate(self.theta)[1]
 
     def _information(self, batch: Batch) -> Array:
+        # Draws keep their covariance, which is large and is needed only once here.
+        batch = replace(batch, model=copy.copy(batch.model))
         likelihood = pooled_likelihood(self.problem, [(1.0, batch)])
         return self.problem.target(likelihood).information(self.theta)
 
+    def _information_of_data(self) -> Array:
+        family, n = self.problem.family, self.problem.n_obs
+        starts = np.array([0, len(family.data)])
+        scatter = family.rows(family.observed).scatter(family.weights / n, starts, np.full(1, n))
+        return self.problem.parameters.pull_matrix(self.theta, scatter)
+
     def _approach(self) -> None:
         """Damped steps, until they are short."""
-        problem, family, parameters = self.problem, self.problem.family, self.problem.parameters
-        n, starts = problem.n_obs, np.array([0, len(family.data)])
+        problem = self.problem
         # The data's own covariance keeps steps short for what the draws have not yet shown.
-        of_data = family.rows(family.observed).scatter(family.weights / n, starts, np.full(1, n))
-        floor = 0.1 * parameters.pull_matrix(self.theta, of_data)
+        floor = 0.1 * self._information_of_data()
         size = least = float(max(_LEAST_DRAWS, 25 * len(self.theta)))
         while True:
             self.sampler.chains.probe(self._eta)
             self.flat.adapt(self._eta)
             batch = self._draw(size)
-            gradient, some = self._gradient(batch), batch.thinned(least)
-            inverse = damped_cholesky(self._information(some) + floor).inverse()
+            gradient, information = self._gradient(batch), self._information(batch.thinned(least))
+            information += floor
+            inverse = damped_cholesky(information).inverse(overwrite=True)
             step = inverse @ gradient
             noise = score_noise(problem, [(1.0, batch)], self.theta) @ inverse
             se = np.sqrt(np.diag(inverse))
+            del information, inverse  # large, when there are thousands of parameters
             distance, error = _rms(step / se), _rms(np.linalg.norm(noise, axis=0) / se)
             self.theta = self.theta + self._length(batch, step, gradient) * step
             problem.record("approach", self.theta, distance=distance, draws=len(batch.model.rows))
@@ -224,6 +234,8 @@ class Scoring:
 
     def _control(self, batch: Batch) -> Control:
         problem, few = self.problem, batch.model.thinned(_DRAWS_FOR_CONTROL)
+        information = self._information(batch)
+        problem.remember(information)
         objective = problem.family.pseudo_likelihood(few.rows.summaries)
         curvature = objective.weighted(problem.n_obs * few.shares(self._eta)).information(self._eta)
         curvature = problem.parameters.pull_matrix(self.theta, curvature)
@@ -231,8 +243,6 @@ class Scoring:
         curvature[np.diag_indices_from(curvature)] += 2 * problem.penalty
         pseudo = damped_cholesky(curvature)
         del curvature
-        information = self._information(batch)
-        problem.remember(information)
         return Control.of(information, pseudo)
 
     def _pseudo_scores(self, batch: Batch) -> Array:

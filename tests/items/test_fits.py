@@ -11,6 +11,7 @@ from scipy import optimize
 
 import unnormstat as us
 from tests.support.ising_spaces import ITEM_PARAMS, item_space
+from unnormstat.estimators.scoring import Scoring
 
 LSAT = us.datasets.lsat()
 ROWS = LSAT.iloc[:, :4].set_axis(range(4), axis=1)
@@ -88,6 +89,20 @@ def test_couplings_as_a_matrix_a_graph_and_a_plot():
     assert graph.edges[a, c]["bse"] == result.bse[name]
     assert graph.nodes[b]["h"] == result.params[f"h[{b}]"]
     assert {text.get_text() for text in result.plot().axes[0].texts} == set(LSAT.columns)
+
+
+def test_monte_carlo_errors_allow_for_the_noise_in_the_information():
+    space = item_space(4, data=ROWS)
+    theta = space.model.fit("exact").params.to_numpy()
+    covariance = np.cov(space.statistics.T, aweights=space.probabilities(theta), ddof=0)
+    rounds = Scoring(space.model._prepare("mcmcmle", seed=1, n_jobs=1)[1], theta)
+    step, misses, variances = np.random.default_rng(0).normal(0, 0.1, len(theta)), [], []
+    for _ in range(120):
+        batch = rounds._draw(4000)
+        misses.append((rounds._information(batch) - len(ROWS) * covariance) @ step)
+        variances.append((rounds._information_noise(batch, step) ** 2).sum(axis=0))
+    ratios = np.sqrt(np.mean(np.square(misses), axis=0) / np.mean(variances, axis=0))
+    assert_allclose(ratios, 1.0, atol=0.3)
 
 
 def test_features_are_population_and_triplet_counts():

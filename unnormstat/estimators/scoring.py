@@ -196,11 +196,13 @@ class Scoring:
         if len(chains.bias):
             self.flat.adapt(self._eta)
         batch, mean, restarts = self._draw(enough), _Mean(), 0
-        control, control_theta = self._control(batch), self.theta
+        control, source = self._control(batch), batch
         while True:
             gradient = self._gradient(batch)
             noise = score_noise(problem, [(1.0, batch)], self.theta)
             step, noise = control.step(gradient, noise, self._pseudo_scores(batch))
+            # Once the control variate has done its work, this can be the larger part.
+            noise = np.vstack([noise, self._information_noise(source, step) @ control.inverse])
             if not mean.is_consistent_with(step, noise, 0.3 * problem.mc_tol * control.se):
                 mean, restarts = _Mean(), restarts + 1
             if restarts > _MOST_RESTARTS or _rms(step / control.se) > 10 * _FAR:
@@ -209,10 +211,10 @@ class Scoring:
             growth = mean.effort_needed(control, problem.mc_tol)
             problem.record("mcmcmle", self.theta, 1 / growth, draws=mean.draws)
             size = max(_LEAST_DRAWS, mean.draws * float(np.clip(1.1 * growth - 1.0, 0.25, 6.0)))
-            if self._is_stale(control_theta):
+            if self._is_stale(source.theta):
                 del control  # large, when there are thousands of parameters
                 batch = self._draw(max(size, enough))
-                control, control_theta = self._control(batch), self.theta
+                control, source = self._control(batch), batch
             elif growth > 1.0 or mean.rounds < 2:
                 batch = self._draw(size)
             else:
@@ -224,6 +226,21 @@ class Scoring:
         estimate = uncertainty.estimate(self.theta, mean.noise.T @ mean.noise)
         estimate.details["Draws"] = mean.draws
         return estimate
+
+    def _information_noise(self, batch: Batch, step: Array) -> Array:
+        """Rows R such that R'R is the variance of the batch's information times the step."""
+        parameters = self.problem.parameters
+        eta = parameters.natural(batch.theta)
+        draws = batch.model.thinned(enough_for_covariance(len(eta)))
+        rows, shares = draws.rows, draws.shares(eta)
+        changes = rows.dot(parameters.natural(batch.theta + step) - eta)
+        weights = self.problem.n_obs * shares * (changes - shares @ changes)
+        # Each block's part of N Cov(T, T·step), less the part that its weight would give it.
+        starts = block_starts(len(rows), draws.n_chains, batch.time)
+        parts = rows.sums(weights, starts)
+        parts -= np.outer(np.add.reduceat(weights, starts[:-1]), rows.total(shares))
+        parts -= np.outer(np.add.reduceat(shares, starts[:-1]), parts.sum(axis=0))
+        return parameters.pull(batch.theta, parts)
 
     def _is_stale(self, theta: Array) -> bool:
         """Whether the information at ``theta`` no longer stands for that at the current θ."""

@@ -23,7 +23,7 @@ from unnormstat.inference.partition import (
     LogPartition,
     log_completions,
 )
-from unnormstat.results.protocol import FittedModel
+from unnormstat.results.protocol import Feature, FittedModel
 from unnormstat.results.results import Results
 
 
@@ -89,12 +89,8 @@ class ModelBase(ABC):
         """What the constructor would read differently today, if anything."""
         return []
 
-    def _features(self, states: States) -> dict[str, pd.DataFrame]:
-        """What ``gof`` compares besides T: by title, a table of one data set's features.
-
-        ``states`` is one complete data set. A table has one row. Its columns are named by
-        ``columns.name``, and one that some data sets lack counts there as zero.
-        """
+    def _features(self, states: States) -> dict[str, Feature]:
+        """What ``gof`` compares besides T, by title. ``states`` is one complete data set."""
         return {}
 
     def _predict(self, params: Array, data: Any, seed: Seed) -> Any:

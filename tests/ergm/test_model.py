@@ -194,8 +194,8 @@ def test_features_are_statnets(n, density, is_directed, seed):
     graph = nx.gnp_random_graph(n, density, seed=seed, directed=is_directed)
     model = us.ERGM(graph, "edges")
     found = {
-        title: Counter({value: count for value, count in table.iloc[0].items() if count})
-        for title, table in model._features(model._family.data).items()
+        title: +Counter(dict(zip(feature.labels, feature.values, strict=True)))
+        for title, feature in model._features(model._family.data).items()
     }
     y, distances = nx.to_numpy_array(graph), nx.floyd_warshall_numpy(graph)
     is_dyad = ~np.eye(n, dtype=bool) if is_directed else ~np.tri(n, dtype=bool)
@@ -210,8 +210,10 @@ def test_features_are_statnets(n, density, is_directed, seed):
 def test_features_of_a_list_add_up():
     single, double = (us.ERGM(x, "edges", bipartite="bipartite") for x in (DAVIS, [DAVIS] * 2))
     one, two = (model._features(model._family.data) for model in (single, double))
-    assert one["Shared partners within a mode"].sum(axis=None) == (18 * 17 + 14 * 13) / 2
-    assert all(two[title].equals(2 * table) for title, table in one.items())
+    assert one["Shared partners within a mode"].values.sum() == (18 * 17 + 14 * 13) / 2
+    for title, feature in one.items():
+        np.testing.assert_array_equal(two[title].labels, feature.labels)
+        np.testing.assert_array_equal(two[title].values, 2 * feature.values)
 
 
 def test_odds_ratios_and_a_table_of_models():

@@ -214,9 +214,10 @@ def test_features_match_their_definitions():
     correlation, clusters = model._features(model._family.data).values()
     z = (field - field.mean()) / field.std()
     products = np.r_[(z[3:] * z[:-3]).ravel(), (z[:, 3:] * z[:, :-3]).ravel()]
-    assert correlation.at[0, 3] == pytest.approx(products.mean())
+    assert correlation.values[correlation.labels == 3] == pytest.approx(products.mean())
     sizes = np.bincount(ndimage.label(field)[0].ravel())[1:]
-    assert list(clusters.iloc[0]) == [((k <= sizes) & (sizes < 2 * k)).sum() for k in clusters]
+    counts = [((k <= sizes) & (sizes < 2 * k)).sum() for k in clusters.labels]
+    assert list(clusters.values) == counts
 
 
 def test_correlation_on_a_graph_follows_shortest_paths():
@@ -225,7 +226,9 @@ def test_correlation_on_a_graph_follows_shortest_paths():
     model, z = us.Ising(dict(enumerate(y)), graph=graph), (y - y.mean()) / y.std()
     is_two_apart = nx.floyd_warshall_numpy(graph, weight=None) == 2
     correlation = model._features(model._family.data)["Correlation"]
-    assert correlation.at[0, 2] == pytest.approx(np.outer(z, z)[is_two_apart].mean())
+    assert correlation.values[correlation.labels == 2] == pytest.approx(
+        np.outer(z, z)[is_two_apart].mean()
+    )
 
 
 def test_the_picture_shows_the_observed_field_first(small):

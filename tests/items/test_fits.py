@@ -108,8 +108,8 @@ def test_monte_carlo_errors_allow_for_the_noise_in_the_information():
 def test_features_are_population_and_triplet_counts():
     model = us.PairwiseIsing(LSAT)
     counts, triplets = model._features(model._family.data).values()
-    assert counts.iloc[0].to_dict() == LSAT.sum(axis=1).value_counts().to_dict()
-    assert list(triplets.iloc[0]) == [LSAT[k.split(",")].all(axis=1).sum() for k in triplets]
+    assert dict(enumerate(counts.values)) == LSAT.sum(axis=1).value_counts().to_dict()
+    assert list(triplets.values) == [LSAT[k.split(",")].all(axis=1).sum() for k in triplets.labels]
 
 
 def test_parameters_too_large_for_fixed_point_are_still_sampled():

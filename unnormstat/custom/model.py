@@ -36,6 +36,7 @@ from unnormstat.io.weights import (
     weight_facts,
 )
 from unnormstat.model import Model
+from unnormstat.results.protocol import Feature
 from unnormstat.results.results import Results
 from unnormstat.sampling.statistics import Statistics
 
@@ -201,7 +202,7 @@ class ExponentialFamily(Model):
         facts, missing = facts | weight_facts(self._family), count_unobserved(self._family)
         return facts | self._table.describe() | ({"Missing values": missing} if missing else {})
 
-    def _features(self, states: States) -> dict[str, pd.DataFrame]:
+    def _features(self, states: States) -> dict[str, Feature]:
         return self._table.features(np.asarray(states))
 
     def _predict(self, params: Array, data: Any, seed: Seed) -> Any:

@@ -20,6 +20,7 @@ from unnormstat.inference.importance import continuous_log_partition
 from unnormstat.inference.partition import LogPartition
 from unnormstat.io.binary_values import Levels, split_unobserved
 from unnormstat.io.item_tables import TableCoding, as_table, read_items
+from unnormstat.results.protocol import Feature
 from unnormstat.sampling.statistics import Statistics
 from unnormstat.sampling.supports import TURN, Circle, Interval, Positive, Support
 
@@ -117,9 +118,9 @@ class BinaryTable:
     def describe(self) -> dict[str, Any]:
         return {"Support": "x in {-1, +1}" if self._off else "x in {0, 1}"}
 
-    def features(self, states: Array) -> dict[str, pd.DataFrame]:
+    def features(self, states: Array) -> dict[str, Feature]:
         counts = np.bincount(states.sum(axis=1, dtype=int), minlength=states.shape[1] + 1)
-        return {"Rows by sum": pd.DataFrame([counts]).rename_axis(columns="Columns on")}
+        return {"Rows by sum": Feature.of_counts(counts, "Columns on")}
 
 
 class NumberTable(ABC):
@@ -182,11 +183,11 @@ class NumberTable(ABC):
     def decode(self, states: Array, unobserved: dict[int, Array]) -> pd.DataFrame:
         return pd.DataFrame(_with_gaps(states, unobserved), columns=self._coding.columns)
 
-    def features(self, states: Array) -> dict[str, pd.DataFrame]:
-        levels = pd.Index([f"{share:.0%}" for share in _QUANTILES], name="Quantile")
+    def features(self, states: Array) -> dict[str, Feature]:
+        levels = [f"{share:.0%}" for share in _QUANTILES]
         quantiles = np.quantile(states, _QUANTILES, axis=0).T
         return {
-            f"Column {name}": pd.DataFrame([values], columns=levels)
+            f"Column {name}": Feature(values, levels, "Quantile")
             for name, values in zip(self._coding.columns, quantiles, strict=True)
         }
 
@@ -226,12 +227,12 @@ class CountTable(NumberTable):
     def describe(self) -> dict[str, Any]:
         return {"Support": "count"}
 
-    def features(self, states: Array) -> dict[str, pd.DataFrame]:
+    def features(self, states: Array) -> dict[str, Feature]:
         """How often each count occurs, where the data's are small; otherwise their quantiles."""
         if self.values.max() > _MOST_TALLIED:
             return super().features(states)
         return {
-            f"Column {name}": pd.DataFrame([np.bincount(column)]).rename_axis(columns="Count")
+            f"Column {name}": Feature.of_counts(np.bincount(column), "Count")
             for name, column in zip(self._coding.columns, states.T, strict=True)
         }
 
@@ -294,7 +295,7 @@ class ContinuousTable(NumberTable):
     def describe(self) -> dict[str, Any]:
         return {"Support": self._support.name}
 
-    def features(self, states: Array) -> dict[str, pd.DataFrame]:
+    def features(self, states: Array) -> dict[str, Feature]:
         return super().features(self._as_written(states))
 
 

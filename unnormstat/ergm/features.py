@@ -1,7 +1,6 @@
 """The distributions that statnet's ``gof`` compares."""
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from unnormstat.core.arrays import Array
@@ -9,13 +8,14 @@ from unnormstat.ergm.constraints.degrees import row_degrees
 from unnormstat.ergm.graph.distances import pairs_by_distance, pairs_by_partners
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of
+from unnormstat.results.protocol import Feature
 
 # In a larger network, distances are measured from a fixed, evenly spread sample of the nodes.
 _MOST_NODES_FOR_ALL_PAIRS = 2000
 _SAMPLED_SOURCES = 200
 
 
-def features(network: Network, ties: Array) -> dict[str, pd.DataFrame]:
+def features(network: Network, ties: Array) -> dict[str, Feature]:
     n, (tails, heads) = network.n, nodes_of(ties)
     if not network.is_directed:
         tails, heads = np.r_[tails, heads], np.r_[heads, tails]
@@ -28,25 +28,21 @@ def features(network: Network, ties: Array) -> dict[str, pd.DataFrame]:
         by_title = {"Degree in mode 1": first, "Degree in mode 2": second}
     else:
         by_title = {"Degree": degrees}
-    tables = {title: _table(np.bincount(x), "degree") for title, x in by_title.items()}
+    tables = {title: Feature.of_counts(np.bincount(x), "degree") for title, x in by_title.items()}
 
     of_ties, of_pairs = pairs_by_partners(matrix)
     if network.n_first:
         # The ends of a tie are of different modes, so they never share a partner.
         counts, sizes = of_pairs // 2, np.bincount(2 * network.network_of + network.is_second)
         counts[0] = (sizes * (sizes - 1) // 2).sum() - counts[1:].sum()
-        tables["Shared partners within a mode"] = _table(counts, "shared partners")
+        tables["Shared partners within a mode"] = Feature.of_counts(counts, "shared partners")
     else:
         counts = of_ties if network.is_directed else of_ties // 2
-        tables["Edgewise shared partners"] = _table(counts, "shared partners")
+        tables["Edgewise shared partners"] = Feature.of_counts(counts, "shared partners")
     return tables | _distances(network, matrix)
 
 
-def _table(counts: Array, name: str) -> pd.DataFrame:
-    return pd.DataFrame(counts[None], columns=pd.RangeIndex(len(counts), name=name))
-
-
-def _distances(network: Network, matrix: sparse.csr_array) -> dict[str, pd.DataFrame]:
+def _distances(network: Network, matrix: sparse.csr_array) -> dict[str, Feature]:
     """How many pairs in one network are each distance apart; infinite if no path joins them."""
     n, sources, title = network.n, np.arange(network.n), "Geodesic distance"
     if is_sampled := n > _MOST_NODES_FOR_ALL_PAIRS:
@@ -57,5 +53,4 @@ def _distances(network: Network, matrix: sparse.csr_array) -> dict[str, pd.DataF
     found = np.r_[counts[1:], pairs - counts.sum()]
     if not (network.is_directed or is_sampled):
         found //= 2
-    columns = pd.Index([*range(1, len(found)), np.inf], dtype=float, name="distance")
-    return {title: pd.DataFrame(found[None], columns=columns)}
+    return {title: Feature(found, np.append(np.arange(1, len(found)), np.inf), "distance")}

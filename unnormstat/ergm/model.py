@@ -50,6 +50,7 @@ from unnormstat.ergm.terms.references import reconciled
 from unnormstat.ergm.valued.model import ValuedERGM
 from unnormstat.inference.partition import LogPartition
 from unnormstat.model import Model
+from unnormstat.results.protocol import Feature
 from unnormstat.sampling.discrete import NO_SITES
 
 _NOTHING_OBSERVED = "Every dyad is fixed by the constraints or unobserved."
@@ -313,7 +314,7 @@ class ERGM(Model):
                 "it with diagnostics(), or look at what simulate() draws."
             )
 
-    def _features(self, states: States) -> dict[str, pd.DataFrame]:
+    def _features(self, states: States) -> dict[str, Feature]:
         self._require_observed("gof")
         return features(self._network, states[0])
 

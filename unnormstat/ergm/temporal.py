@@ -22,6 +22,7 @@ from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.model import ERGM
 from unnormstat.ergm.terms.base import Dyadic
+from unnormstat.results.protocol import Feature
 from unnormstat.sampling.chains import Chains
 
 # The sweeps that make one step of a series, in spacings of two autocorrelation times.
@@ -118,8 +119,9 @@ class TERGM(ERGM):
         kept = int(np.isin(ties, previous).sum())
         return {"formed": len(ties) - kept, "kept": kept, "lost": len(previous) - kept}
 
-    def _features(self, states: States) -> dict[str, pd.DataFrame]:
-        turnover = pd.DataFrame([self._turnover(states[0])])
+    def _features(self, states: States) -> dict[str, Feature]:
+        counts = self._turnover(states[0])
+        turnover = Feature(np.array(list(counts.values())), list(counts))
         return super()._features(states) | {"Ties from one network to the next": turnover}
 
     def _describe(self) -> dict[str, Any]:

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.family import States
@@ -13,6 +12,7 @@ from unnormstat.fields.features import cluster_sizes, correlation_by_distance
 from unnormstat.fields.results import FieldResults
 from unnormstat.fields.sites import SiteGraph
 from unnormstat.io.binary_values import check_binary, levels_of, split_unobserved
+from unnormstat.results.protocol import Feature
 from unnormstat.sampling.conditionals import site_probabilities
 
 
@@ -96,7 +96,7 @@ class Ising(FieldModel):
     def _chances(self, family: Any, params: Array, data: Any, seed: Seed) -> Any:
         return self._place(site_probabilities(family, self._natural(params), seed), data)
 
-    def _features(self, states: States) -> dict[str, pd.DataFrame]:
+    def _features(self, states: States) -> dict[str, Feature]:
         graph, states = self._family.graph, np.asarray(states)
         if not len(graph.bonds):
             return {}

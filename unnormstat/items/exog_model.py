@@ -22,6 +22,7 @@ from unnormstat.items.exog_family import ExogFamily, RowsFamily
 from unnormstat.items.model import PairwiseIsing
 from unnormstat.items.potts.covariates import LevelExogFamily
 from unnormstat.items.potts.model import PairwisePotts
+from unnormstat.results.protocol import Feature
 
 
 class WithCovariates(TableModel):
@@ -143,7 +144,7 @@ class WithCovariates(TableModel):
         except Unsupported as reason:
             raise ValueError(f"logpdf cannot be found: {reason}.") from None
 
-    def _features(self, states: States) -> dict[str, pd.DataFrame]:
+    def _features(self, states: States) -> dict[str, Feature]:
         return self._plain._features(np.reshape(states, self._family.shape))
 
     def _arguments(self) -> dict[str, Any]:

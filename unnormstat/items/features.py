@@ -4,18 +4,17 @@ from itertools import combinations
 from math import comb
 
 import numpy as np
-import pandas as pd
 
 from unnormstat.core.arrays import Array
-from unnormstat.results.checks.gof import feature_table
+from unnormstat.results.protocol import Feature
 
 _MOST_TRIPLETS = 120
 
 
-def population_counts(states: Array) -> pd.DataFrame:
+def population_counts(states: Array) -> Feature:
     """How many rows have 0, 1, 2, ... items on."""
     counts = np.bincount(states.sum(axis=1, dtype=np.int64))
-    return feature_table(counts, np.arange(len(counts)), "items on")
+    return Feature.of_counts(counts, "items on")
 
 
 def chosen_triplets(items: list[str]) -> Array:
@@ -29,8 +28,8 @@ def chosen_triplets(items: list[str]) -> Array:
     return by_name[np.array(sorted(chosen))]
 
 
-def triplet_counts(states: Array, items: list[str], triplets: Array) -> pd.DataFrame:
+def triplet_counts(states: Array, items: list[str], triplets: Array) -> Feature:
     """How many rows have all three of a triplet on."""
     first, second, third = np.ascontiguousarray(states.T)[triplets.T]
     labels = [",".join(items[k] for k in triplet) for triplet in triplets]
-    return feature_table(np.count_nonzero(first & second & third, axis=1), labels, "triplet")
+    return Feature(np.count_nonzero(first & second & third, axis=1), labels, "triplet")

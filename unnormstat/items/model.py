@@ -33,6 +33,7 @@ from unnormstat.items.regularized import (
 from unnormstat.items.results import PairResults
 from unnormstat.items.rows import Pairs
 from unnormstat.results.checks.gof import POPULATION_COUNTS
+from unnormstat.results.protocol import Feature
 from unnormstat.results.record import Record
 from unnormstat.sampling.conditionals import site_probabilities
 
@@ -176,7 +177,7 @@ class PairwiseIsing(TableModel):
         counts = self._family.weights @ on[:, triplets].all(axis=2)
         return triplets[np.argsort(counts, kind="stable")]
 
-    def _features(self, states: States) -> dict[str, pd.DataFrame]:
+    def _features(self, states: States) -> dict[str, Feature]:
         states, items = np.asarray(states), self._family.items
         features = {POPULATION_COUNTS: population_counts(states)}
         if len(items) >= 3:

@@ -1,8 +1,9 @@
 """What results may know about their model, which lies in a layer above them."""
 
 from collections.abc import Callable
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
+import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array, Seed
@@ -11,6 +12,20 @@ from unnormstat.core.parameters import Parameters
 from unnormstat.core.problem import Problem
 from unnormstat.core.row_labels import RowLabels
 from unnormstat.inference.partition import LogPartition
+
+
+class Feature(NamedTuple):
+    """What ``gof`` compares, for one data set. A label that a data set lacks counts there as 0."""
+
+    values: Array
+    labels: Array | list[str]
+    #: What the labels are, such as "degree".
+    name: str | None = None
+
+    @classmethod
+    def of_counts(cls, counts: Array, name: str) -> "Feature":
+        """How often each of 0, 1, 2, ... occurs."""
+        return cls(counts, np.arange(len(counts)), name)
 
 
 class FittedModel(Protocol):
@@ -38,7 +53,7 @@ class FittedModel(Protocol):
     def _notes(self) -> list[str]: ...
     def _reading_notes(self) -> list[str]: ...
     def _arguments(self) -> dict[str, Any]: ...
-    def _features(self, states: States) -> dict[str, pd.DataFrame]: ...
+    def _features(self, states: States) -> dict[str, Feature]: ...
     def _monitor(self, formula: Any) -> "FittedModel": ...
     def _predict(self, params: Array, data: Any, seed: Seed) -> Any: ...
     def _log_likelihood(self, params: Any, seed: Seed) -> LogPartition: ...

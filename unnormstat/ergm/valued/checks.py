@@ -1,14 +1,13 @@
 """What follows a valued fit: the features that ``gof`` compares, and expected counts."""
 
 import numpy as np
-import pandas as pd
 
 from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.run import Run
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.valued.family import ValuedFamily
-from unnormstat.results.checks.gof import feature_table
+from unnormstat.results.protocol import Feature
 from unnormstat.sampling.chains import N_CHAINS, Chains
 
 # Higher counts are grouped, in classes that double in width.
@@ -17,12 +16,12 @@ _PERCENTILES = np.arange(0, 101, 10)
 _COMPLETIONS = 400
 
 
-def count_features(network: Network, every: Array, counts: Array) -> dict[str, pd.DataFrame]:
+def count_features(network: Network, every: Array, counts: Array) -> dict[str, Feature]:
     (tails, heads), ties = nodes_of(every), counts[counts > 0]
     grouped = np.where(ties < _SINGLE_COUNTS, ties, 2 ** np.floor(np.log2(ties)))
     values, frequencies = np.unique(grouped.astype(int), return_counts=True)
     label = "count"
-    tables = {"Tie value": feature_table(frequencies, values, label)}
+    tables = {"Tie value": Feature(frequencies, values, label)}
 
     sent, received = (np.bincount(end, counts, network.n) for end in (tails, heads))
     if network.is_directed:
@@ -32,9 +31,7 @@ def count_features(network: Network, every: Array, counts: Array) -> dict[str, p
     else:
         strengths = {"Node strength": sent + received}
     for title, by_node in strengths.items():
-        tables[title] = feature_table(
-            np.percentile(by_node, _PERCENTILES), _PERCENTILES, "percentile"
-        )
+        tables[title] = Feature(np.percentile(by_node, _PERCENTILES), _PERCENTILES, "percentile")
     return tables
 
 

@@ -35,6 +35,7 @@ from unnormstat.ergm.valued.family import ValuedFamily
 from unnormstat.ergm.valued.formula import bind_valued, over_dyads
 from unnormstat.ergm.valued.transforms import read_reference
 from unnormstat.model import Model
+from unnormstat.results.protocol import Feature
 from unnormstat.results.results import Results
 from unnormstat.sampling.discrete import NO_SITES
 
@@ -148,7 +149,7 @@ class ValuedERGM(Model):
         design = self._family.design
         return [self._network.with_counts(design.every, design.counts(state)) for state in states]
 
-    def _features(self, states: States) -> dict[str, pd.DataFrame]:
+    def _features(self, states: States) -> dict[str, Feature]:
         every, counts = self._family.design.every, self._family.design.counts(states[0])
         of_ties = features(self._network, every[counts > 0])
         return count_features(self._network, every, counts) | of_ties

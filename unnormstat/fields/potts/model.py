@@ -14,6 +14,7 @@ from unnormstat.fields.potts.family import PottsFamily
 from unnormstat.fields.potts.results import PottsResults
 from unnormstat.fields.sites import SiteGraph
 from unnormstat.io.levels import Scale, read_scale, seen_once, split_codes
+from unnormstat.results.protocol import Feature
 from unnormstat.sampling.conditionals import level_probabilities
 
 MAX_PARAMETERS = 2000
@@ -113,7 +114,7 @@ class Potts(FieldModel):
             _side_by_side(layers, self._levels.levels) for layers in zip(*by_level, strict=True)
         ]
 
-    def _features(self, states: States) -> dict[str, pd.DataFrame]:
+    def _features(self, states: States) -> dict[str, Feature]:
         graph, states = self._family.graph, np.asarray(states)
         if not len(graph.bonds):
             return {}

@@ -24,7 +24,7 @@ from unnormstat.items.potts.results import LevelResults, SparseLevelResults
 from unnormstat.items.potts.rows import Terms
 from unnormstat.items.potts.scales import ScaleCoding, positions, warn_of_levels
 from unnormstat.items.regularized import METHOD
-from unnormstat.results.checks.gof import feature_table
+from unnormstat.results.protocol import Feature
 from unnormstat.results.record import Record
 from unnormstat.sampling.conditionals import level_probabilities
 
@@ -197,7 +197,7 @@ class PairwisePotts(TableModel):
         family = self._family
         return np.array([np.bincount(column, family.weights).argmax() for column in family.data.T])
 
-    def _features(self, states: Any) -> dict[str, pd.DataFrame]:
+    def _features(self, states: Any) -> dict[str, Feature]:
         states, n_levels = np.asarray(states), self._family.terms.n_levels
         counts = {"Commonest answers": (states == self._commonest).sum(axis=1)}
         if self._family.is_ordinal:
@@ -206,7 +206,7 @@ class PairwisePotts(TableModel):
                 "Answers at either end": ((states == 0) | (states == n_levels - 1)).sum(axis=1),
             }
         return {
-            title: feature_table(np.bincount(of_row), np.arange(of_row.max() + 1), "in a row")
+            title: Feature.of_counts(np.bincount(of_row), "in a row")
             for title, of_row in counts.items()
         }
 

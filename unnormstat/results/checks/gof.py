@@ -15,7 +15,7 @@ from unnormstat.core.family import States
 from unnormstat.core.run import Run
 from unnormstat.results.checks import gof_plots
 from unnormstat.results.checks.gof_plots import label_of, plot_gof
-from unnormstat.results.protocol import FittedModel
+from unnormstat.results.protocol import Feature, FittedModel
 from unnormstat.results.replicates import check_simulable
 from unnormstat.results.report import Report
 from unnormstat.sampling.chains import N_CHAINS, Chains
@@ -28,8 +28,8 @@ _BATCH, _BATCH_SITES = 16, 4_000_000
 # Roughly what the features of a data set cost, in sweeps.
 _FEATURE_SWEEPS = 5
 
-#: One data set's tables, by title.
-Features = dict[str, pd.DataFrame]
+#: One data set's features, by title.
+Features = dict[str, Feature]
 
 
 class GoodnessOfFit(Report):
@@ -93,11 +93,6 @@ class GoodnessOfFit(Report):
         return plot_gof(self.observed, self.simulated, named=(_STATISTICS, _FURTHER))
 
 
-def feature_table(values: Array, labels: Array | list[str], name: str) -> pd.DataFrame:
-    """One data set's values of a feature, in the form that a model's ``_features`` returns."""
-    return pd.DataFrame([values], columns=pd.Index(labels, name=name))
-
-
 def _features(
     model: FittedModel, params: Array, monitor: FittedModel | None, states: States
 ) -> Features:
@@ -107,10 +102,10 @@ def _features(
         # Where statistics and parameters do not pair off, show the sums that the fit matches.
         finite = np.where(np.isfinite(params), params, 0.0)[parameters.free]
         total, names = parameters.pull(finite, total), parameters.free_names
-    found = model._features(states) | {_STATISTICS: pd.DataFrame(total[None], columns=names)}
+    found = model._features(states) | {_STATISTICS: Feature(total, names)}
     if monitor is not None:
         further = monitor._family.rows(monitor._family.summarize(states)).total()
-        found[_FURTHER] = pd.DataFrame(further[None], columns=monitor._statistic_names)
+        found[_FURTHER] = Feature(further, monitor._statistic_names)
     return found
 
 
@@ -148,17 +143,17 @@ def _simulated(model: FittedModel, params: Array, n: int, run: Run) -> Iterator[
         done += count
 
 
-def _stacked(rows: list[pd.DataFrame]) -> pd.DataFrame:
+def _stacked(rows: list[Feature]) -> pd.DataFrame:
     """One table, in which a column that a data set lacks is zero there."""
-    labels = [row.columns.tolist() for row in rows]
+    labels = [np.asarray(row.labels, object).tolist() for row in rows]
     columns = list(dict.fromkeys(label for own in labels for label in own))
     if any(isinstance(column, Real) for column in columns):
         columns.sort(key=lambda column: column if isinstance(column, Real) else np.inf)
     place = {column: k for k, column in enumerate(columns)}
     values = np.zeros((len(rows), len(columns)))
     for k, (row, own) in enumerate(zip(rows, labels, strict=True)):
-        values[k, [place[label] for label in own]] = row.to_numpy(float)[0]
-    index = pd.Index(columns, name=rows[0].columns.name, tupleize_cols=False)
+        values[k, [place[label] for label in own]] = row.values
+    index = pd.Index(columns, name=rows[0].name, tupleize_cols=False)
     return pd.DataFrame(values, columns=index)
 
 

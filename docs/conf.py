@@ -32,7 +32,7 @@ exclude_patterns = [".*", "build", "docs/_site", "**/.ipynb_checkpoints"]
 templates_path = [str(Path(__file__).parent / "_templates")]
 
 myst_enable_extensions = ["dollarmath"]
-myst_heading_anchors = 3
+myst_heading_anchors = 4
 smartquotes = False
 
 # Every ```python block is run. A page is run again only when its code has changed.
@@ -54,7 +54,8 @@ autodoc_typehints = "none"
 numpydoc_show_class_members = False
 
 # Browsers typeset MathML themselves, so KaTeX's style sheet and fonts need not be fetched.
-katex_options = 'output: "mathml"'
+# They leave no space around a function's name, so the macro adds it.
+katex_options = r'output: "mathml", macros: {"\\log": "\\,\\mathrm{log}\\,"},'
 katex_css_path = "site.css"
 
 html_theme = "furo"

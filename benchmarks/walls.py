@@ -1,13 +1,10 @@
-"""Models that would need a table over all pairs of nodes. Each fit has a process of its own."""
-
-import json
-import subprocess
-import sys
+"""Models that would need a table over all pairs of nodes. Each case has a process of its own."""
 
 import networkx as nx
 import numpy as np
-from scale import FORMULA, network, peak_gigabytes
-from timing import print_head, print_row, timed
+from released import in_new_process
+from scale import FORMULA, network
+from timing import print_head, print_row, timed_runs
 
 import unnormstat as us
 
@@ -56,13 +53,9 @@ CASES |= {"nodes": _nodes, "list": _list}
 def _measure(case, size):
     us.ERGM(**CASES[case](min(size, 150))).fit(seed=1, mc_tol=0.5, n_jobs=1)
     arguments = CASES[case](size)
-    seconds, result = timed(lambda: us.ERGM(**arguments).fit(seed=1, n_jobs=1))
-    assert result.converged
-    return seconds, peak_gigabytes()
-
-
-def _in_new_process(case, size):
-    return json.loads(subprocess.check_output([sys.executable, __file__, case, str(size)]))
+    seconds, results = timed_runs(lambda seed: us.ERGM(**arguments).fit(seed=seed, n_jobs=1))
+    assert all(result.converged for result in results)
+    return seconds
 
 
 def attributes(n=100_000):
@@ -72,24 +65,20 @@ def attributes(n=100_000):
         "attribute": "With `nodecov` and `absdiff` of a continuous attribute",
         "covariate": "With a sparse `edgecov`",
     }
-    found = {case: _in_new_process(case, n) for case in titles}
+    found = {case: in_new_process(_measure, case, n) for case in titles}
     for case, (seconds, gigabytes) in found.items():
         print_row(titles[case], seconds, gigabytes, seconds / found["plain"][0])
 
 
 def node_effects(n=1000):
     print_head("`edges + sender + receiver + mutual`", "Seconds", "Peak GB")
-    print_row(f"{n:,} nodes", *_in_new_process("nodes", n))
+    print_row(f"{n:,} nodes", *in_new_process(_measure, "nodes", n))
 
 
 def lists(counts=(30, 300, 3000)):
     print_head("MLE on networks of 12 nodes", "Seconds", "Peak GB", "× the row above")
     before = None
     for count in counts:
-        seconds, gigabytes = _in_new_process("list", count)
+        seconds, gigabytes = in_new_process(_measure, "list", count)
         print_row(f"{count:,} networks", seconds, gigabytes, seconds / before if before else "")
         before = seconds
-
-
-if __name__ == "__main__":
-    print(json.dumps(_measure(sys.argv[1], int(sys.argv[2]))))

@@ -8,10 +8,14 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from scipy import stats
 from scipy.optimize import approx_fprime
-from scipy.special import expit, logsumexp
+from scipy.special import expit, logsumexp, softmax
 
 import unnormstat as us
+from unnormstat.core.random import Streams
+from unnormstat.estimators.ed import Discrepancy
+from unnormstat.sampling.perturbations.names import perturbation_for
 
 ITEMS = list("abc")
 STATES = (np.arange(8)[:, None] >> np.arange(3)) & 1
@@ -89,6 +93,58 @@ def test_simulated_likelihood_and_sandwich(monkeypatch):
     fit = built.fit("mcmcmle", cov_type="sandwich", seed=1, mc_tol=0.015)
     assert (abs(fit.params - wanted.params) < 4.5 * fit.mcse).all()
     np.testing.assert_allclose(fit.bse, wanted.bse, rtol=0.12)
+
+
+@pytest.mark.parametrize(("method", "options"), [("nce", {}), ("cd", {"sweeps": 12})])
+def test_noise_and_long_chains_reach_the_exact_fit(method, options):
+    fit = model().fit(method, seed=1, mc_tol=0.08, n_jobs=1, **options)
+    assert (abs(fit.params - exact().params) < 4.5 * fit.mcse).all()
+    np.testing.assert_allclose(fit.bse, exact().bse, rtol=0.3)
+
+
+def test_energy_discrepancy_has_its_root_at_the_truth():
+    """Its score is averaged over tables drawn from each row's enumerated chances."""
+    truth, rng = exact().params.to_numpy(), np.random.default_rng(1)
+    rows = [table().assign(**dict(zip(ITEMS, state, strict=True))) for state in STATES]
+    logs = np.transpose([row_logliks(truth, alike) for alike in rows])
+    drawn = (logs + rng.gumbel(size=(400, *logs.shape))).argmax(axis=2)
+    tables, family = STATES[drawn].reshape(400, -1).astype(np.uint8), model()._family
+    equation = Discrepancy(family, perturbation_for(family, None), truth, 4, 1.0)
+
+    def distances(eta):
+        scores = equation.draw(eta, tables, np.ones(400), 300, Streams(1).new(), 1)[0]
+        return np.abs(scores.mean(axis=0)) / stats.sem(scores)
+
+    assert distances(truth).max() < 4.5 < distances(truth + 0.4).min()
+
+
+def test_energy_discrepancy_is_nearly_as_precise_as_the_exact_fit():
+    fit = model().fit("ed", seed=1, mc_tol=0.15, n_jobs=1)
+    assert fit.converged
+    assert (abs(fit.params - exact().params) < fit.bse).all()
+    np.testing.assert_allclose(fit.bse / exact().bse, 1.1, atol=0.35)
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:The draws of")
+def test_the_posterior_is_that_of_importance_sampling():
+    rows, rng = table()[:60], np.random.default_rng(0)
+    built = us.PairwiseIsing(rows[["a", "b", "age"]], exog="age")
+    fit = built.fit("exact")
+    proposal = stats.multivariate_t(fit.params, fit.cov_params(), df=6, seed=rng)
+    thetas = proposal.rvs(10_000)
+    a, b, age = rows[["a", "b", "age"]].to_numpy().T[:, :, None]
+    h_a, h_b, coupling, slope_a, slope_b = thetas.T
+    on_a, on_b = h_a + age * slope_a, h_b + age * slope_b
+    totals = np.log(1 + np.exp(on_a) + np.exp(on_b) + np.exp(on_a + on_b + coupling))
+    logs = (a * on_a + b * on_b + a * b * coupling - totals).sum(axis=0)
+    weights = softmax(logs + stats.norm.logpdf(thetas).sum(axis=1) - proposal.logpdf(thetas))
+    mean, sd = weights @ thetas, np.sqrt(np.diag(np.cov(thetas.T, aweights=weights)))
+
+    found = built.posterior(prior=stats.norm(), draws=600, seed=1).summary()
+    assert (abs(found["mean"] - mean) < 4.5 * found["mcse"]).all()
+    assert (abs(found["sd"] - sd) < 4.5 * found["mcse"]).all()
+    assert found["ess"].min() > 40
 
 
 def test_covariates_are_matched_by_label():

@@ -10,6 +10,7 @@ import os
 import pickle
 import sys
 import uuid
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -20,6 +21,9 @@ from numba.core.caching import FunctionCache
 from numba.core.serialize import dumps
 
 _CHECKSUM_BYTES = 32
+
+#: By the name that kernels call it, what makes a subroutine ready. An entry holds those it needs.
+SUBROUTINE_LOADERS: dict[str, Callable[[], Any]] = {}
 
 
 def digest_of_sources(folder: Path) -> str:
@@ -54,7 +58,10 @@ class KernelCache(FunctionCache):
             stored = self._entry(sig, target_context.codegen()).read_bytes()
             checksum, payload = stored[:_CHECKSUM_BYTES], stored[_CHECKSUM_BYTES:]
             if hashlib.sha256(payload).digest() == checksum:
-                return self._impl.rebuild(target_context, pickle.loads(payload))
+                loaders, compiled = pickle.loads(payload)
+                for load in loaders:
+                    load()
+                return self._impl.rebuild(target_context, compiled)
         except Exception:
             pass
         _announce_compiling()
@@ -63,7 +70,9 @@ class KernelCache(FunctionCache):
     def save_overload(self, sig: Any, data: Any) -> None:
         if not self._impl.check_cachable(data):
             return
-        entry, payload = self._entry(sig, data.codegen), dumps(self._impl.reduce(data))
+        called = [function.name for function in data.library._final_module.functions]
+        loaders = [SUBROUTINE_LOADERS[name] for name in called if name in SUBROUTINE_LOADERS]
+        entry, payload = self._entry(sig, data.codegen), dumps((loaders, self._impl.reduce(data)))
         draft = entry.with_suffix(f".{uuid.uuid4().hex}.tmp")
         try:
             entry.parent.mkdir(parents=True, exist_ok=True)

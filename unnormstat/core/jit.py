@@ -1,25 +1,35 @@
 """The decorators that compile code. Nothing is compiled until it is first called.
 
 Hot code runs without numba's reference counting, which otherwise costs more than the work
-when a tuple of arrays is passed around. Such code cannot allocate or return arrays.
+when a tuple of arrays is passed around. Such code cannot allocate or define inner functions, and
+only a step can return part of an array.
 """
 
+import hashlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import cgutils, serialize
 from numba.core.compiler_lock import global_compiler_lock
-from numba.extending import intrinsic, overload, register_jitable
+from numba.extending import intrinsic
 
-from unnormstat.core.cache import attach_cache
+from unnormstat.core.cache import SUBROUTINE_LOADERS, attach_cache
+from unnormstat.core.compiler import (
+    Callee,
+    KernelCompiler,
+    address_in,
+    by_name,
+    register_step,
+    to_inline,
+)
+from unnormstat.core.references import as_reference, refer_to
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_BARE = {"_nrt": False, "error_model": "numpy"}
-_INLINED = {**_BARE, "forceinline": True}
+_BARE = {"_nrt": False, "error_model": "numpy", "pipeline_class": KernelCompiler}
 
 #: numba's copy of cloudpickle, which can store closures.
 dumps: Callable[[Any], bytes] = serialize.dumps
@@ -64,20 +74,29 @@ def allocating_kernel(function: F) -> F:
 
 def inlined(function: F) -> F:
     """A small step that kernels call."""
-    return cast(F, register_jitable(**_INLINED)(function))
-
-
-def view(function: F) -> F:
-    """A small step that returns part of an array, which numba allows only with counting on.
-
-    Arrays that come through a ``kernel`` have no counter, so this costs nothing.
-    """
-    return cast(F, register_jitable(**{**_INLINED, "_nrt": True})(function))
+    register_step(function, partial(to_inline, function))
+    return function
 
 
 def subroutine(function: F) -> F:
-    """A step that kernels call, too long or too rare to be worth inlining."""
-    return cast(F, register_jitable(**_BARE)(function))
+    """A step too long or too rare to be worth inlining. One compiled copy serves every kernel."""
+    register_step(function, partial(_compile_subroutine, function))
+    return function
+
+
+@cache
+def _compile_alone(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    dispatcher = _compiled(function, no_cpython_wrapper=True, **_BARE)
+    dispatcher.compile(arguments)
+    return dispatcher.overloads[arguments]
+
+
+@cache
+def _compile_subroutine(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Callee:
+    digest = hashlib.sha256(repr(arguments).encode()).hexdigest()[:16]
+    name = f"{function.__module__}.{function.__qualname__}.{digest}"
+    SUBROUTINE_LOADERS[name] = partial(_compile_subroutine, function, arguments)
+    return by_name(_compile_alone(function, arguments), name)
 
 
 _VERSIONS: dict[Callable[..., Any], dict[type, Callable[..., Any]]] = {}
@@ -87,10 +106,10 @@ def primitive(default: F) -> F:
     """A step whose version is chosen, when compiling, by the class of its first argument."""
     versions = _VERSIONS[default] = {}
 
-    def choose(*arguments: Any) -> Callable[..., Any]:
-        return versions.get(arguments[0].instance_class, default)
+    def choose(arguments: tuple[Any, ...]) -> Callee:
+        return to_inline(versions.get(arguments[0].instance_class, default), arguments)
 
-    overload(default, jit_options=_INLINED, strict=False)(choose)
+    register_step(default, choose)
     return default
 
 
@@ -104,27 +123,21 @@ def implements(step: Callable[..., Any], system: type) -> Callable[[F], F]:
     return register
 
 
-@cache
-def _compile_for_table(function: Callable[..., Any], argument_types: tuple[Any, ...]) -> Any:
-    dispatcher = _compiled(function, no_cpython_wrapper=True, **_BARE)
-    dispatcher.compile(numba.none(*argument_types))
-    return dispatcher.overloads[argument_types]
-
-
 def address_of(function: Callable[..., None], *examples: Any) -> int:
     """Compile a function for arguments like these, and return its address for ``call_at``."""
-    result = _compile_for_table(function, tuple(numba.typeof(example) for example in examples))
-    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+    types = tuple(as_reference(numba.typeof(example)) for example in examples)
+    return address_in(_compile_alone(function, types))
 
 
 @intrinsic
 def _call_at(typing_context: Any, address: Any, arguments: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        convention, types = context.call_conv, tuple(arguments)
+        convention, types = context.call_conv, tuple(map(as_reference, arguments))
         pointer_type = convention.get_function_type(numba.none, types).as_pointer()
         function = builder.inttoptr(values[0], pointer_type)
-        unpacked = cgutils.unpack_tuple(builder, values[1])
-        status, _ = convention.call_function(builder, function, numba.none, types, unpacked)
+        given = zip(arguments, cgutils.unpack_tuple(builder, values[1]), strict=True)
+        passed = [refer_to(context, builder, kind, value) for kind, value in given]
+        status, _ = convention.call_function(builder, function, numba.none, types, passed)
         with cgutils.if_unlikely(builder, status.is_error):
             convention.return_status_propagate(builder, status)
         return context.get_dummy_value()

@@ -10,6 +10,7 @@ from numba.extending import intrinsic, overload, overload_method
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.jit import njit
+from unnormstat.core.references import as_reference
 from unnormstat.core.run import check_current_run
 
 #: The length of a ``stack_array``.
@@ -72,8 +73,13 @@ def expose_methods(owner: type, methods: Mapping[str, Callable[..., Any]]) -> No
 
 
 def compile_step(function: Callable[..., Any], *examples: Any) -> tuple[Callable[..., Any], Any]:
-    """A user's function as an inlined step for arguments like these, and its result's type."""
+    """A user's function as an inlined step for arguments like these, and its result's type.
+
+    The first is a named tuple that its caller builds, from arguments that came by ``call_at``.
+    """
     step = njit(function, _nrt=False, forceinline=True, error_model="numpy")
-    arguments = tuple(numba.typeof(example) for example in examples)
+    first, *others = map(numba.typeof, examples)
+    members = [as_reference(member) for member in first]
+    arguments = numba.types.BaseTuple.from_types(members, first.instance_class), *others
     step.compile(arguments)
     return step, step.overloads[arguments].signature.return_type

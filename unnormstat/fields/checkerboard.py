@@ -11,7 +11,7 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Chain
-from unnormstat.core.jit import inlined, kernel, view
+from unnormstat.core.jit import inlined, kernel
 from unnormstat.core.random import next_bits
 from unnormstat.fields.sites import Grid, SiteGraph
 from unnormstat.sampling.variates import next_uniform_pair
@@ -108,7 +108,7 @@ class CheckerboardChain(Chain):
         return (self.layout.gather(self.board.spins) > 0).astype(np.uint8)
 
 
-@view
+@inlined
 def neighbouring_spins(board: Board, colour: int) -> tuple[Array, Array, Array, Array]:
     """The spins above, below, left and right of this colour's places from ``half_row`` on."""
     other, half = board.spins[1 - colour], board.half_row

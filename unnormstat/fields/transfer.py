@@ -113,7 +113,7 @@ def _count_bits(bits: int) -> int:
     return count
 
 
-@subroutine
+@inlined
 def _agreements(front: int, value: int, masks: Array, part: int, eta: Array, out: Array) -> float:
     """Count the new site's agreements with the bits ``part`` into the end of ``out``.
 

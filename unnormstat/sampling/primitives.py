@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.jit import inlined, primitive, subroutine, view
+from unnormstat.core.jit import inlined, primitive, subroutine
 from unnormstat.core.random import below, coin, uniform
 
 System: TypeAlias = Any
@@ -184,7 +184,7 @@ def advance(system: System, steps: int, stream: Array) -> None:
 # those sites, and any other as a (site, value) row for each.
 
 
-@view
+@inlined
 def sites_in(on: Array) -> Array:
     if on.ndim == 1:
         return on

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.jit import allocating_kernel, inlined, subroutine
+from unnormstat.core.jit import inlined, kernel, subroutine
 from unnormstat.core.random import below, uniform
 from unnormstat.ergm.effects.classes import PairIndex, pair_at
 from unnormstat.ergm.graph.sites import nodes_of, site_of
@@ -145,13 +145,18 @@ def chance_of_dyad(effects: Effects, odds: DyadOdds, tail: int, head: int, pair:
     return chance if place < 0 else chance + odds.chances[len(effects.spans) + place]
 
 
-@allocating_kernel
 def alias_table(weights: Array) -> Array:
     """Walker's table for drawing in proportion to the weights: (chance to stay, else where)."""
+    table = np.empty((len(weights), 2))
+    _fill_alias_table(weights, table, np.empty(len(weights), np.int64))
+    return table
+
+
+@kernel
+def _fill_alias_table(weights: Array, table: Array, order: Array) -> None:
     n, total = len(weights), 0.0
     for weight in weights:
         total += weight
-    table, order = np.empty((n, 2)), np.empty(n, np.int64)
     n_light, first_heavy = 0, n
     for k in range(n):
         table[k, 0], table[k, 1] = weights[k] / total * n, k
@@ -168,4 +173,3 @@ def alias_table(weights: Array) -> Array:
         table[light, 1] = heavy
         table[heavy, 0] -= 1.0 - table[light, 0]
         first_heavy += table[heavy, 0] < 1.0
-    return table

@@ -7,7 +7,7 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.bits import lowest_one, ones_in
-from unnormstat.core.jit import inlined, view
+from unnormstat.core.jit import inlined
 from unnormstat.core.lowlevel import checkpoint
 
 #: The two sides of a node. In an undirected graph they are the same.
@@ -69,17 +69,22 @@ def degree(net: Adjacency, node: int, side: int) -> int:
     return net.degrees[np.uint64(node + side * net.inward)]
 
 
-@view
+@inlined
 def partners(net: Adjacency, node: int, side: int) -> Array:
     row = np.uint64(node + side * net.inward)
     return net.lists[row, : np.uint32(net.degrees[row])]
 
 
 @inlined
+def _is_marked(net: Adjacency, node: int, side: int, other: int) -> bool:
+    word = net.bits[np.uint64(node + side * net.inward), np.uint64(other >> 6)]
+    return (word >> np.uint64(other & 63)) & np.uint64(1) != 0
+
+
+@inlined
 def is_partner(net: Adjacency, node: int, side: int, other: int) -> bool:
     if net.bits.shape[1]:
-        word = net.bits[np.uint64(node + side * net.inward), np.uint64(other >> 6)]
-        return (word >> np.uint64(other & 63)) & np.uint64(1) != 0
+        return _is_marked(net, node, side, other)
     size = degree(net, node, side)
     if size > _SHORT_LIST and size > degree(net, other, 1 - side):
         node, side, other = other, 1 - side, node
@@ -110,6 +115,10 @@ def count_shared(net: Adjacency, a: int, a_side: int, b: int, b_side: int) -> in
         return count
     if degree(net, a, a_side) > degree(net, b, b_side):
         a, a_side, b, b_side = b, b_side, a, a_side
+    if net.bits.shape[1]:  # asked once, rather than for each partner
+        for partner in partners(net, a, a_side):
+            count += _is_marked(net, b, b_side, partner)
+        return count
     for partner in partners(net, a, a_side):
         count += is_partner(net, b, b_side, partner)
     return count

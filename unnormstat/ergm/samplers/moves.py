@@ -15,6 +15,7 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.jit import inlined, subroutine
 from unnormstat.core.random import below, uniform
+from unnormstat.core.references import by_reference
 from unnormstat.ergm.effects.classes import PairIndex, free_pair_at, pair_at
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.graph.adjacency import (
@@ -96,6 +97,7 @@ class Trail(NamedTuple):
     pairs: PairIndex
 
 
+@by_reference
 class Walk(NamedTuple):
     """One chain's mixture of moves, and its buffers."""
 

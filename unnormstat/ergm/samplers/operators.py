@@ -15,6 +15,7 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
 from unnormstat.core.jit import address_of, call_at, inlined, kernel, subroutine
+from unnormstat.core.references import by_reference
 from unnormstat.ergm.graph.adjacency import OUT, Adjacency, degree, has_tie, partners
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.graph.ties import COUNT, JOURNAL, N_NOTED, Ties, no_ties, note
@@ -42,6 +43,7 @@ from unnormstat.ergm.terms.plan import ADD, LOG, Plan
 _ROUNDING, _LARGEST_EXPONENT = 1e-9, 300.0
 
 
+@by_reference
 class Operators(NamedTuple):
     """A plan as arrays, with one chain's views and buffers."""
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.jit import call_at, implements, inlined, kernel, subroutine
+from unnormstat.core.references import by_reference
 from unnormstat.ergm.effects.classes import free_pair_at, pair_at
 from unnormstat.ergm.effects.steps import DyadOdds, Effects, add_dyad, draw_dyad, dyad_log_odds
 from unnormstat.ergm.graph.adjacency import (
@@ -47,6 +48,7 @@ class Odds(NamedTuple):
     local_shares: tuple[float, float]
 
 
+@by_reference
 class GraphSystem(NamedTuple):
     summary: Array
     free: Array
@@ -70,7 +72,7 @@ def ordered(net: Adjacency, tail: int, head: int) -> tuple[int, int]:
     return (tail, head) if net.inward else (min(tail, head), max(tail, head))
 
 
-@inlined
+@subroutine
 def evaluate_absent(system: GraphSystem, tail: int, head: int) -> float:
     """Fill ``change`` for a tie that is absent or hidden, and return its part of the log-odds."""
     terms, change, total = system.terms, system.change, 0.0
@@ -97,7 +99,7 @@ def dyadic_log_odds(system: GraphSystem, tail: int, head: int, pair: int) -> flo
     return dyad_log_odds(system.effects, system.odds.dyadic, tail, head, pair)
 
 
-@inlined
+@subroutine
 def add_to_summary(system: GraphSystem, tail: int, head: int, pair: int, sign: float) -> None:
     """Add this dyad's change, which was the last to be evaluated, or take it away."""
     add_dyad(system.effects, tail, head, pair, sign, system.summary)
@@ -105,7 +107,7 @@ def add_to_summary(system: GraphSystem, tail: int, head: int, pair: int, sign: f
         system.summary[np.uint64(system.dependent_columns[k])] += sign * system.change[k]
 
 
-@inlined
+@subroutine
 def _evaluate(system: GraphSystem, tail: int, head: int) -> tuple[float, bool]:
     """``evaluate_absent`` for any dyad, and whether it is a tie."""
     is_tie = has_tie(system.ties.net, tail, head)

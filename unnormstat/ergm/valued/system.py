@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.jit import call_at, implements, inlined, kernel, subroutine, view
+from unnormstat.core.jit import call_at, implements, inlined, kernel, subroutine
 from unnormstat.core.random import below, uniform
+from unnormstat.core.references import by_reference
 from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, degree, spend
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.graph.ties import COUNT, Ties, add, drop, hide, show
@@ -65,6 +66,7 @@ class Dependence(NamedTuple):
     columns: Array
 
 
+@by_reference
 @many_valued
 class ValuedSystem(NamedTuple):
     x: Array
@@ -90,7 +92,7 @@ class ValuedSystem(NamedTuple):
     change: Array
 
 
-@view
+@inlined
 def layer(layers: Ties, k: int) -> Ties:
     stacked = layers.net
     net = Adjacency(

@@ -11,7 +11,7 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import States
-from unnormstat.core.jit import inlined, subroutine, view
+from unnormstat.core.jit import inlined, subroutine
 from unnormstat.core.random import below
 from unnormstat.sampling.discrete import NO_SITES, DiscreteFamily, starts_of
 from unnormstat.sampling.primitives import System, is_free, is_on, random_site, sites_in
@@ -63,7 +63,7 @@ def _hash(site: int) -> np.uint64:
     return np.uint64(site) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - _SIEVE_BITS)
 
 
-@view
+@inlined
 def notable_in(notable: Notable, k: int) -> Array:
     """Turn the sieve to state k, and return its sites. States must come in order."""
     for entry in range(notable.starts[max(k - 1, 0)], notable.starts[k + 1]):

@@ -65,7 +65,7 @@ def save_fit(model: FittedModel, record: Record, path: str | os.PathLike[str]) -
         "nobs": int(model._nobs),
     }
     text = json.dumps(content, allow_nan=False, separators=(",", ":"))
-    _write_atomically(Path(path).expanduser().resolve(), gzipped(text.encode()))
+    write_atomically(Path(path).expanduser().resolve(), gzipped(text.encode()))
 
 
 def _statistics(model: FittedModel) -> pd.Series:
@@ -93,7 +93,7 @@ def _public_class(model: FittedModel) -> Any:
     return max(owners, key=lambda cls: len(cls.__mro__))
 
 
-def _write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: bytes) -> None:
     """Whatever goes wrong, the path holds either its old content or all of the new."""
     draft = path.with_name(f".{uuid.uuid4().hex}.tmp")
     try:

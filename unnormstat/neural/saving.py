@@ -1,0 +1,123 @@
+"""A trained energy in one file: gzipped JSON, in the encoding of the core's saved fits."""
+
+import copy
+import json
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from unnormstat.core.compressed import gunzipped, gzipped
+from unnormstat.core.errors import DataError
+from unnormstat.core.version import VERSION
+from unnormstat.neural.default import DefaultEnergy
+from unnormstat.neural.record import Record
+from unnormstat.neural.rows import Layout
+from unnormstat.neural.spaces import SPACES
+from unnormstat.neural.tensors import type_of
+from unnormstat.results.saving.encoding import Unstorable, decode, encode
+from unnormstat.results.saving.file import write_atomically
+
+_FORMAT = "unnormstat neural energy"
+_FORMAT_VERSION = 1
+# The rows whose energies are stored, to show that a rebuilt module is the one that was saved.
+_WITNESSES = 100
+
+
+def write_record(record: Record, path: str | os.PathLike[str]) -> None:
+    fields = {
+        "is_default": isinstance(record.module, DefaultEnergy),
+        "weights": _state_of(record.module),
+        "space": _state_of(record.space),
+        "layout": asdict(record.layout),
+        "sample": record.sample,
+        "energies": record.energies(record.sample[:_WITNESSES]),
+        "history": record.history,
+        "method": record.method,
+        "seed": record.seed,
+    }
+    try:
+        stored = {name: encode(value) for name, value in fields.items()}
+    except Unstorable as error:
+        raise TypeError(f"Only plain data can be saved, and this fit holds a {error}.") from None
+    heading = {"format": _FORMAT, "format_version": _FORMAT_VERSION, "written_by": VERSION}
+    text = json.dumps({**heading, "fields": stored}, allow_nan=False, separators=(",", ":"))
+    write_atomically(Path(path).expanduser().resolve(), gzipped(text.encode()))
+
+
+def _state_of(module: nn.Module) -> dict[str, Any]:
+    return {
+        name: value.numpy(force=True) if isinstance(value, Tensor) else value
+        for name, value in module.state_dict().items()
+    }
+
+
+def _restore(module: nn.Module, state: dict[str, Any]) -> None:
+    module.load_state_dict(
+        {name: torch.tensor(v) if isinstance(v, np.ndarray) else v for name, v in state.items()}
+    )
+
+
+def _read_fields(file: Path) -> dict[str, Any]:
+    text = gunzipped(file.read_bytes(), file.name)
+    try:
+        content = json.loads(text)
+    except (ValueError, RecursionError):
+        content = None
+    if not isinstance(content, dict) or content.get("format") != _FORMAT:
+        raise DataError(
+            f"{file.name} is not a saved neural energy, or it is damaged. Other fits are opened by "
+            "unnormstat.load."
+        )
+    if content["format_version"] > _FORMAT_VERSION:
+        raise DataError(
+            f"{file.name} was written by a newer unnormstat ({content['written_by']}, format "
+            f"{content['format_version']}). Open it with that version or a later one."
+        )
+    return {name: decode(value) for name, value in content["fields"].items()}
+
+
+def read_record(
+    path: str | os.PathLike[str], energy: nn.Module | None, device: torch.device
+) -> Record:
+    file = Path(path).expanduser()
+    try:
+        fields = _read_fields(file)
+        layout, dtype = Layout(**fields["layout"]), type_of(energy)
+        space = SPACES[layout.support](len(fields["space"]["mean"]))
+        _restore(space, fields["space"])
+        is_default, weights = fields["is_default"], fields["weights"]
+        record = Record(
+            module=DefaultEnergy(space) if energy is None else copy.deepcopy(energy),
+            space=space.to(device, dtype),
+            layout=layout,
+            sample=fields["sample"].reshape(-1, space.width),
+            history=fields["history"],
+            method=fields["method"],
+            seed=fields["seed"],
+        )
+        stored = np.reshape(fields["energies"], len(record.sample[:_WITNESSES]))
+    except DataError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
+        raise DataError(f"{file.name} is damaged ({error!r}). Use another copy.") from None
+    if energy is None and not is_default:
+        raise DataError(
+            "This fit used your own energy, and code is not saved. Pass a module that is built in "
+            "the same way: load(path, energy=...)."
+        )
+    advice = "Leave energy= out." if is_default else "Pass a module that is built as in the fit."
+    advice = "The file is damaged: use another copy." if energy is None else advice
+    try:
+        _restore(record.module.to(device).eval(), weights)
+    except RuntimeError as error:
+        details = " ".join(str(error).split())
+        raise DataError(f"The weights in {file.name} do not fit. {advice} {details}") from None
+    # Another device or processor rounds otherwise.
+    if not np.allclose(record.energies(record.sample[:_WITNESSES]), stored, rtol=1e-4, atol=5e-3):
+        raise DataError(f"The energy gives other values than {file.name} holds. {advice}")
+    return record

@@ -50,6 +50,7 @@ if find_spec("torch") is None:
     nb_execution_excludepatterns = ["neural*"]
 
 autodoc_typehints = "none"
+toc_object_entries_show_parents = "hide"
 # The templates of the reference list the members, without those that pandas and statsmodels add.
 numpydoc_show_class_members = False
 

@@ -187,6 +187,7 @@ def test_a_saved_fit_still_takes_scenarios(tmp_path):
         ("damp + soil", WHERE, "one response"),
         ("moss ~ damp - 1", WHERE, "intercept is alpha"),
         ("moss ~ damp + (", WHERE, "cannot be read"),
+        ("moss ~ depth (m)", WHERE, "goes in backticks"),
         ("moss ~ moss", WHERE, "both sides"),
         ("moss ~ print(damp)", WHERE, "cannot call print"),
         ("moss ~ I(damp.values)", WHERE, "cannot hold damp.values"),

@@ -52,7 +52,7 @@ def test_dropped_rows_are_reported():
 @pytest.mark.parametrize(
     ("table", "options", "message"),
     [
-        (LSAT.assign(c=LSAT.a + LSAT.b), {}, "'c' is not binary: it holds 0, 1, 2"),
+        (LSAT.assign(c=LSAT.a + LSAT.b), {}, "'c' is not binary: it holds 0, 1, 2.*PairwisePotts"),
         (LSAT.assign(c=LSAT.c + 1), {}, "'c' is not binary: it holds 1, 2"),
         (LSAT.assign(c="yes"), {}, "'c' has values that are not numbers: 'yes'"),
         (LSAT.assign(c=pd.Categorical(list("xyzx") * 250)), {}, "categories are 'x', 'y', 'z'"),

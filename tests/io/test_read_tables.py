@@ -101,6 +101,7 @@ def test_a_table_in_memory_is_recoded():
         ('a,b\n1,"0\n1,0\n', "quotation mark"),
         ("a,b\n1,0\n0,1\nTotal,1\n", "totals"),
         (bytes(range(256)), "not text in UTF-8.*encoding="),
+        ("a,b\nAgree,Neutral\nDisagree,Agree\n", "with values=.*binary=False"),
         (b"PK\x03\x04 cut short", "cannot be read as a workbook"),
     ],
 )

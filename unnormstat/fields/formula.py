@@ -160,7 +160,10 @@ def _parsed(text: Any) -> tuple[Any, list[Any]]:
     except (AttributeError, ValueError, TypeError):
         raise FormulaError(f"{text!r} must be one response, a tilde, and then terms.") from None
     except Exception as error:  # formulaic's own, and those of Python's parser
-        raise FormulaError(f"The formula cannot be read: {_uncoloured(error)}") from None
+        raise FormulaError(
+            f"The formula cannot be read: {_uncoloured(error)}\n"
+            "A column whose name is not one word goes in backticks, as in `soil depth`."
+        ) from None
     if not terms or str(terms[0]) != "1" or any(map(any, is_constant[1:])):
         raise FormulaError("The intercept is alpha, which every field has. Remove the number.")
     return response, terms[1:]

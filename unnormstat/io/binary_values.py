@@ -44,10 +44,13 @@ def check_binary(numbers: Array, where: str) -> set[float]:
     """The distinct values, which must be 0/1 or -1/+1."""
     found = set(pd.unique(numbers[~np.isnan(numbers)]).tolist())
     if not (found <= {0.0, 1.0} or found <= {-1.0, 1.0}):
-        raise DataError(
+        message = (
             f"{where} is not binary: it holds {listing(f'{v:g}' for v in sorted(found))}. Use 0/1, "
             "-1/+1 or booleans, with NaN for what is unobserved."
         )
+        if len(found) > 2:
+            message += " For more levels, items have PairwisePotts and fields have Potts."
+        raise DataError(message)
     return found
 
 

@@ -95,7 +95,8 @@ def coding_of(values: Mapping[Any, Any] | None, binary: bool, na_values: Any) ->
 
 
 def _numbers(sheet: Sheet, cells: pd.DataFrame) -> pd.DataFrame:
-    return pd.DataFrame(sheet.numbers(cells), cells.index, cells.columns)
+    remedy = "recode the others with values=. For more than two levels, also pass binary=False"
+    return pd.DataFrame(sheet.numbers(cells, remedy), cells.index, cells.columns)
 
 
 def _levels(sheet: Sheet, cells: pd.DataFrame) -> pd.DataFrame:

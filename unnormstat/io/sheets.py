@@ -90,8 +90,8 @@ class Sheet:
             warn(f"{quoted(self.titles)} in {self.name} was taken for a title, and left out.")
         return replace(self, cells=self.cells.set_axis(list(names), axis=1))
 
-    def numbers(self, cells: pd.DataFrame) -> Array:
-        return as_numbers(without_codes(cells, self.codes, ""), self._mark, self.name)
+    def numbers(self, cells: pd.DataFrame, remedy: str = "recode the others") -> Array:
+        return as_numbers(without_codes(cells, self.codes, ""), self._mark, self.name, remedy)
 
     def attribute(self, column: Any) -> pd.Series:
         cells = without_codes(self.cells[[column]], self.codes, "")[column]

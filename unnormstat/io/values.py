@@ -107,7 +107,7 @@ def _numbers(cells: Iterable[str], mark: str | None, where: str) -> dict[str, fl
     return {cell: values.get(mark or ".", max(values.values())) for cell, values in numbers.items()}
 
 
-def as_numbers(cells: pd.DataFrame, mark: str | None, name: str) -> Array:
+def as_numbers(cells: pd.DataFrame, mark: str | None, name: str, remedy: str) -> Array:
     """Cells of numbers, yes/no or true/false as floats, with NaN for the missing."""
     codes, distinct = pd.factorize(cells.to_numpy(object).ravel())
     meaning = _numbers(distinct, mark, name)
@@ -118,7 +118,7 @@ def as_numbers(cells: pd.DataFrame, mark: str | None, name: str) -> Array:
         raise DataError(
             f"{name} has values that are not numbers, yes/no or true/false: {quoted(odd, 4)}. The "
             f"first is in row {cells.index[row]}, column {quoted([cells.columns[column]])}. "
-            "Name those that stand for unobserved in na_values=, and recode the others."
+            f"Name those that stand for unobserved in na_values=, and {remedy}."
         )
     return np.array([meaning[cell] for cell in distinct], float)[codes].reshape(cells.shape)
 

@@ -53,8 +53,16 @@ def lattices():
     return us.Ising(fields), [0.1, 0.4]
 
 
+def items_with_covariates():
+    rng = np.random.default_rng(0)
+    model = us.PairwiseIsing(rng.integers(2, size=(80, 3)), exog=rng.normal(size=(80, 1)))
+    return model, rng.normal(scale=0.4, size=9)
+
+
 @pytest.mark.parametrize("m", [1, 4])
-@pytest.mark.parametrize("build", [sparse_graph, partly_fixed_graph, forbidden_ties, lattices])
+@pytest.mark.parametrize(
+    "build", [sparse_graph, partly_fixed_graph, forbidden_ties, lattices, items_with_covariates]
+)
 def test_the_control_keeps_each_states_mean_score_and_cuts_its_variance(build, m):
     model, eta = build()
     family, eta, parts = model._family, np.array(eta), 100
@@ -78,3 +86,9 @@ def test_a_chosen_rate_or_stabiliser_has_no_control():
     family = sparse_graph()[0]._family
     assert not ed_control.is_worthwhile(family, Bernoulli(0.001), 1.0)
     assert not ed_control.is_worthwhile(family, Bernoulli(), 2.0)
+
+
+def test_a_wide_model_has_no_control_if_its_changes_would_fill_the_memory():
+    graph = nx.gnm_random_graph(300, 3000, seed=0, directed=True)
+    family = us.ERGM(graph, "edges + sender + receiver + mutual")._family
+    assert not ed_control.is_worthwhile(family, Bernoulli(), 1.0)

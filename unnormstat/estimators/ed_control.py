@@ -37,20 +37,22 @@ _GUMBEL_CDF, _GUMBEL_PDF = rfft(np.exp(-np.exp(-_GRID))), rfft(np.exp(-_GRID - n
 
 _LEAST_SITES = 100
 # The exact mean is paid for once for each state, and must not cost more than the rows it saves.
-_MOST_STRATA_PER_SWEEP, _LEAST_SWEEP_PER_STATE = 100, 8
+_MOST_STRATA_PER_SWEEP, _LEAST_SWEEP_PER_STATE = 50, 8
+_MOST_CELLS = 20_000_000
 
 
 def is_worthwhile(family: Family, perturbation: Perturbation, w: float) -> bool:
     """Whether the control applies, and the observations are few and large enough to gain by it."""
     if perturbation != Bernoulli() or w != 1 or not isinstance(family, BinaryFamily):
         return False
-    return (
-        family.states_from(family.observed) is None  # so that a summary is T itself
-        and family.n_sites >= _LEAST_SITES
-        and family.sweep_size >= _LEAST_SWEEP_PER_STATE * len(family.data)
-        and len(family.strata(family.data[0], NO_SITES)[0])
-        <= _MOST_STRATA_PER_SWEEP * family.sweep_size
-    )
+    if family.states_from(family.observed) is not None:
+        return False  # a summary is not T itself
+    if family.n_sites < _LEAST_SITES:
+        return False
+    if family.sweep_size < _LEAST_SWEEP_PER_STATE * len(family.data):
+        return False
+    most = min(_MOST_STRATA_PER_SWEEP * family.sweep_size, _MOST_CELLS / len(family.dependent))
+    return len(family.strata(family.data[0], NO_SITES)[0]) <= most
 
 
 def rows_and_control(

@@ -45,8 +45,10 @@ nb_merge_streams = True
 # Progress bars and notices of compiling go there. A fit's warnings are also in its summary.
 nb_output_stderr = "remove"
 
+# PyTorch is too large to ask of everyone who builds the site. CI has it.
 if find_spec("torch") is None:
-    autodoc_mock_imports = ["torch"]
+    exclude_patterns += ["docs/reference/neural.rst", "docs/reference/generated/*.neural.*"]
+    suppress_warnings = ["toc.excluded"]
     nb_execution_excludepatterns = ["neural*"]
 
 autodoc_typehints = "none"

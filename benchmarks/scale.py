@@ -1,8 +1,6 @@
-"""Threads, start-up, and how time and memory grow. Each large job runs in a process of its own."""
+"""A network of any size, and a fit of it on threads; start-up."""
 
-import json
 import os
-import resource
 import statistics
 import subprocess
 import sys
@@ -11,7 +9,7 @@ import time
 
 import networkx as nx
 import numpy as np
-from timing import print_head, print_row, require_same, timed, timed_runs
+from timing import print_head, print_row, require_same, timed_runs
 
 import unnormstat as us
 
@@ -24,7 +22,6 @@ NEW_FORMULA = KARATE.replace("edges + nodematch('club') + gwesp(0.25", "gwesp(0.
     'TRUE)"', 'TRUE) + edges"'
 )
 FORMULA = "edges + nodematch('group') + gwesp(0.25, fixed=TRUE)"
-LATTICE_TRUTH = [0.05, 0.6]
 
 
 def network_truth(n):
@@ -36,11 +33,6 @@ def network(n):
     graph = nx.gnm_random_graph(n, 3 * n // 2, seed=0)
     nx.set_node_attributes(graph, {node: node % 4 for node in graph}, "group")
     return us.ERGM(graph, FORMULA).simulate(network_truth(n), seed=0, burnin=60, thin=1)[0]
-
-
-def lattice(side):
-    start = us.Ising(np.eye(side, dtype=np.int8))
-    return start.simulate(LATTICE_TRUTH, seed=0, burnin=100, thin=1)[0]
 
 
 def threads(n=3000):
@@ -83,43 +75,3 @@ def start_up():
             found = np.array(runs[0][2].split(), float)
             require_same(title, found, answers.setdefault(code, found), within=0.0)
             print_row(title, statistics.median(run[0] for run in runs), "compiling" in runs[0][1])
-
-
-def peak_gigabytes():
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / (1e9 if sys.platform == "darwin" else 1e9 / 1024)
-
-
-def _measure(kind, size):
-    """In a process of its own: a fit's seconds, and the process's peak memory in GB."""
-    make, build = (
-        (network, lambda g: us.ERGM(g, FORMULA)) if kind == "network" else (lattice, us.Ising)
-    )
-    build(make(100)).fit(seed=1, mc_tol=0.5)
-    data, truth = make(size), network_truth(size) if kind == "network" else LATTICE_TRUTH
-    seconds, result = timed(lambda: build(data).fit(seed=1, n_jobs=1))
-    z = ((result.params - truth) / result.bse).tolist()
-    return {"seconds": seconds, "GB": peak_gigabytes(), "converged": result.converged, "z": z}
-
-
-def _in_new_process(kind, size):
-    command = [sys.executable, __file__, kind, str(size)]
-    found = json.loads(subprocess.check_output(command))
-    assert found["converged"], f"The fit of {kind} {size} did not converge."
-    return found
-
-
-def growth():
-    print_head("MLE", "Seconds", "Peak GB", "× time", "× memory")
-    for kind, sizes in [("network", (10_000, 100_000)), ("lattice", (648, 2048))]:
-        small, large = (_in_new_process(kind, size) for size in sizes)
-        titles = [f"{s:,} nodes" if kind == "network" else f"{s}×{s} lattice" for s in sizes]
-        print_row(titles[0], small["seconds"], small["GB"], "", "")
-        ratios = (large[key] / small[key] for key in ("seconds", "GB"))
-        print_row(titles[1], large["seconds"], large["GB"], *ratios)
-        for title, found in zip(titles, (small, large), strict=True):
-            require_same(f"{title}, in standard errors from the truth", found["z"], 0.0, within=5)
-
-
-if __name__ == "__main__":
-    print(json.dumps(_measure(sys.argv[1], int(sys.argv[2]))))

@@ -29,6 +29,10 @@ class Chain(ABC):
     def state(self) -> Array:
         """A copy of the current observation."""
 
+    def run_scored(self, out: Array, thin: int, scores: Array) -> None:
+        """``run``, and beside each summary a matrix; see ``Family.score_cost``."""
+        raise Unsupported("this model's chains give no scores")
+
 
 @dataclass(frozen=True)
 class Exact:
@@ -83,6 +87,8 @@ class Family(ABC):
     noise: ClassVar[str] = "bernoulli"
     #: Whether ``other_modes`` also finds jumps between them.
     can_jump: ClassVar[bool] = False
+    #: Whether a chain keeps its summary up to date, so that recording it costs next to nothing.
+    has_free_summaries: ClassVar[bool] = False
     #: What to try when the model is degenerate.
     remedy: ClassVar[str] = "Remove or replace those terms."
 
@@ -105,6 +111,13 @@ class Family(ABC):
 
         With ``stop_on_runaway`` it may raise ``RunawayError`` once it is nothing like the data.
         """
+
+    def score_cost(self) -> float:
+        """The cost, in sweeps, of the matrix that ``Chain.run_scored`` gives for a draw, if any.
+
+        Its first row is the pseudo-likelihood score U, and the rest has the same mean as UT'.
+        """
+        return np.inf
 
     def other_modes(
         self, eta: Array, states: list[Array], seen: Array, sites: Array | None, run: Run

@@ -7,18 +7,18 @@ from typing import Any
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import RunawayError
 from unnormstat.core.family import Chain, States, Unsupported
 from unnormstat.core.modes import Modes
 from unnormstat.core.objectives import SumOverObservations
 from unnormstat.core.run import Run
 from unnormstat.ergm.by_network import ByNetwork, grouped
+from unnormstat.ergm.chain import GraphChain, more_capacity
 from unnormstat.ergm.effects.classes import PAIRS_AT_ONCE
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.effects.steps import Effects
 from unnormstat.ergm.extremes import dependent_extremes, dyadic_extremes, may_split_space
 from unnormstat.ergm.graph.sites import nodes_of
-from unnormstat.ergm.graph.ties import COUNT, OVERFLOWED, no_ties
+from unnormstat.ergm.graph.ties import OVERFLOWED, no_ties
 from unnormstat.ergm.modes import ModeSearch
 from unnormstat.ergm.samplers import moves
 from unnormstat.ergm.samplers.moves import (
@@ -37,8 +37,9 @@ from unnormstat.ergm.samplers.system import (
     Odds,
 )
 from unnormstat.ergm.samplers.term_table import TermTable, term_table
-from unnormstat.ergm.samplers.toggles import PLANS_SHAPE, local_shares, metropolis_hastings, odds_of
+from unnormstat.ergm.samplers.toggles import PLANS_SHAPE, local_shares, odds_of
 from unnormstat.ergm.samplers.walk import take_walk
+from unnormstat.ergm.scanner import Scanner
 from unnormstat.ergm.sums import DyadSums
 from unnormstat.ergm.terms.base import Block, Dependent, Dyadic
 from unnormstat.sampling import kernels
@@ -46,6 +47,8 @@ from unnormstat.sampling.discrete import NO_SITES, SWEEPS, starts_of
 
 # The noise in a mean of this many draws adds a tenth of a per cent to a variance.
 _SCORE_DRAWS = 1000
+# A score has a row for each statistic, so its memory is their number squared.
+_MOST_SCORED = 48
 _ACROSS_GAPS = moves.shares_of(
     {TOGGLE: 0.5, EXCURSION: 0.15, PIVOT: 0.05, STAR: 0.23, HANDOVER: 0.05, CHAIN: 0.02}
 )
@@ -58,6 +61,7 @@ class GraphFamily(DyadSums):
     )
     #: Whether degrees or the number of ties are bounded.
     is_constrained = False
+    has_free_summaries = True
 
     def __init__(
         self,
@@ -89,7 +93,7 @@ class GraphFamily(DyadSums):
 
     def __getstate__(self) -> dict[str, Any]:
         # The addresses of compiled terms mean nothing in another process.
-        compiled = ("_terms", "_operations")
+        compiled = ("_terms", "_operations", "scanner")
         return {name: value for name, value in vars(self).items() if name not in compiled}
 
     @cached_property
@@ -226,7 +230,7 @@ class GraphFamily(DyadSums):
             task(system := self.system(eta, capacity=capacity))
             if not system.ties.status[OVERFLOWED]:
                 return
-            capacity = _more_capacity(system)
+            capacity = more_capacity(system)
 
     def chain(
         self,
@@ -254,9 +258,18 @@ class GraphFamily(DyadSums):
                 take_walk(system, walk, stream, out, thin * steps, NO_SITES, np.empty(0))
 
         elif sites is None:
-            sweeps = self._sparse_sweeps
+            return GraphChain(self, eta, state, stream, None, NO_SITES, stop_on_runaway)
         free = NO_SITES if sites is None else sites
         return GraphChain(self, eta, state, stream, sweeps, free, stop_on_runaway)
+
+    @cached_property
+    def scanner(self) -> Scanner:
+        return Scanner(self, self.space)
+
+    def score_cost(self) -> float:
+        if self.has_fixed_count or len(self.dependent) > _MOST_SCORED:
+            return np.inf
+        return self.scanner.visits / self.sweep_size
 
     def other_modes(
         self, eta: Array, states: list[Array], seen: Array, sites: Array | None, run: Run
@@ -267,9 +280,6 @@ class GraphFamily(DyadSums):
             return self.bounded.other_modes(eta[:-1], states, seen[:, :, :-1], sites, run)
         search = ModeSearch(self, eta, states[0], np.concatenate(list(seen)), run)
         return search.by_weight() if self.is_constrained else search.by_blocks()
-
-    def _sparse_sweeps(self, system: GraphSystem, stream: Array, out: Array, thin: int) -> None:
-        metropolis_hastings(system, stream, out, thin, self.sweep_size)
 
     @property
     def n_replicates(self) -> int:
@@ -309,52 +319,3 @@ class GraphFamily(DyadSums):
             self, self.dependents, self.dyads, has_least_degrees=bool(self.space.lower.any())
         )
         return signs
-
-
-def _more_capacity(system: GraphSystem) -> tuple[int, int]:
-    return 2 * system.ties.net.lists.shape[1], 2 * len(system.ties.sites)
-
-
-class GraphChain(Chain):
-    """Runs ``sweeps``, and makes more capacity when that runs out."""
-
-    def __init__(
-        self,
-        family: GraphFamily,
-        eta: Array,
-        state: Array,
-        stream: Array,
-        sweeps: Callable[..., None],
-        free: Array,
-        stop_on_runaway: bool,
-    ) -> None:
-        self.family, self.eta, self.stream, self.sweeps = family, eta, stream, sweeps
-        self.system = family.loaded_system(eta, state, free)
-        unobserved = len(family.unobserved.get(0, NO_SITES)) / family.n_sites
-        self._observed = len(family.data[0])
-        self._held = np.flatnonzero(family.dependent & (np.abs(eta) > CERTAIN))
-        self._most_ties = (
-            (4 * self._observed + 1000) / max(1 - unobserved, 1e-9) if stop_on_runaway else np.inf
-        )
-
-    def run(self, out: Array, thin: int) -> None:
-        while True:
-            ties = self.system.ties
-            before, stream = ties.sites[: ties.status[COUNT]].copy(), self.stream.copy()
-            self.sweeps(self.system, stream, out, thin)
-            if ties.status[COUNT] >= self._most_ties:
-                raise RunawayError(
-                    f"A chain ran away to dense networks: {ties.status[COUNT]:,} ties and rising, "
-                    f"against {self._observed:,} observed."
-                )
-            if not ties.status[OVERFLOWED]:
-                self.stream[:] = stream
-                # Rounding errors in a statistic that cannot move would look like slow mixing.
-                out[:, self._held] = out[:, self._held].round(9) + 0.0
-                return
-            capacity = _more_capacity(self.system)
-            self.system = self.family.loaded_system(self.eta, before, self.system.free, capacity)
-
-    def state(self) -> Array:
-        ties = self.system.ties
-        return np.sort(ties.sites[: ties.status[COUNT]])

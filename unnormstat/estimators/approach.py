@@ -57,9 +57,12 @@ class Strayed(Exception):
 class Approach:
     """The walk. It can be resumed if longer chains later show that it stopped too soon."""
 
-    def __init__(self, problem: Problem, pilot: Pilot) -> None:
-        self.problem, self.sampler = problem, Sampler(problem)
-        self._pilot = pilot
+    def __init__(self, problem: Problem, pilot: Pilot, *, thrifty: bool = False) -> None:
+        self.problem, self.sampler = problem, Sampler(problem, thrifty=thrifty)
+        if not pilot.is_maximum:
+            # Only plain draws can show that the data lie on the edge of all that is possible.
+            self.sampler.stop_scoring()
+        self._pilot, self._is_thrifty = pilot, thrifty
         # The pilot's curvature keeps steps finite when a frozen chain's covariance is zero.
         self._floor = pilot.metric / (2 * problem.n_obs)
         self._size = max(256, 10 * len(pilot.theta))
@@ -200,10 +203,11 @@ class Approach:
         try:
             batch = self.sampler.draw(theta, self._size)
         except RunawayError as runaway:
-            self._culprits = f"{runaway} "
+            self._culprits, self.sampler.is_near = f"{runaway} ", False
             problem.record("runaway", theta, distance=np.inf)
             return None
         point = self._point(batch)
+        self.sampler.is_near = self._is_thrifty and point.distance < _FIRST_RADIUS
         if point.distance < _STRAYED and batch.time < _MIXED:
             problem.remember(problem.n_obs * point.information)
         problem.record(

@@ -7,107 +7,18 @@ from functools import cached_property
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.objectives import Likelihood, LogSumExp, Normalizer
+from unnormstat.core.objectives import Likelihood, Normalizer
 from unnormstat.core.problem import Problem
-from unnormstat.core.rows import Rows, equal_groups
+from unnormstat.estimators.draws import Draws
+from unnormstat.estimators.scored import ScoredDraws
 from unnormstat.sampling.chains import Chains, slowest_time
 
 #: Fewer effective draws than this would leave the standard errors themselves too noisy.
 LEAST_EFFECTIVE = 400
-_DRAWS_PER_BLOCK = 16
-_MOST_BLOCKS = 512
-_WIDE = 1000
 _LONGEST_THIN = 1024
-
-
-def enough_for_covariance(width: int) -> int:
-    """A covariance needs far fewer draws than a mean that is to meet ``mc_tol``."""
-    return max(20_000, min(200 * width, 100_000), 40 * width)
-
-
-class Draws(LogSumExp):
-    """log mean exp((η − ψ)·T) over draws made at ψ, from a (chain, draw, column) array.
-
-    Pooled chains sample one distribution. Otherwise each has its own, and the results add.
-    The draws of a biased chain come with ``log_weights``, as a (chain, draw) array.
-    """
-
-    def __init__(
-        self,
-        problem: Problem,
-        psi: Array,
-        draws: Array,
-        log_weights: Array | None = None,
-        *,
-        is_pooled: bool = True,
-    ) -> None:
-        self._problem, self._psi, self._draws, self._is_pooled = problem, psi, draws, is_pooled
-        self._log_weights = np.zeros(draws.shape[:2]) if log_weights is None else log_weights
-        self.n_chains, self.length, _ = draws.shape
-        rows = problem.family.rows(draws.reshape(self.n_chains * self.length, -1))
-        starts = None if is_pooled else equal_groups(len(rows), self.length)
-        weights = 1.0 if is_pooled else problem.family.incomplete_weights
-        offsets = self._log_weights.ravel() - rows.dot(psi)
-        super().__init__(rows, offsets=offsets, starts=starts, weights=weights)
-
-    def thinned(self, size: float) -> "Draws":
-        """Evenly spaced draws, at least this many if there are as many."""
-        stride = int(len(self.rows) // size)
-        if not self._is_pooled:
-            stride = min(stride, self.length // 64)
-        if stride <= 1:
-            return self
-        draws, log_weights = self._draws[:, ::stride], self._log_weights[:, ::stride]
-        return Draws(self._problem, self._psi, draws, log_weights, is_pooled=self._is_pooled)
-
-    @cached_property
-    def _few(self) -> "Draws | None":
-        few = self.thinned(enough_for_covariance(self.rows.width))
-        return None if few is self else few
-
-    def covariance(self, eta: Array) -> Array:
-        if self._few is not None:
-            return self._few.covariance(eta)
-        return self._own_covariance if self.rows.width > _WIDE else super().covariance(eta)
-
-    @cached_property
-    def _own_covariance(self) -> Array:
-        """At ψ. With this many statistics it is costly, and hardly differs near ψ."""
-        rows, shares = self.rows, np.full(len(self.rows), len(self.weights) / len(self.rows))
-        if self._log_weights.any():
-            # Equally weighted rows are far quicker, so repeat each in proportion to its weight.
-            marks = np.cumsum(self.shares(self._psi))[:-1]
-            picks = np.searchsorted(marks, (np.arange(len(rows)) + 0.5) / len(rows))
-            rows = self._problem.family.rows(rows.summaries[picks])
-        return rows.scatter(shares, self.starts, self.weights)
-
-    def mean_noise(self, eta: Array, time: float) -> Array:
-        """The ``block_noise`` of the reweighted mean of T."""
-        groups = len(self.weights)
-        return block_noise(self.rows, self.row_weights(eta), self.n_chains, groups, time)
-
-
-def block_starts(n_draws: int, n_chains: int, time: float) -> Array:
-    """Cut each chain into blocks that are long enough to be nearly independent."""
-    length = n_draws // n_chains
-    most = max(4, _MOST_BLOCKS // n_chains)
-    per_chain = int(np.clip(length / (time * _DRAWS_PER_BLOCK), 4, most))
-    within = np.linspace(0, length, per_chain + 1).astype(int)[:-1]
-    return np.append((np.arange(n_chains)[:, None] * length + within).ravel(), n_draws)
-
-
-def block_noise(rows: Rows, weights: Array, n_chains: int, n_groups: int, time: float) -> Array:
-    """Rows R such that R'R is the variance of Σ weight·(T − its group's mean), by batch means.
-
-    ``time`` is the autocorrelation time of the chains, in draws.
-    """
-    starts = block_starts(len(rows), n_chains, time)
-    sums = rows.sums(weights, starts).reshape(n_groups, -1, rows.width)
-    masses = np.add.reduceat(weights, starts[:-1]).reshape(n_groups, -1, 1)
-    means = sums.sum(axis=1, keepdims=True) / masses.sum(axis=1, keepdims=True)
-    deviations = (sums - masses * means).reshape(-1, rows.width)
-    blocks = sums.shape[1]
-    return deviations * np.sqrt(blocks / (blocks - 1))
+_MOST_RECORDS, _NARROW = 8, 256
+# A score costs at most this many sweeps, and this many times the sweeps between two draws.
+_DEAREST_SCORE, _SCORE_SHARE = 8.0, 1.5
 
 
 @dataclass(frozen=True)
@@ -117,42 +28,94 @@ class Batch:
     theta: Array
     model: Draws
     completions: Draws | None
-    #: The longest autocorrelation time, in draws.
+    #: The longest autocorrelation time, in units of ``thin`` sweeps.
     time: float
     thin: int
+    #: The sweeps from one stored draw to the next.
+    spacing: int
+
+    @property
+    def draw_time(self) -> float:
+        """That time in stored draws."""
+        return self.time * self.thin / self.spacing
 
     @property
     def effective_size(self) -> float:
-        return len(self.model.rows) / self.time
+        return len(self.model.rows) / self.draw_time
+
+    @property
+    def sweeps(self) -> int:
+        return len(self.model.rows) * self.spacing
+
+    @cached_property
+    def gain(self) -> float:
+        return self.model.gain(self.draw_time)
 
     def thinned(self, size: float) -> "Batch":
         return replace(self, model=self.model.thinned(size))
 
 
 class Sampler:
-    """Draws batches, and keeps them a few draws per autocorrelation time."""
+    """Draws batches, whose size is counted in ``thin`` sweeps: a few to an autocorrelation time.
 
-    def __init__(self, problem: Problem) -> None:
+    That time is of the slowest statistic, and a parameter's is often far shorter. So a ``thrifty``
+    sampler also stores draws in between, and ``is_near`` the data it adds their scores.
+    """
+
+    def __init__(self, problem: Problem, *, thrifty: bool = False) -> None:
         family, run = problem.family, problem.run
         self.problem, self.thin, self.sweeps = problem, 1, 0.0
         self.chains = Chains(family, run, stop_on_runaway=True)
         self.completing = Chains.completing(family, list(family.unobserved), run)
+        #: Whether the next θ should be near the last one, and near the data.
+        self.is_near = False
+        is_thrifty = thrifty and family.has_free_summaries and len(family.dependent) <= _NARROW
+        self._most_records = _MOST_RECORDS if is_thrifty else 1
+        self._score_cost = family.score_cost() if is_thrifty else np.inf
 
-    def draw(self, theta: Array, size: float, burnin_draws: int = 16) -> Batch:
-        problem, thin, burnin = self.problem, self.thin, burnin_draws * self.thin
-        eta, self.sweeps = problem.parameters.natural(theta), self.sweeps + size * thin
-        draws = self.chains.draw(eta, int(np.ceil(size / len(self.chains))), thin, burnin)
+    @property
+    def is_scoring(self) -> bool:
+        return self.is_near and self._score_cost <= _DEAREST_SCORE
+
+    def stop_scoring(self) -> None:
+        self._score_cost = np.inf
+
+    @property
+    def spacing(self) -> int:
+        """The sweeps from one stored draw to the next."""
+        least = round(self._score_cost / _SCORE_SHARE) if self.is_scoring else 1
+        return max(1, least, self.thin // self._most_records)
+
+    def draw(self, theta: Array, size: float) -> Batch:
+        problem, thin, burnin = self.problem, self.thin, self.thin * (8 if self.is_near else 16)
+        self.sweeps, spacing = self.sweeps + size * thin, self.spacing
+        stored = size * max(1.0, thin / spacing)
+        self.chains.suit(size, thin)
+        model = self._draws(self.chains, theta, int(np.ceil(stored / len(self.chains))), burnin)
         completions = None
         if problem.family.unobserved:
             # Enough that the completions, whatever their weights, add no more noise than the rest.
             squares = max(problem.n_obs, (problem.family.incomplete_weights**2).sum())
-            each = max(64, int(size * squares / problem.n_obs**2))
-            filled = self.completing.draw(eta, each, thin, burnin)
-            completions = Draws(problem, eta, filled, is_pooled=False)
+            each = max(64, int(stored * squares / problem.n_obs**2))
+            completions = self._draws(self.completing, theta, each, burnin)
         is_curved = problem.parameters.is_curved
-        time = slowest_time(problem.parameters.pull(theta, draws) if is_curved else draws)
-        model = Draws(problem, eta, draws, self.chains.log_weights(draws))
-        return Batch(theta, model, completions, time, thin)
+        draws = problem.parameters.pull(theta, model.draws) if is_curved else model.draws
+        return Batch(theta, model, completions, slowest_time(draws) * spacing / thin, thin, spacing)
+
+    def _draws(self, chains: Chains, theta: Array, n: int, burnin: int) -> Draws:
+        problem, is_pooled = self.problem, chains is self.chains
+        eta = problem.parameters.natural(theta)
+        if self.is_scoring:
+            draws, scores = chains.draw_scored(eta, n, self.spacing, burnin)
+            scored = ScoredDraws(problem, theta, draws, scores, is_pooled=is_pooled)
+            if scored.is_sound():
+                return scored
+        else:
+            draws = chains.draw(eta, n, self.spacing, burnin)
+        return Draws(problem, eta, draws, chains.log_weights(draws), is_pooled=is_pooled)
+
+    def is_scoring_a_loss(self, batch: Batch) -> bool:
+        return self.is_scoring and batch.gain < 1 + self._score_cost / batch.spacing / 2
 
     @property
     def is_stuck(self) -> bool:
@@ -176,7 +139,7 @@ def score_noise(problem: Problem, pool: Sequence[tuple[float, Batch]], theta: Ar
     """Rows R such that R'R is the Monte Carlo variance of the pooled likelihood's gradient."""
     eta, parts = problem.parameters.natural(theta), []
     for weight, batch in pool:
-        parts.append(weight * problem.n_obs * batch.model.mean_noise(eta, batch.time))
+        parts.append(weight * problem.n_obs * batch.model.mean_noise(eta, batch.draw_time))
         if batch.completions:
-            parts.append(weight * batch.completions.mean_noise(eta, batch.time))
+            parts.append(weight * batch.completions.mean_noise(eta, batch.draw_time))
     return problem.parameters.pull(theta, np.concatenate(parts))

@@ -9,7 +9,8 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.family import Noise
 from unnormstat.core.objectives import Objective, logistic_fit
 from unnormstat.core.problem import Problem
-from unnormstat.estimators.batches import Sampler, block_noise, enough_for_covariance
+from unnormstat.estimators.batches import Sampler
+from unnormstat.estimators.draws import block_noise, enough_for_covariance
 from unnormstat.sampling.chains import slowest_time
 
 _SITES_PER_DRAW = 2_000_000

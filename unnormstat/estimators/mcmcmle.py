@@ -2,8 +2,8 @@
 
 With draws x_j from the model at ψ, maximise θ·ΣT(x) − N log mean_j exp((θ − ψ)·T(x_j)).
 Unobserved sites add a like term, over draws of those sites alone. Every batch drawn near the
-answer stays in use, and batches are added until ``mc_tol`` is met. Tables of items
-take the route in ``scoring.py``.
+answer stays in use, and batches are added until ``mc_tol`` is met. A network's draws carry the
+control variate of ``scored.py``. Tables of items take the route in ``scoring.py``.
 """
 
 from dataclasses import replace
@@ -22,7 +22,13 @@ from unnormstat.inference.pilot import checked_pilot, solve
 
 _MOST_GROWTH, _GROWTH_AFTER_FAILURE = 12.0, 2.0
 # The largest variance of the log importance weights at which a maximum is believed.
-_FARTHEST = 4.0
+_FARTHEST, _CLOSE = 4.0, 0.25
+# With fewer independent draws of the slowest statistic, the Monte Carlo error is itself unsure.
+_LEAST_SLOW = 80
+# A batch has at least this many draws, or twice as many if those take this few updates.
+_LEAST_SIZE, _FEW_UPDATES = 128, 2_000_000
+# What the control variate is taken to gain, until that has been measured.
+_USUAL_GAIN = 16.0
 _ONLY_SIMULATED = (
     "This is judged from simulations, which cannot tell an infinite estimate from a very "
     "uncertain one. For a small model, method='exact' can."
@@ -36,14 +42,16 @@ def fit(problem: Problem) -> Estimate:
         rounds = scoring.Scoring(problem, pilot.theta)
         del pilot  # large, when there are thousands of parameters
         return rounds.fit()
-    approach = Approach(problem, pilot)
+    approach = Approach(problem, pilot, thrifty=True)
     return approach.solve(partial(_refine, problem, approach))
 
 
 def _refine(problem: Problem, approach: Approach, batches: list[Batch]) -> Estimate:
     theta, failures = batches[-1].theta, 0
-    pool = _weigh(problem, batches, theta)
+    worths = _worths(problem, batches, theta)
     while True:
+        total = sum(worth for worth, _ in worths)
+        pool = [(worth / total, batch) for worth, batch in worths]
         likelihood = pooled_likelihood(problem, pool)
         effective = sum(batch.effective_size for _, batch in pool)
         try:
@@ -65,29 +73,51 @@ def _refine(problem: Problem, approach: Approach, batches: list[Batch]) -> Estim
         else:
             noise = score_noise(problem, pool, theta) @ inverse
             mcse = np.linalg.norm(noise, axis=0)
-            growth = effort_needed(mcse, np.diag(inverse) ** 0.5, problem.mc_tol)
-            # From fewer draws than the least allowed, that forecast is too noisy to follow.
-            growth = LEAST_EFFECTIVE / effective if effective < LEAST_EFFECTIVE else growth
+            # As many independent draws would give the worst of these errors.
+            precision = problem.n_obs / max(
+                effort_needed(mcse, np.diag(inverse) ** 0.5, 1.0), 1e-12
+            )
+            growth = _growth(problem, precision, effective)
             problem.record("mcmcmle", theta, 1 / growth, distance=moved**0.5, draws=effective)
-            if growth <= 1.0 and moved < 0.25:
+            if growth <= 1.0 and moved < _CLOSE:
                 estimate = likelihood_uncertainty(problem, theta, inverse).estimate(
                     theta, noise.T @ noise
                 )
-                estimate.details["Effective draws"] = round(effective)
+                estimate.details["Effective draws"] = round(precision)
                 return estimate
             del inverse, noise  # large, when there are thousands of parameters
 
-        extra = np.clip(1.1 * growth - 1.0, 0.2, _MOST_GROWTH) * effective
-        batches.append(more_draws(approach, batches[-1], theta, extra))
-        pool = _weigh(problem, batches, theta)
-        batches = [batch for _, batch in pool]
+        extra = np.clip(1.05 * growth - 1.0, 0.1, _MOST_GROWTH) * total
+        lacking = _LEAST_SLOW - effective
+        batches.append(_more_draws(approach, batches[-1], theta, extra, lacking))
+        worths = _worths(problem, batches, theta)
+        batches = [batch for _, batch in worths]
 
 
-def more_draws(approach: Approach, last: Batch, theta: Array, effective: float) -> Batch:
-    """A batch at θ worth about this many independent draws."""
+def _growth(problem: Problem, precision: float, effective: float) -> float:
+    """By what factor the draws' worth must grow, for the estimate and for its standard errors."""
+    for_estimate = problem.n_obs / problem.mc_tol**2 / precision
+    growth = max(for_estimate, LEAST_EFFECTIVE / max(precision, effective))
+    if effective >= _LEAST_SLOW:
+        return growth
+    # From so few draws that forecast is too noisy to follow far.
+    return float(np.clip(growth, 1.01, LEAST_EFFECTIVE / effective))
+
+
+def _more_draws(
+    approach: Approach, last: Batch, theta: Array, worth: float, effective: float
+) -> Batch:
+    """A batch at θ with this worth, and this many independent draws of the slowest statistic."""
     sampler = approach.sampler
-    time = max(1.0, last.time * last.thin / sampler.thin)
-    batch = sampler.draw(theta, max(256.0, effective * time))
+    is_first_scored = sampler.is_scoring and last.gain == 1.0
+    sweeps = worth / (_USUAL_GAIN if is_first_scored else last.gain)
+    sweeps = max(sweeps, 1.5 * effective * last.time * last.thin)
+    cheap = _FEW_UPDATES / approach.problem.family.sweep_size
+    sweeps = max(sweeps, min(cheap, 2 * _LEAST_SIZE * sampler.spacing))
+    size = max(_LEAST_SIZE, sweeps / max(sampler.thin, sampler.spacing))
+    batch = sampler.draw(theta, size)
+    if sampler.is_scoring_a_loss(batch):
+        sampler.stop_scoring()
     sampler.adapt(batch)
     if sampler.is_stuck:
         raise approach.degeneracy()
@@ -101,13 +131,19 @@ def _squared_distance(problem: Problem, batch: Batch, theta: Array) -> float:
     return float(some.dot(shift).var())
 
 
-def _weigh(problem: Problem, batches: list[Batch], theta: Array) -> list[tuple[float, Batch]]:
-    """Weight each batch by what it is worth at θ, and drop those worth little."""
+def _worths(problem: Problem, batches: list[Batch], theta: Array) -> list[tuple[float, Batch]]:
+    """What each batch is worth at θ, in sweeps of plain draws there. Drop those worth little."""
     # A batch that froze far away has equal weights at any θ, so judge by the latest draws too.
     own = [_squared_distance(problem, batch, theta) for batch in batches]
     moved = [replace(batches[-1], theta=batch.theta) for batch in batches]
     distances = np.maximum(own, [_squared_distance(problem, batch, theta) for batch in moved])
-    worth = np.array([batch.effective_size for batch in batches]) * np.exp(-distances)
+    # A control variate leaves the noise of reweighting that is of second order in the distance.
+    gains = np.array([batch.gain for batch in batches])
+    gains /= 1 + (gains - 1) * np.minimum(distances, 1.0) ** 2
+    times = np.array([batch.time * batch.thin for batch in batches])
+    # Times that differ less than this do so by chance.
+    pace = np.minimum(1.0, 2 * times[-1] / times)
+    worth = np.array([batch.sweeps for batch in batches]) * gains * pace * np.exp(-distances)
     is_kept = (distances < 1.0) & (worth > 0.01 * worth.max())
     is_kept[-1] = True
-    return [(worth[k] / worth[is_kept].sum(), batches[k]) for k in np.flatnonzero(is_kept)]
+    return [(worth[k], batches[k]) for k in np.flatnonzero(is_kept)]

@@ -12,7 +12,8 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.problem import Estimate, Problem, effort_needed
 from unnormstat.estimators.approach import Approach
-from unnormstat.estimators.batches import LEAST_EFFECTIVE, Batch, Draws, enough_for_covariance
+from unnormstat.estimators.batches import LEAST_EFFECTIVE, Batch
+from unnormstat.estimators.draws import Draws, enough_for_covariance
 from unnormstat.inference.covariance import likelihood_uncertainty
 from unnormstat.inference.existence import factor
 from unnormstat.inference.pilot import checked_pilot

@@ -20,12 +20,11 @@ from unnormstat.core.problem import Estimate, Problem, effort_needed
 from unnormstat.estimators.batches import (
     Batch,
     Sampler,
-    block_starts,
-    enough_for_covariance,
     pooled_likelihood,
     score_noise,
 )
 from unnormstat.estimators.control import Control
+from unnormstat.estimators.draws import block_starts, enough_for_covariance
 from unnormstat.inference.covariance import likelihood_uncertainty
 from unnormstat.inference.drift import missed_statistics
 from unnormstat.inference.pilot import Pilot, independent_fit

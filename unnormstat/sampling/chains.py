@@ -17,8 +17,10 @@ from unnormstat.sampling.modes import draws_from
 
 R = TypeVar("R")
 
-#: Fixed, so that one seed gives one result on any number of cores.
-N_CHAINS = 4
+#: The count depends on the job alone, so that one seed gives one result on any number of cores.
+N_CHAINS, MOST_CHAINS = 4, 16
+# A chain is worth its burn-in if it makes this many draws, and this many updates.
+_LEAST_DRAWS, _LEAST_UPDATES = 64, 5_000_000
 _UPDATES_PER_CALL = 500_000
 _MOST_WATCHED = 64
 _REFERENCE_DRAWS = 128
@@ -62,12 +64,27 @@ class Chains:
     def __len__(self) -> int:
         return len(self.states)
 
+    def suit(self, n: float, thin: int) -> None:
+        """Have as many chains as ``n`` draws in all can keep busy. New ones need a burn-in."""
+        busy = min(n / _LEAST_DRAWS, n * thin * self.family.sweep_size / _LEAST_UPDATES)
+        count = N_CHAINS * int(np.clip(busy, N_CHAINS, MOST_CHAINS) // N_CHAINS)
+        self.states = [self.states[k % len(self)] for k in range(count)]
+
     def draw(self, eta: Array, n: int, thin: int, burnin: int = 0) -> Array:
         """Summaries of ``n`` draws a chain, as a (chain, draw, column) array."""
         out = self.blank(len(self), n)
         self._each(eta, burnin, n * thin, lambda k, chain: self._advance(chain, out[k], thin))
         self._latest = out[:, -_REFERENCE_DRAWS:].copy()
         return out
+
+    def draw_scored(self, eta: Array, n: int, thin: int, burnin: int = 0) -> tuple[Array, Array]:
+        """``draw``, with a matrix for each draw; see ``Family.score_cost``."""
+        out, scores = self.blank(len(self), n), np.zeros((len(self), n, 1 + len(eta), len(eta)))
+        self._each(
+            eta, burnin, n * thin, lambda k, chain: self._advance(chain, out[k], thin, scores[k])
+        )
+        self._latest = out[:, -_REFERENCE_DRAWS:].copy()
+        return out, scores
 
     def log_weights(self, draws: Array) -> Array:
         """What undoes the bias, for each of a (chain, draw, site) array of states."""
@@ -192,13 +209,17 @@ class Chains:
             stop_on_runaway=self._stop_on_runaway,
         )
 
-    def _advance(self, chain: Chain, out: Array, thin: int) -> None:
+    def _advance(self, chain: Chain, out: Array, thin: int, scores: Array | None = None) -> None:
         most_sweeps = max(1, _UPDATES_PER_CALL // self.family.sweep_size)
         size = max(1, most_sweeps // thin)
         for first in range(0, len(out), size):
             for done in range(0, thin, most_sweeps):
                 self.run.check()
-                chain.run(out[first : first + size], min(most_sweeps, thin - done))
+                rows, sweeps = slice(first, first + size), min(most_sweeps, thin - done)
+                if scores is not None and done + sweeps == thin:
+                    chain.run_scored(out[rows], sweeps, scores[rows])
+                else:
+                    chain.run(out[rows], sweeps)
 
 
 def slowest_time(summaries: Array) -> float:

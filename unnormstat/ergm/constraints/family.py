@@ -143,10 +143,14 @@ class ConstrainedFamily(GraphFamily):
         """Marks the statistics that stay as observed while the network is shuffled."""
         if not self.has_fixed_count:
             return np.zeros(len(self.dependent), bool)
-        draws = self.new_summaries(int(np.clip(200_000 // self.sweep_size, 20, 2000)))
-        self.chain(self.no_parameters, self.data[0], Streams(0).new()).run(draws, 1)
-        observed = self.observed[0]
-        stays = (np.abs(draws - observed) <= 1e-9 * (self.units + np.abs(observed))).all(axis=0)
+        chain = self.chain(self.no_parameters, self.data[0], Streams(0).new())
+        draws, observed = self.new_summaries(20), self.observed[0]
+        stays, rounding = np.ones(len(observed), bool), 1e-9 * (self.units + np.abs(observed))
+        for _ in range(np.clip(10_000 // self.sweep_size, 1, 100)):
+            chain.run(draws, 1)
+            stays &= (np.abs(draws - observed) <= rounding).all(axis=0)
+            if not stays.any():
+                break
         # A statistic at its extreme may be too rare to move, and is dealt with as such.
         return stays & (self.extremes() == 0)
 

@@ -63,7 +63,7 @@ class DyadOdds(NamedTuple):
 
 
 @inlined
-def _place_in_list(untabled: Untabled, tail: int, head: int) -> int:
+def place_in_list(untabled: Untabled, tail: int, head: int) -> int:
     """A dyad's place among the listed ones, or -1."""
     if len(untabled.listed) == 0:
         return -1
@@ -82,7 +82,7 @@ def _visit_untabled(untabled: Untabled, tail: Any, head: Any, sign: float, vecto
     """With a ``sign`` of 0, multiply the dyad's untabled values by a vector. Otherwise add them
     to it with that sign.
     """
-    n, place, total = len(untabled.attributes), _place_in_list(untabled, tail, head), 0.0
+    n, place, total = len(untabled.attributes), place_in_list(untabled, tail, head), 0.0
     for part in range(3 if place >= 0 else 2):
         row = tail if part == 0 else n + head if part == 1 else 2 * n + place
         for entry in range(untabled.starts[row], untabled.starts[row + 1]):
@@ -141,7 +141,7 @@ def draw_dyad(effects: Effects, choice: Array, stream: Array) -> tuple[int, int,
 @inlined
 def chance_of_dyad(effects: Effects, odds: DyadOdds, tail: int, head: int, pair: int) -> float:
     """The chance that ``draw_dyad`` gives this dyad from ``odds.choice``."""
-    chance, place = odds.chances[np.uint64(pair)], _place_in_list(effects.untabled, tail, head)
+    chance, place = odds.chances[np.uint64(pair)], place_in_list(effects.untabled, tail, head)
     return chance if place < 0 else chance + odds.chances[len(effects.spans) + place]
 
 

@@ -70,7 +70,8 @@ def _shared(net: Adjacency, a: int, b: int, settings: Settings, by_level: bool) 
 @inlined
 def _counts(net: Adjacency, a: int, b: int, settings: Settings) -> bool:
     """Whether this pair is of the sort that the term counts."""
-    return a != b and settings.options[2 if has_tie(net, a, b) else 3] == 1
+    when_tied, when_untied = settings.options[2], settings.options[3]
+    return a != b and (when_tied == when_untied or has_tie(net, a, b) == (when_tied == 1))
 
 
 @inlined

@@ -173,6 +173,13 @@ class GraphFamily(DyadSums):
     def _usual_capacity(self) -> tuple[int, int]:
         return self.capacity_for(self.data[0])
 
+    @cached_property
+    def _span(self) -> int:
+        """The most by which the numbers of two nodes of one network differ."""
+        network_of = self.space.network_of
+        firsts = np.unique(network_of, return_index=True)[1]
+        return int((np.arange(len(network_of)) - firsts[network_of]).max())
+
     def system(
         self, eta: Array, free: Array = NO_SITES, capacity: tuple[int, int] | None = None
     ) -> GraphSystem:
@@ -182,9 +189,9 @@ class GraphFamily(DyadSums):
             shares = local_shares(self.dependents, dyads.is_directed, self.space.is_two_mode)
             odds = self._odds = eta.tobytes(), odds_of(dyadic, eta[self.dependent], shares)
         most_partners, most_ties = capacity or self._usual_capacity
-        most_partners, most_ties = min(most_partners, dyads.n), min(most_ties, dyads.n**2)
+        most_partners, most_ties = min(most_partners, self._span + 1), min(most_ties, dyads.n**2)
         has_views = self._operations.has_views
-        ties = no_ties(dyads.n, dyads.is_directed, most_partners, most_ties, has_journal=has_views)
+        ties = no_ties(dyads.n, dyads.is_directed, most_partners, most_ties, has_views, self._span)
         return GraphSystem(
             summary=self._empty.copy(),
             free=free,

@@ -28,6 +28,9 @@ class Adjacency(NamedTuple):
 
     The same row of ``bits`` marks them. ``lists`` has two more rows: one for ``find_shared``,
     and one whose first entry is the tally of ``spend``.
+
+    In a list of small networks, a node's partners all have numbers close to its own. The rows of
+    ``bits`` are then *folded*: a partner is marked at its number modulo the length of a row.
     """
 
     lists: Array
@@ -38,9 +41,16 @@ class Adjacency(NamedTuple):
     inward: int
 
 
-def empty_adjacency(n: int, is_directed: bool, most_partners: int) -> Adjacency:
+def empty_adjacency(
+    n: int, is_directed: bool, most_partners: int, span: int | None = None
+) -> Adjacency:
+    """If ``span`` is given, the numbers of a tie's two ends differ by at most that."""
     rows = 2 * n if is_directed else n
     words = math.ceil(n / 64) if n <= _MOST_NODES_FOR_BITS else 0
+    # With four spans to a row, no two partners of nodes that ``_are_close`` share a mark.
+    folded = 2 ** ((n if span is None else span) // 16).bit_length()
+    if folded <= _SHORT_ROW and 64 * folded < n:
+        words = folded
     lists = np.empty((rows + 2, most_partners), np.int32)
     lists[-1] = 0
     return Adjacency(
@@ -76,15 +86,41 @@ def partners(net: Adjacency, node: int, side: int) -> Array:
 
 
 @inlined
+def _is_folded(net: Adjacency) -> bool:
+    return 64 * net.bits.shape[1] < net.n
+
+
+@inlined
+def word_of(net: Adjacency, node: int) -> np.uint64:
+    """Where in a row of ``bits`` this node's mark is."""
+    return np.uint64((node >> 6) & (net.bits.shape[1] - 1 if _is_folded(net) else -1))
+
+
+@inlined
+def _are_close(net: Adjacency, a: int, b: int) -> bool:
+    """Whether ``bits`` can speak of both. If not, they are in different networks."""
+    return not _is_folded(net) or abs(np.int64(a) - np.int64(b)) < 32 * net.bits.shape[1]
+
+
+@inlined
+def _unfolded(net: Adjacency, near: int, mark: int) -> int:
+    """The node that a mark in the row of ``near`` stands for."""
+    if not _is_folded(net):
+        return mark
+    length = 64 * net.bits.shape[1]
+    return near + ((mark - near + length // 2) & (length - 1)) - length // 2
+
+
+@inlined
 def _is_marked(net: Adjacency, node: int, side: int, other: int) -> bool:
-    word = net.bits[np.uint64(node + side * net.inward), np.uint64(other >> 6)]
+    word = net.bits[np.uint64(node + side * net.inward), word_of(net, other)]
     return (word >> np.uint64(other & 63)) & np.uint64(1) != 0
 
 
 @inlined
 def is_partner(net: Adjacency, node: int, side: int, other: int) -> bool:
     if net.bits.shape[1]:
-        return _is_marked(net, node, side, other)
+        return _is_marked(net, node, side, other) & _are_close(net, node, other)
     size = degree(net, node, side)
     if size > _SHORT_LIST and size > degree(net, other, 1 - side):
         node, side, other = other, 1 - side, node
@@ -112,7 +148,7 @@ def count_shared(net: Adjacency, a: int, a_side: int, b: int, b_side: int) -> in
     if 0 < net.bits.shape[1] <= _SHORT_ROW:
         for word in range(net.bits.shape[1]):
             count += ones_in(_common_word(net, a, a_side, b, b_side, word))
-        return count
+        return count if _are_close(net, a, b) else 0
     if degree(net, a, a_side) > degree(net, b, b_side):
         a, a_side, b, b_side = b, b_side, a, a_side
     if net.bits.shape[1]:  # asked once, rather than for each partner
@@ -129,10 +165,12 @@ def find_shared(net: Adjacency, a: int, a_side: int, b: int, b_side: int) -> int
     """``count_shared``, which also leaves those nodes for ``found`` until the next call."""
     spare, count = np.uint64(len(net.degrees)), 0
     if 0 < net.bits.shape[1] <= _SHORT_ROW:
-        for word in range(net.bits.shape[1]):
+        for word in range(net.bits.shape[1] if _are_close(net, a, b) else 0):
             common = _common_word(net, a, a_side, b, b_side, word)
             while common:
-                net.lists[spare, np.uint64(count)] = 64 * word + lowest_one(common)
+                net.lists[spare, np.uint64(count)] = _unfolded(
+                    net, a, 64 * word + lowest_one(common)
+                )
                 common &= common - np.uint64(1)
                 count += 1
         return count

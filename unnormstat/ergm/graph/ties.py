@@ -6,7 +6,7 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.jit import inlined
-from unnormstat.ergm.graph.adjacency import Adjacency, empty_adjacency
+from unnormstat.ergm.graph.adjacency import Adjacency, empty_adjacency, word_of
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 
 #: The entries of ``Ties.status``. Where views follow the graph, it goes on with a journal of the
@@ -25,9 +25,14 @@ class Ties(NamedTuple):
 
 
 def no_ties(
-    n: int, is_directed: bool, most_partners: int, most_ties: int, has_journal: bool = False
+    n: int,
+    is_directed: bool,
+    most_partners: int,
+    most_ties: int,
+    has_journal: bool = False,
+    span: int | None = None,
 ) -> Ties:
-    net = empty_adjacency(n, is_directed, most_partners)
+    net = empty_adjacency(n, is_directed, most_partners, span)
     return Ties(
         net=net,
         sites=np.empty(most_ties, np.int64),
@@ -48,8 +53,8 @@ def note(ties: Ties, site: int) -> None:
 @inlined
 def flip_bits(net: Adjacency, tail: int, head: int) -> None:
     if net.bits.shape[1]:
-        net.bits[np.uint64(tail), np.uint64(head >> 6)] ^= np.uint64(1 << (head & 63))
-        net.bits[np.uint64(head + net.inward), np.uint64(tail >> 6)] ^= np.uint64(1 << (tail & 63))
+        net.bits[np.uint64(tail), word_of(net, head)] ^= np.uint64(1 << (head & 63))
+        net.bits[np.uint64(head + net.inward), word_of(net, tail)] ^= np.uint64(1 << (tail & 63))
 
 
 @inlined

@@ -16,6 +16,7 @@ from unnormstat.ergm.graph.adjacency import (
     degree,
     has_tie,
     spend,
+    word_of,
 )
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.graph.ties import COUNT, Ties, add, drop, hide, note, show
@@ -196,7 +197,7 @@ def _clear(system: GraphSystem) -> None:
         tail, head = nodes_of(site)
         net.degrees[tail] = net.degrees[head + net.inward] = 0
         if net.bits.shape[1]:
-            net.bits[tail, head >> 6] = net.bits[head + net.inward, tail >> 6] = 0
+            net.bits[tail, word_of(net, head)] = net.bits[head + net.inward, word_of(net, tail)] = 0
     ties.status[COUNT] = 0
 
 

@@ -12,7 +12,7 @@ from tests.neural.energies import Linear, all_states
 from unnormstat.neural import EnergyModel
 from unnormstat.perturbations import Bernoulli, Diffusion
 
-# In standard errors of the estimate. Both sides' Monte Carlo errors come to about 0.05 of one.
+# In standard errors of the estimate. Both sides' Monte Carlo errors come to about 0.04 of one.
 WITHIN = 0.2
 
 
@@ -26,15 +26,15 @@ def quadratic(x):
 
 
 @cache
-def core_model(support):
+def core_model(support, copies=1):
     """The data come from outside the model, so that the methods settle on different values."""
     rng = np.random.default_rng(1)
     if support == "binary":
         states = all_states(5)
         rows = states[rng.choice(32, 120, p=softmax(rng.normal(size=32)))]
-        return rows, us.ExponentialFamily(rows, chain)
+        return rows, us.ExponentialFamily(np.tile(rows, (copies, 1)), chain)
     rows = rng.gamma(3, 0.5, (120, 2)) @ [[1, 0.4], [0, 1]] - [1, 2]
-    return rows, us.ExponentialFamily(rows, quadratic, support="real")
+    return rows, us.ExponentialFamily(np.tile(rows, (copies, 1)), quadratic, support="real")
 
 
 CASES = [
@@ -61,15 +61,18 @@ CASES = [
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize(("support", "method", "options"), CASES)
 def test_a_linear_energy_agrees_with_the_core(support, method, options):
-    rows, model = core_model(support)
-    core = model.fit(method, seed=1, n_jobs=1, **options)
+    # NCE's root depends on the noise draws for each row, so both sides take two. Copies of the
+    # rows let the core draw enough noise at that ratio.
+    copies = 1000 if method == "nce" else 1
+    rows, model = core_model(support, copies)
+    in_core = {"n_noise": 2 * copies * len(rows)} if method == "nce" else {"mc_tol": 0.02}
+    in_batches = {"n_noise": 2 * 1024} if method == "nce" else {}
+    core = model.fit(method, seed=1, n_jobs=1, **in_core, **options)
     energy = Linear(chain, [0] * 5) if support == "binary" else Linear(quadratic, [0, 0, -1, -1, 0])
-    # The core's noise outnumbers the data many times over.
-    sizes = {"batch_size": 256, "n_noise": 8192} if method == "nce" else {"batch_size": 1024}
     result = EnergyModel(rows, energy, support=support).fit(
-        method, steps=400, lr=0.05, seed=1, **sizes, **options
+        method, steps=500, batch_size=1024, lr=0.05, seed=1, **in_batches, **options
     )
-    gaps = (result.module.theta.detach().numpy() - core.params) / core.bse
+    gaps = (result.module.theta.detach().numpy() - core.params) / (core.bse * np.sqrt(copies))
     assert np.abs(gaps).max() < WITHIN
 
 

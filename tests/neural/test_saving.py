@@ -69,6 +69,11 @@ def test_the_wrong_energy_or_file_is_refused(name, energy, message):
         load(FIXTURES / f"{name}.v1.fit", energy)
 
 
+def test_the_cores_loader_names_this_one():
+    with pytest.raises(us.DataError, match=r"unnormstat\.neural\.load"):
+        us.load(FIXTURES / "neural-binary.v1.fit")
+
+
 def test_a_damaged_or_newer_file_is_refused(tmp_path):
     packed = (FIXTURES / "neural-binary.v1.fit").read_bytes()
     whole = json.loads(gzip.decompress(packed))

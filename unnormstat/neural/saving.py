@@ -20,9 +20,8 @@ from unnormstat.neural.rows import Layout
 from unnormstat.neural.spaces import SPACES
 from unnormstat.neural.tensors import type_of
 from unnormstat.results.saving.encoding import Unstorable, decode, encode
-from unnormstat.results.saving.file import write_atomically
+from unnormstat.results.saving.file import NEURAL_FORMAT, write_atomically
 
-_FORMAT = "unnormstat neural energy"
 _FORMAT_VERSION = 1
 # The rows whose energies are stored, to show that a rebuilt module is the one that was saved.
 _WITNESSES = 100
@@ -44,7 +43,7 @@ def write_record(record: Record, path: str | os.PathLike[str]) -> None:
         stored = {name: encode(value) for name, value in fields.items()}
     except Unstorable as error:
         raise TypeError(f"Only plain data can be saved, and this fit holds a {error}.") from None
-    heading = {"format": _FORMAT, "format_version": _FORMAT_VERSION, "written_by": VERSION}
+    heading = {"format": NEURAL_FORMAT, "format_version": _FORMAT_VERSION, "written_by": VERSION}
     text = json.dumps({**heading, "fields": stored}, allow_nan=False, separators=(",", ":"))
     write_atomically(Path(path).expanduser().resolve(), gzipped(text.encode()))
 
@@ -68,7 +67,7 @@ def _read_fields(file: Path) -> dict[str, Any]:
         content = json.loads(text)
     except (ValueError, RecursionError):
         content = None
-    if not isinstance(content, dict) or content.get("format") != _FORMAT:
+    if not isinstance(content, dict) or content.get("format") != NEURAL_FORMAT:
         raise DataError(
             f"{file.name} is not a saved neural energy, or it is damaged. Other fits are opened by "
             "unnormstat.load."
@@ -92,7 +91,7 @@ def read_record(
         _restore(space, fields["space"])
         is_default, weights = fields["is_default"], fields["weights"]
         record = Record(
-            module=DefaultEnergy(space) if energy is None else copy.deepcopy(energy),
+            module=copy.deepcopy(DefaultEnergy(space).to(dtype) if energy is None else energy),
             space=space.to(device, dtype),
             layout=layout,
             sample=fields["sample"].reshape(-1, space.width),

@@ -22,6 +22,7 @@ from unnormstat.results.record import Record
 from unnormstat.results.saving.encoding import Unstorable, decode, encode
 
 _FORMAT = "unnormstat results"
+NEURAL_FORMAT = "unnormstat neural energy"
 _FORMAT_VERSION = 2
 _ALWAYS_SAVED = {
     "ERGM": ["network", "formula", "constraints", "missing_dyads", "bipartite"],
@@ -180,6 +181,8 @@ def _read(path: Path) -> _Saved:
         content = json.loads(text)
     except (ValueError, RecursionError):
         raise foreign from None
+    if isinstance(content, dict) and content.get("format") == NEURAL_FORMAT:
+        raise DataError(f"{path.name} holds a neural energy. Open it with unnormstat.neural.load.")
     if not isinstance(content, dict) or content.get("format") != _FORMAT:
         raise foreign
     try:

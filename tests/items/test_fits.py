@@ -158,3 +158,10 @@ def test_the_wide_pseudo_likelihood_claims_no_maximum_where_there_is_none():
     table[:, 0] &= table[:, 1]
     family = us.PairwiseIsing(table)._family
     assert family.pseudo_likelihood(family.data).shortcut(np.zeros(351)) is None
+
+
+@pytest.mark.parametrize("seed", [1, 3])
+def test_cd_errors_are_steady_on_rare_answers(seed):
+    model = us.PairwiseIsing(us.datasets.lsat())
+    wanted = model.fit(cov_type="sandwich").bse
+    np.testing.assert_allclose(model.fit("cd", seed=seed).bse, wanted, rtol=0.12)

@@ -31,6 +31,8 @@ _CELLS_PER_TASK = 4_000_000
 # Independent parts from which a Monte Carlo variance is estimated.
 _LEAST_PARTS, _ENOUGH_PARTS = 48, 400
 _MOST_ROUNDS = 60
+# The slope's noise goes into the standard errors, so it takes more draws while they are cheap.
+_MOST_FOR_SLOPE, _CHEAP_PRODUCTS = 100_000, 100_000_000
 # The standard errors are worked out once θ is this close, in standard errors.
 _ROUGHLY = 0.15
 # On simulated data, Monte Carlo variance may be this share of the variance between data sets.
@@ -98,7 +100,8 @@ def _plan(problem: Problem, equation: Equation, n: int, draws: float) -> _Plan:
     count = math.ceil(draws / (parts * repeats))
     size = min(per_task // (parts * count), _UPDATES_PER_TASK // problem.family.sweep_size)
     # The slope costs more than the scores, and needs fewer draws.
-    surplus = n * repeats * parts * count // equation.enough_for_slope
+    cheap = min(_MOST_FOR_SLOPE, _CHEAP_PRODUCTS // len(problem.family.dependent) ** 2)
+    surplus = n * repeats * parts * count // max(equation.enough_for_slope, cheap)
     stride = int(np.clip(surplus, 1, parts * count // equation.least))
     return _Plan(size=max(1, size), repeats=repeats, parts=parts, per_part=count, stride=stride)
 

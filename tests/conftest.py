@@ -1,7 +1,9 @@
 import os
 import signal
+from fnmatch import fnmatchcase
 
 import matplotlib
+import pytest
 from hypothesis import HealthCheck, settings
 
 # Before numba is imported: every kernel in the tests runs with bounds checking on.
@@ -20,3 +22,10 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_itemcollected(item):
+    if marker := item.get_closest_marker("slow_except"):
+        is_quick = any(fnmatchcase(item.callspec.id, pattern) for pattern in marker.args)
+        if not is_quick:
+            item.add_marker(pytest.mark.slow)

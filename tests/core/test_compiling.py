@@ -89,6 +89,7 @@ def test_a_mistake_deep_in_steps_is_named():
     assert gc.isenabled()
 
 
+@pytest.mark.slow
 def test_a_cached_kernel_finds_its_subroutines_in_a_new_process():
     formula = "edges + triangle"
     expected = us.ERGM(nx.karate_club_graph(), formula).fit("mple").params.tolist()

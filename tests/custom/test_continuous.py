@@ -232,6 +232,7 @@ def test_methods_for_the_other_kind_of_data_are_refused():
             us.Ising(np.random.default_rng(0).integers(2, size=(8, 8))).fit(**options)
 
 
+@pytest.mark.slow
 def test_a_hopeless_start_is_kept_when_independence_has_no_density():
     model = bed("well")[0]
     near, far = (model.fit(seed=1, start_params=start) for start in (None, [0, 0, -40.0]))

@@ -115,6 +115,7 @@ def test_pseudo_likelihood_is_the_product_of_the_summed_conditionals():
     np.testing.assert_allclose(space.model.fit("mple").params, wanted, atol=1e-5)
 
 
+@pytest.mark.slow_except("ed")
 @pytest.mark.parametrize("method", ["cd", "ed"])
 def test_equations_have_their_root_at_the_truth(method):
     """The data are every outcome, counted in proportion to its probability."""

@@ -23,6 +23,7 @@ def sample(share, sharpness):
     return np.where(rng.random(400) < share, 1, -1) + rng.normal(size=400) / sharpness
 
 
+@pytest.mark.slow_except("0.03-15-1")
 @pytest.mark.parametrize(
     ("share", "sharpness", "columns"),
     [(0.03, 15, 1), (0.03, 100, 1), (0.005, 15, 1), (0.02, 50, 3)],

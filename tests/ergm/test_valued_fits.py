@@ -65,6 +65,7 @@ def likely_triads(reference):
     return space, np.array([space.key(y) for y in space.outcomes])
 
 
+@pytest.mark.slow_except("Binomial(2)")
 @pytest.mark.parametrize("reference", TRUTHS)
 def test_divergence_and_discrepancy_have_their_root_at_the_truth(reference):
     """Each score is averaged over all the data that the model could give."""

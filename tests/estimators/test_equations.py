@@ -49,6 +49,7 @@ def assert_solves(result, exact, scores, start):
     np.testing.assert_allclose(result.bse, errors, rtol=0.1 if is_noisy else 2e-3)
 
 
+@pytest.mark.slow_except("mple-*", "*cd-items", "*-strips")
 @pytest.mark.parametrize("build", [items, strips])
 @pytest.mark.parametrize(
     "name", ["mple", "cd", "short cd", "block", "bernoulli", "gibbs", "grad_bernoulli"]

@@ -88,6 +88,7 @@ def test_pseudo_likelihood_and_contrastive_divergence_solve_their_equations():
     assert (np.abs(result.params - cd_root(space, updates=6)) < 4 * result.mcse).all()
 
 
+@pytest.mark.slow_except("bernoulli")
 @pytest.mark.parametrize("perturbation", ["bernoulli", "block"])
 def test_energy_discrepancy_is_unbiased(perturbation):
     at_truth, elsewhere = ed_scores(small(), TRUTH, perturbation)
@@ -144,6 +145,7 @@ def test_restoration_matches_the_enumerated_posterior():
     assert len(restored.plot().axes) == 3
 
 
+@pytest.mark.slow
 def test_a_map_beyond_the_critical_point_is_fitted_by_simulation():
     """A slight change in alpha here lets another level take over the whole field."""
     model = us.Potts(us.datasets.vegetation())

@@ -80,6 +80,7 @@ def two_halves(shape):
     return np.where(np.arange(shape[1]) < shape[1] // 2, 1.0, -1.0) * np.ones((shape[0], 1))
 
 
+@pytest.mark.slow_except("0.5")
 @pytest.mark.parametrize("slope", [0.1, 0.22, 0.5])
 def test_an_ordered_field_does_not_remember_its_data(monkeypatch, slope):
     """With these slopes it is uniform, undecided and split. The transfer matrix knows which."""
@@ -115,6 +116,7 @@ def test_bursting_items_reach_the_exact_estimate():
     np.testing.assert_allclose(result.bse, exact.bse, rtol=0.15)
 
 
+@pytest.mark.slow_except("mple")
 @pytest.mark.parametrize("method", ["mple", "cd", "ed"])
 def test_a_fit_that_misses_the_data_says_so(method):
     options = {"sweeps": 0.25} if method == "cd" else {}

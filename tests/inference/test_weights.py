@@ -110,6 +110,7 @@ def test_simulated_data_have_the_gaps_of_every_copy():
     np.testing.assert_array_equal(np.isnan(simulated._answers()), np.isnan(repeated._answers()))
 
 
+@pytest.mark.slow
 def test_posterior_of_counts():
     table = pd.DataFrame({"a": [0, 1, np.nan], "b": [1, 0, 1]})
     model = us.ExponentialFamily(table, lambda x: (x.sum(),), weights=[6, 14, 10])

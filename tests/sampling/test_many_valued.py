@@ -143,6 +143,7 @@ LISTING = ["block", "pool", "grad_bernoulli", "grad_grid"]
 OWN = [Neighborhood(one_step_up_or_down), Deterministic(lambda x: x[0])]
 
 
+@pytest.mark.slow_except("*-bernoulli", "bounded-grid")
 @pytest.mark.parametrize(
     ("name", "perturbation"),
     [

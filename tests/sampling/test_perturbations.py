@@ -55,6 +55,7 @@ def expected_score(space, truth, perturbation, w=1.0, at=None):
     return np.mean(means, axis=0) / (np.std(means, axis=0, ddof=1) / 4 + 1e-12)
 
 
+@pytest.mark.slow_except("items-*", "*-bernoulli")
 @pytest.mark.parametrize("name", PERTURBATIONS)
 @pytest.mark.parametrize("model", SPACES)
 def test_expected_score_is_zero_at_the_truth_and_only_there(model, name):

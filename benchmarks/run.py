@@ -24,7 +24,7 @@ PARTS = {
     "potts-fields": ("levels", "potts_fields"),
     "probe": ("modes", "probe"),
     "threads": ("scale", "threads"),
-    "start-up": ("scale", "start_up"),
+    "start-up": ("start_up", "first_fits"),
     "dixon": ("growth", "dixon"),
     "growth": ("growth", "networks"),
     "million": ("growth", "million"),

@@ -1,10 +1,5 @@
-"""A network of any size, and a fit of it on threads; start-up."""
+"""A network of any size, and a fit of it on threads."""
 
-import os
-import statistics
-import subprocess
-import sys
-import tempfile
 import time
 
 import networkx as nx
@@ -13,14 +8,6 @@ from timing import print_head, print_row, require_same, timed_runs
 
 import unnormstat as us
 
-KARATE = """
-import networkx as nx, unnormstat as us
-formula = "edges + nodematch('club') + gwesp(0.25, fixed=TRUE)"
-print(*us.ERGM(nx.karate_club_graph(), formula).fit(seed=1, n_jobs=1).params)
-"""
-NEW_FORMULA = KARATE.replace("edges + nodematch('club') + gwesp(0.25", "gwesp(0.5").replace(
-    'TRUE)"', 'TRUE) + edges"'
-)
 FORMULA = "edges + nodematch('group') + gwesp(0.25, fixed=TRUE)"
 
 
@@ -48,30 +35,3 @@ def threads(n=3000):
     require_same("One thread and two", on_one, on_two, within=0.0)
     print_head(f"{n:,}-node fit", "One thread (s)", "Two (s)", "Ratio")
     print_row("Wall time", one, two, one / two)
-
-
-def _python(code, cache):
-    """The CPU seconds of a new process, and what it wrote to stderr and to stdout."""
-    before = os.times()
-    environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-    run = subprocess.run(
-        [sys.executable, "-c", code], env=environment, capture_output=True, text=True, check=True
-    )
-    after = os.times()
-    return sum(after[2:4]) - sum(before[2:4]), run.stderr, run.stdout
-
-
-def start_up():
-    print_head("New process", "Seconds", "Says that it compiles")
-    answers = {}
-    with tempfile.TemporaryDirectory() as cache:
-        for title, code, repeats in [
-            ("Karate example, empty cache", KARATE, 1),
-            ("Karate example", KARATE, 3),
-            ("A new formula of the same terms", NEW_FORMULA, 1),
-            ("`import statsmodels.api` alone", "import statsmodels.api", 3),
-        ]:
-            runs = [_python(code, cache) for _ in range(repeats)]
-            found = np.array(runs[0][2].split(), float)
-            require_same(title, found, answers.setdefault(code, found), within=0.0)
-            print_row(title, statistics.median(run[0] for run in runs), "compiling" in runs[0][1])

@@ -156,15 +156,16 @@ class Chains:
         Draws two such times apart have a correlation of about 0.02. Other modes are probed for.
         Chains that do not mix get a warning or, if ``strict``, a ``DegeneracyError``.
         """
-        thin, length = 1, 128 if apart >= 1 else 64
+        # Longer chains can measure a longer time.
+        thin, (length, measurable) = 1, (128, 8.0) if apart >= 1 else (64, 5.0)
         while True:
             self.settled = self.draw(eta, length, thin, burnin=length // 4 * thin)
             time = slowest_time(self.settled)
             # Chains that began in different modes look slow, however long they run.
-            if (time < 5.0 or 16 <= thin < 64) and self.probe(eta):
+            if (time < measurable or 16 <= thin < 64) and self.probe(eta):
                 thin = 1
                 continue
-            if time < 5.0:
+            if time < measurable:
                 return int(np.ceil(apart * time * thin))
             if thin * time > _LONGEST_SPACING:
                 problem = f"The chains had not mixed after {length * thin} sweeps."

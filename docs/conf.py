@@ -57,8 +57,7 @@ toc_object_entries_show_parents = "hide"
 numpydoc_show_class_members = False
 
 # Browsers typeset MathML themselves, so KaTeX's style sheet and fonts need not be fetched.
-# They leave no space around a function's name, so the macro adds it.
-katex_options = r'output: "mathml", macros: {"\\log": "\\,\\mathrm{log}\\,"},'
+katex_options = 'output: "mathml"'
 katex_css_path = "site.css"
 
 html_theme = "furo"

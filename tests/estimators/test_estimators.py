@@ -89,6 +89,14 @@ def test_ridge_penalises_the_total_objective_but_not_the_fields(method):
     assert (np.abs(result.params - best) < 1e-4 + 4 * result.mcse).all()
 
 
+def test_a_long_first_step_leaves_no_bias():
+    # With a penalty, the pseudo-likelihood estimate is a poor start.
+    model = items().model
+    best = model.fit("exact", ridge=20.0).params
+    fits = [model.fit("mcmcmle", ridge=20.0, seed=seed, mc_tol=0.1) for seed in range(9)]
+    assert (np.abs(np.mean([(fit.params - best) / fit.mcse for fit in fits], axis=0)) < 1.8).all()
+
+
 def test_missing_answers_by_monte_carlo_match_the_summed_likelihood():
     space, rng = items(), np.random.default_rng(3)
     data = np.where(rng.random((400, 4)) < 0.2, np.nan, space.model._family.data)

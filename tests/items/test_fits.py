@@ -100,7 +100,7 @@ def test_monte_carlo_errors_allow_for_the_noise_in_the_information():
     for _ in range(120):
         batch = rounds._draw(4000)
         misses.append((rounds._information(batch) - len(ROWS) * covariance) @ step)
-        variances.append((rounds._information_noise(batch, step) ** 2).sum(axis=0))
+        variances.append((rounds._bend(batch, step)[1] ** 2).sum(axis=0))
     ratios = np.sqrt(np.mean(np.square(misses), axis=0) / np.mean(variances, axis=0))
     assert_allclose(ratios, 1.0, atol=0.3)
 

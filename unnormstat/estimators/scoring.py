@@ -200,8 +200,10 @@ class Scoring:
             gradient = self._gradient(batch)
             noise = score_noise(problem, [(1.0, batch)], self.theta)
             step, noise = control.step(gradient, noise, self._pseudo_scores(batch))
-            # Once the control variate has done its work, this can be the larger part.
-            noise = np.vstack([noise, self._information_noise(source, step) @ control.inverse])
+            # Once the control variate has done its work, these can be the larger errors.
+            bend, bend_noise = self._bend(source, step)
+            step = step - control.inverse @ bend
+            noise = np.vstack([noise, bend_noise @ control.inverse])
             if not mean.is_consistent_with(step, noise, 0.3 * problem.mc_tol * control.se):
                 mean, restarts = _Mean(), restarts + 1
             if restarts > _MOST_RESTARTS or _rms(step / control.se) > 10 * _FAR:
@@ -226,20 +228,28 @@ class Scoring:
         estimate.details["Draws"] = mean.draws
         return estimate
 
-    def _information_noise(self, batch: Batch, step: Array) -> Array:
-        """Rows R such that R'R is the variance of the batch's information times the step."""
-        parameters = self.problem.parameters
+    def _bend(self, batch: Batch, step: Array) -> tuple[Array, Array]:
+        """By how much more the gradient falls over the step than the batch's information says.
+
+        Also rows R such that R'R is the variance of the whole fall.
+        """
+        parameters, n = self.problem.parameters, self.problem.n_obs
         eta = parameters.natural(batch.theta)
         draws = batch.model.thinned(enough_for_covariance(len(eta)))
         rows, shares = draws.rows, draws.shares(eta)
-        changes = rows.dot(parameters.natural(batch.theta + step) - eta)
-        weights = self.problem.n_obs * shares * (changes - shares @ changes)
-        # Each block's part of N Cov(T, T·step), less the part that its weight would give it.
+        before = rows.dot(self._eta - eta)
+        changes = rows.dot(parameters.natural(self.theta + step) - self._eta)
+        before, changes = before - shares @ before, changes - shares @ changes
+        # The draws' weights at both ends of the step, expanded to second order.
+        second = changes * (before + changes / 2)
+        second -= shares @ second
+        bend, weights = rows.total(n * shares * second), n * shares * (changes + second)
+        # Each block's part of that covariance with T, less the part that its weight would give it.
         starts = block_starts(len(rows), draws.n_chains, batch.time)
         parts = rows.sums(weights, starts)
         parts -= np.outer(np.add.reduceat(weights, starts[:-1]), rows.total(shares))
         parts -= np.outer(np.add.reduceat(shares, starts[:-1]), parts.sum(axis=0))
-        return parameters.pull(batch.theta, parts)
+        return parameters.pull(batch.theta, bend), parameters.pull(batch.theta, parts)
 
     def _is_stale(self, theta: Array) -> bool:
         """Whether the information at ``theta`` no longer stands for that at the current θ."""

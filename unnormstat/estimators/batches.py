@@ -17,8 +17,8 @@ from unnormstat.sampling.chains import Chains, slowest_time
 LEAST_EFFECTIVE = 400
 _LONGEST_THIN = 1024
 _MOST_RECORDS, _NARROW = 8, 256
-# A score costs at most this many sweeps, and this many times the sweeps between two draws.
-_DEAREST_SCORE, _SCORE_SHARE = 8.0, 1.5
+# A score may cost at most this many sweeps.
+_DEAREST_SCORE = 8.0
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,8 @@ class Sampler:
     @property
     def spacing(self) -> int:
         """The sweeps from one stored draw to the next."""
-        least = round(self._score_cost / _SCORE_SHARE) if self.is_scoring else 1
+        # Scores taken closer than this repeat each other, and those further apart waste sweeps.
+        least = int(np.sqrt(1.6 * self._score_cost * self.thin)) if self.is_scoring else 1
         return max(1, least, self.thin // self._most_records)
 
     def draw(self, theta: Array, size: float) -> Batch:

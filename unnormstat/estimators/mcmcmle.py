@@ -20,7 +20,7 @@ from unnormstat.inference.covariance import likelihood_uncertainty
 from unnormstat.inference.existence import FlatDirection, factor
 from unnormstat.inference.pilot import checked_pilot, solve
 
-_MOST_GROWTH, _GROWTH_AFTER_FAILURE = 12.0, 2.0
+_MOST_GROWTH, _GROWTH_FROM_AFAR, _GROWTH_AFTER_FAILURE = 12.0, 3.0, 2.0
 # The largest variance of the log importance weights at which a maximum is believed.
 _FARTHEST, _CLOSE = 4.0, 0.25
 # With fewer independent draws of the slowest statistic, the Monte Carlo error is itself unsure.
@@ -85,6 +85,8 @@ def _refine(problem: Problem, approach: Approach, batches: list[Batch]) -> Estim
                 )
                 estimate.details["Effective draws"] = round(precision)
                 return estimate
+            if moved >= _CLOSE:  # reweighting from this far makes the forecast noisy
+                growth = min(growth, _GROWTH_FROM_AFAR)
             del inverse, noise  # large, when there are thousands of parameters
 
         extra = np.clip(1.05 * growth - 1.0, 0.1, _MOST_GROWTH) * total

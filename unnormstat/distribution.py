@@ -151,6 +151,7 @@ class Distribution(ModelBase):
             if further is not None:
                 model = cast(FittedModel, self)
                 return monitored_draws(model, further, chains, eta, n=n, thin=thin, burnin=burnin)
+            chains.states = chains.states[:n]  # any others would burn in for nothing
             each = math.ceil(n / len(chains))
             if is_data:
                 return self._decode(chains.draw_states(eta, each, thin, burnin)[:n])

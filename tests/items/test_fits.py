@@ -12,6 +12,7 @@ from scipy import optimize
 import unnormstat as us
 from tests.support.ising_spaces import ITEM_PARAMS, item_space
 from unnormstat.estimators.scoring import Scoring
+from unnormstat.items.bit_counts import product_covariance
 
 LSAT = us.datasets.lsat()
 ROWS = LSAT.iloc[:, :4].set_axis(range(4), axis=1)
@@ -135,6 +136,16 @@ def test_counting_bits_gives_the_covariance(coding):
     rows = us.PairwiseIsing(states, coding=coding)._family.rows(states)
     found = rows.scatter(np.full(n, 1 / n), np.array([0, n]), np.array([3.0]))
     assert_allclose(found, 3 * np.cov(rows.dense().T, bias=True), atol=1e-12)
+
+
+@given(st.lists(st.permutations(range(7)), min_size=1, max_size=25), st.booleans())
+def test_counting_bits_suits_any_list_of_pairs(orders, is_signed):
+    first, second = np.array(orders)[:, :2].T
+    states = (np.random.default_rng(0).random((150, 7)) < 0.4).astype(np.uint8)
+    values = 2.0 * states - 1 if is_signed else states
+    statistics = np.c_[values, values[:, first] * values[:, second]]
+    found = product_covariance(states, first, second, is_signed)
+    assert_allclose(found, np.cov(statistics.T, bias=True), atol=1e-12)
 
 
 def wide_table():

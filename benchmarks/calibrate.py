@@ -1,8 +1,8 @@
 """Measure the coverage of 95% intervals, and check reported Monte Carlo errors.
 
-    python benchmarks/calibrate.py coverage [--replicates 1000] [BED ...]
+    python benchmarks/calibrate.py coverage [--replicates 1000] [BED ...] [--methods M ...]
     python benchmarks/calibrate.py robust [--replicates 1000] [BED ...]
-    python benchmarks/calibrate.py mcse [--replicates 100] [BED ...]
+    python benchmarks/calibrate.py mcse [--replicates 100] [BED ...] [--methods M ...]
 
 Prints Markdown tables for docs/calibration.md. This takes too long for CI.
 """
@@ -42,12 +42,18 @@ def load(bed):
     return BEDS[bed]() if bed in BEDS else CONTINUOUS_BEDS[bed]
 
 
-def coverage(beds, replicates):
+def chosen(methods, labels):
+    """Those with these labels, or all. The MLE stays, since efficiency is measured against it."""
+    return {k: given for k, given in methods.items() if not labels or k in ("mcmcmle", *labels)}
+
+
+def coverage(beds, replicates, labels):
     print_head("Bed", "Method", "Coverage", "Efficiency", "Failures")
     for bed in beds:
         model, params, methods = load(bed)
         plans = {
-            label: {"method": label, **given, "mc_tol": MC_TOL} for label, given in methods.items()
+            label: {"method": label, **given, "mc_tol": MC_TOL}
+            for label, given in chosen(methods, labels).items()
         }
         study = model.study(params, plans, replicates=replicates, seed=2026)
         squared = study.table["rmse"] ** 2
@@ -92,11 +98,11 @@ def one_fit(model, options, seed):
     return result.params.to_numpy(), result.mcse.to_numpy()
 
 
-def mcse(beds, seeds):
+def mcse(beds, seeds, labels):
     print_head("Bed", "Method", "Spread over seeds ÷ reported mcse (least to most)")
     for bed in beds:
         model, _, methods = load(bed)
-        for label, options in (methods | MCSE_BEDS.get(bed, {})).items():
+        for label, options in chosen(methods | MCSE_BEDS.get(bed, {}), labels).items():
             if options["method"] in ("mple", "sm"):
                 continue
             fits = Parallel(n_jobs=-1)(delayed(one_fit)(model, options, s) for s in range(seeds))
@@ -112,11 +118,13 @@ if __name__ == "__main__":
         "beds", nargs="*", help=f"any of: {', '.join(BEDS | CONTINUOUS_BEDS | ROBUST_BEDS)}"
     )
     parser.add_argument("--replicates", type=int)
+    parser.add_argument("--methods", nargs="+", help="labels in the tables, such as 'ed gibbs'")
     arguments = parser.parse_intermixed_args()
     warnings.simplefilter("ignore")
     if arguments.check == "coverage":
-        coverage(arguments.beds or [*BEDS, *CONTINUOUS_BEDS], arguments.replicates or 1000)
+        beds = arguments.beds or [*BEDS, *CONTINUOUS_BEDS]
+        coverage(beds, arguments.replicates or 1000, arguments.methods)
     elif arguments.check == "robust":
         robust(arguments.beds or ROBUST_BEDS, arguments.replicates or 1000)
     else:
-        mcse(arguments.beds or MCSE_BEDS, arguments.replicates or 100)
+        mcse(arguments.beds or MCSE_BEDS, arguments.replicates or 100, arguments.methods)

@@ -1,27 +1,12 @@
 """Whatever was released keeps its name, its parameters and their defaults. Additions are free."""
 
-import json
-from pathlib import Path
-
 import pytest
 
-from tests.support.signatures import breaks, interface
-
-RELEASES = sorted(Path(__file__).parent.glob("*.json"))
+from tests.support.signatures import breaks, broken_promises, interface
 
 
 def test_released_calls_still_work():
-    assert RELEASES
-    now, faults = interface(), []
-    for release in RELEASES:
-        for name, old in json.loads(release.read_text()).items():
-            if name not in now:
-                faults.append(f"{name} is gone")
-            elif old is not None and now[name] is None:
-                faults.append(f"{name} can no longer be called")
-            elif old is not None:
-                faults += [f"{name}: {fault}" for fault in breaks(old, now[name])]
-    assert not faults, "\n".join(faults)
+    assert broken_promises(interface(), neural=False) == []
 
 
 @pytest.mark.parametrize(

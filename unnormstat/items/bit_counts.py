@@ -20,7 +20,7 @@ def product_covariance(states: Array, first: Array, second: Array, is_signed: bo
     # An item alone is its product with a further one that is always on.
     first, second = np.r_[np.arange(n_items), first], np.r_[np.full(n_items, n_items), second]
     ends = np.sort(np.column_stack([first, second]), axis=1)
-    index = np.full((n_items + 1,) * 2, -1, np.int32)
+    index = np.full((n_items + 1,) * 2, -1)
     index[ends[:, 0], ends[:, 1]] = np.arange(len(ends))
     counts = np.zeros((len(first),) * 2)
     for start in range(0, n, _ROWS_PER_CALL):
@@ -44,8 +44,8 @@ def _counted_split(ends: Array, index: Array, i: int, j: int) -> tuple[int, int]
     If the model lacks either, they are i and j themselves. The later one comes first.
     """
     inner = max(ends[i, 0], ends[j, 0]), min(ends[i, 1], ends[j, 1])
-    low = np.int64(index[min(ends[i, 0], ends[j, 0]), min(inner)])
-    high = np.int64(index[max(inner), max(ends[i, 1], ends[j, 1])])
+    low = index[min(ends[i, 0], ends[j, 0]), min(inner)]
+    high = index[max(inner), max(ends[i, 1], ends[j, 1])]
     return (i, j) if min(low, high) < 0 else (max(low, high), min(low, high))
 
 

@@ -4,8 +4,6 @@ Solve Σ T(x) − E_θ[T(X_k) | X_0 = x] = 0, where X_k is k sweeps of a reversi
 observation. The equation is unbiased for every k, but it is the gradient of no objective.
 """
 
-import math
-
 import numpy as np
 
 from unnormstat.core.arrays import Array
@@ -21,8 +19,6 @@ from unnormstat.inference.pilot import checked_pilot
 _SWEEPS = 4
 # The number of chains needed grows as one over their length.
 _LEAST_SWEEPS = 1e-4
-# On simulated data, Monte Carlo variance may be this share of the variance between data sets.
-_SIMULATED_NOISE = 0.55
 
 
 class Divergence(Equation):
@@ -37,7 +33,7 @@ class Divergence(Equation):
 
     def for_simulations(self, noise: float, total: int) -> tuple[Equation, float]:
         stationary = Divergence(self.family, self.sweeps, is_stationary=True)
-        return stationary, math.floor(noise / _SIMULATED_NOISE)
+        return stationary, super().for_simulations(noise, total)[1]
 
     def draw(
         self,

@@ -22,9 +22,9 @@ def timed(function, *arguments, clock=time.process_time, **options):
     return clock() - start, result
 
 
-def timed_runs(function, clock=time.process_time):
+def timed_runs(function, clock=time.process_time, seeds=SEEDS):
     """The median time of ``function(seed)``, and what each call returned."""
-    seconds, results = zip(*(timed(function, seed, clock=clock) for seed in SEEDS), strict=True)
+    seconds, results = zip(*(timed(function, seed, clock=clock) for seed in seeds), strict=True)
     return statistics.median(seconds), list(results)
 
 

@@ -4,7 +4,7 @@ import networkx as nx
 import numpy as np
 from released import in_new_process
 from scale import FORMULA, network
-from timing import print_head, print_row, timed_runs
+from timing import SEEDS, print_head, print_row, timed_runs
 
 import unnormstat as us
 
@@ -50,22 +50,25 @@ CASES = {"plain": _plain, "attribute": _attribute, "covariate": _covariate}
 CASES |= {"nodes": _nodes, "list": _list}
 
 
-def _measure(case, size):
+def _measure(case, size, seeds=SEEDS):
     us.ERGM(**CASES[case](min(size, 150))).fit(seed=1, mc_tol=0.5, n_jobs=1)
     arguments = CASES[case](size)
-    seconds, results = timed_runs(lambda seed: us.ERGM(**arguments).fit(seed=seed, n_jobs=1))
+    seconds, results = timed_runs(
+        lambda seed: us.ERGM(**arguments).fit(seed=seed, n_jobs=1), seeds=seeds
+    )
     assert all(result.converged for result in results)
     return seconds
 
 
 def attributes(n=100_000):
+    """One seed, because each fit takes minutes."""
     print_head(f"MLE with gwesp on {n:,} nodes", "Seconds", "Peak GB", "× time")
     titles = {
         "plain": "Alone",
         "attribute": "With `nodecov` and `absdiff` of a continuous attribute",
         "covariate": "With a sparse `edgecov`",
     }
-    found = {case: in_new_process(_measure, case, n) for case in titles}
+    found = {case: in_new_process(_measure, case, n, [1]) for case in titles}
     for case, (seconds, gigabytes) in found.items():
         print_row(titles[case], seconds, gigabytes, seconds / found["plain"][0])
 

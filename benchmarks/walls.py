@@ -53,10 +53,12 @@ CASES |= {"nodes": _nodes, "list": _list}
 def _measure(case, size, seeds=SEEDS):
     us.ERGM(**CASES[case](min(size, 150))).fit(seed=1, mc_tol=0.5, n_jobs=1)
     arguments = CASES[case](size)
-    seconds, results = timed_runs(
-        lambda seed: us.ERGM(**arguments).fit(seed=seed, n_jobs=1), seeds=seeds
-    )
-    assert all(result.converged for result in results)
+
+    def converges(seed):  # keeps no result, so the peak memory is that of one fit
+        return us.ERGM(**arguments).fit(seed=seed, n_jobs=1).converged
+
+    seconds, converged = timed_runs(converges, seeds=seeds)
+    assert all(converged)
     return seconds
 
 

@@ -1,4 +1,4 @@
-"""Contrastive divergence and energy discrepancy, with their errors, beside version 0.1."""
+"""The estimators other than the MLE, with their standard errors, beside version 0.1."""
 
 import numpy as np
 from released import in_new_process
@@ -6,12 +6,9 @@ from timing import print_head, print_row, require_same, timed_runs
 
 import unnormstat as us
 
-#: The model, the method, and whether to time the release too, which does not finish the third.
-JOBS = [
-    ("magnolia_gwesp", "cd", True),
-    ("magnolia_gwesp", "ed", True),
-    ("mesa_curved", "ed", False),
-]
+#: The model, the method, and whether to time the release too.
+JOBS = [("magnolia_gwesp", method, True) for method in ("mple", "nce", "cd", "ed")]
+JOBS += [("mesa_curved", "ed", False)]
 
 
 def _fits(graph, formula, method):
@@ -29,7 +26,7 @@ def _fits(graph, formula, method):
 
 
 def beside_the_release(jobs=JOBS):
-    """These methods solve other equations than the MLE, so their distance from it is shown."""
+    """Only NCE tends to the MLE. The rest solve other equations, so their distance is shown."""
     from networks import Case  # here, since it imports what the release lacks
 
     titles = "Seconds", "Version 0.1 (s)", "× faster", "Most standard errors from the MLE"
@@ -38,6 +35,8 @@ def beside_the_release(jobs=JOBS):
         case = Case(name)
         arguments = _fits, case.graph, case.spec["formula"], method
         (seconds, params, bse), _ = in_new_process(*arguments)
+        if method == "nce":
+            case.require_mle(method, [params])
         beside = "–", "–"
         if is_beside_release:
             (before, old, old_bse), _ = in_new_process(*arguments, released=True)

@@ -28,7 +28,7 @@ from unnormstat.custom.continuous import CustomContinuousFamily
 from unnormstat.custom.counts import CountFamily
 from unnormstat.custom.tables import as_columns, checked_support, table_on
 from unnormstat.inference.partition import LogPartition
-from unnormstat.io.weights import (
+from unnormstat.inputs.weights import (
     count_unobserved,
     has_labels,
     split_weights,

@@ -18,8 +18,8 @@ from unnormstat.custom.count_partition import count_log_partition, log_completio
 from unnormstat.custom.counts import CountFamily
 from unnormstat.inference.importance import continuous_log_partition
 from unnormstat.inference.partition import LogPartition
-from unnormstat.io.binary_values import Levels, split_unobserved
-from unnormstat.io.item_tables import TableCoding, as_table, read_items
+from unnormstat.inputs.binary_values import Levels, split_unobserved
+from unnormstat.inputs.item_tables import TableCoding, as_table, read_items
 from unnormstat.results.protocol import Feature
 from unnormstat.sampling.statistics import Statistics
 from unnormstat.sampling.supports import TURN, Circle, Interval, Positive, Support

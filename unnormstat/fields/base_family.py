@@ -11,7 +11,7 @@ from unnormstat.fields.checkerboard import Layout, has_two_colours
 from unnormstat.fields.cluster import ClusterChain
 from unnormstat.fields.modes import JumpingChain, patches
 from unnormstat.fields.sites import SiteGraph
-from unnormstat.io.binary_values import observed_mask
+from unnormstat.inputs.binary_values import observed_mask
 from unnormstat.sampling.crossing import CrossingFamily
 from unnormstat.sampling.primitives import System
 

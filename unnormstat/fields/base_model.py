@@ -22,7 +22,7 @@ from unnormstat.fields.formula import SiteFormula
 from unnormstat.fields.nodes import Nodes
 from unnormstat.fields.site_table import SiteTable, as_site_table, warn_of_odd_coordinates
 from unnormstat.fields.sites import SiteGraph
-from unnormstat.io.binary_values import with_gaps
+from unnormstat.inputs.binary_values import with_gaps
 from unnormstat.model import Model
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted
 from unnormstat.fields.domains import MAX_VALUES, Domain
-from unnormstat.io.binary_values import as_numbers
+from unnormstat.inputs.binary_values import as_numbers
 
 MAX_COVARIATES = 500
 

@@ -12,7 +12,7 @@ from unnormstat.core.errors import DataError
 from unnormstat.core.frames import as_pandas, is_foreign, is_unlabelled, with_row_labels
 from unnormstat.fields.axes import check_one_order, is_in_order, matched
 from unnormstat.fields.sites import Grid
-from unnormstat.io.binary_values import as_numbers
+from unnormstat.inputs.binary_values import as_numbers
 
 MAX_SITES = 2**25
 MAX_VALUES = 2**28

@@ -15,7 +15,7 @@ from unnormstat.fields.system import (
     summarize_fields,
 )
 from unnormstat.fields.transfer import EITHER, transfer_matrix
-from unnormstat.io.binary_values import observed_mask
+from unnormstat.inputs.binary_values import observed_mask
 from unnormstat.sampling.conditionals import IsingFamily
 from unnormstat.sampling.discrete import NO_SITES
 

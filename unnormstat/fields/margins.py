@@ -15,7 +15,7 @@ from scipy.special import softmax
 from unnormstat.core.arrays import Array
 from unnormstat.core.run import Run
 from unnormstat.fields.site_table import SiteTable
-from unnormstat.io.binary_values import observed_mask
+from unnormstat.inputs.binary_values import observed_mask
 from unnormstat.results.checks.gof import completed
 from unnormstat.results.checks.margins import MarginalEffects
 from unnormstat.results.record import Record

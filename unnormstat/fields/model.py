@@ -11,7 +11,7 @@ from unnormstat.fields.family import FieldFamily
 from unnormstat.fields.features import cluster_sizes, correlation_by_distance
 from unnormstat.fields.results import FieldResults
 from unnormstat.fields.sites import SiteGraph
-from unnormstat.io.binary_values import check_binary, levels_of, split_unobserved
+from unnormstat.inputs.binary_values import check_binary, levels_of, split_unobserved
 from unnormstat.results.protocol import Feature
 from unnormstat.sampling.conditionals import site_probabilities
 

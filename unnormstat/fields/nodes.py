@@ -13,7 +13,7 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted, suggestion
 from unnormstat.core.frames import as_pandas, is_foreign, is_unlabelled, with_row_labels
 from unnormstat.fields.domains import Domain, check_size
-from unnormstat.io.binary_values import as_numbers
+from unnormstat.inputs.binary_values import as_numbers
 
 
 class Nodes(Domain):

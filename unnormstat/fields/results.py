@@ -12,7 +12,7 @@ from unnormstat.fields.maps import plot_values
 from unnormstat.fields.margins import site_margins
 from unnormstat.fields.plots import plot_fields
 from unnormstat.fields.restoration import Restoration
-from unnormstat.io.binary_values import with_gaps
+from unnormstat.inputs.binary_values import with_gaps
 from unnormstat.results.checks.margins import MarginalEffects
 from unnormstat.results.plots import literal
 from unnormstat.results.results import Results

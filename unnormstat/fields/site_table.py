@@ -15,7 +15,7 @@ from unnormstat.core.frames import as_pandas, is_unlabelled
 from unnormstat.fields.domains import Domain, check_size
 from unnormstat.fields.nodes import Nodes
 from unnormstat.fields.sites import Grid
-from unnormstat.io.binary_values import as_numbers
+from unnormstat.inputs.binary_values import as_numbers
 
 MAX_PAIRS = 50_000_000
 # So that rounding does not part sites that are exactly one radius apart.

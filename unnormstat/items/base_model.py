@@ -14,9 +14,9 @@ from unnormstat.core.family import States
 from unnormstat.core.row_labels import RowLabels
 from unnormstat.core.run import Run
 from unnormstat.inference.score_variance import replicate_weights
-from unnormstat.io.binary_values import with_gaps
-from unnormstat.io.item_tables import TableCoding
-from unnormstat.io.weights import (
+from unnormstat.inputs.binary_values import with_gaps
+from unnormstat.inputs.item_tables import TableCoding
+from unnormstat.inputs.weights import (
     TableRows,
     count_unobserved,
     has_labels,

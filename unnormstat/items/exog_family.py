@@ -13,7 +13,7 @@ from unnormstat.core.family import Exact, States, Unsupported
 from unnormstat.core.jit import implements
 from unnormstat.core.objectives import SumOverObservations
 from unnormstat.core.run import Run
-from unnormstat.io.binary_values import observed_mask
+from unnormstat.inputs.binary_values import observed_mask
 from unnormstat.items.exog_objectives import Design, ExogPseudoLikelihood, RowDesign, RowEnumeration
 from unnormstat.items.family import PairFamily
 from unnormstat.sampling.chains import Chains

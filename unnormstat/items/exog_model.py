@@ -14,9 +14,9 @@ from unnormstat.core.family import States, Unsupported
 from unnormstat.core.frames import as_pandas
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.row_labels import RowLabels
-from unnormstat.io.item_tables import as_table
-from unnormstat.io.row_covariates import aligned_covariates, covariate_matrix, split_covariates
-from unnormstat.io.weights import has_labels
+from unnormstat.inputs.item_tables import as_table
+from unnormstat.inputs.row_covariates import aligned_covariates, covariate_matrix, split_covariates
+from unnormstat.inputs.weights import has_labels
 from unnormstat.items.base_model import TableModel
 from unnormstat.items.exog_family import ExogFamily, RowsFamily
 from unnormstat.items.model import PairwiseIsing

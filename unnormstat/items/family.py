@@ -10,7 +10,7 @@ from unnormstat.core.family import Chain, Exact, States, Unsupported
 from unnormstat.core.jit import implements
 from unnormstat.core.objectives import SumOverObservations
 from unnormstat.core.rows import Rows
-from unnormstat.io.binary_values import observed_mask
+from unnormstat.inputs.binary_values import observed_mask
 from unnormstat.items.base_family import TableFamily, leading_axes
 from unnormstat.items.chain import FixedPoint, PairChain, fixed_point
 from unnormstat.items.existence import refuse_constant_items, refuse_empty_cells, refuse_too_wide

@@ -14,9 +14,9 @@ from unnormstat.core.errors import DataError, check_choice, listing, quoted
 from unnormstat.core.family import States
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.run import Run
-from unnormstat.io.binary_values import split_unobserved
-from unnormstat.io.item_tables import as_table, read_items
-from unnormstat.io.weights import (
+from unnormstat.inputs.binary_values import split_unobserved
+from unnormstat.inputs.item_tables import as_table, read_items
+from unnormstat.inputs.weights import (
     has_labels,
     split_weights,
 )

@@ -13,7 +13,7 @@ from unnormstat.fields.features import agreement_by_distance, cluster_sizes
 from unnormstat.fields.potts.family import PottsFamily
 from unnormstat.fields.potts.results import PottsResults
 from unnormstat.fields.sites import SiteGraph
-from unnormstat.io.levels import Scale, read_scale, seen_once, split_codes
+from unnormstat.inputs.levels import Scale, read_scale, seen_once, split_codes
 from unnormstat.results.protocol import Feature
 from unnormstat.sampling.conditionals import level_probabilities
 

@@ -10,7 +10,7 @@ from unnormstat.core.family import States
 from unnormstat.core.jit import implements, inlined
 from unnormstat.core.objectives import SumOverObservations
 from unnormstat.core.rows import Rows
-from unnormstat.io.binary_values import observed_mask
+from unnormstat.inputs.binary_values import observed_mask
 from unnormstat.items.exog_family import RowsFamily
 from unnormstat.items.exog_objectives import RowDesign
 from unnormstat.items.potts.pseudo import LevelPseudoLikelihood

@@ -12,7 +12,7 @@ from unnormstat.core.family import Exact, States, Unsupported
 from unnormstat.core.jit import implements
 from unnormstat.core.objectives import LogSumExp, Normalizer, SumOverObservations
 from unnormstat.core.rows import Rows
-from unnormstat.io.binary_values import observed_mask
+from unnormstat.inputs.binary_values import observed_mask
 from unnormstat.items.base_family import TableFamily, leading_axes
 from unnormstat.items.existence import refuse_too_wide
 from unnormstat.items.potts.pseudo import LevelPseudoLikelihood

@@ -13,9 +13,9 @@ from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import DataError, check_choice, listing, quoted
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.run import Run
-from unnormstat.io.item_tables import as_table
-from unnormstat.io.levels import split_codes
-from unnormstat.io.weights import has_labels, split_weights
+from unnormstat.inputs.item_tables import as_table
+from unnormstat.inputs.levels import split_codes
+from unnormstat.inputs.weights import has_labels, split_weights
 from unnormstat.items.base_model import TableModel, allowed_pairs
 from unnormstat.items.network import ItemNetwork
 from unnormstat.items.potts.family import LevelFamily

@@ -9,7 +9,7 @@ import pandas as pd
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted
 from unnormstat.core.frames import as_pandas
-from unnormstat.io.binary_values import Levels, as_numbers, check_binary, levels_of
+from unnormstat.inputs.binary_values import Levels, as_numbers, check_binary, levels_of
 
 MAX_ITEMS = 1000
 

@@ -1,0 +1,1 @@
+"""The user's values as a model takes them: binary codings, levels, weights and covariates."""

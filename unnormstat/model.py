@@ -1,11 +1,9 @@
 """Estimation of any model. ``fit`` finds an estimator and wraps what it returns."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import numpy as np
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 from unnormstat.core.arrays import Seed
@@ -30,15 +28,15 @@ from unnormstat.estimators.registry import (
 )
 from unnormstat.inference.collinearity import collinearity_cautions
 from unnormstat.inference.drift import with_drift_checked
-from unnormstat.inference.existence import fix_extremes, within_bounds
+from unnormstat.inference.existence import fix_extremes, warn_of_infinite, within_bounds
 from unnormstat.inference.score_variance import covariance_options
 from unnormstat.results.record import last_iterate, public_error, record_fit
 from unnormstat.results.replicates import check_simulable
 from unnormstat.results.results import Results
 from unnormstat.results.studies.comparison import Comparison, run_comparison
-from unnormstat.results.studies.plans import Methods, checked_plans, for_simulated_rows
+from unnormstat.results.studies.plans import Methods, checked_plans
 from unnormstat.results.studies.posterior import Posterior, run_posterior
-from unnormstat.results.studies.study import Simulator, Study, run_study, simulated_model
+from unnormstat.results.studies.study import Simulator, Study, run_study
 
 
 class Model(Distribution):
@@ -86,17 +84,19 @@ class Model(Distribution):
         mc_tol : float, default 0.03
             Sampling goes on until each Monte Carlo error is at most this share of its standard
             error. Halving it takes about four times the draws.
-        cov_type : {"auto", "sandwich", "cluster", "hac", "none"}, default "auto"
-            ``"auto"`` is the method's own recipe for standard errors, which for the MLE assumes
-            that the model is right. The next three do not, but need replicates (rows, fields or
-            networks) that are independent, independent between clusters, or a series.
-            ``"sandwich"`` is also spelt ``"HC0"``. ``"none"`` skips the errors.
+        cov_type : {"auto", "simulated", "sandwich", "cluster", "hac", "none"}, default "auto"
+            ``"simulated"`` errors assume that the model is right; for the MLE they are those of
+            the information. The next three do not, but need replicates (rows, fields or networks)
+            that are independent, independent between clusters, or a series. ``"auto"`` trusts the
+            model, except that a method other than the MLE takes the sandwich where the data are
+            enough for it. ``"sandwich"`` is also spelt ``"HC0"``. ``"none"`` skips the errors.
         cov_kwds : dict, optional
             As in statsmodels. ``"cluster"`` needs ``groups``: a label for each replicate, matched
             by index if a Series, or the name of a level of the data's index. ``"hac"`` takes
             ``maxlags``, by default chosen from the data. Both take ``use_correction``.
         use_t : bool, optional
-            Base tests and intervals on the t distribution, as suits few clusters.
+            Base tests and intervals on the t distribution. By default they are with clusters, or
+            with a sandwich of fewer than 100 replicates.
         ridge : float, default 0.0
             Subtract ridge/2 · Σθ² from the total objective. Intercepts, such as ``h``, ``alpha``
             and ``edges``, are not penalised.
@@ -229,11 +229,7 @@ class Model(Distribution):
         try:
             with problem.run:
                 # Even the observed statistics can take long enough to need the clock.
-                parameters = fix_extremes(self._family, self._parameters, ridge)
-                if (start := problem.start) is not None:
-                    start = self._parameters.full(start)
-                    start = np.where(np.isfinite(start), start, parameters.values)[parameters.free]
-                problem = replace(problem, parameters=parameters, start=start)
+                problem = fix_extremes(problem)
                 estimate = within_bounds(problem, partial(METHODS[chosen].fit, **options))
                 if needs_drift_check(problem, estimate, chosen, options):
                     estimate = with_drift_checked(problem, estimate)
@@ -251,10 +247,11 @@ class Model(Distribution):
             raise refusal(method, reason, self._family) from None
         except EstimationError as error:
             raise public_error(error, problem) from None
+        warn_of_infinite(self._parameters, estimate.parameters or problem.parameters)
         estimate.cautions += collinearity_cautions(problem, estimate)
         for caution in estimate.cautions:
             warn(caution, UserWarning if estimate.converged else ConvergenceWarning)
-        settings = options | {"use_t": True} if use_t else options
+        settings = options if use_t is None else options | {"use_t": bool(use_t)}
         return self._results_type(self, record_fit(problem, estimate, chosen, settings))
 
     def _prepare(self, method: str, **options: Any) -> tuple[str, Problem]:
@@ -337,9 +334,9 @@ class Model(Distribution):
         replicates : int
             The number of data sets. A fit that fails is counted, with a warning, and left out.
         simulator : callable, optional
-            From a numpy Generator to a data set in the model's form, to study a wrong model. By
-            default the data are drawn at ``params``, of this model's size and with the same values
-            unobserved.
+            From a numpy Generator to a data set in the model's form, to study a wrong model. It is
+            called once for each replicate, in order and in this process. By default the data are
+            drawn at ``params``, of this model's size and with the same values unobserved.
         seed : int or numpy.random.Generator, optional
             Makes the study reproducible.
         n_jobs : int, optional
@@ -368,12 +365,7 @@ class Model(Distribution):
         truth = parameters.aligned(params, "params")
         if (truth != parameters.values)[~parameters.free].any():
             raise ValueError("params must give each offset the value that the model fixes it at.")
-        if simulator is None:
-            plans = checked_plans(self, methods, {})
-            plans = {label: for_simulated_rows(self, plan) for label, plan in plans.items()}
-        else:
-            plans = checked_plans(simulated_model(self, simulator, run.seed), methods, {})
-        return run_study(self, truth, plans, replicates, run, n_jobs, simulator)
+        return run_study(self, truth, methods, replicates, run, n_jobs, simulator)
 
     def posterior(
         self, *, prior: Any = None, draws: int | None = None, seed: Seed = None

@@ -16,6 +16,8 @@ from unnormstat.core.run import Run
 
 #: Independent observations, each in the form that its family chooses.
 States: TypeAlias = Sequence[Array] | Array
+#: The ``Exact.cost`` of a likelihood that takes about a second to evaluate.
+CHEAP = 1e9
 
 
 class Chain(ABC):
@@ -186,6 +188,10 @@ class Family(ABC):
         """
         return None
 
+    def replicate_variances(self, eta: Array, directions: Array, run: Run) -> Array:
+        """Roughly each such part's variance of T, a row each, along each column of directions."""
+        raise Unsupported("this model's observations have no parts")
+
     def sample_space(self) -> Hashable:
         """Equal for two families on the same data unless one of them is constrained otherwise."""
         return None
@@ -252,7 +258,10 @@ class Family(ABC):
         raise Unsupported("this model has no reference with a known normalising constant")
 
     def extremes(self) -> Array:
-        """-1 or +1 for each statistic known to be as low or as high as it can be, else 0."""
+        """-1 or +1 for each statistic known to be as low or as high as it can be, else 0.
+
+        A dependent statistic must be so whatever is unobserved; another, among the observed sites.
+        """
         return np.zeros(len(self.dependent))
 
     @property

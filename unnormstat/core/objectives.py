@@ -150,6 +150,15 @@ class Logistic(SumOverObservations):
     def scores(self, eta: Array) -> Array:
         return self.rows.sums(self.weights * self.signs * self._fit(eta)[1], self.starts)
 
+    def variances(self, eta: Array, directions: Array) -> Array:
+        """Each observation's information, a row each, along each column of ``directions``."""
+        misses = self._fit(eta)[1]
+        spreads, count = self.weights * misses * (1.0 - misses), len(self.starts) - 1
+        owners = np.repeat(np.arange(count), np.diff(self.starts))
+        return np.column_stack(
+            [np.bincount(owners, spreads * self.rows.dot(a) ** 2, count) for a in directions.T]
+        )
+
     def weighted(self, weights: Array) -> "Logistic":
         objective = copy.copy(self)
         objective.weights = self.weights * np.repeat(weights, np.diff(self.starts))

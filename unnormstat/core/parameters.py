@@ -14,6 +14,7 @@ from unnormstat.core.frames import named_values
 
 # Log-odds that stand in for infinity: exp(-1000) is exactly zero, and 0 × 1000 is not NaN.
 _CERTAIN = 1000.0
+_SMALL_STEP = 1e-6
 
 
 @dataclass(frozen=True)
@@ -180,3 +181,16 @@ class Parameters:
     def pull_matrix(self, theta: Array, matrix: Array) -> Array:
         """Turn a symmetric information matrix in η into one in θ."""
         return self.pull(theta, self.pull(theta, matrix).T)
+
+    def jacobian(self, theta: Array) -> Array:
+        """The slope of each η, a row each, in θ."""
+        return self.pull(theta, np.eye(len(self.units)))
+
+    def bend(self, theta: Array, gradient: Array) -> Array:
+        """What the curvature of this map adds to the Hessian in θ, given the gradient in η."""
+        bend = np.zeros((len(theta),) * 2)
+        for k in np.flatnonzero(self.is_shape[self.free]):
+            step = _SMALL_STEP * (np.arange(len(theta)) == k)
+            rise = self.pull(theta + step, gradient) - self.pull(theta, gradient)
+            bend[k] = bend[:, k] = rise / _SMALL_STEP
+        return bend

@@ -1,7 +1,7 @@
 """What goes into an estimator, and what comes out."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -94,12 +94,22 @@ class Problem:
         self.run.report(stage, done)
 
 
+class Freedom(NamedTuple):
+    """The degrees of freedom of a covariance that is estimated from the spread of scores."""
+
+    #: Of the t distribution for one coefficient; infinite where the normal will do.
+    single: float = np.inf
+    #: Of the whole matrix, for a joint test.
+    joint: float = np.inf
+
+
 @dataclass
 class Estimate:
     """The free parameters and their uncertainty."""
 
     theta: Array
-    #: Includes the Monte Carlo variance. None when there are no valid errors.
+    #: Includes the Monte Carlo variance. None when there are no valid errors, and NaN for a
+    #: coefficient that has none.
     covariance: Array | None
     cov_type: str
     mcse: Array | float = 0.0
@@ -110,6 +120,7 @@ class Estimate:
     details: dict[str, Any] = field(default_factory=dict)
     #: The map that ``theta`` belongs to, if the fit held more parameters than it was asked to.
     parameters: Parameters | None = None
+    freedom: Freedom = field(default_factory=Freedom)
 
 
 def effort_needed(mcse: Array, se: Array, mc_tol: float) -> float:

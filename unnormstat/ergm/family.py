@@ -9,7 +9,7 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Chain, States, Unsupported
 from unnormstat.core.modes import Modes
-from unnormstat.core.objectives import SumOverObservations
+from unnormstat.core.objectives import Logistic, SumOverObservations
 from unnormstat.core.run import Run
 from unnormstat.ergm.by_network import ByNetwork, grouped
 from unnormstat.ergm.chain import GraphChain, more_capacity
@@ -46,7 +46,7 @@ from unnormstat.sampling import kernels
 from unnormstat.sampling.discrete import NO_SITES, SWEEPS, starts_of
 
 # The noise in a mean of this many draws adds a tenth of a per cent to a variance.
-_SCORE_DRAWS = 1000
+_SCORE_DRAWS, _VARIANCE_DRAWS = 1000, 200
 # A score has a row for each statistic, so its memory is their number squared.
 _MOST_SCORED = 48
 _ACROSS_GAPS = moves.shares_of(
@@ -307,6 +307,9 @@ class GraphFamily(DyadSums):
         if not self._can_list_by_network:
             return super().observed_pseudo_likelihood()
         self.require_single_flips()
+        return self._regression_by_network()
+
+    def _regression_by_network(self) -> Logistic:
         sites, weights = self.strata(self.data[0], self.unobserved.get(0, NO_SITES))
         order, starts = grouped(sites, self.space.network_of)
         regression = self._logistic(self.data[0], sites[order], weights[order])
@@ -318,6 +321,12 @@ class GraphFamily(DyadSums):
             return self.observed_pseudo_likelihood().scores(eta)
         parts = self.by_network(self)
         return parts.observed(eta, _SCORE_DRAWS, run) - parts.mean(eta, _SCORE_DRAWS, run)
+
+    def replicate_variances(self, eta: Array, directions: Array, run: Run) -> Array:
+        if self._can_list_by_network and not self.is_constrained:
+            return self._regression_by_network().variances(eta, directions)
+        draws = self.by_network(self).simulated(eta, _VARIANCE_DRAWS, run)
+        return np.var([draw @ directions for draw in draws], axis=0)
 
     def extremes(self) -> Array:
         signs, unobserved = np.zeros(len(self.dependent)), self.unobserved.get(0, NO_SITES)

@@ -24,7 +24,7 @@ from unnormstat.core.problem import Estimate, Problem
 from unnormstat.core.rows import equal_groups
 from unnormstat.estimators import ed_control
 from unnormstat.estimators.noisy import Equation, solve_noisy
-from unnormstat.inference.existence import FlatDirection, factor
+from unnormstat.inference.existence import FlatDirection, factor, penalty_advice
 from unnormstat.inference.pilot import Pilot, checked_pilot, solve
 from unnormstat.sampling.perturbations.base import Contrasts, Perturbation
 from unnormstat.sampling.perturbations.names import perturbation_for
@@ -173,7 +173,8 @@ def _first_minimum(problem: Problem, equation: Discrepancy, pilot: Pilot, count:
     names = listing(np.array(problem.parameters.free_names)[failure.involved])
     raise NoEstimateError(
         f"Energy discrepancy with the {equation.perturbation.name!r} perturbation has no finite "
-        f"estimate of {names}. Try another perturbation, a larger m, ridge=1 or method='mle'."
+        f"estimate of {names}. Try another perturbation, a larger m or method='mle'."
+        f"{penalty_advice(problem, failure.involved)}"
     )
 
 

@@ -12,19 +12,45 @@ from unnormstat.core.problem import Estimate, Problem
 from unnormstat.inference.covariance import likelihood_uncertainty
 from unnormstat.inference.existence import factor
 from unnormstat.inference.pilot import find_pilot, solve, solve_from_zero
+from unnormstat.inference.unobserved import (
+    fit_at_extremes,
+    is_finite_exactly,
+    level_towards,
+    rival_point,
+)
+
+_ROUNDING = 1e-7
 
 
 def fit(problem: Problem) -> Estimate:
-    family = problem.family
-    likelihood: Objective
-    if family.is_independent():
-        likelihood = family.observed_pseudo_likelihood()
+    if problem.family.is_independent():
+        likelihood = problem.family.observed_pseudo_likelihood()
         theta = solve_from_zero(problem, likelihood, "likelihood", "exact")
-    else:
-        likelihood = family.exact_likelihood()
-        theta = solve(problem, likelihood, _start(problem, likelihood), "likelihood", "exact")
-    information = factor(problem.target(likelihood).information(theta), problem.parameters)
-    return likelihood_uncertainty(problem, theta, information.inverse()).estimate(theta)
+        return _estimate(problem, theta, _inverse_information(problem, likelihood, theta))
+    if problem.family.unobserved:
+        return fit_at_extremes(problem, _fit_dependent, is_finite_exactly)
+    return _fit_dependent(problem)
+
+
+def _fit_dependent(problem: Problem) -> Estimate:
+    likelihood = problem.family.exact_likelihood()
+    target, start = problem.target(likelihood), _start(problem, likelihood)
+    while True:
+        theta = solve(problem, likelihood, start, "likelihood", "exact")
+        inverse = _inverse_information(problem, likelihood, theta)
+        if (rival := rival_point(problem, likelihood, theta, inverse, -_ROUNDING)) is None:
+            return _estimate(problem, theta, inverse)
+        if target.evaluate(rival)[0] < target.evaluate(theta)[0] + _ROUNDING:
+            raise level_towards(problem, rival - theta)
+        start = rival
+
+
+def _inverse_information(problem: Problem, likelihood: Objective, theta: Array) -> Array:
+    return factor(problem.target(likelihood).information(theta), problem.parameters).inverse()
+
+
+def _estimate(problem: Problem, theta: Array, inverse: Array) -> Estimate:
+    return likelihood_uncertainty(problem, theta, inverse).estimate(theta)
 
 
 def _start(problem: Problem, likelihood: Objective) -> Array:

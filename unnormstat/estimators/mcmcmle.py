@@ -6,6 +6,7 @@ answer stays in use, and batches are added until ``mc_tol`` is met. A network's 
 control variate of ``scored.py``. Tables of items take the route in ``scoring.py``.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
@@ -13,12 +14,19 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.problem import Estimate, Problem, effort_needed
-from unnormstat.estimators import scoring
+from unnormstat.estimators import exact, scoring
 from unnormstat.estimators.approach import Approach, Strayed
 from unnormstat.estimators.batches import LEAST_EFFECTIVE, Batch, pooled_likelihood, score_noise
 from unnormstat.inference.covariance import likelihood_uncertainty
 from unnormstat.inference.existence import FlatDirection, factor
-from unnormstat.inference.pilot import checked_pilot, solve
+from unnormstat.inference.pilot import Pilot, checked_pilot, solve
+from unnormstat.inference.unobserved import (
+    fit_at_extremes,
+    is_finite_by_simulation,
+    level_towards,
+    pilot_for_simulation,
+    rival_point,
+)
 
 _MOST_GROWTH, _GROWTH_FROM_AFAR, _GROWTH_AFTER_FAILURE = 12.0, 3.0, 2.0
 # The largest variance of the log importance weights at which a maximum is believed.
@@ -34,10 +42,28 @@ _ONLY_SIMULATED = (
     "uncertain one. For a small model, method='exact' can."
 )
 _MOST_FAILURES = 8
+# The operations in an exact likelihood that costs next to nothing.
+_INSTANT = 1e8
+# Draws show the likelihood to within about this, wherever this many of them carry weight.
+_INDISTINCT, _LEAST_WEIGHTY = 0.01, 100
 
 
 def fit(problem: Problem) -> Estimate:
-    pilot = checked_pilot(problem)
+    family = problem.family
+    if not (family.unobserved and family.dependent.any()):
+        return _fit(problem)
+    if not family.is_cheap_exactly(_INSTANT):
+        return fit_at_extremes(
+            problem, lambda held: _fit(held, pilot_for_simulation), is_finite_by_simulation
+        )
+    # Only the exact likelihood is sure to find which of several maxima is the highest.
+    top = exact.fit(replace(problem, cov_type="none", history=[]))
+    held = replace(problem, parameters=top.parameters or problem.parameters, start=top.theta)
+    return replace(_fit(held), parameters=held.parameters)
+
+
+def _fit(problem: Problem, find_pilot: Callable[[Problem], Pilot] = checked_pilot) -> Estimate:
+    pilot = find_pilot(problem)
     if scoring.suits(problem, pilot):
         rounds = scoring.Scoring(problem, pilot.theta)
         del pilot  # large, when there are thousands of parameters
@@ -80,6 +106,7 @@ def _refine(problem: Problem, approach: Approach, batches: list[Batch]) -> Estim
             growth = _growth(problem, precision, effective)
             problem.record("mcmcmle", theta, 1 / growth, distance=moved**0.5, draws=effective)
             if growth <= 1.0 and moved < _CLOSE:
+                _refuse_local_maximum(problem, pool, theta, inverse)
                 estimate = likelihood_uncertainty(problem, theta, inverse).estimate(
                     theta, noise.T @ noise
                 )
@@ -94,6 +121,26 @@ def _refine(problem: Problem, approach: Approach, batches: list[Batch]) -> Estim
         batches.append(_more_draws(approach, batches[-1], theta, extra, lacking))
         worths = _worths(problem, batches, theta)
         batches = [batch for _, batch in worths]
+
+
+def _refuse_local_maximum(
+    problem: Problem, pool: list[tuple[float, Batch]], theta: Array, inverse: Array
+) -> None:
+    """The draws also show the likelihood far away, where few of them break a rule that θ sets."""
+    batch = max(pool, key=lambda pair: pair[0])[1]
+    parts = [draws for draws in (batch.model, batch.completions) if draws is not None]
+
+    def is_accurate(point: Array) -> bool:
+        eta = problem.parameters.natural(point)
+        least = _LEAST_WEIGHTY * batch.draw_time
+        return all(len(x.weights) / (x.shares(eta) ** 2).sum() >= least for x in parts)
+
+    likelihood = pooled_likelihood(problem, pool)
+    rival = rival_point(problem, likelihood, theta, inverse, -_INDISTINCT, is_accurate)
+    if rival is not None:
+        failure = level_towards(problem, rival - theta)
+        failure.args = (f"{failure} {_ONLY_SIMULATED}",)
+        raise failure
 
 
 def _growth(problem: Problem, precision: float, effective: float) -> float:

@@ -4,6 +4,8 @@ This is a logistic regression of each site on its change statistics. The sites a
 so that regression's own standard errors are not valid.
 """
 
+from dataclasses import replace
+
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import States
 from unnormstat.core.objectives import SumOverObservations
@@ -26,7 +28,9 @@ def fit(problem: Problem) -> Estimate:
         return Scores(parameters.pull(theta, each), slope)
 
     def on_data() -> Scores:
-        return scores(objective, objective.replicate_scores(eta))
+        each = objective.replicate_scores(eta)
+        found = scores(objective, each)
+        return replace(found, slope=found.slope - parameters.bend(theta, each.sum(axis=0)))
 
     def on_simulated(states: States, _: Array) -> Scores:
         simulated = family.pseudo_likelihood(states).covering(eta)

@@ -89,7 +89,7 @@ def _uncertainty(
     family, parameters = problem.family, problem.parameters
     if problem.cov_type in ROBUST and family.n_replicates == len(family.data):
         scores = parameters.pull(theta, contrast.data_scores(parameters.natural(theta)))
-        return robust_sandwich(problem, inverse, scores)
+        return robust_sandwich(problem, theta, inverse, scores)
     # The inverse Hessian already holds the error that independent noise would bring.
     return likelihood_uncertainty(problem, theta, inverse - error / contrast.source.time)
 

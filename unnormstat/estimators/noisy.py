@@ -19,12 +19,12 @@ from unnormstat.core.problem import Estimate, Problem, effort_needed
 from unnormstat.inference.covariance import (
     Scores,
     Uncertainty,
-    empirical_sandwich,
     equation_uncertainty,
     n_simulations,
-    uses_own_scores,
 )
+from unnormstat.inference.existence import penalty_advice
 from unnormstat.inference.pilot import Pilot
+from unnormstat.inference.score_variance import ROBUST
 
 _UPDATES_PER_TASK = 400_000
 _CELLS_PER_TASK = 4_000_000
@@ -159,7 +159,8 @@ class _Root:
             blamed = listing(np.array(problem.parameters.free_names)[singular.involved])
             raise NoEstimateError(
                 f"Method {self.stage!r} has no finite estimate of {blamed}: near the data, its "
-                "draws do not vary them. Try method='mle', or a penalty such as ridge=1."
+                "draws do not vary them. Try method='mle'."
+                f"{penalty_advice(problem, singular.involved)}"
             ) from None
         step = inverse @ (scores.each.sum(axis=0) - problem.penalty * self.theta)
         error = inverse @ scores.noise @ inverse
@@ -227,16 +228,20 @@ def solve_noisy(
         simulated, draws = equation.for_simulations(noise, total)
         return average(problem, simulated, root.theta, states, np.ones(len(states)), draws)[0]
 
-    uncertainty = equation_uncertainty(problem, root.theta, lambda: root.scores, on_simulated)
+    def found() -> Uncertainty:
+        return equation_uncertainty(problem, root.theta, lambda: root.scores, on_simulated)
+
+    uncertainty = found()
     while True:
         if uncertainty.covariance is not None:
-            se = np.sqrt(np.maximum(np.diag(uncertainty.covariance), 0.01 * se**2))
+            variances = np.diag(uncertainty.covariance)
+            se = np.where(np.isnan(variances), se, np.sqrt(np.maximum(variances, 0.01 * se**2)))
         if effort_needed(root.mcse, se, problem.mc_tol) <= 1.0:
             return uncertainty.estimate(root.theta, root.error)
         if not root.refine(se, problem.mc_tol, first_draws):
             return _unsettled(root)
-        if uncertainty.covariance is not None and uses_own_scores(problem):
-            uncertainty = empirical_sandwich(problem, root.scores)
+        if uncertainty.cov_type in ROBUST:  # then the scores so far are less noisy
+            uncertainty = found()
 
 
 def _yardstick(pilot_se: Array, least_se: Array) -> Array:

@@ -6,14 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from unnormstat.core.errors import check_choice, is_silenced, quoted, suggestion
-from unnormstat.core.family import Family, Unsupported
+from unnormstat.core.family import CHEAP, Family, Unsupported
 from unnormstat.core.problem import Estimate, Problem
 from unnormstat.estimators import cd, ed, exact, mcmcmle, mple, nce, sm
-from unnormstat.inference.covariance import uses_own_scores
+from unnormstat.inference.covariance import has_many_observations
 from unnormstat.inference.score_variance import ROBUST
-
-# About a second for each evaluation of the likelihood.
-_CHEAP = 1e9
 
 
 @dataclass(frozen=True)
@@ -46,7 +43,7 @@ def choose_method(family: Family, name: str, options: Mapping[str, Any], common:
     check_choice("method", name, ["mle", *METHODS])
     chosen = name
     if name == "mle":
-        is_cheap = family.is_independent() or family.is_cheap_exactly(_CHEAP)
+        is_cheap = family.is_independent() or family.is_cheap_exactly(CHEAP)
         chosen = "exact" if is_cheap else "mcmcmle"
     for option in options.keys() - METHODS[chosen].options:
         owners = [other for other, method in METHODS.items() if option in method.options]
@@ -80,7 +77,7 @@ def needs_drift_check(
     if is_silenced():  # as in a replicate, whose warnings nobody reads
         return False
     # With few observations, simulations cost as much as the errors that the user has declined.
-    is_declined = estimate.cov_type == "none" and not uses_own_scores(problem)
+    is_declined = estimate.cov_type == "none" and not has_many_observations(problem)
     return estimate.cov_type not in ("simulated", "unavailable") and not is_declined
 
 

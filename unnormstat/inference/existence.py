@@ -30,32 +30,63 @@ def _flat(message: str, direction: Array, involved: Array, is_constant: bool) ->
     return error
 
 
-def fix_extremes(family: Family, parameters: Parameters, ridge: float) -> Parameters:
-    """Hold at ±inf each coefficient whose own statistic is at its extreme."""
-    family.check_estimable(penalized=ridge > 0)
-    signs = parameters.extremes(family.extremes())
-    infinite = parameters.free & (signs != 0) & ~(parameters.penalized & (ridge > 0))
-    fixed = parameters.fixing(infinite, np.copysign(np.inf, signs))
-    fixed = fixed.fixing(fixed.is_moot, fixed.values)
-    causes = listing(
-        f"{parameters.names[k]} ({'lowest, -inf' if signs[k] < 0 else 'highest, +inf'})"
-        for k in np.flatnonzero(infinite)
-    )
-    if not fixed.free.any():
+def extreme_signs(family: Family, parameters: Parameters, ridge: float) -> Array:
+    """-1 or +1 for each free, unpenalised coefficient whose own statistic is at its extreme."""
+    is_unbounded = parameters.free & ~(parameters.penalized & (ridge > 0))
+    return np.where(is_unbounded, parameters.extremes(family.extremes()), 0.0)
+
+
+def fix_extremes(problem: Problem) -> Problem:
+    """Hold at ±inf each coefficient that is sure to be infinite."""
+    family, parameters = problem.family, problem.parameters
+    family.check_estimable(penalized=problem.ridge > 0)
+    signs = extreme_signs(family, parameters, problem.ridge)
+    if family.unobserved and family.dependent.any():
+        signs *= parameters.touching(family.dependent)  # unobserved.py settles the others
+    return at_infinity(problem, signs)
+
+
+def at_infinity(problem: Problem, signs: Array) -> Problem:
+    """The problem with the coefficients that have a sign held at that infinity."""
+    held = problem.holding(signs != 0, np.copysign(np.inf, signs))
+    held = held.holding(held.parameters.is_moot, held.parameters.values)
+    if not held.parameters.free.any():
         raise NoEstimateError(
             f"Nothing is left to estimate: every statistic is at its extreme, with an infinite "
-            f"coefficient: {causes}. Check that the data are not empty or constant."
-            if infinite.any()
+            f"coefficient: {_infinite(held.parameters, signs != 0)}. Check that the data are not "
+            "empty or constant."
+            if signs.any()
             else "Nothing is left to estimate: every coefficient is an offset."
         )
-    if infinite.any():
+    if held.start is None:
+        return held
+    return replace(held, start=np.where(np.isfinite(held.start), held.start, held.parameters.start))
+
+
+def _infinite(parameters: Parameters, which: Array) -> str:
+    return listing(
+        f"{parameters.names[k]} ({'lowest, -inf' if parameters.values[k] < 0 else 'highest, +inf'})"
+        for k in np.flatnonzero(which)
+    )
+
+
+def warn_of_infinite(asked: Parameters, fitted: Parameters) -> None:
+    if (is_infinite := asked.free & np.isinf(fitted.values)).any():
+        ridge = " or pass ridge=" if asked.penalized[is_infinite].all() else ""
         warn(
-            f"These statistics are at their extremes, so their coefficients are infinite: "
-            f"{causes}. The rest are fitted with them held there. For finite values, merge "
-            f"rare levels or pass ridge=.{_moot_shapes(fixed)}",
+            "These statistics are at their extremes, so their coefficients are infinite: "
+            f"{_infinite(fitted, is_infinite)}. The rest are fitted with them held there. For "
+            f"finite values, merge rare levels{ridge}.{_moot_shapes(fitted)}",
             BoundaryWarning,
         )
-    return fixed
+
+
+def penalty_advice(problem: Problem, involved: Array) -> str:
+    """A sentence that offers a ridge, if one would act on these free parameters."""
+    parameters = problem.parameters
+    if not parameters.penalized[parameters.free][involved].any():
+        return " A ridge does not act on them."
+    return "" if problem.ridge else " Or pass a penalty such as ridge=1."
 
 
 def _moot_shapes(parameters: Parameters) -> str:
@@ -125,9 +156,9 @@ def collinearity(singular: Singular, parameters: Parameters) -> FlatDirection:
     return _flat(message, singular.direction, singular.involved, True)
 
 
-def separation(direction: Array, scale: Array, parameters: Parameters, what: str) -> FlatDirection:
+def separation(problem: Problem, direction: Array, scale: Array, what: str) -> FlatDirection:
     """Word a divergence. ``scale`` is a typical change in each statistic."""
-    size = np.abs(direction) * scale
+    size, parameters = np.abs(direction) * scale, problem.parameters
     involved = size > 1e-3 * size.max()
     moves = listing(
         f"{parameters.free_names[k]} → {'+' if direction[k] > 0 else '-'}inf"
@@ -136,6 +167,6 @@ def separation(direction: Array, scale: Array, parameters: Parameters, what: str
     message = (
         f"No finite estimate exists: the {what} goes on rising as {moves}. The data are at an "
         "extreme of these statistics taken together (separation). Remove or merge some of "
-        "these terms, or pass a penalty such as ridge=1."
+        f"these terms.{penalty_advice(problem, involved)}"
     )
     return _flat(message, np.where(involved, direction, 0.0), involved, False)

@@ -103,7 +103,7 @@ class PooledLikelihood:
         """
         parameters = self.problem.parameters
         eta = parameters.natural(self.estimate)
-        jacobian = parameters.pull(self.estimate, np.eye(len(eta)))[:, self.is_stationary]
+        jacobian = parameters.jacobian(self.estimate)[:, self.is_stationary]
         shifts = self._model.covariance(eta) @ jacobian
         gradient = jacobian.T @ likelihood.evaluate(eta)[1]
         excess = shifts @ damped_cholesky(jacobian.T @ shifts).solve(gradient)

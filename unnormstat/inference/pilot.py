@@ -52,7 +52,7 @@ def solve(
             and 0 < direction @ information @ direction < _LEVEL * curvature @ direction**2
         ):
             factor(information - _LEVEL * np.diag(curvature), problem.parameters)
-        raise separation(direction, np.sqrt(curvature), problem.parameters, what) from None
+        raise separation(problem, direction, np.sqrt(curvature), what) from None
 
 
 def solve_from_zero(problem: Problem, objective: Objective, what: str, stage: str | None) -> Array:
@@ -107,11 +107,16 @@ def find_pilot(problem: Problem) -> Pilot:
         is_dependent = parameters.touching(problem.family.dependent)
         # An infinite dependent term can bar every single flip that would tell otherwise.
         has_walls = np.isinf(parameters.values[is_dependent]).any()
-        if not (has_walls or (flat.involved & is_dependent[held.parameters.free]).any()):
+        # And through dependence, the unobserved values may undo a separation.
+        has_gaps = bool(problem.family.unobserved) and is_dependent.any() and not flat.is_constant
+        if not (has_walls or has_gaps or flat.involved[is_dependent[held.parameters.free]].any()):
             raise  # for these terms the pseudo-likelihood tells the whole truth
         direction = np.zeros(len(parameters.names))
         direction[held.parameters.free] = flat.direction
         flat.direction = direction[parameters.free]
+        involved = np.zeros(len(direction), bool)
+        involved[held.parameters.free] = flat.involved
+        flat.involved = involved[parameters.free]
         theta, doubt = _shrunken(held, objective), flat
     theta = held.parameters.full(theta)[parameters.free]
     metric = problem.target(objective).information(theta)

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri, stdtr
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import check_choice, check_count, check_flag, suggestion
@@ -20,7 +19,7 @@ from unnormstat.core.row_labels import RowLabels
 ROBUST = ("sandwich", "cluster", "hac")
 _SPELLINGS = {"HC0": "sandwich", "hc0": "sandwich", "HAC": "hac"}
 _KEYWORDS = {"cluster": ("groups", "use_correction"), "hac": ("maxlags", "use_correction")}
-_FEWEST, _FEW, _SHORTEST_SERIES = 5, 30, 100
+_FEWEST, _SHORTEST_SERIES = 5, 100
 
 
 class CovarianceOptions(NamedTuple):
@@ -35,9 +34,11 @@ def covariance_options(
     family: Family, labels: RowLabels, cov_type: str, cov_kwds: Mapping[str, Any] | None
 ) -> CovarianceOptions:
     """Check what ``fit`` was given, and match any groups to the replicates."""
-    check_choice("cov_type", cov_type, ("auto", *ROBUST, "none", *_SPELLINGS))
+    check_choice("cov_type", cov_type, ("auto", "simulated", *ROBUST, "none", *_SPELLINGS))
     cov_type = _SPELLINGS.get(cov_type, cov_type)
     keywords = _checked_keywords(cov_type, cov_kwds)
+    if cov_type == "simulated" and family.has_sampling_weights:
+        raise ValueError("Rows with sampling weights cannot be simulated. Use cov_type='sandwich'.")
     if cov_type == "auto" and family.has_sampling_weights:
         cov_type = "sandwich"
     if cov_type not in ROBUST:
@@ -126,17 +127,23 @@ def replicate_weights(family: Family) -> tuple[Array, Array]:
     return np.ones(family.n_replicates), np.ones(family.n_replicates, int)
 
 
-def score_variance(problem: Problem, scores: Array, noise: Array | float = 0.0) -> Array:
-    """J from each replicate's weighted score, less the part that is Monte Carlo ``noise``."""
+def score_variance(
+    problem: Problem, scores: Array, noise: Array | float = 0.0
+) -> tuple[Array, Array | None]:
+    """J from each replicate's weighted score, less the part that is Monte Carlo ``noise``.
+
+    Also each replicate's cluster, or stretch of the series, if those are what is independent.
+    """
     weights, copies = replicate_weights(problem.family)
     centred = scores - np.outer(weights, scores.sum(axis=0) / weights.sum())
     if problem.cov_type == "cluster":
-        return _of_clusters(problem, centred, copies.sum()) - noise
+        return _of_clusters(problem, centred, copies.sum()) - noise, problem.groups
     if problem.cov_type == "hac":
-        return _of_series(problem, centred) - noise
+        variance, stretches = _of_series(problem, centred)
+        return variance - noise, stretches
     # The copies of a row share one simulation, whose noise counts once for each copy here, but
     # once for each pair of them in the sum.
-    return centred.T / copies @ centred - noise * (copies.sum() / np.sum(copies**2.0))
+    return centred.T / copies @ centred - noise * (copies.sum() / np.sum(copies**2.0)), None
 
 
 def _of_clusters(problem: Problem, scores: Array, n: float) -> Array:
@@ -149,7 +156,7 @@ def _of_clusters(problem: Problem, scores: Array, n: float) -> Array:
     return sums.T @ sums * (count / (count - 1) * ((n - 1) / (n - p) if n > p else 1.0))
 
 
-def _of_series(problem: Problem, scores: Array) -> Array:
+def _of_series(problem: Problem, scores: Array) -> tuple[Array, Array]:
     (n, p), maxlags = scores.shape, problem.cov_kwds.get("maxlags")
     places = np.arange(n) if problem.groups is None else problem.groups
     series = np.zeros((places[-1] + 1, p))
@@ -161,7 +168,9 @@ def _of_series(problem: Problem, scores: Array) -> Array:
     variance = windows.T @ windows / width
     if maxlags is None:
         variance /= 1 - width / len(series)  # what centring has taken away
-    return variance * n / (n - p) if problem.cov_kwds.get("use_correction") and n > p else variance
+    if problem.cov_kwds.get("use_correction") and n > p:
+        variance *= n / (n - p)
+    return variance, places // width
 
 
 def _bandwidth(series: Array) -> int:
@@ -170,24 +179,3 @@ def _bandwidth(series: Array) -> int:
     persistence = np.mean((2 * lag_one / (1 - np.minimum(lag_one**2, 0.98))) ** 2)
     width = np.ceil(2 * 1.1447 * (persistence * len(series)) ** (1 / 3))
     return int(np.clip(width, 1, len(series) // 5))
-
-
-def small_sample_cautions(problem: Problem) -> tuple[str, ...]:
-    """A warning if J rests on few independent parts, counted by Kish's effective number."""
-    weights, copies = replicate_weights(problem.family)
-    if problem.cov_type == "cluster":
-        assert problem.groups is not None
-        squares, parts = np.bincount(problem.groups, weights) ** 2, "clusters of equal size"
-    elif problem.cov_type == "hac":
-        lags = problem.cov_kwds.get("maxlags", 0)
-        squares, parts = weights**2 * (lags + 1), "independent stretches of the series"
-    else:
-        squares, parts = weights**2 / copies, "replicates of equal weight"
-    count = weights.sum() ** 2 / squares.sum()
-    if round(count) >= _FEW:
-        return ()
-    coverage = 2 * stdtr(max(count - 1, 1), ndtri(0.975)) - 1
-    return (
-        f"The standard errors rest on too few independent parts, worth {count:.0f} {parts}. They "
-        f"are noisy and tend to be too small: 95% intervals will cover {coverage:.0%} at best.",
-    )

@@ -142,6 +142,17 @@ class RowsFamily(CrossingFamily):
             given_answers = self._simulated_by_row(Chains.completing(self, [0] * 4, run), eta)
         return given_answers - self._simulated_by_row(Chains(self, run), eta)
 
+    def replicate_variances(self, eta: Array, directions: Array, run: Run) -> Array:
+        # As if all rows had the answers' own covariance, so that they differ only in covariates.
+        n, width, design = self.shape[0], self.design.pairs.width, self.design
+        answers = design.rows(self.data.reshape(self.shape))
+        covariance = answers.scatter(np.full(n, 1 / n), np.array([0, n]), np.ones(1))
+        effects = directions[width:].reshape(-1, design.n_features, directions.shape[1])
+        blocks = np.array([directions[:width], *(design.features(np.eye(width)) @ effects)])
+        forms = np.einsum("aik,bik->abk", blocks, covariance @ blocks)
+        z = np.column_stack([np.ones(n), design.covariates])
+        return np.asarray(sum(z[:, [a]] * (z @ form) for a, form in enumerate(forms)))
+
     def _simulated_by_row(self, chains: Chains, eta: Array) -> Array:
         return self._mean_by_row(
             chains.draw_states(eta, _SIMULATED_TABLES // len(chains), chains.settle(eta))

@@ -13,6 +13,7 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.family import Unsupported
 from unnormstat.core.objectives import Normalizer, SumOverObservations, logistic_fit
 from unnormstat.core.rows import Rows
+from unnormstat.core.run import check_current_run
 from unnormstat.items.rows import PairRows, Pairs
 
 _BLOCK_CELLS = 2**21
@@ -165,6 +166,7 @@ class RowEnumeration(Normalizer):
         base, values = statistics @ eta[: self.pairs.width], self.design.features(statistics)
         codes, size = self._states @ self._places, max(1, _BLOCK_CELLS // len(base))
         for first in range(0, self.n_kinds, size):
+            check_current_run()
             some = slice(first, first + size)
             energies = base + shifts[some] @ values.T
             if self._masks[some].any():

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, ndtr
 
 from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import (
@@ -18,7 +17,6 @@ from unnormstat.core.errors import (
 )
 from unnormstat.core.frames import as_pandas
 from unnormstat.core.limits import check_amount
-from unnormstat.core.linalg import Cholesky
 from unnormstat.core.run import Run
 from unnormstat.items.base_model import TableModel
 from unnormstat.items.model import PairwiseIsing
@@ -26,6 +24,7 @@ from unnormstat.items.regularized import METHOD
 from unnormstat.items.results import NetworkResults
 from unnormstat.items.shuffling import Pool
 from unnormstat.results.report import Report
+from unnormstat.results.wald import Wald
 
 _PERMUTATIONS = 999
 # With fewer rows than this for each parameter, the Wald statistic is far from chi-squared.
@@ -41,7 +40,8 @@ class GroupComparison(Report):
     method : {"wald", "permutation"}
         The test that was made.
     statistic : float
-        Wald's chi-squared, or the absolute difference that the permutations tested.
+        Wald's chi-squared or, as in ``wald_test``, F; or the absolute difference that the
+        permutations tested.
     df : int
         The number of couplings compared.
     pvalue : float
@@ -154,7 +154,7 @@ def compare_groups(
     if not (is_shuffled or _is_penalized(first) or _is_penalized(second)):
         own = np.flatnonzero(first.model._family.dependent)
         table = _side_by_side(first.params.iloc[own], second._record.params[couplings])
-        return _wald_test(table, _covariance(first, own) + _covariance(second, couplings))
+        return _wald_test(table, _couplings(first, own).minus(_couplings(second, couplings)))
     network = first._network
     theirs = second._network.matrix().to_numpy()[items[network.first], items[network.second]]
     table = _side_by_side(pd.Series(network.weights, network.names), theirs)
@@ -206,17 +206,19 @@ def _matching(first: Any, second: Any) -> tuple[Array, Array]:
     return pd.Index(list(theirs)).get_indexer(list(ours)), np.array([places[key] for key in keys])
 
 
-def _covariance(results: NetworkResults, couplings: Array) -> Array:
-    if results._record.covariance is None or not results._record.has_valid_errors:
-        raise ValueError("The Wald test needs standard errors. Fit with them, or set permutations.")
+def _couplings(results: NetworkResults, places: Array) -> Wald:
+    try:
+        couplings = results._wald().at(places).require_errors()
+    except ValueError as error:
+        raise ValueError(
+            f"The Wald test needs standard errors. {error} Or set permutations."
+        ) from None
     if results.nobs < _ROWS_PER_PARAMETER * results.df_model:
         warn(
             f"A group has {results.nobs} rows for {results.df_model} parameters, too few to trust "
             "the Wald test. Pass permutations=999."
         )
-    else:
-        results._check_joint_test(len(couplings))
-    return results._record.covariance[np.ix_(couplings, couplings)]
+    return couplings
 
 
 def _holm(pvalues: Array) -> Array:
@@ -226,18 +228,17 @@ def _holm(pvalues: Array) -> Array:
     return np.minimum(adjusted, 1.0)
 
 
-def _wald_test(table: pd.DataFrame, covariance: Array) -> GroupComparison:
-    gaps = table["difference"].to_numpy()
-    statistic = float(gaps @ Cholesky(covariance).solve(gaps))
-    each = 2 * ndtr(-np.abs(gaps) / np.sqrt(np.diag(covariance)))
+def _wald_test(table: pd.DataFrame, gaps: Wald) -> GroupComparison:
+    test, each, q = gaps.joint_test(), gaps.pvalues.to_numpy(), len(table)
+    name = f"F({q}, {test.df_denom:.0f})" if test.distribution == "F" else f"chi2({q})"
     return GroupComparison(
         method="wald",
-        statistic=statistic,
-        df=len(gaps),
-        pvalue=float(chdtrc(len(gaps), statistic)),
+        statistic=float(test.statistic),
+        df=q,
+        pvalue=float(test.pvalue),
         mcse=0.0,
         _edges=table.assign(pvalue=each, adjusted=_holm(each)),
-        _headline=f"Wald test of equal couplings: chi2({len(gaps)}) = {statistic:.2f}",
+        _headline=f"Wald test of equal couplings: {name} = {test.statistic:.2f}",
     )
 
 

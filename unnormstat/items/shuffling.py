@@ -9,7 +9,13 @@ from unnormstat.core.errors import DataError, EstimationError, quoted, warn
 from unnormstat.core.row_labels import RowLabels
 from unnormstat.core.run import Run
 from unnormstat.items.results import NetworkResults
-from unnormstat.results.replicates import Failure, describe_failures, run_replicates, seeds_for
+from unnormstat.results.replicates import (
+    Failure,
+    describe_failures,
+    has_lost_too_many,
+    run_replicates,
+    seeds_for,
+)
 
 
 class Pool:
@@ -45,8 +51,10 @@ class Pool:
         """The edges of both groups, as a (permutation, group, edge) array."""
         outcomes = run_replicates(self._refit, map(tuple, seeds_for(run, count)), n_jobs)
         weights = [outcome for outcome in outcomes if not isinstance(outcome, Failure)]
-        if not weights:
-            raise EstimationError(describe_failures(outcomes))
+        if has_lost_too_many(outcomes):
+            raise EstimationError(
+                f"{describe_failures(outcomes)} That is over a fifth, so there is no valid test."
+            )
         if len(weights) < count:
             warn(f"The permutations that failed were left out. {describe_failures(outcomes)}")
         return np.array(weights)

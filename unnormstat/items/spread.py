@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import check_choice
+from unnormstat.core.errors import EstimationError, check_choice
 from unnormstat.items.network import MEASURES, ItemModel, ItemNetwork, plot_centrality
 from unnormstat.results.checks.bootstrap import Bootstrap
 from unnormstat.results.plots import literal, panels
 from unnormstat.results.record import Record
 from unnormstat.results.report import Report
+from unnormstat.results.wald import check_alpha
 
 MAX_COMPARED = 1000
 # Beyond this many, a plot has no room for names.
@@ -160,8 +161,7 @@ class NetworkSpread(Report):
         ['difference', '2.5%', '97.5%', 'differs']
         """
         check_choice("of", of, ("couplings", *MEASURES))
-        if not 0 < alpha < 1:
-            raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}.")
+        check_alpha(alpha)
         if len(self._weights) * alpha < 2:
             raise ValueError(
                 f"Tests at {alpha=} need at least {np.ceil(2 / alpha):.0f} replicates."
@@ -256,10 +256,16 @@ class NetworkBootstrap(Bootstrap, NetworkSpread):
 
     def __init__(self, bootstrap: Bootstrap, model: ItemModel, record: Record) -> None:
         vars(self).update(vars(bootstrap))
-        draws = np.tile(record.params, (len(self.draws), 1))
-        draws[:, record.free] = self.draws
+        self._model, self._record = model, record
         self._network = model._network(record.params)
-        self._weights = np.array([model._network(row).weights for row in draws])
+
+    @cached_property
+    def _weights(self) -> Array:  # type: ignore[override]
+        if self._usable is not self.draws:
+            raise EstimationError(self._failed)
+        draws = np.tile(self._record.params, (len(self.draws), 1))
+        draws[:, self._record.free] = self.draws
+        return np.array([self._model._network(row).weights for row in draws])
 
 
 class EdgeStability(NetworkSpread):

@@ -1,24 +1,22 @@
 """The estimates of a fit, with their errors, intervals and Wald tests."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri, stdtr, stdtrit
+from scipy.special import ndtri
 from statsmodels.base.model import LikelihoodModelResults
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import check_choice, quoted, warn
+from unnormstat.core.errors import check_choice, warn
 from unnormstat.core.problem import Problem
 from unnormstat.core.run import Run
-from unnormstat.inference.covariance import check_joint_test
 from unnormstat.inference.profile import profile_intervals
-from unnormstat.inference.score_variance import n_clusters
-from unnormstat.results.hypotheses import linear_hypotheses
+from unnormstat.results.hypotheses import independent_hypotheses, linear_hypotheses
 from unnormstat.results.protocol import FittedModel
 from unnormstat.results.record import Record
+from unnormstat.results.wald import Wald, check_alpha
 
 
 class Estimates(LikelihoodModelResults):
@@ -50,10 +48,26 @@ class Estimates(LikelihoodModelResults):
 
     @property
     def _covariance(self) -> Array:
+        """Of all the parameters, with NaN where there is none."""
         record = self._record
-        if record.covariance is None:
-            return np.full((len(record.mcse),) * 2, np.nan)
-        return record.covariance
+        if record.covariance is not None and record.free.all():
+            return record.covariance
+        full = np.full((len(record.params),) * 2, np.nan)
+        if record.covariance is not None:
+            full[np.ix_(record.free, record.free)] = record.covariance
+        return full
+
+    def _wald(self, use_t: bool | None = None) -> Wald:
+        """What every test, interval and effect is worked out from."""
+        record, covariance = self._record, self._covariance
+        if not record.has_valid_errors:
+            covariance = np.full(covariance.shape, np.nan)
+        single, joint = record.freedom
+        if not (self.use_t if use_t is None else use_t):
+            single = np.inf
+        elif np.isinf(single):
+            single = max(self.df_resid, 1)
+        return Wald(self.params, covariance, single, joint)
 
     @property
     def params(self) -> pd.Series:
@@ -63,7 +77,7 @@ class Estimates(LikelihoodModelResults):
     @property
     def bse(self) -> pd.Series:
         """The standard errors, Monte Carlo error included. They are NaN where there are none."""
-        return self._spread(np.sqrt(np.diag(self._covariance)))
+        return self._series(np.sqrt(np.diag(self._covariance)))
 
     @property
     def mcse(self) -> pd.Series:
@@ -73,15 +87,12 @@ class Estimates(LikelihoodModelResults):
     @property
     def tvalues(self) -> pd.Series:
         """Each estimate over its standard error."""
-        return self.params / self.bse
+        return self._wald().ratios
 
     @property
     def pvalues(self) -> pd.Series:
         """Two-sided p-values from the normal distribution or, with ``use_t``, from the t."""
-        if not self._record.has_valid_errors:
-            return self._spread(np.full(len(self._record.mcse), np.nan))
-        lower = -np.abs(self.tvalues.to_numpy())
-        return self._series(2 * (stdtr(self._df_inference, lower) if self.use_t else ndtr(lower)))
+        return self._wald().pvalues
 
     @property
     def method(self) -> str:
@@ -94,7 +105,7 @@ class Estimates(LikelihoodModelResults):
 
         It is ``"information"``, ``"sandwich"``, ``"cluster"``, ``"hac"``, or ``"simulated"`` from
         data sets drawn at the estimate. ``"none"`` and ``"unavailable"`` mean that there are no
-        errors, and ``"rough"`` that those of an unfinished fit cannot be trusted.
+        errors, and ``"rough"`` that those of an unfinished fit give no tests or intervals.
         """
         return self._record.cov_type
 
@@ -125,12 +136,6 @@ class Estimates(LikelihoodModelResults):
         """The residual degrees of freedom: ``nobs`` less ``df_model``."""
         return self.nobs - self.df_model
 
-    @property
-    def _df_inference(self) -> int:
-        """Of t and F: as in statsmodels, one less than the number of clusters if there are any."""
-        clusters = n_clusters(self._record.settings)
-        return clusters - 1 if clusters else self.df_resid
-
     def cov_params(self, r_matrix: Any = None, column: Any = None) -> Any:
         """Return the covariance matrix of the estimates.
 
@@ -157,12 +162,10 @@ class Estimates(LikelihoodModelResults):
         nodematch.club -0.095           0.114
         """
         if r_matrix is not None:
-            matrix = self._on_free(r_matrix)[0]
-            return matrix @ self._covariance @ matrix.T
-        names, free = self.model.param_names, self._record.free
-        full = np.full((len(names),) * 2, np.nan)
-        full[np.ix_(free, free)] = self._covariance
-        table = pd.DataFrame(full, index=names, columns=names)
+            matrix = linear_hypotheses(r_matrix, self.model.param_names)[0]
+            return _combined(Wald(self.params, self._covariance), matrix).covariance
+        names = self.model.param_names
+        table = pd.DataFrame(self._covariance, index=names, columns=names, copy=True)
         if column is None:
             return table
         is_named = isinstance(np.ravel(column)[0], str)
@@ -211,16 +214,11 @@ class Estimates(LikelihoodModelResults):
         >>> result.conf_int(method="profile").loc["nodematch.club"].round(2).tolist()
         [1.49, 2.83]
         """
-        if not 0 < alpha < 1:
-            raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}.")
+        check_alpha(alpha)
         check_choice("method", method, ("wald", "profile"))
         if method == "profile":
             return pd.DataFrame(self._profile(ndtri(1 - alpha / 2)), index=self.model.param_names)
-        quantile = (
-            stdtrit(self._df_inference, 1 - alpha / 2) if self.use_t else ndtri(1 - alpha / 2)
-        )
-        margin = quantile * self.bse
-        return pd.DataFrame({0: self.params - margin, 1: self.params + margin})
+        return self._wald().intervals(alpha)
 
     def _profile(self, z: float) -> Array:
         self._check_likelihood_ratio("A profile interval", "method='wald'")
@@ -231,29 +229,6 @@ class Estimates(LikelihoodModelResults):
             problem = Problem(family, self.model._parameters, run, mc_tol=mc_tol)
             is_exact = record.method != "mcmcmle"
             return profile_intervals(problem, record.params, record.free, z, is_exact=is_exact)
-
-    def _on_free(self, hypotheses: Any) -> tuple[Array, Array]:
-        """Hypotheses in any of statsmodels' forms, as Rθ = q on the free parameters."""
-        names, free = self.model.param_names, self._record.free
-        matrix, values = linear_hypotheses(hypotheses, names)
-        if (is_misused := matrix.any(axis=0) & ~free).any():
-            raise ValueError(
-                f"{quoted(np.array(names)[is_misused])} is fixed or infinite, so it has no "
-                "standard error to test with."
-            )
-        return matrix[:, free], values
-
-    def _free_block(self) -> LikelihoodModelResults:
-        """A plain statsmodels result, since one NaN would spoil every test."""
-        if not self._record.has_valid_errors:
-            raise ValueError("This fit has no standard errors to test with; its summary says why.")
-        names = list(np.array(self.model.param_names)[self._record.free])
-        model = SimpleNamespace(data=SimpleNamespace(cov_names=names, param_names=names))
-        block = LikelihoodModelResults(
-            model, self._record.params[self._record.free], self._covariance
-        )
-        block.df_resid = self._df_inference
-        return block
 
     def t_test(self, r_matrix: Any, *, use_t: bool | None = None) -> Any:
         """Test linear hypotheses one by one.
@@ -284,8 +259,10 @@ class Estimates(LikelihoodModelResults):
         >>> print(f"p = {result.t_test('J[Q1,Q2] = J[Q1,Q3]').pvalue:.2f}")
         p = 0.56
         """
-        use_t = self.use_t if use_t is None else use_t
-        return self._free_block().t_test(self._on_free(r_matrix), use_t=use_t)
+        matrix, values = linear_hypotheses(r_matrix, self.model.param_names)
+        test = _combined(self._wald(use_t), matrix, values).single_tests()
+        test.effect += values  # as in statsmodels, it is Rθ and not Rθ − q
+        return test
 
     def wald_test(self, r_matrix: Any, *, use_f: bool | None = None, scalar: bool = True) -> Any:
         """Test linear hypotheses jointly.
@@ -295,7 +272,8 @@ class Estimates(LikelihoodModelResults):
         r_matrix : str, array_like, pandas.DataFrame or tuple
             The hypotheses, as in ``t_test``.
         use_f : bool, optional
-            Report an F statistic, not a chi-squared. The default is the fit's ``use_t``.
+            Report an F statistic, not a chi-squared. By default it is with ``use_t``, or where the
+            covariance is too noisy for chi-squared. For a covariance from scores it is Hotelling's.
         scalar : bool, default True
             Give the statistic as a number, not as an array.
 
@@ -318,10 +296,11 @@ class Estimates(LikelihoodModelResults):
         >>> print(f"chi-squared = {test.statistic:.1f}, p = {test.pvalue:.3f}")
         chi-squared = 12.0, p = 0.002
         """
-        block, hypotheses = self._free_block(), self._on_free(r_matrix)
-        self._check_joint_test(int(np.linalg.matrix_rank(hypotheses[0])))
-        use_f = self.use_t if use_f is None else use_f
-        return block.wald_test(hypotheses, use_f=use_f, scalar=scalar)
+        hypotheses = independent_hypotheses(*linear_hypotheses(r_matrix, self.model.param_names))
+        test = _combined(self._wald(), *hypotheses).joint_test(use_f, self.df_resid)
+        if not scalar:
+            test.statistic = np.reshape(test.statistic, (1, 1))
+        return test
 
     def f_test(self, r_matrix: Any) -> Any:
         """Test linear hypotheses jointly, as ``wald_test`` does with ``use_f=True``.
@@ -345,11 +324,6 @@ class Estimates(LikelihoodModelResults):
         """
         return self.wald_test(r_matrix, use_f=True)
 
-    def _check_joint_test(self, n_constraints: int) -> None:
-        record = self._record
-        settings = record.cov_type, record.settings, len(record.mcse)
-        check_joint_test(self.model._family, *settings, n_constraints)
-
     def _check_likelihood_ratio(self, what: str, alternative: str) -> None:
         """Refuse a fit whose likelihood ratios are not chi-squared."""
         record, family = self._record, self.model._family
@@ -368,3 +342,10 @@ class Estimates(LikelihoodModelResults):
             )
         if record.cov_type == "sandwich":
             warn(f"{what} trusts the model, unlike {alternative} with these sandwich errors.")
+
+
+def _combined(wald: Wald, matrix: Array, values: Array | float = 0.0) -> Wald:
+    """Rθ − q, or an error if it involves a parameter that has no standard error."""
+    used = np.flatnonzero(matrix.any(axis=0))
+    wald, matrix = wald.at(used).require_errors(), matrix[:, used]
+    return wald.transformed(pd.Series(matrix @ wald.estimates.to_numpy() - values), matrix)

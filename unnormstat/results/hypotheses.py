@@ -1,11 +1,13 @@
 """Linear hypotheses about parameters whose names hold brackets, commas, dots or spaces."""
 
 import re
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from statsmodels.formula._manager import FormulaManager
+from formulaic.utils.constraints import LinearConstraints
+from scipy.linalg import qr
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import suggestion
@@ -29,13 +31,31 @@ def linear_hypotheses(hypotheses: Any, names: list[str]) -> tuple[Array, Array]:
     elif isinstance(hypotheses, list) and all(isinstance(h, pd.Series) for h in hypotheses):
         hypotheses = np.vstack([_by_name(row, names) for row in hypotheses])
     try:
-        constraints = FormulaManager().get_linear_constraints(hypotheses, labels)
-    except Exception:  # patsy and formulaic have errors of their own
+        constraints = LinearConstraints.from_spec(hypotheses, labels)
+        matrix = np.asarray(constraints.constraint_matrix, float)
+        values = np.ravel(constraints.constraint_values).astype(float)
+        is_sound = np.isfinite(np.c_[matrix, values]).all() and matrix.any(axis=1).all()
+    except Exception:  # formulaic has errors of its own
+        is_sound = False
+    if not is_sound or not len(values):
         raise ValueError(
             f"Cannot read the hypothesis {given!r}. Give linear equations such as "
             f"'{names[0]} = 0', or a matrix with a column for each of the {len(names)} parameters."
-        ) from None
-    return np.asarray(constraints.constraint_matrix), np.ravel(constraints.constraint_values)
+        )
+    return matrix, values
+
+
+def independent_hypotheses(matrix: Array, values: Array) -> tuple[Array, Array]:
+    """The same hypotheses, without those that follow from the others."""
+    sizes = np.abs(matrix).max(axis=0)
+    scaled = matrix[:, sizes > 0] / sizes[sizes > 0]
+    rank = np.linalg.matrix_rank(scaled)
+    if rank == len(matrix):
+        return matrix, values
+    if np.linalg.matrix_rank(np.c_[scaled, values / (np.abs(values).max() or 1.0)]) > rank:
+        raise ValueError("The hypotheses contradict each other.")
+    kept = np.sort(qr(scaled.T, mode="r", pivoting=True)[1][:rank])
+    return matrix[kept], values[kept]
 
 
 def _with_plain_names(text: str, names: list[str]) -> tuple[str, list[str]]:
@@ -45,7 +65,22 @@ def _with_plain_names(text: str, names: list[str]) -> tuple[str, list[str]]:
     for word in re.findall(r"(?:[\w.]|(?<=\d[eE])[+-])+(?:\[.*?\])?", pattern.sub(" ", text)):
         if not re.fullmatch(_NUMBER, word):
             raise ValueError(f"Unknown parameter {word!r}. {suggestion(word, names)}")
-    return pattern.sub(lambda found: plain[found[1]], text), list(plain.values())
+    # formulaic would read the chain a = b = 0 as one equation, and has no exponents in numbers.
+    text = re.sub(rf"(?<!\w){_NUMBER}", _in_full, pattern.sub(lambda found: plain[found[1]], text))
+    chains = [part.split("=") if "=" in part else [part, "0"] for part in text.split(",")]
+    equations = [f"({a}) - ({b})" for sides in chains for a, b in pairwise(_opened(sides))]
+    return ", ".join(equations), list(plain.values())
+
+
+def _in_full(number: re.Match[str]) -> str:
+    return np.format_float_positional(float(number[0]), trim="0")
+
+
+def _opened(sides: list[str]) -> list[str]:
+    """Without the brackets that statsmodels' manual puts around a whole equation."""
+    if sides[0].count("(") > sides[0].count(")"):
+        return [sides[0].replace("(", "", 1), *sides[1:-1], sides[-1].rpartition(")")[0]]
+    return sides
 
 
 def _pair_by_name(weights: Any, values: Any, names: list[str]) -> tuple[Any, Any]:

@@ -37,6 +37,8 @@ class Record:
     #: cannot know that weights were ignored.
     facts: dict[str, Any] | None = None
     notes: list[str] | None = None
+    #: The fields of ``Freedom``.
+    freedom: tuple[float, float] = (np.inf, np.inf)
 
     @property
     def estimator(self) -> dict[str, Any]:
@@ -47,7 +49,7 @@ class Record:
 
     @property
     def has_valid_errors(self) -> bool:
-        return self.covariance is not None and self.cov_type != "rough"
+        return self.covariance is not None and self.converged and self.cov_type != "rough"
 
     @property
     def has_dependent_rows(self) -> bool:
@@ -77,6 +79,8 @@ def record_fit(
     }
     if problem.cov_kwds:
         settings["cov_kwds"] = problem.cov_kwds
+    if np.isfinite(estimate.freedom.single):
+        settings["use_t"] = True
     parameters = estimate.parameters or problem.parameters
     return Record(
         method=method,
@@ -91,6 +95,7 @@ def record_fit(
         history=history_table(problem),
         settings=settings | options,
         seconds=problem.run.seconds,
+        freedom=estimate.freedom,
     )
 
 
@@ -113,7 +118,7 @@ def last_iterate(problem: Problem, reason: str) -> Estimate:
     if covariance is None:
         return Estimate(theta, None, "unavailable", np.nan, converged=False, cautions=[caution])
     caution += (
-        " The standard errors and intervals are rough, and give no tests. They come from the last "
+        " The standard errors are rough, and give no tests or intervals. They come from the last "
         "curvature that the fit saw, perhaps only a pseudo-likelihood's, and can be several times "
         "too small."
     )

@@ -17,6 +17,7 @@ from unnormstat.results.protocol import FittedModel
 from unnormstat.sampling.chains import Chains
 
 MAX_SIMULATED_ROWS = 10_000_000
+_MOST_LOST = 0.2
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,11 @@ def describe_failures(outcomes: list[Any]) -> str:
     counts = Counter(failure.kind for failure in failures).most_common()
     causes = " ".join(f"{count} × {kind}, such as: {examples[kind]}" for kind, count in counts)
     return f"{len(failures)} of {len(outcomes)} replicates failed. {causes}" if failures else ""
+
+
+def has_lost_too_many(outcomes: list[Any]) -> bool:
+    """Those that fail are the most extreme, so the rest show too little spread."""
+    return sum(isinstance(outcome, Failure) for outcome in outcomes) > _MOST_LOST * len(outcomes)
 
 
 def check_simulable(family: Family, what: str) -> None:

@@ -70,6 +70,8 @@ def _head(results: Fit, record: Record) -> Rows:
     }
     if clusters := n_clusters(record.settings):
         fit["Clusters"] = clusters
+    elif results.use_t and np.isfinite(record.freedom[0]):
+        fit["Degrees of freedom"] = round(record.freedom[0])
     if "maxlags" in record.settings.get("cov_kwds", {}):
         fit["Lags"] = record.settings["cov_kwds"]["maxlags"]
     if record.settings["ridge"]:

@@ -3,8 +3,10 @@
 import csv
 import html
 import io
+import re
 import textwrap
 from collections.abc import Callable
+from typing import Any
 
 from statsmodels.iolib.summary import Summary
 from statsmodels.iolib.table import SimpleTable
@@ -15,6 +17,8 @@ from unnormstat.core.console import printable
 Rows = list[list[str]]
 
 _LEAST_WIDTH = 78
+# A negative number is no formula.
+_FORMULA = re.compile(r"\s*(?!-(inf|\d[\d.]*(e[+-]\d+)?)( ± [\d.]+)?$)[-+=@]")
 _LATEX = str.maketrans(
     {sign: f"\\{sign}" for sign in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
@@ -34,12 +38,52 @@ def html_text(text: str) -> str:
     return html.escape(text).replace("$", "<span>$</span>")
 
 
+def csv_text(rows: Rows) -> str:
+    """A spreadsheet would run a label such as +65 as a formula, unless an apostrophe leads it."""
+    text = io.StringIO()
+    guarded = [[f"'{cell}" if _FORMULA.match(cell) else cell for cell in row] for row in rows]
+    csv.writer(text, lineterminator="\n").writerows(guarded)
+    return text.getvalue()
+
+
+class _Part(SimpleTable):
+    """One table of a summary. statsmodels lays out its text, but escapes no other form."""
+
+    def __init__(self, rows: Rows, caption: str, *arguments: Any, **options: Any) -> None:
+        """Only the table of facts has a ``caption``, and only that of coefficients a header."""
+        super().__init__(*arguments, **options)
+        self._rows, self._caption = rows, caption
+
+    def as_csv(self, **_: Any) -> str:
+        return csv_text([[self._caption]] * bool(self._caption) + self._rows)
+
+    def as_html(self, **_: Any) -> str:
+        def line(k: int, row: list[str]) -> str:
+            is_heading = [j % 2 == 0 if self._caption else j * k == 0 for j in range(len(row))]
+            cells = zip(row, ["th" if x else "td" for x in is_heading], strict=True)
+            return f"<tr>{''.join(f'<{tag}>{html_text(cell)}</{tag}>' for cell, tag in cells)}</tr>"
+
+        caption = f"<caption>{html_text(self._caption)}</caption>" if self._caption else ""
+        lines = [line(k, row) for k, row in enumerate(self._rows)]
+        return "\n".join([f'<table class="simpletable">{caption}', *lines, "</table>"])
+
+    def as_latex_tabular(self, center: bool = True, **_: Any) -> str:
+        lines = [" & ".join(map(latex_text, row)) + " \\\\" for row in self._rows]
+        columns = "lrlr"
+        if not self._caption:
+            lines.insert(1, "\\midrule")
+            columns = "l" + "r" * (len(self._rows[0]) - 1)
+        lines = [f"\\begin{{tabular}}{{{columns}}}", "\\toprule", *lines, "\\bottomrule"]
+        tabular = "\n".join([*lines, "\\end{tabular}"])
+        return f"\\begin{{center}}\n{tabular}\n\\end{{center}}" if center else tabular
+
+
 class FitSummary(Summary):
     """``facts`` has four cells a row. ``coefficients`` has a header row, and a column of names."""
 
     def __init__(self, title: str, facts: Rows, coefficients: Rows, notes: list[str]) -> None:
         super().__init__()
-        self._title, self._facts, self._coefficients = title, facts, coefficients
+        self._title = title
         fact_widths, widths = _widths(facts, gap=1), _widths(coefficients, gap=2)
         fact_widths[2] += 3
         width = max(_LEAST_WIDTH, sum(fact_widths), sum(widths))
@@ -49,8 +93,10 @@ class FitSummary(Summary):
         plain = {"colsep": "", "data_fmts": ["%s"], "header_fmt": "%s"}
         (_, *header), *rows = coefficients
         self.tables += [
-            SimpleTable(padded, title=title, txt_fmt=fmt_2cols | plain | head_style),
-            SimpleTable(
+            _Part(facts, title, padded, title=title, txt_fmt=fmt_2cols | plain | head_style),
+            _Part(
+                coefficients,
+                "",
                 [row[1:] for row in rows],
                 header,
                 [row[0] for row in rows],
@@ -67,40 +113,21 @@ class FitSummary(Summary):
         return [escape(line) for line in (self.extra_txt or "").splitlines()]
 
     def as_html(self) -> str:
-        def line(row: list[str], tags: list[str]) -> str:
-            cells = zip(row, tags, strict=True)
-            return f"<tr>{''.join(f'<{tag}>{html_text(cell)}</{tag}>' for cell, tag in cells)}</tr>"
-
-        header, *rows = self._coefficients
-        lines = [f'<table class="simpletable"><caption>{html_text(self._title)}</caption>']
-        lines += [line(row, ["th", "td"] * 2) for row in self._facts]
-        lines += ['</table>\n<table class="simpletable">', line(header, ["th"] * len(header))]
-        lines += [line(row, ["th"] + ["td"] * (len(row) - 1)) for row in rows]
         notes = f"<p>{'<br/>'.join(self._footer(html_text))}</p>" if self.extra_txt else ""
-        return "\n".join([*lines, "</table>", notes])
+        return "\n".join([*(table.as_html() for table in self.tables), notes])
 
     def as_latex(self) -> str:
-        def tabular(columns: str, *blocks: Rows) -> str:
-            texts = ["".join(" & ".join(map(latex_text, r)) + " \\\\\n" for r in b) for b in blocks]
-            body = "\\midrule\n".join(texts)
-            return (
-                f"\\begin{{tabular}}{{{columns}}}\n\\toprule\n{body}\\bottomrule\n\\end{{tabular}}"
-            )
-
-        header, *rows = self._coefficients
-        parts = [
+        facts, coefficients = (table.as_latex_tabular(center=False) for table in self.tables)
+        centred = [
             f"\\begin{{center}}\n{latex_text(self._title)}",
-            tabular("lrlr", self._facts),
-            tabular("l" + "r" * (len(header) - 1), [header], rows) + "\n\\end{center}",
+            facts,
+            f"{coefficients}\n\\end{{center}}",
         ]
-        return "\n\n".join([*parts, " \\newline\n".join(self._footer(latex_text))])
+        return "\n\n".join([*centred, " \\newline\n".join(self._footer(latex_text))])
 
     def as_csv(self) -> str:
-        text = io.StringIO()
-        notes = [[line] for line in self._footer(str)]
-        rows = [[self._title], *self._facts, *self._coefficients, *notes]
-        csv.writer(text, lineterminator="\n").writerows(rows)
-        return text.getvalue()
+        notes = csv_text([[line] for line in self._footer(str)])
+        return "".join(table.as_csv() for table in self.tables) + notes
 
 
 def _widths(rows: Rows, gap: int) -> list[int]:

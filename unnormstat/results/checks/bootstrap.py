@@ -15,12 +15,14 @@ from unnormstat.results.replicates import (
     DataSets,
     Failure,
     describe_failures,
+    has_lost_too_many,
     refit,
     run_replicates,
     seeds_for,
 )
 from unnormstat.results.report import Report
 from unnormstat.results.resampling import Resampler
+from unnormstat.results.wald import check_alpha
 
 # Monte Carlo error at this level widens the bootstrap's spread by half a per cent.
 _MC_TOL = 0.1
@@ -34,7 +36,7 @@ class Bootstrap(Report):
     draws : pandas.DataFrame
         The free parameters, with a row for each replicate that could be fitted.
     failures : int
-        The number that could not.
+        The number that could not. If that is over a fifth, errors and intervals are NaN.
     """
 
     def __init__(self, params: pd.Series, outcomes: list[Any], title: str) -> None:
@@ -44,11 +46,20 @@ class Bootstrap(Report):
             raise EstimationError(f"The bootstrap has no result. {self._failed}")
         self.draws = pd.DataFrame.from_dict(kept, orient="index", columns=params.index)
         self.failures = len(outcomes) - len(kept)
+        #: The draws that errors and intervals may rest on.
+        self._usable = self.draws * np.nan if has_lost_too_many(outcomes) else self.draws
+        if has_lost_too_many(outcomes):
+            self._failed += (
+                " That is over a fifth, and the rest vary too little, so there are no standard "
+                "errors or intervals. Use the fit's own."
+            )
+        elif self.failures:
+            self._failed += " Leaving them out may narrow the intervals."
 
     @property
     def bse(self) -> pd.Series:
         """The standard deviation of the replicates' estimates."""
-        return self.draws.std()
+        return self._usable.std()
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Compute basic bootstrap intervals, which allow for the estimator's bias.
@@ -73,15 +84,14 @@ class Bootstrap(Report):
         >>> bool(low < result.params["edges"] < high)
         True
         """
-        if not 0 < alpha < 1:
-            raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}.")
-        high, low = self.draws.quantile(1 - alpha / 2), self.draws.quantile(alpha / 2)
+        check_alpha(alpha)
+        high, low = self._usable.quantile(1 - alpha / 2), self._usable.quantile(alpha / 2)
         return pd.DataFrame({0: 2 * self._params - high, 1: 2 * self._params - low})
 
     @property
     def table(self) -> pd.DataFrame:
         """The estimates, with their bootstrap bias, standard error and 95% interval."""
-        bias, intervals = self.draws.mean() - self._params, self.conf_int()
+        bias, intervals = self._usable.mean() - self._params, self.conf_int()
         columns = {"coef": self._params, "bias": bias, "std err": self.bse}
         return pd.DataFrame(columns | {"[0.025": intervals[0], "0.975]": intervals[1]})
 
@@ -124,5 +134,5 @@ def run_bootstrap(
     names = np.array(model.param_names)[record.free].tolist()
     bootstrap = Bootstrap(pd.Series(record.params[record.free], index=names), outcomes, title)
     if bootstrap.failures:
-        warn(f"{describe_failures(outcomes)} Leaving them out may narrow the intervals.")
+        warn(bootstrap._failed)
     return bootstrap

@@ -1,7 +1,6 @@
 """A simulation study of several estimators."""
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -22,10 +21,10 @@ from unnormstat.results.replicates import (
     seeds_for,
 )
 from unnormstat.results.report import Report
+from unnormstat.results.studies.plans import Methods, checked_plans, for_simulated_rows
 
 Simulator: TypeAlias = Callable[[np.random.Generator], Any]
 
-_Z_95 = 1.959964
 _MOST_NAMED = 8
 
 
@@ -42,21 +41,23 @@ class Study(Report):
     def __init__(self, truth: pd.Series, outcomes: dict[str, list[Any]]) -> None:
         self._truth, self._outcomes = truth, outcomes
         rows = [
-            (label, k, name, *values, outcome[2])
+            (label, k, name, *values)
             for label, of_method in outcomes.items()
             for k, outcome in enumerate(of_method)
             if not isinstance(outcome, Failure)
-            for name, *values in zip(truth.index, *outcome[:2], strict=True)
+            for name, values in zip(truth.index, outcome, strict=True)
         ]
-        columns = ["method", "replicate", "parameter", "coef", "std err", "seconds"]
-        self.estimates = pd.DataFrame(rows, columns=columns).set_index(columns[:3]).astype(float)
+        columns = ["method", "replicate", "parameter", "coef", "std err", "seconds", "low", "high"]
+        self._fits = pd.DataFrame(rows, columns=columns).set_index(columns[:3]).astype(float)
+        self.estimates = self._fits.drop(columns=["low", "high"])
 
     @property
     def table(self) -> pd.DataFrame:
         """For each method and parameter: bias, RMSE, 95% coverage, failures and median seconds."""
-        estimates, levels = self.estimates, ["method", "parameter"]
-        errors = estimates["coef"] - self._truth[estimates.index.get_level_values(2)].to_numpy()
-        covers = (errors.abs() <= _Z_95 * estimates["std err"]).astype(float)
+        estimates, levels = self._fits, ["method", "parameter"]
+        truth = self._truth[estimates.index.get_level_values(2)].to_numpy()
+        errors = estimates["coef"] - truth
+        covers = ((estimates["low"] <= truth) & (truth <= estimates["high"])).astype(float)
         columns = {
             "bias": errors.groupby(levels).mean(),
             "rmse": (errors**2).groupby(levels).mean() ** 0.5,
@@ -118,10 +119,11 @@ def _fit(model: FittedModel, options: dict[str, Any], seed: int, wanted: Array) 
         return result
     if result.cov_type in ("unavailable", "rough"):
         return Failure("no standard errors", " ".join(result._record.cautions))
-    return result.params.to_numpy()[wanted], result.bse.to_numpy()[wanted], result._record.seconds
+    seconds = np.full(len(wanted), result._record.seconds)
+    return np.column_stack([result.params, result.bse, seconds, result.conf_int()])[wanted]
 
 
-def simulated_model(model: FittedModel, simulator: Simulator, seed: int) -> FittedModel:
+def _simulated_model(model: FittedModel, simulator: Simulator, seed: int) -> FittedModel:
     """The model on a data set from the user's simulator."""
     if not callable(simulator):
         raise TypeError("simulator must be a function from a numpy Generator to a data set.")
@@ -131,35 +133,44 @@ def simulated_model(model: FittedModel, simulator: Simulator, seed: int) -> Fitt
     return model._with_data(data)
 
 
-def _replicate(
-    new_model: Callable[[int], FittedModel],
-    plans: list[dict[str, Any]],
-    wanted: Array,
-    data_seed: int,
-    fit_seed: int,
-) -> list[Any]:
-    model = new_model(data_seed)
-    return [attempt(_fit, (model, options, fit_seed, wanted)) for options in plans]
+def _fit_all(model: Any, plans: list[dict[str, Any]], wanted: Array, seed: int) -> Any:
+    if isinstance(model, Failure):
+        return model
+    return [attempt(_fit, (model, options, seed, wanted)) for options in plans]
+
+
+def _draw_and_fit(data_sets: DataSets, data_seed: int, *arguments: Any) -> Any:
+    return _fit_all(data_sets.new_model(data_seed), *arguments)
 
 
 def run_study(
     model: FittedModel,
     params: Array,
-    plans: dict[str, dict[str, Any]],
+    methods: Methods,
     replicates: int,
     run: Run,
     n_jobs: int | None,
     simulator: Simulator | None,
 ) -> Study:
     wanted = model._parameters.free & np.isfinite(params)
-    new_model: Callable[[int], FittedModel]
     if simulator is None:
-        new_model = DataSets(model, params, run).new_model
+        plans = checked_plans(model, methods, {})
+        options = [for_simulated_rows(model, plan) for plan in plans.values()]
+        data_sets = DataSets(model, params, run)
+        jobs = [(data_sets, a, options, wanted, b) for a, b in seeds_for(run, replicates)]
+        rows = run_replicates(_draw_and_fit, jobs, n_jobs)
     else:
-        new_model = partial(simulated_model, model, simulator)
-    shared = new_model, list(plans.values()), wanted
-    jobs = [(*shared, *seeds) for seeds in seeds_for(run, replicates)]
-    rows = run_replicates(_replicate, jobs, n_jobs)
+        seeds = seeds_for(run, replicates)
+        first = _simulated_model(model, simulator, seeds[0][0])
+        plans = checked_plans(first, methods, {})
+
+        def simulated_jobs() -> Iterator[tuple[Any, ...]]:
+            # Here, and in turn: each worker's copy of a simulator with a state would repeat itself.
+            for k, (data_seed, fit_seed) in enumerate(seeds):
+                drawn = attempt(_simulated_model, (model, simulator, data_seed)) if k else first
+                yield drawn, list(plans.values()), wanted, fit_seed
+
+        rows = run_replicates(_fit_all, simulated_jobs(), n_jobs)
     outcomes = {
         label: [row if isinstance(row, Failure) else row[k] for row in rows]
         for k, label in enumerate(plans)

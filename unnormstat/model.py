@@ -251,6 +251,7 @@ class Model(Distribution):
         estimate.cautions += collinearity_cautions(problem, estimate)
         for caution in estimate.cautions:
             warn(caution, UserWarning if estimate.converged else ConvergenceWarning)
+        estimate.cautions[:0] = self._warnings
         settings = options if use_t is None else options | {"use_t": bool(use_t)}
         return self._results_type(self, record_fit(problem, estimate, chosen, settings))
 

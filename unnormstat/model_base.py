@@ -5,13 +5,16 @@ import pickle
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from functools import wraps
+from typing import Any, ClassVar, Self, TypeVar, cast
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.console import printable
+from unnormstat.core.errors import heard
 from unnormstat.core.family import Family, States
 from unnormstat.core.jit import dumps
 from unnormstat.core.parameters import Parameters
@@ -26,6 +29,31 @@ from unnormstat.inference.partition import (
 from unnormstat.results.protocol import Feature, FittedModel
 from unnormstat.results.results import Results
 
+Builder = TypeVar("Builder", bound=Callable[..., Any])
+
+
+def keeps_remarks(build: Builder) -> Builder:
+    """For a constructor: its warnings, and what a reader said of the data, stay with the model."""
+
+    @wraps(build)
+    def remarked(owner: Any, *arguments: Any, **options: Any) -> Any:
+        given = [*arguments, *options.values()]
+        with heard() as warnings:
+            built = build(owner, *arguments, **options)
+        model = owner if built is None else built
+        model._warnings = (*_remarks(given, "reading_warnings"), *warnings)
+        model._data_notes = _remarks(given, "reading_notes")
+        return built
+
+    return cast(Builder, remarked)
+
+
+def _remarks(given: list[Any], key: str) -> tuple[str, ...]:
+    parts = [x for value in given for x in (value if isinstance(value, list | tuple) else [value])]
+    stores = [x.attrs for x in parts if isinstance(x, pd.DataFrame)]
+    stores += [x.graph for x in parts if isinstance(x, nx.Graph)]
+    return tuple(dict.fromkeys(remark for store in stores for remark in store.get(key, ())))
+
 
 class ModelBase(ABC):
     """A family and its parameters, with the data in the user's form.
@@ -38,6 +66,9 @@ class ModelBase(ABC):
     _results_type: ClassVar[type[Results]] = Results
     #: A model of a table keeps the labels of its rows here.
     _given_rows: RowLabels | None = None
+    #: Sentences about the data, for every fit; see ``keeps_remarks``.
+    _warnings: tuple[str, ...] = ()
+    _data_notes: tuple[str, ...] = ()
 
     def __init__(self, family: Family, parameters: Parameters) -> None:
         self._family, self._parameters = family, parameters

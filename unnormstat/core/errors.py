@@ -17,6 +17,7 @@ from unnormstat.core.console import printable
 _PACKAGE = str(Path(__file__).parents[1])
 # warnings.catch_warnings would change the filters of every thread, and may never restore them.
 _IS_SILENCED = ContextVar("is_silenced", default=False)
+_HEARD: ContextVar[list[str] | None] = ContextVar("heard", default=None)
 
 
 class _Printable(Exception):
@@ -159,8 +160,24 @@ def silenced() -> Iterator[None]:
         _IS_SILENCED.reset(token)
 
 
+@contextmanager
+def heard() -> Iterator[list[str]]:
+    """A list of the package's own warnings in this block, silenced or not."""
+    outer = _HEARD.get()
+    messages = [] if outer is None else outer
+    token = _HEARD.set(messages)
+    try:
+        yield messages
+    finally:
+        _HEARD.reset(token)
+
+
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the user's own line, however deep in the package the cause lies."""
+    if (messages := _HEARD.get()) is not None:
+        if message in messages:
+            return
+        messages.append(message)
     if _IS_SILENCED.get():
         return
     frame, level = inspect.currentframe(), 1

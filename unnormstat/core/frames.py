@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from unnormstat.core.errors import DataError, quoted
@@ -18,10 +19,20 @@ def as_pandas(value: Any, labels: Iterable[Any] = ()) -> Any:
         return value
     converted = value.to_pandas()
     if isinstance(converted, pd.DataFrame):
+        for k in np.flatnonzero(converted.dtypes == "category"):
+            converted.isetitem(k, _in_own_order(converted.iloc[:, k]))
         return converted.rename(columns={str(label): label for label in labels})
     if isinstance(converted, pd.Series) and is_unlabelled(converted.index):
-        return converted.to_numpy()
+        is_ordered = converted.dtype == "category" and converted.cat.ordered
+        return converted.array if is_ordered else converted.to_numpy()
     return converted
+
+
+def _in_own_order(column: pd.Series) -> pd.Series:
+    """A dictionary of arrow or polars lists its values as they appear, which is no order."""
+    if column.cat.ordered:
+        return column
+    return column.cat.set_categories(sorted(column.dropna().unique()))
 
 
 def is_foreign(value: Any) -> bool:

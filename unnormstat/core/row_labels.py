@@ -29,6 +29,13 @@ class RowLabels:
         return self.index[self.is_kept]
 
     def aligned(self, given: Any, name: str) -> pd.Series:
+        """``matched``, with no value missing."""
+        values = self.matched(given, name)
+        if (is_missing := values.isna().to_numpy()).any():
+            raise DataError(f"{name} has no value for the rows {quoted(self.kept[is_missing], 5)}.")
+        return values
+
+    def matched(self, given: Any, name: str) -> pd.Series:
         """A value for each kept row. Unlabelled values may cover all rows, or the kept ones."""
         if isinstance(given, Mapping):
             given = pd.Series(given)
@@ -41,11 +48,11 @@ class RowLabels:
         if isinstance(given, pd.Series) and not given.index.equals(self.index):
             values = self._by_label(given, name)
         else:
-            values = self._by_position(pd.Series(np.asarray(given)), name)
-        values = values.set_axis(self.kept)
-        if (is_missing := values.isna().to_numpy()).any():
-            raise DataError(f"{name} has no value for the rows {quoted(self.kept[is_missing], 5)}.")
-        return values
+            # A Categorical keeps the order of its levels.
+            is_categorical = isinstance(getattr(given, "dtype", None), pd.CategoricalDtype)
+            column = pd.Categorical(given) if is_categorical else np.asarray(given)
+            values = self._by_position(pd.Series(column), name)
+        return values.set_axis(self.kept)
 
     def _by_position(self, values: pd.Series, name: str) -> pd.Series:
         if len(values) == len(self.index):

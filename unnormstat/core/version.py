@@ -1,3 +1,3 @@
 """The package's version, which ``setup.cfg`` reads too."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"

@@ -44,8 +44,8 @@ _ONLY_SIMULATED = (
 _MOST_FAILURES = 8
 # The operations in an exact likelihood that costs next to nothing.
 _INSTANT = 1e8
-# Draws show the likelihood to within about this, wherever this many of them carry weight.
-_INDISTINCT, _LEAST_WEIGHTY = 0.01, 100
+# Draws show the likelihood wherever this many of them carry weight; this many show it finely.
+_LEAST_WEIGHTY, _FOR_FINE_DIFFERENCES = 100, 40_000
 
 
 def fit(problem: Problem) -> Estimate:
@@ -105,8 +105,15 @@ def _refine(problem: Problem, approach: Approach, batches: list[Batch]) -> Estim
             )
             growth = _growth(problem, precision, effective)
             problem.record("mcmcmle", theta, 1 / growth, distance=moved**0.5, draws=effective)
-            if growth <= 1.0 and moved < _CLOSE:
-                _refuse_local_maximum(problem, pool, theta, inverse)
+            if (
+                growth <= 1.0
+                and moved < _CLOSE
+                and (rival := _rival(problem, pool, theta, inverse))
+            ):
+                growth = 1.2 * _FOR_FINE_DIFFERENCES / effective
+                if effective >= _FOR_FINE_DIFFERENCES or not approach.is_young:
+                    raise rival
+            elif growth <= 1.0 and moved < _CLOSE:
                 estimate = likelihood_uncertainty(problem, theta, inverse).estimate(
                     theta, noise.T @ noise
                 )
@@ -123,10 +130,10 @@ def _refine(problem: Problem, approach: Approach, batches: list[Batch]) -> Estim
         batches = [batch for _, batch in worths]
 
 
-def _refuse_local_maximum(
+def _rival(
     problem: Problem, pool: list[tuple[float, Batch]], theta: Array, inverse: Array
-) -> None:
-    """The draws also show the likelihood far away, where few of them break a rule that θ sets."""
+) -> FlatDirection | None:
+    """The error to raise if, as far as the draws can tell, the likelihood is as high far away."""
     batch = max(pool, key=lambda pair: pair[0])[1]
     parts = [draws for draws in (batch.model, batch.completions) if draws is not None]
 
@@ -136,11 +143,12 @@ def _refuse_local_maximum(
         return all(len(x.weights) / (x.shares(eta) ** 2).sum() >= least for x in parts)
 
     likelihood = pooled_likelihood(problem, pool)
-    rival = rival_point(problem, likelihood, theta, inverse, -_INDISTINCT, is_accurate)
-    if rival is not None:
-        failure = level_towards(problem, rival - theta)
-        failure.args = (f"{failure} {_ONLY_SIMULATED}",)
-        raise failure
+    noise = 3 / np.sqrt(sum(batch.effective_size for _, batch in pool))
+    if (rival := rival_point(problem, likelihood, theta, inverse, -noise, is_accurate)) is None:
+        return None
+    failure = level_towards(problem, rival - theta)
+    failure.args = (f"{failure} {_ONLY_SIMULATED}",)
+    return failure
 
 
 def _growth(problem: Problem, precision: float, effective: float) -> float:

@@ -20,10 +20,11 @@ from unnormstat.fields.covariates import read_covariates
 from unnormstat.fields.domains import Domain, Lattice
 from unnormstat.fields.formula import SiteFormula
 from unnormstat.fields.nodes import Nodes
-from unnormstat.fields.site_table import SiteTable, as_site_table, warn_of_odd_coordinates
+from unnormstat.fields.site_table import SiteTable, as_site_table, check_coordinates
 from unnormstat.fields.sites import SiteGraph
 from unnormstat.inputs.binary_values import with_gaps
 from unnormstat.model import Model
+from unnormstat.model_base import keeps_remarks
 
 
 class FieldModel(Model):
@@ -33,6 +34,7 @@ class FieldModel(Model):
     #: Only a model that ``from_formula`` built has one.
     _formula: SiteFormula | None = None
 
+    @keeps_remarks
     def __init__(
         self,
         data: Any,
@@ -62,6 +64,7 @@ class FieldModel(Model):
         self._set_up(domain, data, exog, missing, anisotropic)
 
     @classmethod
+    @keeps_remarks
     def from_formula(
         cls,
         formula: str,
@@ -112,7 +115,7 @@ class FieldModel(Model):
         table = as_site_table(table, graph)
         sites, model = SiteTable(table, coords, radius, graph), cls.__new__(cls)
         if radius is not None:
-            warn_of_odd_coordinates(table, sites.coords)
+            check_coordinates(table, sites)
         model._formula = parsed = SiteFormula(formula, table, kept=sites.coords or [])
         model._set_up(sites, parsed.response(table), parsed.design(table), "likelihood", False)
         return model

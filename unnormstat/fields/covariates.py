@@ -10,6 +10,7 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted
 from unnormstat.fields.domains import MAX_VALUES, Domain
 from unnormstat.inputs.binary_values import as_numbers
+from unnormstat.inputs.levels import check_levels
 
 MAX_COVARIATES = 500
 
@@ -83,6 +84,7 @@ def _levels(cells: Array, kinds: list[Any], what: str) -> pd.Index | None:
             )
     else:
         return None
+    check_levels(levels, what, is_stated=any(isinstance(k, pd.CategoricalDtype) for k in kinds))
     if len(levels) == 1:
         raise DataError(f"{what} has the one level {quoted(levels)} at every site. Leave it out.")
     return levels
@@ -91,7 +93,4 @@ def _levels(cells: Array, kinds: list[Any], what: str) -> pd.Index | None:
 def _indicators(name: str, cells: Array, levels: pd.Index) -> dict[str, Array]:
     """Named as statsmodels names treatment contrasts."""
     codes = levels.get_indexer(cells)
-    columns = {f"{name}[T.{levels[k]}]": (codes == k).astype(float) for k in range(1, len(levels))}
-    if len(columns) < len(levels) - 1:
-        raise DataError(f"Covariate {name!r} has levels that are written alike: {quoted(levels)}.")
-    return columns
+    return {f"{name}[T.{levels[k]}]": (codes == k).astype(float) for k in range(1, len(levels))}

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.errors import DataError, FormulaError, quoted, suggestion
+from unnormstat.inputs.levels import check_levels
 
 _ARITHMETIC = {ast.Add: np.add, ast.Sub: np.subtract, ast.Mult: np.multiply, ast.Div: np.divide}
 _ARITHMETIC |= {ast.Pow: np.power, ast.Mod: np.mod, ast.BitAnd: np.minimum, ast.BitOr: np.maximum}
@@ -53,6 +54,7 @@ class Evaluator:
         values = pd.Series(values, self.table.index)
         if key not in self.states:
             found = list(pd.Categorical(values).remove_unused_categories().categories)
+            check_levels(found, key, is_stated=levels is not None or values.dtype == "category")
             order = found if levels is None else [level for level in levels if level in found]
             reference = None if contrast is None else contrast.reference
             if reference is not None and reference not in order:

@@ -92,6 +92,13 @@ class SiteFormula:
         formula: Any = Formula([Term([Factor("1", eval_method="literal")]), *terms])
         rows = pd.DataFrame(index=pd.RangeIndex(len(index)))
         matrix = formula.get_model_matrix(rows, context=factors, na_action="ignore")
+        # formulaic keeps one column of each name.
+        names = pd.Index([name for term in matrix.model_spec.structure for name in term.columns])
+        if names.has_duplicates:
+            raise DataError(
+                f"Two columns of the design would be called {quoted(names[names.duplicated()])}. "
+                "Rename that column of the table."
+            )
         design = pd.DataFrame(matrix.to_numpy(float)[:, 1:], index, list(matrix.columns)[1:])
         for name, values in design.items():
             _check_known(np.isfinite(values), name, index)

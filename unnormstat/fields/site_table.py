@@ -174,16 +174,32 @@ def _points(table: pd.DataFrame, coords: list[Any]) -> Array:
     return points if len(coords) > 1 else np.column_stack([points, np.zeros(len(points))])
 
 
-def warn_of_odd_coordinates(table: pd.DataFrame, coords: list[Any]) -> None:
+def check_coordinates(table: pd.DataFrame, sites: SiteTable) -> None:
+    """For sites whose neighbours are those within a radius."""
+    coords = sites.coords
+    words = [
+        set(re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])([A-Z])", r" \1", str(x)).lower()))
+        for x in coords
+    ]
+    is_latitude = any(own & {"lat", "latitude", "decimallatitude"} for own in words)
+    names = {"lon", "lng", "longitude", "decimallongitude", *(["long"] if is_latitude else [])}
+    longitudes = [x for x, own in zip(coords, words, strict=True) if own & names]
+    # On a regular grid, the neighbours are those of a lattice whatever its cells measure.
+    if (
+        len(coords) > 1
+        and longitudes
+        and sites.grid is None
+        and table[longitudes[0]].abs().max() <= 360
+    ):
+        raise DataError(
+            f"{longitudes[0]!r} is a longitude, whose degrees are shorter than those of latitude. "
+            "So a radius in them is no distance. Project them, to UTM for instance; or "
+            "give the neighbours with graph=. If they are already plane coordinates, rename them."
+        )
     if (is_repeat := table.duplicated(coords)).any():
         warn(
             f"{is_repeat.sum()} rows, such as {quoted(table.index[is_repeat], 3)}, have the "
             "coordinates of another. Each is a site of its own, and a neighbour of that one."
-        )
-    if any(re.fullmatch(r"(?i)(decimal)?(lon|long|longitude|lng)", str(name)) for name in coords):
-        warn(
-            "Distances are straight lines in the coordinates as given, but a degree of longitude "
-            "is shorter than one of latitude. Project them first, unless they index a grid."
         )
 
 

@@ -1,5 +1,6 @@
 """Data with several levels, as the position of each value among them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DataError, quoted, warn
+from unnormstat.core.errors import DataError, quoted
 
 MAX_LEVELS = 64
 
@@ -62,11 +63,12 @@ def read_scale(cells: Array, kinds: list[Any], what: str) -> Scale:
             "If it is a measurement, cut it into a few levels with pandas.cut or pandas.qcut; if "
             "it is an identifier, leave it out."
         )
-    _check_labels(distinct, what)
     # Each column of a lattice's table may have its own categories; the fullest set the order.
     stated = [kind for kind in kinds if isinstance(kind, pd.CategoricalDtype)]
     fullest = max(stated, key=lambda kind: len(kind.categories), default=None)
-    if fullest is not None and set(distinct) <= set(fullest.categories):
+    is_stated = fullest is not None and set(distinct) <= set(fullest.categories)
+    check_levels(distinct, what, is_stated=is_stated)
+    if fullest is not None and is_stated:
         return Scale(_index([level for level in fullest.categories if level in distinct]), fullest)
     return Scale(_index(_sorted(distinct, what)))
 
@@ -81,17 +83,42 @@ def _index(levels: list[Any]) -> pd.Index:
     return pd.Index([_plain(level) for level in levels], tupleize_cols=False)
 
 
-def _check_labels(distinct: list[Any], what: str) -> None:
+def check_levels(levels: Iterable[Any], what: str, *, is_stated: bool) -> None:
+    """Refuse a blank level and, unless a Categorical states both, two that may be one mistyped."""
+    distinct = list(levels)
     if odd := [value for value in distinct if str(value).strip() in ("", "inf", "-inf")]:
-        raise DataError(f"{what} holds {quoted(odd)}. Use NaN for what is unobserved.")
-    keys = pd.Index([str(value).strip().casefold() for value in distinct])
+        raise DataError(
+            f"{what} holds {quoted(odd)}, which is blank or missing, and no level. Fill it in, or "
+            "use NaN for what is unobserved."
+        )
+    keys = pd.Index([" ".join(str(value).split()).casefold() for value in distinct])
     alike = [
         value for value, repeats in zip(distinct, keys.duplicated(False), strict=True) if repeats
     ]
     if len(set(map(str, distinct))) < len(distinct):
         raise DataError(f"{what} has levels that are written alike: {quoted(alike)}. Use one type.")
-    if alike:
-        warn(f"{what} has levels that differ only by case or spaces: {quoted(alike)}.")
+    if alike and not is_stated:
+        raise DataError(
+            f"{what} has levels that differ only by case or spaces: {quoted(alike)}. Spell them "
+            "alike or, if they are really different, make it a Categorical that holds both."
+        )
+
+
+def refuse_codes(scale: Scale, what: str, least: int) -> None:
+    """Refuse a value such as 99 or -9 that is far from the others, and negative or this large."""
+    if scale.categorical is not None or scale.levels.dtype.kind not in "if":
+        return
+    levels = scale.levels.to_numpy(float)
+    is_nines = np.array([set(f"{abs(level):g}") == {"9"} for level in levels])
+    others = levels[~is_nines]
+    if len(others) > 1:
+        is_apart = (levels > max(others.max() + 2, least - 1)) | (levels < min(others.min() - 2, 0))
+        if (is_code := is_nines & is_apart).any():
+            raise DataError(
+                f"{what} holds {quoted(scale.levels[is_code])}, which looks like a code for a "
+                "missing value. Replace it with NaN. If it is a level, renumber it, or state the "
+                "levels with a Categorical."
+            )
 
 
 def _sorted(distinct: list[Any], what: str) -> list[Any]:

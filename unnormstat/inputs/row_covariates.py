@@ -10,6 +10,7 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted
 from unnormstat.core.frames import as_pandas
 from unnormstat.core.row_labels import RowLabels
+from unnormstat.inputs.levels import check_levels
 
 MAX_COLUMNS = 50
 
@@ -43,6 +44,16 @@ def split_covariates(table: pd.DataFrame, exog: Any) -> tuple[pd.DataFrame, dict
     return table, dict(exog.items())
 
 
+def lacks_covariates(values: Mapping[Any, Any], rows: RowLabels) -> Array:
+    """Marks the rows, among all of them, where a covariate is NaN or blank."""
+    is_lacking = np.zeros(len(rows.index), bool)
+    for name, given in values.items():
+        column = rows.matched(given, f"Covariate {name!r}")
+        is_blank = column.astype(object).map(lambda x: isinstance(x, str) and not x.strip())
+        is_lacking[rows.is_kept] |= column.isna().to_numpy() | is_blank.to_numpy(bool)
+    return is_lacking
+
+
 def aligned_covariates(values: Mapping[Any, Any], rows: RowLabels) -> pd.DataFrame:
     """A row for each kept row. Text becomes categories, and those that no row has are left out."""
     columns = {}
@@ -56,7 +67,9 @@ def aligned_covariates(values: Mapping[Any, Any], rows: RowLabels) -> pd.DataFra
                     f"Covariate {name!r} holds numbers as text: {quoted(column.unique(), 4)}. "
                     "Convert it with pandas.to_numeric, or to a Categorical."
                 )
+            is_stated = column.dtype == "category"
             column = column.astype("category").cat.remove_unused_categories()
+            check_levels(column.cat.categories, f"Covariate {name!r}", is_stated=is_stated)
             if not 2 <= (count := len(column.cat.categories)) <= MAX_COLUMNS:
                 raise DataError(
                     f"Covariate {name!r} has {count} categories, not 2 to {MAX_COLUMNS}."

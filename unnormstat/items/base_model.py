@@ -206,7 +206,11 @@ class TableModel(Model):
         if not isinstance(other, TableModel):
             return False
         ours, theirs = (replicate_weights(model._family)[0] for model in (self, other))
-        is_same = np.array_equal(self._answers(), other._answers(), equal_nan=True)
+        places = pd.Index(other._family.items).get_indexer(self._family.items)
+        answers = other._answers()
+        if (places >= 0).all() and len(places) == answers.shape[1]:
+            answers = answers[:, places]
+        is_same = np.array_equal(self._answers(), answers, equal_nan=True)
         return is_same and np.array_equal(ours, theirs)
 
     def _with_answers(self, answers: Array) -> Self:

@@ -15,13 +15,19 @@ from unnormstat.core.frames import as_pandas
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.row_labels import RowLabels
 from unnormstat.inputs.item_tables import as_table
-from unnormstat.inputs.row_covariates import aligned_covariates, covariate_matrix, split_covariates
+from unnormstat.inputs.row_covariates import (
+    aligned_covariates,
+    covariate_matrix,
+    lacks_covariates,
+    split_covariates,
+)
 from unnormstat.inputs.weights import has_labels
 from unnormstat.items.base_model import TableModel
 from unnormstat.items.exog_family import ExogFamily, RowsFamily
 from unnormstat.items.model import PairwiseIsing
 from unnormstat.items.potts.covariates import LevelExogFamily
 from unnormstat.items.potts.model import PairwisePotts
+from unnormstat.model_base import keeps_remarks
 from unnormstat.results.protocol import Feature
 
 
@@ -31,11 +37,23 @@ class WithCovariates(TableModel):
     _plain_type: ClassVar[Any]
     _family_type: ClassVar[type[RowsFamily]]
 
+    @keeps_remarks
     def __init__(self, data: Any, *, exog: Any, **options: Any) -> None:
         if options.get("weights") is not None:
             raise ValueError("exog and weights cannot be combined. Repeat counted rows instead.")
         table, values = split_covariates(as_table(data), exog)
         plain = self._plain_type(table, **options)
+        rows = replace(plain._rows, is_labelled=has_labels(data))
+        if (is_lacking := lacks_covariates(values, rows)).any():
+            if not plain._drops_incomplete:
+                raise DataError(
+                    f"A covariate has no value for the rows {quoted(table.index[is_lacking], 5)}. "
+                    "Fill them in, or pass missing='drop' to use complete rows only."
+                )
+            values = {
+                k: rows.matched(x, k)[~is_lacking[rows.is_kept]].array for k, x in values.items()
+            }
+            plain = self._plain_type(_emptied(table, is_lacking), **options)
         vars(self).update(vars(plain))
         self._given_rows = replace(plain._rows, is_labelled=has_labels(data))
         #: The covariates as they were given, with a row for each fitted row.
@@ -114,6 +132,11 @@ class WithCovariates(TableModel):
         raise DataError(f"New rows need their covariates, as the columns {quoted(names)}.")
 
     def _with_data(self, data: Any) -> Self:
+        names = list(self._exog.columns)
+        if self._drops_incomplete and isinstance(data, pd.DataFrame) and set(names) <= set(data):
+            data = data[
+                ~lacks_covariates(data[names], RowLabels(data.index, np.ones(len(data), bool)))
+            ]
         model = self._on_table(data)
         is_kept = self._usable(model._answers())
         return model._with_rows(model._answers()[is_kept], model._exog[is_kept])
@@ -173,6 +196,12 @@ class PairwiseIsingWithCovariates(WithCovariates, PairwiseIsing):
 
 class PairwisePottsWithCovariates(WithCovariates, PairwisePotts):
     _plain_type, _family_type = PairwisePotts, LevelExogFamily
+
+
+def _emptied(table: pd.DataFrame, rows: Array) -> pd.DataFrame:
+    """Without the answers in the marked rows, and with every column's kind of value as it was."""
+    nullable = table.astype(dict.fromkeys(table.select_dtypes(bool), "boolean"))
+    return nullable.mask(np.broadcast_to(rows[:, None], table.shape))
 
 
 def _as_rows(data: Any) -> pd.DataFrame:

@@ -32,6 +32,7 @@ from unnormstat.items.regularized import (
 )
 from unnormstat.items.results import PairResults
 from unnormstat.items.rows import Pairs
+from unnormstat.model_base import keeps_remarks
 from unnormstat.results.checks.gof import POPULATION_COUNTS
 from unnormstat.results.protocol import Feature
 from unnormstat.results.record import Record
@@ -99,6 +100,7 @@ class PairwiseIsing(TableModel):
 
         return super().__new__(cls if exog is None else PairwiseIsingWithCovariates)
 
+    @keeps_remarks
     def __init__(
         self,
         data: Any,

@@ -70,7 +70,7 @@ def regularized_record(
         mcse=mcse,
         cov_type="none",
         converged=True,
-        cautions=cautions,
+        cautions=[*model._warnings, *cautions],
         details=details,
         history=pd.DataFrame(params[None], columns=model.param_names).rename_axis("step"),
         settings=settings,
@@ -124,7 +124,7 @@ class SparseResults(NetworkResults):
             f"slopes, kept if {which} nonzero (the {settings['rule'].upper()} rule). There are no "
             "standard errors; bootstrap() shows how stable the edges are.",
             _THRESHOLDS[self._record.details.get("Thresholds", "nodewise")],
-            *self.model._notes(),
+            *(self._record.described(self.model).notes or []),
         ]
         return FitSummary(f"{self.model.endog_names}: eLasso (nodewise)", facts, rows, notes)
 

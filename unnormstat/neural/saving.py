@@ -45,14 +45,24 @@ def write_record(record: Record, path: str | os.PathLike[str]) -> None:
         raise TypeError(f"Only plain data can be saved, and this fit holds a {error}.") from None
     heading = {"format": NEURAL_FORMAT, "format_version": _FORMAT_VERSION, "written_by": VERSION}
     text = json.dumps({**heading, "fields": stored}, allow_nan=False, separators=(",", ":"))
+    try:
+        energy = None if fields["is_default"] else record.module
+        _rebuilt(text.encode(), "the file", energy, record.space.mean.device)
+    except DataError as error:
+        raise ValueError(f"Nothing was saved, because it would not open again. {error}") from None
     write_atomically(Path(path).expanduser().resolve(), gzipped(text.encode()))
 
 
 def _state_of(module: nn.Module) -> dict[str, Any]:
     return {
-        name: value.numpy(force=True) if isinstance(value, Tensor) else value
+        name: _as_array(value) if isinstance(value, Tensor) else value
         for name, value in module.state_dict().items()
     }
+
+
+def _as_array(values: Tensor) -> Any:
+    """numpy has no bfloat16, which float32 holds exactly."""
+    return (values.float() if values.dtype == torch.bfloat16 else values).numpy(force=True)
 
 
 def _restore(module: nn.Module, state: dict[str, Any]) -> None:
@@ -61,31 +71,34 @@ def _restore(module: nn.Module, state: dict[str, Any]) -> None:
     )
 
 
-def _read_fields(file: Path) -> dict[str, Any]:
-    text = gunzipped(file.read_bytes(), file.name)
+def _read_fields(text: bytes, name: str) -> dict[str, Any]:
     try:
         content = json.loads(text)
     except (ValueError, RecursionError):
         content = None
     if not isinstance(content, dict) or content.get("format") != NEURAL_FORMAT:
         raise DataError(
-            f"{file.name} is not a saved neural energy, or it is damaged. Other fits are opened by "
+            f"{name} is not a saved neural energy, or it is damaged. Other fits are opened by "
             "unnormstat.load."
         )
     if content["format_version"] > _FORMAT_VERSION:
         raise DataError(
-            f"{file.name} was written by a newer unnormstat ({content['written_by']}, format "
+            f"{name} was written by a newer unnormstat ({content['written_by']}, format "
             f"{content['format_version']}). Open it with that version or a later one."
         )
-    return {name: decode(value) for name, value in content["fields"].items()}
+    return {key: decode(value) for key, value in content["fields"].items()}
 
 
 def read_record(
     path: str | os.PathLike[str], energy: nn.Module | None, device: torch.device
 ) -> Record:
     file = Path(path).expanduser()
+    return _rebuilt(gunzipped(file.read_bytes(), file.name), file.name, energy, device)
+
+
+def _rebuilt(text: bytes, name: str, energy: nn.Module | None, device: torch.device) -> Record:
     try:
-        fields = _read_fields(file)
+        fields = _read_fields(text, name)
         layout, dtype = Layout(**fields["layout"]), type_of(energy)
         space = SPACES[layout.support](len(fields["space"]["mean"]))
         _restore(space, fields["space"])
@@ -103,7 +116,7 @@ def read_record(
     except DataError:
         raise
     except (LookupError, TypeError, ValueError, AttributeError, RuntimeError) as error:
-        raise DataError(f"{file.name} is damaged ({error!r}). Use another copy.") from None
+        raise DataError(f"{name} is damaged ({error!r}). Use another copy.") from None
     if energy is None and not is_default:
         raise DataError(
             "This fit used your own energy, and code is not saved. Pass a module that is built in "
@@ -115,8 +128,8 @@ def read_record(
         _restore(record.module.to(device).eval(), weights)
     except RuntimeError as error:
         details = " ".join(str(error).split())
-        raise DataError(f"The weights in {file.name} do not fit. {advice} {details}") from None
+        raise DataError(f"The weights in {name} do not fit. {advice} {details}") from None
     # Another device or processor rounds otherwise.
     if not np.allclose(record.energies(record.sample[:_WITNESSES]), stored, rtol=1e-4, atol=5e-3):
-        raise DataError(f"The energy gives other values than {file.name} holds. {advice}")
+        raise DataError(f"The energy gives other values than {name} holds. {advice}")
     return record

@@ -57,7 +57,7 @@ class Record:
 
     def described(self, model: FittedModel) -> "Record":
         """This record with its ``facts`` and ``notes``."""
-        notes = model._notes() if self.notes is None else self.notes
+        notes = [*model._notes(), *model._data_notes] if self.notes is None else self.notes
         return replace(self, facts=(self.facts or {}) | model._describe(), notes=notes)
 
 

@@ -14,6 +14,7 @@ from unnormstat.core.errors import DegeneracyError, warn
 from unnormstat.results.analysis import Analysis
 from unnormstat.results.estimates import Estimates
 from unnormstat.results.saving.file import load_fit, save_fit
+from unnormstat.results.saving.stored import StoredModel
 from unnormstat.results.summary import build_summary
 
 # Operations that summary() may spend on a log-likelihood that nobody asked for.
@@ -300,6 +301,8 @@ class Results(Analysis, Estimates):
         ------
         OSError
             If the file cannot be written. An earlier one is then left whole.
+        ValueError
+            If it would not open again, as when a term reads an attribute that is not plain data.
 
         Examples
         --------
@@ -335,7 +338,7 @@ class Results(Analysis, Estimates):
 
     def __repr__(self) -> str:
         state = "" if self.converged else ", not converged"
-        return f"<Results of {self.method} for {type(self.model).__name__}{state}; see summary()>"
+        return f"<Results of {self.method} for {self.model.endog_names}{state}; see summary()>"
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         """Not available: statsmodels offers this for regression models only."""
@@ -360,7 +363,8 @@ def load(path: str | os.PathLike[str], **functions: Any) -> Results:
     """Open a fit that ``Results.save`` wrote, in this version or an earlier one.
 
     The model is rebuilt from the stored data, and checked against the stored statistics. Nothing
-    in the file is run as code.
+    in the file is run as code. If a later correction has changed that model, the fit opens with a
+    warning that says how. It then has its stored estimates, errors and tests, and nothing else.
 
     Parameters
     ----------
@@ -391,4 +395,4 @@ def load(path: str | os.PathLike[str], **functions: Any) -> Results:
     {'edges': -1.61}
     """
     model, record = load_fit(path, functions)
-    return model._results_type(model, record)
+    return (Results if isinstance(model, StoredModel) else model._results_type)(model, record)

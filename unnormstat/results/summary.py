@@ -10,6 +10,7 @@ from unnormstat.estimators.registry import METHODS
 from unnormstat.inference.score_variance import n_clusters
 from unnormstat.results.protocol import FittedModel
 from unnormstat.results.record import Record
+from unnormstat.results.saving.stored import StoredModel
 from unnormstat.results.tables import FitSummary, Rows
 
 
@@ -56,7 +57,8 @@ def number(value: float, digits: int = 4) -> str:
 
 def build_summary(results: Fit, alpha: float) -> FitSummary:
     record = results._record.described(results.model)
-    title = f"{type(results.model).__name__}: {METHODS[record.method].title}"
+    method = METHODS[record.method].title if record.method in METHODS else record.method
+    title = f"{results.model.endog_names}: {method}"
     return FitSummary(
         title, _head(results, record), _coefficients(results, alpha), _notes(results, record)
     )
@@ -123,7 +125,7 @@ def _notes(results: Fit, record: Record) -> list[str]:
     if not is_estimated.all():
         notes.append(f"Fixed, not estimated: {', '.join(names[~is_estimated])}.")
     notes += record.notes or []
-    if model._family.has_targets:
+    if model._family.has_targets or isinstance(model, StoredModel):
         return notes
     if results._has_instant_llf and np.isnan(results.llf):
         notes.append("The log-likelihood is unknown, as the model has a mode that chains miss.")

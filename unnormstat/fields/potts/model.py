@@ -13,7 +13,7 @@ from unnormstat.fields.features import agreement_by_distance, cluster_sizes
 from unnormstat.fields.potts.family import PottsFamily
 from unnormstat.fields.potts.results import PottsResults
 from unnormstat.fields.sites import SiteGraph
-from unnormstat.inputs.levels import Scale, read_scale, seen_once, split_codes
+from unnormstat.inputs.levels import Scale, read_scale, refuse_codes, seen_once, split_codes
 from unnormstat.results.protocol import Feature
 from unnormstat.sampling.conditionals import level_probabilities
 
@@ -75,10 +75,7 @@ class Potts(FieldModel):
         if len(scale) == 1:
             raise DataError(f"The field has only one level, {quoted(scale.levels)}; it needs two.")
         codes = scale.codes(cells, "The field")
-        if scale.unused:
-            warn(
-                f"No site has the categories {quoted(scale.unused)}, so the model leaves them out."
-            )
+        refuse_codes(scale, "The field", least=99)
         if rare := seen_once(codes, scale):
             warn(
                 f"The levels {quoted(rare)} occur at only one site each, which says little about "
@@ -137,7 +134,12 @@ class Potts(FieldModel):
     def _notes(self) -> list[str]:
         levels = self._levels.levels
         order = f"The levels are {quoted(levels, len(levels))}; the first is the reference."
-        return [order, *super()._notes()]
+        notes, unused = [order, *super()._notes()], self._levels.unused
+        if unused:
+            notes.append(
+                f"No site has the categories {quoted(unused)}, so the model leaves them out."
+            )
+        return notes
 
 
 def _side_by_side(layers: tuple[Any, ...], levels: pd.Index) -> Any:

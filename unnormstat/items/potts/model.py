@@ -14,16 +14,18 @@ from unnormstat.core.errors import DataError, check_choice, listing, quoted
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.run import Run
 from unnormstat.inputs.item_tables import as_table
-from unnormstat.inputs.levels import split_codes
+from unnormstat.inputs.levels import refuse_codes, split_codes
 from unnormstat.inputs.weights import has_labels, split_weights
 from unnormstat.items.base_model import TableModel, allowed_pairs
 from unnormstat.items.network import ItemNetwork
 from unnormstat.items.potts.family import LevelFamily
 from unnormstat.items.potts.lasso import level_lasso, too_rare_features
+from unnormstat.items.potts.positions import ordinal_positions
 from unnormstat.items.potts.results import LevelResults, SparseLevelResults
 from unnormstat.items.potts.rows import Terms
-from unnormstat.items.potts.scales import ScaleCoding, positions, warn_of_levels
+from unnormstat.items.potts.scales import ScaleCoding, level_notes, warn_of_rare_levels
 from unnormstat.items.regularized import METHOD
+from unnormstat.model_base import keeps_remarks
 from unnormstat.results.protocol import Feature
 from unnormstat.results.record import Record
 from unnormstat.sampling.conditionals import level_probabilities
@@ -44,8 +46,8 @@ class PairwisePotts(TableModel):
     ----------
     data : DataFrame or array_like
         One row for each independent observation and one column for each item, with NaN for a
-        missing answer. An item's levels are the numbers or text that occur in it, sorted, or in a
-        Categorical's order. Items may differ in their levels.
+        missing answer. An ordinal item holds numbers, or is an ordered Categorical. A nominal one
+        may also hold text. Items may differ in their levels.
     interaction : {"ordinal", "nominal"}, default "ordinal"
         One coupling ``J[a,b]`` for each pair of items, or ``J[a=2,b=3]`` for each pair of levels.
     graph : networkx.Graph, optional
@@ -63,7 +65,8 @@ class PairwisePotts(TableModel):
     Raises
     ------
     DataError
-        If an item is constant or has more than 64 levels, or no rows are left.
+        If an item is constant or has more than 64 levels, its order is not known, a value such as
+        9 may be a code for no answer, or no rows are left.
 
     References
     ----------
@@ -93,6 +96,7 @@ class PairwisePotts(TableModel):
 
         return super().__new__(cls if exog is None else exog_model.PairwisePottsWithCovariates)
 
+    @keeps_remarks
     def __init__(
         self,
         data: Any,
@@ -118,7 +122,14 @@ class PairwisePotts(TableModel):
                 f"The items have {len(indicators):,} levels besides their first ones, and the "
                 f"limit for nominal items is {MAX_INDICATORS:,}. Merge levels, or use fewer items."
             )
-        terms = Terms.of(list(map(positions, self._coding.scales)), self._pairs, is_ordinal)
+        scales = dict(zip(labels, self._coding.scales, strict=True))
+        if is_ordinal:
+            self._positions = ordinal_positions(scales)
+        else:
+            self._positions = [np.arange(len(scale)) for scale in scales.values()]
+        for item, scale in scales.items():
+            refuse_codes(scale, f"Column {item!r}", least=99 if is_ordinal else 9)
+        terms = Terms.of(self._positions, self._pairs, is_ordinal)
         features = self._feature_labels = list(labels) if is_ordinal else indicators
         names = [f"h[{indicator}]" for indicator in indicators]
         names += [
@@ -132,7 +143,7 @@ class PairwisePotts(TableModel):
             )
         codes = self._coding.encode(table)
         family = rows.weigh(LevelFamily(terms, labels, is_ordinal, *split_codes(codes)))
-        warn_of_levels(self._coding, codes, family.copies, is_ordinal)
+        warn_of_rare_levels(self._coding, codes, family.copies)
         super().__init__(family, Parameters.plain(names, family.dependent))
 
     # So that help() and inspect show the constructor's own arguments.
@@ -172,7 +183,10 @@ class PairwisePotts(TableModel):
 
     def _meanings(self) -> dict[str, Hashable]:
         kind, items = self._family.is_ordinal, self._coding.by_item()
-        return {str(item): (kind, *scale.levels, *positions(scale)) for item, scale in items}
+        return {
+            str(item): (kind, *scale.levels, *positions)
+            for (item, scale), positions in zip(items, self._positions, strict=True)
+        }
 
     def _coupling_keys(self) -> list[Hashable]:
         terms, items = self._family.terms, self._family.items
@@ -221,7 +235,8 @@ class PairwisePotts(TableModel):
         for item, levels in self._family.labels.items():
             alike[listing(levels, 12)].append(item)
         scales = [f"{listing(items, 5)}: {levels}" for levels, items in alike.items()]
-        return [f"The levels, of which the first is the reference. {'; '.join(scales[:12])}."]
+        order = f"The levels, of which the first is the reference. {'; '.join(scales[:12])}."
+        return [order, *level_notes(self._coding, self._positions)]
 
 
 def _size(couplings: Array) -> float:

@@ -56,62 +56,25 @@ def _column(codes: Array, scale: Scale) -> Any:
     return values
 
 
-def positions(scale: Scale) -> Array:
-    """Of the levels from the first that occurs. A category that nobody chose keeps its place."""
-    if scale.categorical is None:
-        return np.arange(len(scale))
-    places = scale.categorical.categories.get_indexer(scale.levels)
-    return places - places[0]
-
-
-def warn_of_levels(coding: ScaleCoding, codes: Array, copies: Array, is_ordinal: bool) -> None:
-    """Name the levels that are unused or rare, and the orders that may not be what was meant."""
+def level_notes(coding: ScaleCoding, positions: list[Array]) -> list[str]:
     items = coding.by_item()
+    notes = []
     if unused := [f"{item}={level}" for item, scale in items for level in scale.unused]:
-        spacing = " The other levels keep their positions." if is_ordinal else ""
-        warn(f"Nobody chose {listing(unused)}, so the model gives that no chance.{spacing}")
+        notes.append(f"Nobody chose {listing(unused)}, so the model gives that no chance.")
+    has_gap = [item for (item, _), own in zip(items, positions, strict=True) if own[-1] >= len(own)]
+    if has_gap:
+        notes.append(f"Around a level that nobody chose, {listing(has_gap)} keep their spacing.")
+    return notes
+
+
+def warn_of_rare_levels(coding: ScaleCoding, codes: Array, copies: Array) -> None:
     rare = [
         f"{item}={level}"
-        for (item, scale), column in zip(items, codes.T, strict=True)
+        for (item, scale), column in zip(coding.by_item(), codes.T, strict=True)
         for level in seen_once(column, scale, copies)
     ]
     if rare:
         warn(
-            f"Only one row has {listing(rare)}, which says little about that level. Merge it with "
-            "another, or fit with a penalty such as ridge=1."
+            f"Only one row has {listing(rare)}, which says little about that level. Consider "
+            "merging it with another."
         )
-    if not is_ordinal:
-        return
-    if gaps := _gaps(items):
-        warn(
-            f"Nobody chose {listing(gaps)}, so the levels on either side are taken as neighbours. "
-            "To keep the gap, make the column a Categorical with all its categories. If a value is "
-            "a code for no answer, replace it with NaN."
-        )
-    if alphabetical := [item for item, scale in items if _is_merely_sorted_text(scale)]:
-        warn(
-            f"The levels of {quoted(alphabetical)} are text, and are taken in alphabetical order. "
-            "State their order with an ordered Categorical, or pass interaction='nominal'."
-        )
-
-
-def _gaps(items: list[tuple[Any, Scale]]) -> list[str]:
-    """The whole numbers that an item skips, judged by its own steps and by the other items."""
-    numbered = [(item, s.levels) for item, s in items if s.categorical is None]
-    numbered = [(item, levels) for item, levels in numbered if levels.dtype.kind == "i"]
-    anywhere = {level for _, levels in numbered for level in levels}
-    gaps = []
-    for item, levels in numbered:
-        step = np.diff(levels).min()
-        skipped = {*levels[:-1][np.diff(levels) > step] + step}
-        skipped |= {level for level in anywhere if levels[0] < level < levels[-1]} - set(levels)
-        gaps += [f"{item}={level}" for level in sorted(skipped) if len(levels) > 2]
-    return gaps
-
-
-def _is_merely_sorted_text(scale: Scale) -> bool:
-    levels = scale.levels
-    if len(levels) < 3 or levels.inferred_type != "string" or not levels.is_monotonic_increasing:
-        return False
-    is_stated = scale.categorical is not None and scale.categorical.ordered
-    return not is_stated and bool(pd.to_numeric(levels, errors="coerce").isna().any())

@@ -33,6 +33,7 @@ _TEXTUAL: dict[str, tuple[type, Callable[[str], Any]]] = {
     "timedelta": (pd.Timedelta, pd.Timedelta),
     "datetime": (datetime.datetime, datetime.datetime.fromisoformat),
     "date": (datetime.date, datetime.date.fromisoformat),
+    "time": (datetime.time, datetime.time.fromisoformat),
 }
 
 
@@ -190,6 +191,8 @@ _WRITERS: dict[str, tuple[Any, Callable[[Any], Any]]] = {
     "graph": (nx.Graph, _encode_graph),
     "dict": (dict, lambda mapping: encode([list(item) for item in mapping.items()])),
     "bytes": (bytes, bytes.hex),
+    "interval": (pd.Interval, lambda x: encode([x.left, x.right, x.closed])),
+    "period": (pd.Period, lambda x: [x.ordinal, x.freqstr]),
 }
 _READERS: dict[str, Callable[[Any], Any]] = {
     "missing": {"<NA>": pd.NA, "NaT": pd.NaT}.__getitem__,
@@ -200,4 +203,6 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "graph": _decode_graph,
     "dict": lambda pairs: dict(decode(pairs)),
     "bytes": bytes.fromhex,
+    "interval": lambda stored: pd.Interval(*decode(stored)),
+    "period": lambda stored: pd.Period(ordinal=stored[0], freq=stored[1]),
 }

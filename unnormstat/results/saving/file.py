@@ -15,15 +15,18 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.compressed import gunzipped, gzipped
-from unnormstat.core.errors import DataError, quoted, silenced, suggestion, warn
+from unnormstat.core.errors import DataError, listing, quoted, silenced, suggestion, warn
 from unnormstat.core.version import VERSION
+from unnormstat.inference.score_variance import n_clusters
 from unnormstat.results.protocol import FittedModel
 from unnormstat.results.record import Record
 from unnormstat.results.saving.encoding import Unstorable, decode, encode
+from unnormstat.results.saving.stored import StoredModel
 
 _FORMAT = "unnormstat results"
 NEURAL_FORMAT = "unnormstat neural energy"
-_FORMAT_VERSION = 2
+_FORMAT_VERSION = 3
+_FAULTS = (TypeError, ValueError, LookupError, AttributeError)
 _ALWAYS_SAVED = {
     "ERGM": ["network", "formula", "constraints", "missing_dyads", "bipartite"],
     "TERGM": ["networks", "formula", "constraints", "missing_dyads", "bipartite"],
@@ -45,10 +48,19 @@ class _Saved:
     param_names: list[str]
     statistics: pd.Series
     nobs: int
+    content: dict[str, Any]
 
 
 def save_fit(model: FittedModel, record: Record, path: str | os.PathLike[str]) -> None:
-    arguments, arguments_to_ask = _encode_each(model._arguments())
+    content = model.content if isinstance(model, StoredModel) else _checked_content(model, record)
+    text = json.dumps(content, allow_nan=False, separators=(",", ":"))
+    write_atomically(Path(path).expanduser().resolve(), gzipped(text.encode()))
+
+
+def _checked_content(model: FittedModel, record: Record) -> dict[str, Any]:
+    """What the file will hold, once that is known to open again."""
+    given = model._arguments()
+    arguments, arguments_to_ask = _encode_each(given)
     settings, settings_to_ask = _encode_each(record.settings)
     fields = vars(replace(record.described(model), settings={}))
     content = {
@@ -65,8 +77,19 @@ def save_fit(model: FittedModel, record: Record, path: str | os.PathLike[str]) -
         "statistics": encode(_statistics(model)),
         "nobs": int(model._nobs),
     }
-    text = json.dumps(content, allow_nan=False, separators=(",", ":"))
-    write_atomically(Path(path).expanduser().resolve(), gzipped(text.encode()))
+    try:
+        saved = _parse(json.loads(json.dumps(content, allow_nan=False)))
+        fault = _difference(
+            _rebuilt(saved, {name: given[name] for name in arguments_to_ask}), saved
+        )
+    except _FAULTS as error:
+        fault = f"this fault: {error}"
+    if fault:
+        raise ValueError(
+            "Nothing was saved, because the file could not be opened again. Convert any labels and "
+            f"attributes to numbers or text, and refit. The model in the file would have {fault}"
+        )
+    return content
 
 
 def _statistics(model: FittedModel) -> pd.Series:
@@ -127,12 +150,21 @@ def load_fit(path: str | os.PathLike[str], functions: Mapping[str, Any]) -> tupl
             f"again: load(path, {', '.join(f'{name}=...' for name in asked)})."
         )
     given = {name: functions[name] for name in saved.arguments_to_ask}
-    model = _rebuilt(saved, given, file.name)
-    if fault := _difference(model, saved):
-        cause = f"Pass the same {quoted(given)} as in the fit." if given else _other_version(saved)
-        raise DataError(f"The model rebuilt from {file.name} has {fault}. {cause}")
     settings = saved.record.settings | {name: functions[name] for name in saved.settings_to_ask}
     record = replace(saved.record, settings=settings)
+    try:
+        model = _rebuilt(saved, given)
+    except _FAULTS as error:
+        if given:  # then the fault is more likely in the user's functions
+            raise
+        return _as_stored(saved, record, file.name, f"is refused. {str(error).rstrip('.')}")
+    if fault := _difference(model, saved):
+        if given and _difference(model, replace(saved, nobs=model._nobs)):
+            raise DataError(
+                f"The model rebuilt from {file.name} has {fault}. Pass the same {quoted(given)} as "
+                "in the fit."
+            )
+        return _as_stored(saved, record, file.name, f"has {fault}")
     for note in model._reading_notes():
         warn(f"{file.name}: {note}")
         if record.notes is not None and note not in record.notes:
@@ -140,25 +172,28 @@ def load_fit(path: str | os.PathLike[str], functions: Mapping[str, Any]) -> tupl
     return model, record
 
 
-def _rebuilt(saved: _Saved, given: dict[str, Any], name: str) -> Any:
-    try:
-        with silenced():  # the warnings were heard when the model was first built
-            if "table" in saved.arguments:
-                return saved.model_class.from_formula(**saved.arguments, **given)
-            if saved.has_first_reading:
-                return saved.model_class._as_first_read(**saved.arguments, **given)
-            return saved.model_class(**saved.arguments, **given)
-    except (TypeError, ValueError, LookupError, AttributeError) as error:
-        if given:  # then the fault is more likely in the user's functions
-            raise
-        raise DataError(
-            f"The model in {name} cannot be rebuilt ({error}), so the file is damaged or from "
-            f"another version. {_other_version(saved)}"
-        ) from None
+def _as_stored(saved: _Saved, record: Record, name: str, fault: str) -> tuple[Any, Record]:
+    """The rule for every correction: an older file keeps its numbers, but not its model."""
+    if saved.content.get("written_by", VERSION) == VERSION:
+        raise DataError(f"{name} is damaged: its model {fault}. Use another copy.")
+    caution = (
+        f"This fit was made by unnormstat {record.version}, and version {VERSION} reads its data "
+        f"or formula differently: the model now {fault}. The estimates and errors are the stored "
+        "ones, and may be wrong. Nothing more can be computed from them, so build the model again "
+        "and refit. Its data are in result.model.arguments."
+    )
+    warn(f"{name}: {caution}")
+    record = replace(record, cautions=[caution, *record.cautions], notes=record.notes or [])
+    return StoredModel(saved.content, saved.arguments, record, caution), record
 
 
-def _other_version(saved: _Saved) -> str:
-    return f"It was fitted by unnormstat {saved.record.version}; open it with that version."
+def _rebuilt(saved: _Saved, given: dict[str, Any]) -> Any:
+    with silenced():  # the warnings were heard when the model was first built
+        if "table" in saved.arguments:
+            return saved.model_class.from_formula(**saved.arguments, **given)
+        if saved.has_first_reading:
+            return saved.model_class._as_first_read(**saved.arguments, **given)
+        return saved.model_class(**saved.arguments, **given)
 
 
 def _difference(model: FittedModel, saved: _Saved) -> str | None:
@@ -170,7 +205,12 @@ def _difference(model: FittedModel, saved: _Saved) -> str | None:
     # A sum that should be zero keeps a rounding error in proportion to the others.
     rounding = 1e-12 * np.abs(stored).max()
     if (differs := ~np.isclose(found, stored, 1e-9, rounding, equal_nan=True)).any():
-        return f"other values than were stored for the statistics {quoted(stored.index[differs])}"
+        changes = zip(stored.index[differs], found[differs], stored[differs], strict=True)
+        values = listing((f"{name!r} ({new:g}, not {old:g})" for name, new, old in changes), 4)
+        return f"other values than were stored for the statistics {values}"
+    is_fixed = ~model._parameters.free
+    if (differs := is_fixed & (model._parameters.values != saved.record.params)).any():
+        return f"other offsets than were stored for {quoted(np.array(model.param_names)[differs])}"
     return None
 
 
@@ -205,6 +245,10 @@ def _parse(content: dict[str, Any]) -> _Saved:
         {name: decode(value) for name, value in content[part].items()}
         for part in ("record", "settings", "arguments")
     )
+    if content["format_version"] < 3 and (clusters := n_clusters(settings)):
+        fields["freedom"] = (clusters - 1.0,) * 2
+    elif content["format_version"] < 3 and fields["cov_type"] in ("sandwich", "hac"):
+        fields["freedom"] = np.inf, content["nobs"] ** (2 / 3 if fields["cov_type"] == "hac" else 1)
     record, names = replace(Record(**fields), settings=settings), content["param_names"]
     n_free = int(record.free.sum())
     sizes = [len(record.params), len(record.free), len(record.mcse)]
@@ -221,6 +265,7 @@ def _parse(content: dict[str, Any]) -> _Saved:
         param_names=names,
         statistics=pd.Series(decode(content["statistics"]), dtype=float),
         nobs=content["nobs"],
+        content=content,
     )
     if absent := _absent_keys(content["model"], saved):
         raise KeyError(absent[0])

@@ -1,7 +1,10 @@
 """The calibration's test beds. Each gives a model, its true parameters and the methods to try."""
 
+from functools import partial
+
 import networkx as nx
 import numpy as np
+from scipy.special import softmax
 
 import unnormstat as us
 
@@ -66,6 +69,15 @@ def ordinal():
     return _observed(us.PairwisePotts, template, np.r_[thresholds.ravel(), couplings], MAIN_METHODS)
 
 
+def symptoms(field, coupling, rows, rng):
+    """Eight items with equal fields and couplings, drawn by enumeration; and that coupling."""
+    states = (np.arange(256)[:, None] >> np.arange(8)) & 1
+    on = states.sum(axis=1)
+    chances = softmax(field * on + coupling * on * (on - 1) / 2)
+    return states[rng.choice(256, rows, p=chances)], coupling
+
+
+SMALL_BEDS = {"common": partial(symptoms, -2.0, 0.5), "sparse": partial(symptoms, -3.5, 1.0)}
 BEDS = {
     "items": items,
     "lattice": lambda: lattices(1, 32, [0.05, 0.6]),

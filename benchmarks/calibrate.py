@@ -1,6 +1,7 @@
 """Measure the coverage of 95% intervals, and check reported Monte Carlo errors.
 
     python benchmarks/calibrate.py coverage [--replicates 1000] [BED ...] [--methods M ...]
+    python benchmarks/calibrate.py small [--replicates 400] [BED ...] [--methods M ...]
     python benchmarks/calibrate.py robust [--replicates 1000] [BED ...]
     python benchmarks/calibrate.py mcse [--replicates 100] [BED ...] [--methods M ...]
 
@@ -8,14 +9,18 @@ Prints Markdown tables for docs/calibration.md. This takes too long for CI.
 """
 
 import argparse
+import itertools
 import warnings
+from contextlib import suppress
 
 import numpy as np
-from beds import BEDS
+from beds import BEDS, SMALL_BEDS
 from continuous_beds import BEDS as CONTINUOUS_BEDS
 from joblib import Parallel, delayed
 from robust_beds import BEDS as ROBUST_BEDS
 from timing import print_head, print_row
+
+import unnormstat as us
 
 MC_TOL = 0.1
 # With more parameters than this, a bed's figures are pooled over them.
@@ -92,6 +97,34 @@ def robust(beds, replicates):
             print_row(bed, label, joined(np.nanmean(found, 0), 3), np.isnan(found).any(1).sum())
 
 
+def small_fits(bed, rows, labels, replicate):
+    """For each method: the share of couplings covered, and whether the joint test rejects."""
+    warnings.simplefilter("ignore")
+    data, coupling = SMALL_BEDS[bed](rows, np.random.default_rng([2026, replicate]))
+    model, found = us.PairwiseIsing(data), np.full((len(labels), 2), np.nan)
+    couplings = np.eye(len(model.param_names))[data.shape[1] :]
+    for k, label in enumerate(labels):
+        # A joint test that is refused, or a fit that finds no estimate, stays NaN.
+        with suppress(us.EstimationError, ValueError):
+            fit = model.fit(label, seed=replicate, mc_tol=MC_TOL, n_jobs=1)
+            low, high = fit.conf_int().to_numpy()[data.shape[1] :].T
+            found[k, 0] = np.mean(((low <= coupling) & (coupling <= high))[~np.isnan(low)])
+            found[k, 1] = (
+                fit.wald_test((couplings, np.full(len(couplings), coupling))).pvalue < 0.05
+            )
+    return found
+
+
+def small(beds, replicates, labels):
+    print_head("Bed", "Rows", "Method", "Fits", "Coverage", "Joint tests", "Rejected")
+    labels = labels or ["exact", "mcmcmle", "nce", "mple", "cd", "ed"]
+    for bed, rows in itertools.product(beds, (100, 150, 300)):
+        jobs = (delayed(small_fits)(bed, rows, labels, k) for k in range(replicates))
+        for label, found in zip(labels, np.swapaxes(Parallel(-1)(jobs), 0, 1), strict=True):
+            (fits, tests), (covered, rejected) = (~np.isnan(found)).sum(0), np.nanmean(found, 0)
+            print_row(bed, rows, label, fits, f"{covered:.3f}", tests, f"{rejected:.3f}")
+
+
 def one_fit(model, options, seed):
     warnings.simplefilter("ignore")
     result = model.fit(seed=seed, mc_tol=MC_TOL, cov_type="none", n_jobs=1, **options)
@@ -113,9 +146,11 @@ def mcse(beds, seeds, labels):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("check", choices=["coverage", "robust", "mcse"])
+    parser.add_argument("check", choices=["coverage", "small", "robust", "mcse"])
     parser.add_argument(
-        "beds", nargs="*", help=f"any of: {', '.join(BEDS | CONTINUOUS_BEDS | ROBUST_BEDS)}"
+        "beds",
+        nargs="*",
+        help=f"any of: {', '.join(BEDS | CONTINUOUS_BEDS | SMALL_BEDS | ROBUST_BEDS)}",
     )
     parser.add_argument("--replicates", type=int)
     parser.add_argument("--methods", nargs="+", help="labels in the tables, such as 'ed gibbs'")
@@ -124,6 +159,8 @@ if __name__ == "__main__":
     if arguments.check == "coverage":
         beds = arguments.beds or [*BEDS, *CONTINUOUS_BEDS]
         coverage(beds, arguments.replicates or 1000, arguments.methods)
+    elif arguments.check == "small":
+        small(arguments.beds or SMALL_BEDS, arguments.replicates or 400, arguments.methods)
     elif arguments.check == "robust":
         robust(arguments.beds or ROBUST_BEDS, arguments.replicates or 1000)
     else:

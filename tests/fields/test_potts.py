@@ -221,17 +221,15 @@ def test_unusable_fields_are_refused(field, message):
         us.Potts(field)
 
 
-@pytest.mark.parametrize(
-    ("field", "message"),
-    [
-        ([["a", "a", "c"], ["b", "b", "b"]], "'c' occur at only one site"),
-        ([["a", "a", "A"], ["A", "b", "b"]], "only by case"),
-        (pd.DataFrame([list("aa"), list("bb")], dtype=pd.CategoricalDtype(list("abc"))), "'c'"),
-    ],
-)
-def test_doubtful_levels_are_named(field, message):
-    with pytest.warns(UserWarning, match=message):
-        us.Potts(field)
+def test_doubtful_levels_are_named():
+    with pytest.warns(UserWarning, match="'c' occur at only one site"):
+        us.Potts([["a", "a", "c"], ["b", "b", "b"]])
+    with pytest.raises(us.DataError, match="only by case"):
+        us.Potts([["a", "a", "A"], ["A", "b", "b"]])
+    with pytest.raises(us.DataError, match="-9999, which looks like a code"):
+        us.Potts([[1, 2, -9999], [2, 1, -9999]])
+    field = pd.DataFrame([list("aab"), list("bba")], dtype=pd.CategoricalDtype(list("abc")))
+    assert "No site has the categories 'c'" in str(us.Potts(field).fit().summary())
 
 
 def fit_potts():

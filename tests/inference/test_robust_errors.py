@@ -180,11 +180,15 @@ def test_one_network_has_no_replicates():
         model.fit().bootstrap(kind="rows")
 
 
-def test_few_clusters_warn_and_limit_joint_tests():
-    with pytest.warns(UserWarning, match="worth 8 clusters"):
-        fit = us.PairwiseIsing(answers()).fit(cov_type="cluster", cov_kwds={"groups": BLOCKS // 5})
+def test_clusters_take_t_and_hotellings_f():
+    fit = us.PairwiseIsing(answers()).fit(cov_type="cluster", cov_kwds={"groups": BLOCKS // 5})
     assert "Clusters" in str(fit.summary())
-    assert "too few" in str(fit.summary())
+    np.testing.assert_allclose(fit.pvalues, 2 * stats.t.sf(fit.tvalues.abs(), 7))
+    b, covariance = fit.params.iloc[4:7], fit.cov_params().iloc[4:7, 4:7]
+    wanted = stats.f.sf(b @ np.linalg.solve(covariance, b) * (8 - 3) / (7 * 3), 3, 8 - 3)
+    assert fit.wald_test(np.eye(10)[4:7]).pvalue == pytest.approx(wanted)
+    with pytest.warns(UserWarning, match="chi-squared test at 5% rejects about"):
+        fit.wald_test(np.eye(10)[4:7], use_f=False)
     with pytest.raises(ValueError, match="cannot test 10 constraints"):
         fit.wald_test(np.eye(10))
 

@@ -72,11 +72,12 @@ def test_a_constraint_or_expression_that_would_mean_something_else_says_so():
 
 
 def test_joint_tests_need_many_more_scores_than_constraints():
-    result = us.PairwiseIsing(np.random.default_rng(1).integers(2, size=(100, 10))).fit("mple")
+    result = us.PairwiseIsing(np.random.default_rng(1).integers(2, size=(100, 10))).fit(
+        "mple", cov_type="sandwich"
+    )
     with pytest.raises(ValueError, match="cannot test 55 constraints"):
         result.wald_test(np.eye(55))
-    with pytest.warns(UserWarning, match="p-value is too small"):
-        result.wald_test(np.eye(55)[10:40])
+    assert result.wald_test(np.eye(55)[10:40]).distribution == "F"
 
 
 def test_a_small_table_with_a_rare_pair_keeps_its_errors():

@@ -126,7 +126,7 @@ def test_two_levels_are_the_binary_model(kind):
     potts, ising = us.PairwisePotts(votes, interaction=kind), us.PairwiseIsing(votes)
     for fit in (
         lambda model: model.fit(ridge=1),
-        lambda model: model.fit("mple", ridge=1),
+        lambda model: model.fit("mple", ridge=1, cov_type="sandwich"),
         lambda model: model.fit_regularized(rule="or"),
         lambda model: model.fit_regularized(thresholds="means"),
     ):
@@ -168,18 +168,16 @@ def test_a_scale_may_start_anywhere_and_output_has_the_users_codes():
 
 def test_a_category_that_nobody_chose_is_named_and_keeps_its_place():
     table = draws("ordinal", 600).query("c != 1")
-    with pytest.warns(UserWarning, match="Nobody chose c=1, so the levels on either side"):
-        assert us.PairwisePotts(table).statistics()["J[a,c]"] < table["a"] @ table["c"]
-    with pytest.warns(UserWarning, match="Nobody chose c=rarely.*keep their positions"):
-        model = us.PairwisePotts(
-            table.assign(c=pd.Categorical.from_codes(table["c"], dtype=AGREEMENT))
-        )
-    assert model.statistics()["J[a,c]"] == table["a"] @ table["c"]
+    words = table.assign(c=pd.Categorical.from_codes(table["c"], dtype=AGREEMENT))
+    for answers, note in ((table, "c keep their spacing"), (words, "Nobody chose c=rarely")):
+        model = us.PairwisePotts(answers)
+        assert model.statistics()["J[a,c]"] == table["a"] @ table["c"]
+        assert note in " ".join(str(model.fit().summary()).split())
 
 
 def test_doubtful_and_unusable_items_are_named():
     table = draws("nominal", 600)
-    with pytest.warns(UserWarning, match="alphabetical order"):
+    with pytest.raises(us.DataError, match="order of the levels of 'c' is not known"):
         us.PairwisePotts(table.assign(c=AGREEMENT.categories[table["c"]]))
     with pytest.raises(us.DataError, match="constant or empty: 'd'"):
         us.PairwisePotts(table.assign(d=1))

@@ -172,7 +172,7 @@ def test_any_damage_is_refused(path):
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
-        ({"format_version": 3, "written_by": "9.0"}, r"newer unnormstat \(9.0"),
+        ({"format_version": 99, "written_by": "9.0"}, r"newer unnormstat \(9.0"),
         ({"model": "NotYetWritten"}, "newer unnormstat"),
         ({"record": {}}, "damaged"),
         ({"param_names": ["a"]}, "damaged"),
@@ -186,6 +186,7 @@ def test_a_newer_or_edited_file_is_refused(path, edit, cause):
         us.load(path)
 
 
+@pytest.mark.filterwarnings("ignore:.*reads its data or formula differently")
 @pytest.mark.parametrize("name", FITS)
 def test_a_missing_key_is_refused_unless_nothing_is_lost(tmp_path, name):
     def opened(content):

@@ -14,8 +14,8 @@ from unnormstat.inference.existence import factor
 from unnormstat.inference.pilot import find_pilot, solve, solve_from_zero
 from unnormstat.inference.unobserved import (
     fit_at_extremes,
-    is_finite_exactly,
     level_towards,
+    release_exactly,
     rival_point,
 )
 
@@ -28,7 +28,7 @@ def fit(problem: Problem) -> Estimate:
         theta = solve_from_zero(problem, likelihood, "likelihood", "exact")
         return _estimate(problem, theta, _inverse_information(problem, likelihood, theta))
     if problem.family.unobserved:
-        return fit_at_extremes(problem, _fit_dependent, is_finite_exactly)
+        return fit_at_extremes(problem, _fit_dependent, release_exactly)
     return _fit_dependent(problem)
 
 
@@ -56,6 +56,7 @@ def _estimate(problem: Problem, theta: Array, inverse: Array) -> Estimate:
 def _start(problem: Problem, likelihood: Objective) -> Array:
     """The user's start, if it is better and safe: from far out, a slope to infinity looks level."""
     pilot, target = find_pilot(replace(problem, start=None)), problem.target(likelihood)
-    if problem.start is None or not pilot.is_maximum or problem.family.unobserved:
+    # With unobserved values, the search for a rival point shows whether the slope was level.
+    if problem.start is None or not (pilot.is_maximum or problem.family.unobserved):
         return pilot.theta
     return max(pilot.theta, problem.start, key=lambda theta: target.evaluate(theta)[0])

@@ -22,9 +22,9 @@ from unnormstat.inference.existence import FlatDirection, factor
 from unnormstat.inference.pilot import Pilot, checked_pilot, solve
 from unnormstat.inference.unobserved import (
     fit_at_extremes,
-    is_finite_by_simulation,
     level_towards,
     pilot_for_simulation,
+    release_by_simulation,
     rival_point,
 )
 
@@ -53,9 +53,8 @@ def fit(problem: Problem) -> Estimate:
     if not (family.unobserved and family.dependent.any()):
         return _fit(problem)
     if not family.is_cheap_exactly(_INSTANT):
-        return fit_at_extremes(
-            problem, lambda held: _fit(held, pilot_for_simulation), is_finite_by_simulation
-        )
+        each = partial(_fit, find_pilot=pilot_for_simulation)
+        return fit_at_extremes(problem, each, partial(release_by_simulation, each))
     # Only the exact likelihood is sure to find which of several maxima is the highest.
     top = exact.fit(replace(problem, cov_type="none", history=[]))
     held = replace(problem, parameters=top.parameters or problem.parameters, start=top.theta)

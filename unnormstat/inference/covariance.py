@@ -24,8 +24,8 @@ from unnormstat.sampling.chains import Chains
 # The thresholds on counts of scores were chosen on the beds of docs/calibration.md.
 _MANY_REPLICATES, _MANY_STRETCHES = 100, 30
 _PLENTY_OF_SCORES, _TOO_FEW_SCORES = 20.0, 10.0
-# Simulations should hold this many effective scores, but not beyond these rows and operations.
-_SIMULATED_SCORES, _MOST_ROWS, _MOST_PRODUCTS = 100.0, 2e6, 3e11
+# Simulations for rare scores stop at this many rows, or operations.
+_MOST_ROWS, _MOST_PRODUCTS = 2e6, 3e11
 _CELLS_AT_ONCE = 2**24
 _DRIFT_LIMIT = 3.0
 
@@ -123,7 +123,7 @@ def equation_uncertainty(
     is_auto = problem.cov_type == "auto"
     if is_auto and rarest >= _PLENTY_OF_SCORES and not np.isnan(variances).any():
         return sandwich
-    wanted = problem.n_obs * np.clip(_SIMULATED_SCORES / rarest, 5, 40)
+    wanted = problem.n_obs * max(_scores_wanted(problem.mc_tol) / max(rarest, 3), 5)
     total = max(total, int(min(wanted, _MOST_ROWS, _MOST_PRODUCTS / len(theta) ** 2)))
     if is_auto and total < 2 * problem.n_obs:
         return _without_rare(problem, sandwich, "The data are too large to simulate.")
@@ -199,9 +199,14 @@ def robust_sandwich(
     return found
 
 
+def _scores_wanted(mc_tol: float) -> int:
+    """400 scores leave 4% of noise in a standard error."""
+    return int(np.clip(12 / mc_tol, 100, 2000))
+
+
 def n_simulations(family: Family, mc_tol: float, n_parameters: int) -> int:
-    """How many observations to simulate. 400 large ones leave 4% of noise in a standard error."""
-    total = max(int(np.clip(12 / mc_tol, 100, 2000)), 10 * n_parameters)
+    """How many observations to simulate."""
+    total = max(_scores_wanted(mc_tol), 10 * n_parameters)
     # The scores of small observations have heavy tails, so take up to whole data sets of them.
     return int(total * np.clip(64 / family.sweep_size, 1, family.n_obs))
 

@@ -14,11 +14,12 @@ import numpy as np
 from scipy.optimize import minimize
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DegeneracyError, NoEstimateError
+from unnormstat.core.errors import DegeneracyError, EstimationError, NoEstimateError, silenced
 from unnormstat.core.family import CHEAP, States, Unsupported
 from unnormstat.core.objectives import Objective
 from unnormstat.core.problem import Estimate, Problem
 from unnormstat.inference.existence import FlatDirection, at_infinity, extreme_signs, separation
+from unnormstat.inference.partition import log_likelihood
 from unnormstat.inference.pilot import Pilot, checked_pilot, solve_from_zero
 from unnormstat.sampling.chains import Chains
 
@@ -27,13 +28,16 @@ _LOOSE, _ELSEWHERE, _FAR, _NEARLY_INFINITE = 0.3, 2.0, 8.0, 25.0
 _MOST_SEARCHED = 8
 _ROUNDS, _MOST_ROUNDS = 16, 256
 
-#: Whether the likelihood is higher with a held parameter, given by its position, set free again.
-IsFinite: TypeAlias = Callable[[Problem, Array, int], bool]
+# Below this balance of what the unobserved sites add to a slope, it never changes sign.
+_NEGLIGIBLE = 0.15
+
+Fit: TypeAlias = Callable[[Problem], Estimate]
+#: From all the parameters and the position of an infinite one, values at which that one is finite
+#: and from which the likelihood climbs higher; or None.
+Release: TypeAlias = Callable[[Problem, Array, int], Array | None]
 
 
-def fit_at_extremes(
-    problem: Problem, fit: Callable[[Problem], Estimate], is_finite: IsFinite
-) -> Estimate:
+def fit_at_extremes(problem: Problem, fit: Fit, release: Release) -> Estimate:
     """Hold at infinity what the observed values suggest, and release what proves finite."""
     signs = extreme_signs(problem.family, problem.parameters, problem.ridge)
     while True:
@@ -46,11 +50,12 @@ def fit_at_extremes(
                     return fit(problem)
             raise
         values = held.parameters.full(estimate.theta)
-        held_ones = np.flatnonzero(signs).tolist()
-        finite = next((k for k in held_ones if is_finite(problem, values, k)), None)
-        if finite is None:
+        for k in np.flatnonzero(signs).tolist():
+            if (start := release(problem, values, k)) is not None:
+                problem, signs[k] = replace(problem, start=start[problem.parameters.free]), 0.0
+                break
+        else:
             return estimate
-        signs[finite] = 0.0
 
 
 def _set_free(problem: Problem, values: Array, k: int, length: float) -> tuple[Problem, Array]:
@@ -62,26 +67,46 @@ def _set_free(problem: Problem, values: Array, k: int, length: float) -> tuple[P
     return problem, np.where(place, np.sign(theta) * length / parameters.free_units, theta)
 
 
-def is_finite_exactly(problem: Problem, values: Array, k: int) -> bool:
+def release_exactly(problem: Problem, values: Array, k: int) -> Array | None:
     likelihood = problem.family.exact_likelihood()
     released, limit = _set_free(problem, values, k, 2 * _NEARLY_INFINITE)
-    target = released.target(likelihood)
-    to_beat, scale = target.evaluate(limit)[0] + 1e-7, 1 / released.parameters.free_units
-    starts = (_set_free(problem, values, k, length)[1] for length in (0.0, _ELSEWHERE))
-    return any(_climb(released, likelihood, start, scale)[0] > to_beat for start in starts)
+    to_beat, parameters = released.target(likelihood).evaluate(limit)[0] + 1e-7, released.parameters
+    for length in (_ELSEWHERE, 0.0, -_ELSEWHERE):
+        start = _set_free(problem, values, k, length)[1]
+        value, point = _climb(released, likelihood, start, 1 / parameters.free_units)
+        if point is not None and value > to_beat:
+            return parameters.full(point)
+    return None
 
 
-def is_finite_by_simulation(problem: Problem, values: Array, k: int) -> bool:
-    released, theta = _set_free(problem, values, k, _NEARLY_INFINITE)
-    outwards = np.sign(theta) * (np.flatnonzero(released.parameters.free) == k)
-    return not _rises(released, theta, outwards)
+def release_by_simulation(fit: Fit, problem: Problem, values: Array, k: int) -> Array | None:
+    released, far = _set_free(problem, values, k, _NEARLY_INFINITE)
+    parameters = released.parameters
+    balance = _balance(released, far, np.sign(far) * (np.flatnonzero(parameters.free) == k))
+    if not balance <= 1:
+        return parameters.full(_set_free(problem, values, k, 0.0)[1])
+    if balance < _NEGLIGIBLE:
+        return None
+    # Infinity is a local maximum. There may be a higher one, with other values of the rest.
+    start = _set_free(problem, values, k, -_ELSEWHERE)[1]
+    try:
+        rough = fit(replace(released, start=start, mc_tol=0.2, cov_type="none", history=[]))
+    except EstimationError:
+        return None
+    with silenced():
+        at_limit, inside = (
+            log_likelihood(released, parameters.natural(x)) for x in (far, rough.theta)
+        )
+    is_higher = inside.value - at_limit.value > 2 * np.hypot(inside.mcse, at_limit.mcse)
+    return parameters.full(rough.theta) if is_higher else None
 
 
-def _rises(problem: Problem, theta: Array, direction: Array) -> bool:
-    """Whether the likelihood still rises along ``direction``, this far out along it.
+def _balance(problem: Problem, theta: Array, direction: Array) -> float:
+    """Far out along ``direction``, how often T leaves its extreme given the observed values, over
+    how often it does under the model. Below 1 the likelihood still rises. NaN if it is not known.
 
-    Its slope is E[T | the observed values] − E T. No draw leaves the extreme, but each site's small
-    chance of leaving it is known, and the pseudo-likelihood's gradient adds those up.
+    No draw leaves the extreme, but each site's small chance of leaving it is known, and the
+    pseudo-likelihood's gradient adds those up.
     """
     family, parameters, eta = problem.family, problem.parameters, problem.parameters.natural(theta)
     model = Chains(family, problem.run, stop_on_runaway=True)
@@ -94,26 +119,24 @@ def _rises(problem: Problem, theta: Array, direction: Array) -> bool:
             objective = objective.weighted(weights)
         return float(parameters.pull(theta, objective.evaluate(eta)[1]) @ direction)
 
-    slopes: list[float] = []
-    weights = family.incomplete_weights
+    rounds, weights = np.empty((0, 2)), family.incomplete_weights
     try:
         thin = model.settle(eta, apart=1.0, strict=True)
         completing.draw(eta, 1, thin, burnin=16 * thin)
-        while len(slopes) < _MOST_ROUNDS:
-            for _ in range(_ROUNDS):
-                drawn, filled = (
-                    model.draw_states(eta, 1, thin),
-                    completing.draw_states(eta, 1, thin),
-                )
-                of_model = slope(drawn, None, np.ones(len(drawn))) * problem.n_obs / len(drawn)
-                slopes.append(
-                    of_model - slope(filled, None, weights) + slope(filled, gaps, weights)
-                )
-            if abs(np.mean(slopes)) >= 4 * np.std(slopes) / np.sqrt(len(slopes)):
+        while len(rounds) < _MOST_ROUNDS:
+            drawn, filled = model.draw_states(eta, 1, thin), completing.draw_states(eta, 1, thin)
+            given = slope(filled, None, weights) - slope(filled, gaps, weights)
+            free = slope(drawn, None, np.ones(len(drawn))) * problem.n_obs / len(drawn)
+            rounds = np.vstack([rounds, [given, free]])
+            excess = rounds[:, 0] - rounds[:, 1]
+            if (
+                len(rounds) >= _ROUNDS
+                and abs(excess.sum()) >= 4 * excess.std() * len(rounds) ** 0.5
+            ):
                 break
     except (Unsupported, DegeneracyError):
-        return False  # so the fit itself has to tell
-    return bool(np.mean(slopes) >= 0)
+        return np.nan
+    return float(rounds[:, 0].sum() / max(rounds[:, 1].sum(), 1e-300))
 
 
 def pilot_for_simulation(problem: Problem) -> Pilot:
@@ -124,7 +147,7 @@ def pilot_for_simulation(problem: Problem) -> Pilot:
     if doubt and not doubt.is_constant and not (doubt.involved & is_dependent).any():
         sizes = np.abs(doubt.direction * parameters.free_units)[doubt.involved]
         far = pilot.theta + doubt.direction * _NEARLY_INFINITE / sizes.max()
-        if problem.start is None and _rises(problem, far, doubt.direction):
+        if problem.start is None and _balance(problem, far, doubt.direction) <= 1:
             raise doubt
     return pilot
 

@@ -88,8 +88,8 @@ def check_levels(levels: Iterable[Any], what: str, *, is_stated: bool) -> None:
     distinct = list(levels)
     if odd := [value for value in distinct if str(value).strip() in ("", "inf", "-inf")]:
         raise DataError(
-            f"{what} holds {quoted(odd)}, which is blank or missing, and no level. Fill it in, or "
-            "use NaN for what is unobserved."
+            f"{what} holds {quoted(odd)}, which is blank or missing, and no level. Use NaN for "
+            "what is unobserved."
         )
     keys = pd.Index([" ".join(str(value).split()).casefold() for value in distinct])
     alike = [
@@ -112,7 +112,9 @@ def refuse_codes(scale: Scale, what: str, least: int) -> None:
     is_nines = np.array([set(f"{abs(level):g}") == {"9"} for level in levels])
     others = levels[~is_nines]
     if len(others) > 1:
-        is_apart = (levels > max(others.max() + 2, least - 1)) | (levels < min(others.min() - 2, 0))
+        reach = 2 * np.diff(others).min()
+        is_apart = (levels > others.max() + reach) & (levels >= least)
+        is_apart |= (levels < others.min() - reach) & (levels < 0)
         if (is_code := is_nines & is_apart).any():
             raise DataError(
                 f"{what} holds {quoted(scale.levels[is_code])}, which looks like a code for a "

@@ -261,7 +261,7 @@ class Estimates(LikelihoodModelResults):
         """
         matrix, values = linear_hypotheses(r_matrix, self.model.param_names)
         test = _combined(self._wald(use_t), matrix, values).single_tests()
-        test.effect += values  # as in statsmodels, it is Rθ and not Rθ − q
+        test.effect = test.effect + values  # as in statsmodels, it is Rθ and not Rθ − q
         return test
 
     def wald_test(self, r_matrix: Any, *, use_f: bool | None = None, scalar: bool = True) -> Any:

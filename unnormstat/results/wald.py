@@ -88,9 +88,8 @@ class Wald:
     def require_errors(self) -> Self:
         if (is_lost := self.errors.isna()).any():
             raise ValueError(
-                f"There are no valid standard errors to test {quoted(is_lost.index[is_lost])} "
-                "with. A fixed, infinite or unidentified parameter has none; otherwise the fit's "
-                "summary says why."
+                f"{quoted(is_lost.index[is_lost])} has no standard errors to test with. Unless it "
+                "is fixed or infinite, the fit's summary says why."
             )
         return self
 

@@ -283,8 +283,8 @@ def simulated_godambe(
     names = np.array(parameters.free_names)
     if (is_frozen := sums.is_frozen(n)).any():
         return _withheld(f"In simulations at the estimate, {listing(names[is_frozen])} froze.")
-    # On sparse tables the simulated slope alone covers too little, and the observed too much.
-    slope = n * sums.slope if observed_slope is None else (n * sums.slope + observed_slope) / 2
+    # Many observations give their own slope. With the simulated one, sparse tables undercover.
+    slope = n * sums.slope if observed_slope is None else observed_slope
     try:
         Cholesky(sums.spread)
         covariance = _sandwich(problem, _bread(problem, slope), n * sums.spread)

@@ -16,6 +16,7 @@ import networkx as nx
 import numpy as np
 
 from unnormstat.core.errors import FormulaError, suggestion
+from unnormstat.ergm.graph import marks
 from unnormstat.ergm.graph.checks import checked_graph
 from unnormstat.ergm.model import ERGM
 from unnormstat.ergm.terms.catalogue import FOR_COUNTS, OPERATORS, TERMS
@@ -48,7 +49,7 @@ def check_term(
     definition: Callable[[nx.Graph], float],
     network: nx.Graph,
     *,
-    bipartite: str | None = None,
+    bipartite: str | bool | None = None,
     seed: int | np.random.Generator | None = 0,
 ) -> None:
     """Hold a term's change statistic against a plain definition of the statistic.
@@ -64,7 +65,7 @@ def check_term(
         From a networkx graph to the statistic. It may be as slow as you like.
     network : networkx.Graph or networkx.DiGraph
         The network that you mean to model.
-    bipartite : str, optional
+    bipartite : str or False, optional
         As in ``ERGM``.
     seed : int or numpy.random.Generator, default 0
         Chooses the small graphs.
@@ -85,18 +86,18 @@ def check_term(
     """
     if not isinstance(term, Term):
         raise FormulaError(f"check_term checks one Term, not {term!r}.")
-    network, rng = checked_graph(network), np.random.default_rng(seed)
+    network, rng = checked_graph(network).copy(), np.random.default_rng(seed)
+    mode = marks.mode_attribute([network], bipartite)
+    for mark in (marks.MISSING, marks.ZEROS, marks.ONES, marks.WARNINGS):
+        network.graph.pop(mark, None)
     for density in _DENSITIES_TO_CHECK:
-        graph = nx.create_empty_copy(network.subgraph(_some_nodes(network, bipartite, rng)))
-        graph.graph.pop("missing_dyads", None)
+        graph = nx.create_empty_copy(network.subgraph(_some_nodes(network, mode, rng)))
         model = ERGM(graph, term, bipartite=bipartite)
         _compare(model.statistics().item(), definition(graph), "a graph with no ties. Set empty=")
         for found, expected, where in _toggles(model, graph, definition, density, rng):
             _compare(found, expected, where)
-    whole = network.copy()
-    whole.graph.pop("missing_dyads", None)
-    found = ERGM(whole, term, bipartite=bipartite).statistics().item()
-    _compare(found, definition(whole), "the whole network, though small graphs agree")
+    found = ERGM(network, term, bipartite=bipartite).statistics().item()
+    _compare(found, definition(network), "the whole network, though small graphs agree")
 
 
 def _some_nodes(network: nx.Graph, bipartite: str | None, rng: np.random.Generator) -> list[Any]:

@@ -107,7 +107,8 @@ def test_statistics_add_over_a_list_and_ignore_the_order_of_nodes(kind):
     for term in DEFINITIONS[kind]:
         if not re.search(by_position, term):
             total = sum(plain_statistics(graph, [term], {"distance": table}) for graph in graphs)
-            found = us.ERGM(shuffled, term, **options).statistics()
+            summed = f"N(~{term})" if term in ("density", "meandeg") else term
+            found = us.ERGM(shuffled, summed, **options).statistics()
             np.testing.assert_allclose(found, total, atol=1e-9, err_msg=term)
 
 

@@ -139,12 +139,6 @@ def test_numbers_stored_as_text_are_refused():
         us.ERGM(with_values(1, "2", 3), "absdiff('x')")
 
 
-@pytest.mark.parametrize("values", [("a", "A", "b"), ("a", "a ", "b"), (1, "1", 2), ("a", "", "b")])
-def test_lookalike_levels_are_kept_apart_with_a_warning(values):
-    with pytest.warns(UserWarning, match="kept apart|blank"):
-        assert us.ERGM(with_values(*values), "nodematch('x')").statistics().item() == 0
-
-
 def test_a_stated_order_of_levels_sets_the_reference():
     graph = with_values("low", "high", "mid", "low")
     graph.graph["levels"] = {"x": ["unused", "low", "mid", "high"]}

@@ -82,12 +82,112 @@ def test_helpers_choose_levels_by_size(arguments, levels):
         ("as.numeric(cut(c(7, 9, 12), 3))", [1, 2, 3]),
         ("as.numeric(cut(1:3, 1:3, include.lowest=TRUE, right=FALSE))", [1, 2, 2]),
         ("as.numeric(interaction(c(1, 2, 1), c('a', 'a', 'b')))", [1, 2, 3]),
-        ("scale(1:3, center=FALSE) * sqrt(7)", [1, 2, 3]),
+        ("c(scale(1:3, center=FALSE)) * sqrt(7)", [1, 2, 3]),
         ("c(poly(1:3, 2)) * sqrt(c(2, 2, 2, 6, 6, 6))", [-1, 0, 1, 1, -2, 1]),
     ],
 )
 def test_functions_give_rs_values(text, value):
     np.testing.assert_allclose(value_of(parse(text)), value, atol=1e-12)
+
+
+#: What R 4.5 gives for each, to the last bit. A matrix goes down its columns.
+IN_R = {
+    "round(c(0.15, 0.25, 0.35, 2.675, -0.45), c(1, 1, 1, 2, 1))": [0.1, 0.2, 0.3, 2.67, -0.4],
+    "round(c(0.5, 1.5, 2.5))": [0, 2, 2],
+    "round(1250, -2)": [1200],
+    "log(c(1000, 1e15), 10)": [3, 15],
+    "floor(log(2^29, base=2))": [29],
+    "mean(c(0.1, 0.2, 0.3)) == 0.2": [True],
+    "max(1:3, 7) + sum(1:2, 4) + min(5, 3)": [17],
+    "seq(to=10, length.out=3)": [8, 9, 10],
+    "seq(to=10, by=2, length.out=3)": [6, 8, 10],
+    "seq(to=6, by=2)": [1, 3, 5],
+    "seq(0, 1, length.out=2.5)": [0, 0.5, 1],
+    "seq(0, 0.3, by=0.1)": [0, 0.1, 0.2, 0.3],
+    "seq(c(5, 9))": [1, 2],
+    "ifelse(TRUE, 4:6, 0)": [4],
+    "ifelse(c(TRUE, FALSE), 1, 'a')": ["1", "a"],
+    "ifelse(c(TRUE, FALSE), TRUE, 2)": [1, 2],
+    "ifelse(c(1, 0), factor(c('b', 'a')), 0)": [2, 0],
+    "diag(TRUE, 2)": [True, False, False, True],
+    "diag(2, 2, 3)": [2, 0, 0, 2, 0, 0],
+    "diag(matrix(1:4, 2))": [1, 4],
+    "rep(matrix(1:4, 2), 1)": [1, 2, 3, 4],
+    "paste(matrix(1:4, 2), 'a')": ["1 a", "2 a", "3 a", "4 a"],
+    "paste(c(1, 'a', NULL), 1e5, Inf)": ["1 1e+05 Inf", "a 1e+05 Inf"],
+    "cbind(TRUE, 2:3, factor(c('b', 'a')))": [1, 1, 2, 3, 2, 1],
+    "scale(cbind(1:3, c(2, 4, 6)))": [-1, 0, 1, -1, 0, 1],
+    "scale(1:2, 1, 0.5)": [0, 2],
+    "poly(c(2, 3), 3, raw=TRUE)": [2, 3, 4, 9, 8, 27],
+    "cut(c(1, 5, 9), 2, labels=FALSE)": [1, 1, 2],
+    "as.character(cut(c(1, 5, 1234.5), c(1, 5, Inf), include.lowest=TRUE))": [
+        "[1,5]",
+        "[1,5]",
+        "(5,Inf]",
+    ],
+    "as.character(cut(c(1, 1234.5), 2))": ["(-0.234,618]", "(618,1.24e+03]"],
+    "as.character(cut(c(1000.1, 1000.3), 2))": ["(1000.1,1000.2]", "(1000.2,1000.3]"],
+    "as.numeric(cut(c(2, 2), 3))": [2, 2],
+    "as.numeric(factor(c(0.1 + 0.2, 0.3, 1)))": [1, 1, 2],
+    "as.numeric(factor(factor(c('c', 'a'), levels=c('a', 'b', 'c'))))": [2, 1],
+    "c(1, 2) %in% c(NA, 2)": [False, True],
+    "c(1 %/% 0.1, -7 %% 3)": [9, 2],
+    "'\\u0041\\t'": ["A\t"],
+}
+
+
+@pytest.mark.parametrize("text", IN_R)
+def test_functions_give_exactly_rs_values(text):
+    found = value_of(parse(f"c({text})"))
+    assert found == IN_R[text]
+    assert [isinstance(x, bool) for x in found] == [isinstance(x, bool) for x in IN_R[text]]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "paste0('a', sep='_')",
+        "paste(1:2, collapse='')",
+        "c(1, recursive=TRUE)",
+        "cbind(1, deparse.level=0)",
+        "mean(1:3, trim=0.1)",
+        "rep(1:2, length.out=3)",
+        "factor(1:2, labels=3:4)",
+        "scale(1:3, fitted=1:2)",
+        "poly(1:3, ra=TRUE)",
+        "seq(1, 9, 2, 3)",
+        "seq(2, 1.5, by=1)",
+        "1:2 + 1:4",
+        "1 == NA",
+        "1 %/% 0",
+        "0 < 1 < 2",
+        r"'\x41'",
+    ],
+)
+def test_what_is_not_implemented_is_refused(text):
+    with pytest.raises(us.FormulaError):
+        value_of(parse(text))
+
+
+def test_scale_takes_each_column_alone():
+    graph = with_values(1.0, 2.0, 3.0, 6.0)
+    found = statistics(graph, "nodecov(~scale(cbind(x, w=x^2)))")
+    columns = {"nodecov.x": np.array([1, 2, 3, 6]), "nodecov.w": np.array([1, 4, 9, 36])}
+    expected = {k: (x - x.mean()) @ [1, 2, 2, 1] / x.std(ddof=1) for k, x in columns.items()}
+    assert found.to_dict() == pytest.approx(expected)
+
+
+def test_an_attribute_called_t_is_not_true():
+    graph = nx.path_graph(3)
+    nx.set_node_attributes(graph, 5, "T")
+    assert statistics(graph, "nodecov(~T + F)").item() == 20
+
+
+def test_a_factor_is_no_number():
+    graph = with_values(10, 30, 10)
+    assert statistics(graph, "nodecov(~as.numeric(factor(x)))").item() == 6
+    with pytest.raises(us.FormulaError, match=r"as\.numeric"):
+        statistics(graph, "nodecov(~factor(x))")
 
 
 def test_a_graphs_own_attributes_serve_as_covariates():

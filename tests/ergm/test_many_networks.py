@@ -138,6 +138,8 @@ def test_graph_attributes_are_saved(tmp_path):
         ("~log(rate)", "finite number"),
         ("~n^2", r"as I\(n\^2\)"),
         ("~0", "no columns"),
+        ("~rate:offset(n)", "on its own"),
+        ("~rate * 1", "on its own"),
         ("~site, ~site == 'east'", "'east' in every network"),
         ("~" + "*".join(f"I(n + {k})" for k in range(30)), "limit is"),
     ],
@@ -145,3 +147,52 @@ def test_graph_attributes_are_saved(tmp_path):
 def test_bad_designs_are_refused(lm, message):
     with pytest.raises(us.FormulaError, match=message):
         us.ERGM(GRAPHS, f"N(~edges, {lm})")
+
+
+def paths():
+    graphs = [nx.path_graph(n) for n in (3, 4, 5, 7)]
+    for graph, z, s in zip(graphs, (0.0, 1.0, 3.0, 8.0), "abcc", strict=True):
+        graph.graph.update(z=z, s=s)
+        for node in graph:
+            graph.nodes[node].update(age=node + 1 + 10 * len(graph), g="ab"[node % 2])
+    return graphs
+
+
+@pytest.mark.parametrize(
+    ("formula", "in_r"),
+    [
+        ("density + meandeg", [0.0877193, 1.5789474]),
+        ("N(~density + meandeg)", [1.8523810, 6.1476190]),
+        ("F(~density + meandeg, ~nodecov('age'))", [0.0877193, 1.5789474]),
+        ("N(~edges, ~I(z - mean(z)), ~n > 3)", [13, 24]),
+        ("N(~edges, ~scale(z) + poly(z, 2), ~n > 3)", [13, 6.743418, 3.893314, -1.508517]),
+        ("N(~edges, ~factor(s), ~n > 3)", [13, 10]),
+        ("N(~edges, ~cut(z, 2), ~n > 3)", [13, 6]),
+        ("N(~edges, subset=~n > 3, offset=~z - mean(z))", [13, 24]),
+        ("N(~edges, ~offset(z - mean(z)), ~n > 3)", [13, 24]),
+        ("N(~nodefactor(~factor(age > mean(age))))", [12]),
+        ("N(~nodefactor(~cut(age, 2)) + nodematch(~cut(age, 2)))", [12, 11]),
+        ("N(~nodecov(~as.numeric(factor(age))))", [95]),
+        ("nodecov(~age - mean(age))", [38.68421]),
+        ("N(~S(~density, ~age > mean(age) - 1))", [2.833333]),
+    ],
+)
+def test_statistics_of_a_list_are_those_of_ergm_multi(formula, in_r):
+    np.testing.assert_allclose(us.ERGM(paths(), formula).statistics(), in_r, rtol=1e-6)
+
+
+def test_nodes_with_one_label_share_a_statistic_inside_an_operator():
+    found = us.ERGM(paths(), "N(~sociality(nodes=2:3))").statistics()
+    assert found.to_dict() == {"N(1)~sociality1": 8, "N(1)~sociality2": 7}
+
+
+def test_counts_that_statnet_would_take_across_networks_get_a_note():
+    for term in ("triadcensus", "dsp(0)", "nodecov(~network.size(.))"):
+        assert "keeps to the nodes of each network" in us.ERGM(paths(), term)._notes()[0]
+        assert not us.ERGM(paths(), f"N(~{term})")._notes()
+
+
+def test_a_network_outside_the_subset_may_lack_an_attribute():
+    graphs = paths()
+    del graphs[0].graph["z"]
+    assert us.ERGM(graphs, "N(~edges, ~I(z - mean(z)), ~n > 3)").statistics().tolist() == [13, 11]

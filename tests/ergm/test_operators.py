@@ -171,6 +171,12 @@ def test_offsets_hold_some_parameters_and_are_saved(tmp_path):
     assert us.load(tmp_path / "fit").params.equals(fit.params)
 
 
+@pytest.mark.parametrize("which", ["c(3, 1)", "c('triangle', 'edges')", "-2"])
+def test_offsets_get_their_values_in_the_order_of_the_terms(which):
+    formula = f"Offset(~edges + nodecov('age') + triangle, c(1, 2), {which})"
+    assert us.ERGM(network("undirected")[0], formula)._offsets.tolist() == [1, 0, 2]  # as in R
+
+
 def test_a_curved_term_keeps_its_decay_inside_an_operator():
     graph, _ = network("undirected")
     model = us.ERGM(graph, "offset(F(~gwesp(0.3), ~nodematch('sex')), 2)", offset_coef=[0.7])
@@ -183,6 +189,8 @@ def test_statistics_with_one_name_are_told_apart():
     graph, _ = network("undirected", 12)
     fit = us.ERGM(graph, "nodematch('sex', levels=1) + nodematch('sex', levels=2)").fit()
     assert "nodematch.sex_2" in str(fit.summary())
+    assert list(fit.model.statistics().index) == list(fit.params.index)
+    assert fit.simulate(2, output="statistics", seed=0).columns.is_unique
     observed = fit.gof(5, seed=0).table.loc["Model statistics", "observed"]
     assert observed.tolist() == fit.model.statistics().tolist()
 

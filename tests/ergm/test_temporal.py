@@ -179,8 +179,7 @@ def test_a_series_is_saved(tmp_path):
     assert str(us.load(tmp_path / "fit").summary()) == str(fit.summary())
     stored = us.load(Path(__file__).parents[1] / "saved/tergm.v1.fit")
     pd.testing.assert_series_equal(stored.params, fit.params, atol=1e-6)
-    with pytest.warns(UserWarning, match="stay as in the last transition"):
-        assert len(stored.simulate(time_slices=2, seed=1)[0]) == 2
+    assert len(stored.simulate(time_slices=2, exog={"back": WAVES[2].reverse()}, seed=1)[0]) == 2
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ from unnormstat.ergm.results import ERGMResults
 from unnormstat.ergm.tables import (
     asked_offsets,
     blocks_of,
-    naming_notes,
+    parameter_notes,
     parameters_of,
     statistic_names,
 )
@@ -79,8 +79,10 @@ class ERGM(Model):
     missing_dyads : iterable of pairs, optional
         Pairs of nodes whose tie was not observed, whatever the network holds there. For a list
         of networks, a list with the pairs of each.
-    bipartite : str, optional
+    bipartite : str or False, optional
         The node attribute that gives the mode of a two-mode network. The lower value is mode 1.
+        By default it is the one that ``graph.graph["two_mode"]`` names, as the readers set it.
+        ``False`` takes such a network for one-mode.
     response : str, optional
         The tie attribute that holds counts. With it the model is of those counts, and takes the
         terms of statnet's ergm.count, such as ``"sum + nonzero + transitiveweights"``.
@@ -126,7 +128,7 @@ class ERGM(Model):
         offset_coef: Any = None,
         covariates: Mapping[str, Any] | None = None,
         missing_dyads: Iterable[Any] | None = None,
-        bipartite: str | None = None,
+        bipartite: str | bool | None = None,
         response: str | None = None,
         reference: str | None = None,
         target_stats: Any = None,
@@ -135,6 +137,7 @@ class ERGM(Model):
             raise TypeError(f"{type(self).__name__} is for binary ties. For counts, use ERGM.")
         nodes = Network(network, covariates, bipartite, missing_dyads)
         self._build(nodes, formula, constraints, offset_coef)
+        self._check_infinite_offsets()
         if target_stats is not None:
             self._family, self._parameters = with_targets(
                 self._family, self._parameters, target_stats, self._names
@@ -148,6 +151,7 @@ class ERGM(Model):
         nodes = Network(*map(given, ["network", "covariates", "bipartite", "missing_dyads"]))
         nodes.old_readings = []
         model._build(nodes, given("formula"), given("constraints"), given("offset_coef"))
+        model._check_infinite_offsets()
         return model
 
     @property
@@ -166,7 +170,7 @@ class ERGM(Model):
         self._formula, self._constraints = storable(formula), constraints
         self._names, blocks = statistic_names(terms), blocks_of(terms)
         self._is_asked = asked_offsets(terms)
-        nodes.notes += naming_notes(terms)
+        nodes.notes += parameter_notes(terms)
         dyads = Dyads(
             nodes, [block for block in blocks if isinstance(block, Dyadic)], allowed.fixing
         )
@@ -179,7 +183,6 @@ class ERGM(Model):
             raise DataError(_NOTHING_OBSERVED)
         family = family_on(allowed.space, blocks, dyads, [nodes.ties], _as_unobserved(unobserved))
         super().__init__(family, parameters_of(terms, offset_coef, family.units))
-        self._check_infinite_offsets()
 
     def __new__(cls, *arguments: Any, **options: Any) -> Any:
         # A model of counts shares its arguments with this one, but not its states or samplers.
@@ -376,14 +379,19 @@ class ERGM(Model):
             facts["Unobserved dyads"] = len(self._family.unobserved[0])
         return facts
 
+    @property
+    def _offset_coef(self) -> list[float]:
+        return list(self._parameters.values[self._is_asked].tolist())
+
     def _arguments(self) -> dict[str, Any]:
-        network, family, parameters = self._network, self._family, self._parameters
+        network, family = self._network, self._family
         unobserved = network.pairs_by_network(family.unobserved.get(0, NO_SITES))
+        ties = network.ties if family.has_targets else family.data[0]
         arguments = {
-            "network": network.graph(network.ties if family.has_targets else family.data[0]),
+            "network": network.as_observed(network.graph(ties)),
             "formula": self._formula,
             "constraints": self._constraints,
-            "offset_coef": parameters.values[self._is_asked].tolist(),
+            "offset_coef": self._offset_coef,
             "covariates": network.given_covariates,
             "missing_dyads": network.as_given(unobserved) if family.unobserved else None,
             "bipartite": network.bipartite,
@@ -401,7 +409,7 @@ class ERGM(Model):
                 "Fitted to target statistics, so there is no likelihood. The standard errors are "
                 "those of one whole network with these statistics, not of a survey's sample."
             )
-        notes = [*constraints, *self._network.mode_names(), *reconciled(self._network.notes)]
+        notes = [*constraints, *self._network.data_notes(), *reconciled(self._network.notes)]
         return notes + self._reading_notes()
 
 

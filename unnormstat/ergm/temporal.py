@@ -1,39 +1,44 @@
 """The ``TERGM`` model."""
 
-from collections.abc import Iterable, Mapping, Sequence
+import copy
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import wraps
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array, Seed
-from unnormstat.core.errors import DataError, check_count, listing, quoted, silenced, warn
+from unnormstat.core.errors import DataError, check_count, listing, quoted, silenced
 from unnormstat.core.family import States
+from unnormstat.core.limits import check_amount
 from unnormstat.core.run import Run
-from unnormstat.ergm.constraints.family import family_on
-from unnormstat.ergm.constraints.parse import read_constraints
-from unnormstat.ergm.effects.dyads import Dyads
-from unnormstat.ergm.family import GraphFamily
-from unnormstat.ergm.formula import bind_formula
-from unnormstat.ergm.graph.checks import checked_graph
+from unnormstat.ergm.graph.basis import Basis
 from unnormstat.ergm.graph.network import Network
-from unnormstat.ergm.graph.sites import nodes_of
+from unnormstat.ergm.graph.series import future_values, held_out, read_series, step_forward
 from unnormstat.ergm.model import ERGM
-from unnormstat.ergm.terms.base import Dyadic
 from unnormstat.results.protocol import Feature
 from unnormstat.sampling.chains import Chains
 
+MAX_TIME_SLICES = 10_000
+#: Over all the series of one forecast. Each step builds a model, which takes milliseconds.
+MAX_STEPS = 1_000_000
 # The sweeps that make one step of a series, in spacings of two autocorrelation times.
 _SPACINGS_A_STEP, _LEAST_SWEEPS = 5, 30
+# The graph attribute that tells a draw of each transition from a series.
+_DRAWN = "drawn_transition"
+# Half of what stands in for one step of a statistic whose coefficient is infinite.
+_IMPOSSIBLE = 500.0
 
 
 class TERGM(ERGM):
     """A temporal ERGM: each network of a series is an ERGM given the one before it.
 
     The first network is conditioned on, not modelled. Statistics add over the transitions, and a
-    simulated draw is a list with a network for each, given the observed one before it.
+    simulated draw is a list with a network for each, given the observed one before it. Any other
+    data for ``statistics``, ``logpdf`` or ``predict`` are a series of their own, of any length.
 
     Parameters
     ----------
@@ -52,8 +57,8 @@ class TERGM(ERGM):
         for each transition.
     missing_dyads : list, optional
         For each network, its unobserved pairs of nodes. Only the last network may have any.
-    bipartite : str, optional
-        The node attribute that gives the mode of two-mode networks.
+    bipartite : str or False, optional
+        The node attribute that gives the mode of two-mode networks, as in ``ERGM``.
 
     Raises
     ------
@@ -85,29 +90,91 @@ class TERGM(ERGM):
         offset_coef: Any = None,
         covariates: Mapping[str, Any] | None = None,
         missing_dyads: Iterable[Any] | None = None,
-        bipartite: str | None = None,
+        bipartite: str | bool | None = None,
     ) -> None:
-        if not isinstance(networks, list | tuple) or len(networks) < 2:
-            raise DataError("networks must be a list of two or more networks, in time order.")
-        _check_covariates(covariates, len(networks) - 1)
-        graphs = [checked_graph(graph) for graph in networks]
-        with silenced():  # the transitions give the same warnings
-            self._waves = waves = Network(graphs, None, bipartite, missing_dyads)
-        gaps = waves.pairs_by_network(waves.unobserved)
-        later = [_on_shared_nodes(*pair, k) for k, pair in enumerate(pairwise(graphs))]
-        for k, graph in enumerate(later):
-            if unknown := _pairs_in(graph, gaps[k]):
-                raise DataError(
-                    f"Network {k} has unobserved dyads, such as {quoted(unknown, 3)}, and the next "
-                    "is modelled given it. Fill them in, or remove those nodes from that network."
-                )
-        missing = [_pairs_in(graph, pairs) for graph, pairs in zip(later, gaps[1:], strict=True)]
-        network = Network(later, covariates, bipartite, missing)
-        network.previous = network.joined(
-            network.sites(_pairs_in(graph, graphs[k].edges()), k) for k, graph in enumerate(later)
+        self._series = read_series(networks, covariates, bipartite, missing_dyads)
+        self._build(self._series.transitions, formula, constraints, offset_coef)
+        self._check_infinite_offsets()
+
+    def _on(self, network: Network) -> Self:
+        """The model on other transitions, where each coefficient means what it means here."""
+        model, network.basis = copy.copy(self), Basis(self._network.basis)
+        with silenced():
+            model._build(network, self._formula, self._constraints, self._offset_coef)
+        if model.param_names != self.param_names:
+            others = [name for name in model.param_names if name not in self.param_names]
+            raise DataError(
+                "These networks have levels that the fitted ones lack, so there is no coefficient "
+                f"for {quoted(others)}."
+            )
+        return model
+
+    def _is_draw(self, data: Any) -> bool:
+        """Whether the data come from ``simulate``, and so follow the model's own networks."""
+        marks = [getattr(x, "graph", None) for x in data] if isinstance(data, list | tuple) else []
+        drawn = [own.get(_DRAWN) if isinstance(own, dict) else None for own in marks]
+        return drawn == list(range(len(self._network.numbers)))
+
+    def _decode(self, states: States) -> list[Any]:
+        draws = super()._decode(states)
+        for draw in draws:
+            for k, graph in enumerate(draw):
+                graph.graph[_DRAWN] = k
+        return draws
+
+    def _on_series(self, data: Any) -> Self:
+        series = held_out(self._series, data)
+        model = self._on(series.transitions)
+        model._series = series
+        return model
+
+    def _with_data(self, data: Any) -> Self:
+        if self._is_draw(data):
+            return super()._with_data(data)
+        model = self._on_series(data)
+        model._check_infinite_offsets()
+        return model
+
+    @wraps(ERGM.statistics)
+    def statistics(self, data: Any = None) -> pd.Series:
+        if data is None or self._is_draw(data):
+            return super().statistics(data)
+        return self._on_series(data).statistics()
+
+    def _predict(self, params: Array, data: Any, seed: Seed) -> Any:
+        if data is None or self._is_draw(data):
+            return super()._predict(params, data, seed)
+        return self._on_series(data)._predict(params, None, seed)
+
+    def _log_densities(
+        self, other: Any, params: Array, llf: Callable[[], float], seed: int
+    ) -> Array:
+        if other._network is self._network:
+            return super()._log_densities(other, params, llf, seed)
+        # Z depends on the earlier networks, so the fit's own is of no use.
+        if np.isinf(params).any() and other._is_ruled_out(params, seed):
+            return np.array([-np.inf])
+        return np.array([other._log_likelihood(params, seed).value])
+
+    def _is_ruled_out(self, params: Array, seed: int) -> bool:
+        """Whether the data fall short of the extreme that infinite coefficients push draws to."""
+        family, eta = self._family, self._natural(params)
+        forcing = eta - self._natural(np.where(np.isinf(params), 0.0, params))
+
+        def reached(chains: Chains) -> float:
+            summaries = np.concatenate(chains.draw(eta, 1, _LEAST_SWEEPS))
+            return float(family.rows(summaries).dot(forcing).max())
+
+        with Run(seed, progress=None) as run:
+            own = float(family.rows(family.observed).dot(forcing)[0])
+            if family.unobserved:
+                own = reached(Chains.completing(family, [0], run))
+            return own < reached(Chains(family, run)) - _IMPOSSIBLE
+
+    def _has_same_data(self, other: Any) -> bool:
+        return super()._has_same_data(other) and np.array_equal(
+            np.asarray(self._network.previous), other._network.previous
         )
-        network.check_modes(network.previous, "An earlier tie")
-        self._build(network, formula, constraints, offset_coef)
 
     @property
     def _network_index(self) -> pd.Index:
@@ -141,25 +208,35 @@ class TERGM(ERGM):
         for operator, meaning in (("Persist", "last longer"), ("Diss", "end sooner")):
             if any(f"{operator}(" in name for name in self.param_names):
                 notes.append(f"In {operator}, a positive coefficient means that ties {meaning}.")
-        left_out = _dyad_counts(self._waves)[1:] - _dyad_counts(self._network)
+        left_out = _dyad_counts(self._series.waves)[1:] - _dyad_counts(self._network)
         if left_out.any():
             counts = listing(
                 f"{x:,} in {k}" for k, x in zip(self._network_index, left_out, strict=True)
             )
             notes.append(f"Dyads of nodes that had just joined were left out: {counts}.")
-        n_left = sum(len(a.keys() - b.keys()) for a, b in pairwise(self._waves.numbers))
+        n_left = sum(len(a.keys() - b.keys()) for a, b in pairwise(self._series.waves.numbers))
         if n_left:
             notes.append(f"The ties of nodes that left ({n_left} in all) do not count as lost.")
         return notes + super()._notes()
 
     def _arguments(self) -> dict[str, Any]:
-        waves, arguments = self._waves, super()._arguments()
+        waves, arguments = self._series.waves, super()._arguments()
         del arguments["network"]
         gaps = waves.pairs_by_network(waves.unobserved) if len(waves.unobserved) else None
-        return {"networks": waves.graph(waves.ties)} | arguments | {"missing_dyads": gaps}
+        return (
+            {"networks": waves.as_observed(waves.graph(waves.ties))}
+            | arguments
+            | {"missing_dyads": gaps}
+        )
 
     def simulate(
-        self, params: Any, n: int = 1, *, time_slices: int | None = None, **options: Any
+        self,
+        params: Any,
+        n: int = 1,
+        *,
+        time_slices: int | None = None,
+        exog: Any = None,
+        **options: Any,
     ) -> Any:
         """Draw each transition again, or carry the series forward.
 
@@ -170,8 +247,12 @@ class TERGM(ERGM):
         n : int, default 1
             The number of draws.
         time_slices : int, optional
-            Go on from the last network for this many steps. The nodes, attributes, covariates and
-            columns of ``lm`` stay those of the last transition.
+            Go on from the last network for this many steps, at most 10,000. Time advances, and
+            the nodes and their attributes stay those of the last transition.
+        exog : mapping, optional
+            With ``time_slices``, the future of the formula's covariates and graph attributes: by
+            name, a list with a value for each step, or one value for all. It is needed for those
+            that changed over the series, other than an evenly spaced ``.Time``.
         **options
             Those of ``ERGM.simulate``. With ``time_slices``, only ``seed``.
 
@@ -180,6 +261,11 @@ class TERGM(ERGM):
         list or pandas.DataFrame
             ``n`` lists of graphs, with one for each transition or each step forward; or a table
             of statistics, if the options ask for that.
+
+        Raises
+        ------
+        DataError
+            If a forecast needs values that ``exog`` does not give.
 
         Examples
         --------
@@ -191,74 +277,55 @@ class TERGM(ERGM):
         (2, 3)
         """
         if time_slices is None:
+            if exog is not None:
+                raise TypeError("exog is for a forecast, and needs time_slices.")
             return super().simulate(params, n, **options)
         if others := sorted(options.keys() - {"seed"}):
-            raise TypeError(f"With time_slices, simulate takes only seed, not {quoted(others)}.")
-        check_count("n", n)
-        check_count("time_slices", time_slices)
-        varying = [k for k, x in self._network.given_covariates.items() if isinstance(x, list)]
-        if varying := varying + [name for name in self.param_names if ".Time" in name]:
-            warn(f"Going forward, {quoted(varying)} will stay as in the last transition.")
-        return self._forward(self._natural(params), n, time_slices, options.get("seed"))
+            raise TypeError(
+                f"With time_slices, simulate takes only exog and seed, not {quoted(others)}."
+            )
+        _check_forecast_size(n, time_slices, self._draw_bytes / len(self._network.numbers))
+        values = future_values(self._series, time_slices, exog)
+        with Run(options.get("seed"), progress=None) as run:
+            return self._forward(self._parameters.aligned(params, "params"), n, values, run)
 
-    def _forward(self, eta: Array, n: int, steps: int, seed: Seed) -> list[list[nx.Graph]]:
-        network, family, all_series, sweeps = self._network, self._family, [], 0
-        with Run(seed, progress=None) as run:
-            starts = [family.data[0]] * n
-            if family.unobserved:
-                filling = Chains.completing(family, [0], run)
-                starts = list(filling.draw_states(eta, n, filling.settle(eta)))
-            for start in starts:
-                ties = start[network.network_of[nodes_of(start)[0]] == len(network.numbers) - 1]
-                series = []
-                for _ in range(steps):
-                    step = self._step_from(ties)
-                    sweeps = sweeps or _SPACINGS_A_STEP * Chains(step, run).settle(eta)
-                    chain = Chains(step, run, starts=[ties])
-                    (ties,) = chain.draw_states(eta, 1, max(sweeps, _LEAST_SWEEPS))
-                    series.append(network.graph(ties)[-1])
-                all_series.append(series)
+    def _forward(self, params: Array, n: int, values: list[Any], run: Run) -> list[list[nx.Graph]]:
+        """``values`` has the attributes of the last network, and of each that is to follow."""
+        network, family = self._network, self._family
+        starts = [family.data[0]]
+        if family.unobserved:
+            filling, eta = Chains.completing(family, [0], run), self._natural(params)
+            starts = list(filling.draw_states(eta, n, filling.settle(eta)))[:n]
+        last = network.graph(starts[0])[-1]
+        step = step_forward(self._series, last, values, 1)
+        states = [step.sites(network.pairs_by_network(start)[-1]) for start in starts]
+        states *= n // len(states)
+        all_series: list[list[nx.Graph]] = [[] for _ in range(n)]
+        # Only a model that changes with time needs its chain timed again at each step.
+        is_steady, sweeps = not network.basis.consulted, 0
+        for j in range(1, len(values)):
+            step, sweeps = step_forward(self._series, last, values, j), sweeps * is_steady
+            for k, ties in enumerate(states):
+                model = self._on(step.varied(previous=ties, ties=ties, notes=[]))
+                eta = model._natural(params)
+                sweeps = sweeps or _SPACINGS_A_STEP * Chains(model._family, run).settle(eta)
+                chain = Chains(model._family, run, starts=[ties])
+                (states[k],) = chain.draw_states(eta, 1, max(sweeps, _LEAST_SWEEPS))
+                all_series[k] += step.graph(states[k])
         return all_series
 
-    def _step_from(self, ties: Array) -> GraphFamily:
-        """The last transition alone, from these ties.
 
-        The others stay, empty and fixed, so that every level and mean is what it was in the fit.
-        """
-        network = self._network.varied(previous=ties, notes=[])
-        is_earlier = network.network_of < len(network.numbers) - 1
-        earlier = Dyadic(["earlier"], lambda i, j: is_earlier[i], [is_earlier])
-        with silenced():
-            blocks = [term.block for term in bind_formula(self._formula, network)]
-            allowed = read_constraints(self._constraints, network)
-        blocks += [term.block for term in allowed.terms]
-        dyadic = [block for block in blocks if isinstance(block, Dyadic)]
-        dyads = Dyads(network, dyadic, [*allowed.fixing, earlier])
-        return family_on(allowed.space, blocks, dyads, [ties], {})
-
-
-def _check_covariates(covariates: Any, count: int) -> None:
-    given = covariates.items() if isinstance(covariates, Mapping) else ()
-    if odd := [name for name, x in given if isinstance(x, list | tuple) and len(x) != count]:
-        raise DataError(
-            f"Covariate {odd[0]!r} needs an entry for each of the {count} transitions: one fewer "
-            "than there are networks."
+def _check_forecast_size(n: int, time_slices: int, bytes_each: float) -> None:
+    check_count("time_slices", time_slices)
+    if time_slices > MAX_TIME_SLICES:
+        raise ValueError(
+            f"time_slices={time_slices:,} is too large: the limit is {MAX_TIME_SLICES:,}."
         )
-
-
-def _on_shared_nodes(earlier: nx.Graph, later: nx.Graph, position: int) -> nx.Graph:
-    graph = later.copy()
-    graph.remove_nodes_from([node for node in later if node not in earlier])
-    if len(graph) < 2:
-        raise DataError(
-            f"Networks {position} and {position + 1} share {len(graph)} nodes. Nodes are matched "
-            f"by label, and these have {quoted(earlier, 3)} against {quoted(later, 3)}."
+    check_amount("n", n, bytes_each=int(time_slices) * bytes_each)
+    if (steps := int(n) * int(time_slices)) > MAX_STEPS:
+        raise ValueError(
+            f"n × time_slices comes to {steps:,} steps, and the limit is {MAX_STEPS:,}."
         )
-    return graph
-
-
-def _pairs_in(graph: nx.Graph, pairs: Iterable[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
-    return [(a, b) for a, b in pairs if a in graph and b in graph]
 
 
 def _dyad_counts(network: Network) -> Array:

@@ -63,6 +63,8 @@ def bd(
 
 def _bound(network: Network, name: str, given: Any, unbounded: int) -> Array:
     values = [np.nan] if given is None else as_list(given)
+    if len(values) > 1:
+        values = _on_these_nodes(network, name, values)
     if len(values) not in (1, network.n) or not all(
         isinstance(x, Real) and not isinstance(x, bool) and not (float(x) < 0 or float(x) % 1 > 0)
         for x in values
@@ -74,6 +76,20 @@ def _bound(network: Network, name: str, given: Any, unbounded: int) -> Array:
     in_users_order = [node for numbers in network.numbers for node in numbers.values()]
     bounds[in_users_order] = np.nan_to_num(np.minimum(values, network.n), nan=unbounded)
     return bounds
+
+
+def _on_these_nodes(network: Network, name: str, values: list[Any]) -> list[Any]:
+    """A bound for each node. In new networks, a node has the one that it had in the fit."""
+    labels = [label for numbers in network.numbers for label in numbers]
+    fitted = network.basis.as_fitted(name, labels)
+    if not network.basis.is_for_new_data:
+        return values
+    by_label: dict[Any, dict[str, Any]] = {label: {} for label in labels}
+    for label, value in zip(fitted, values, strict=True):
+        by_label.get(label, {})[str(value)] = value
+    if unclear := [label for label, found in by_label.items() if len(found) != 1]:
+        raise DataError(f"{name} has no one bound for the nodes {quoted(unclear)}.")
+    return [value for label in labels for value in by_label[label].values()]
 
 
 def edges(network: Network) -> Constraint:

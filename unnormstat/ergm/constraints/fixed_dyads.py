@@ -36,6 +36,8 @@ def blocks(
     chosen = {name: choice for name, choice in choices.items() if choice is not None}
     cells = TERMS["nodemix"](network, attr=attr, levels2=levels2, **chosen)
     assert isinstance(cells, Dyadic)
+    if network.basis.as_fitted("blocks", cells.names) != cells.names:
+        raise DataError("the new networks have a level that the fitted ones lack.")
     return Constraint([cells])
 
 
@@ -53,6 +55,17 @@ def blockdiag(network: Network, attr: Any) -> Constraint:
 
 def _holding(network: Network, is_fixed: Callable[[Array, Array], Array]) -> Dyadic:
     return Dyadic(["fixed"], is_fixed, [np.arange(network.n)])
+
+
+def structural(network: Network) -> Constraint:
+    """Hold the dyads that the graphs mark as structural zeros or ones."""
+    if not len(sites := network.structural):
+        return Constraint()
+    # The nodes in none of these dyads are interchangeable.
+    nodes = np.arange(network.n)
+    classes = np.where(np.isin(nodes, nodes_of(sites)), nodes, -1)
+    rule = Dyadic(["structural"], lambda i, j: np.isin(network.sites_at(i, j), sites), [classes])
+    return Constraint([rule])
 
 
 def fixedas(

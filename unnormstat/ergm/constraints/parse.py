@@ -61,6 +61,7 @@ def _each_constraint(text: Any, network: Network) -> Iterator[Constraint]:
 
 def read_constraints(text: Any, network: Network) -> Allowed:
     constraints = [] if text is None else list(_each_constraint(text, network))
+    constraints.append(fixed_dyads.structural(network))
     space = open_space(network)
     for constraint in constraints:
         space = space._replace(

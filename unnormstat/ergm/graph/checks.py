@@ -1,14 +1,15 @@
 """Checks on one graph as the user gave it."""
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from numbers import Real
 from typing import Any
 
 import networkx as nx
-import pandas as pd
 
-from unnormstat.core.errors import DataError, quoted, suggestion
+from unnormstat.core.errors import DataError, listing, quoted, suggestion
+from unnormstat.ergm.graph.lookalikes import is_given, lookalikes
+from unnormstat.ergm.graph.marks import DISTINCT_IDS, check_unobserved
 
 MAX_NODES = 2_000_000
 
@@ -39,7 +40,18 @@ def simple_graph(graph: Any) -> nx.Graph:
             f"{len(repeats)} ties are repeated, such as {quoted(repeats, 3)}. Merge them with "
             f"nx.{simple}(graph)."
         )
+    check_unobserved(graph)
     return graph
+
+
+def check_ids(ids: Iterable[Hashable], graphs: Iterable[nx.Graph]) -> None:
+    """Refuse ids, from these graphs, that look like several spellings of one."""
+    if not any(graph.graph.get(DISTINCT_IDS) for graph in graphs) and (alike := lookalikes(ids)):
+        raise DataError(
+            f"These node ids differ only by case, spaces or type: {listing(map(quoted, alike), 3)}."
+            " Spell each one way, with nx.relabel_nodes. If they are different nodes, set "
+            f'graph.graph["{DISTINCT_IDS}"] = True.'
+        )
 
 
 def checked_graph(graph: Any) -> nx.Graph:
@@ -87,9 +99,7 @@ def second_mode(graph: nx.Graph, attribute: Any) -> set[Hashable]:
     known = dict.fromkeys(key for _, data in graph.nodes(data=True) for key in data)
     if attribute not in known:
         raise DataError(f"No node has the attribute {attribute!r}. {suggestion(attribute, known)}")
-    if absent := [
-        n for n, mode in modes.items() if not pd.api.types.is_scalar(mode) or pd.isna(mode)
-    ]:
+    if absent := [node for node, mode in modes.items() if not is_given(mode)]:
         raise DataError(f"The mode, {attribute!r}, is missing for the nodes {quoted(absent)}.")
     values = list(dict.fromkeys(modes.values()))
     if len(values) != 2 or isinstance(values[0], str) != isinstance(values[1], str):
@@ -99,7 +109,7 @@ def second_mode(graph: nx.Graph, attribute: Any) -> set[Hashable]:
     if within := [(a, b) for a, b in graph.edges() if modes[a] == modes[b]]:
         raise DataError(
             f"{len(within)} ties join nodes of the same mode, such as {quoted(within, 3)}. Remove "
-            "them, or leave out bipartite=."
+            "them, or correct the modes."
         )
     higher = max(
         values, key=lambda mode: (mode.casefold(), mode) if isinstance(mode, str) else mode

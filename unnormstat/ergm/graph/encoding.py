@@ -9,7 +9,7 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted
 from unnormstat.core.frames import as_node_matrix
 from unnormstat.ergm.graph.checks import checked_graph
-from unnormstat.ergm.graph.network import Network, check_labelled
+from unnormstat.ergm.graph.network import Network, check_labelled, is_same
 
 
 def encode(network: Network, data: Any) -> tuple[Array, Array]:
@@ -18,7 +18,7 @@ def encode(network: Network, data: Any) -> tuple[Array, Array]:
     parts = [as_node_matrix(part, nodes, "The matrix") for part, nodes in given]
     ties, gaps = zip(
         *(
-            (_from_matrix if isinstance(part, pd.DataFrame) else _from_graph)(network, k, part)
+            (from_matrix if isinstance(part, pd.DataFrame) else _from_graph)(network, k, part)
             for k, part in enumerate(parts)
         ),
         strict=True,
@@ -40,12 +40,24 @@ def _from_graph(network: Network, network_number: int, graph: Any) -> tuple[Arra
                 f"Node {label!r} has another {quoted(changed)} than in the model's network. "
                 "Build a new ERGM for a network with other attributes."
             )
-    return network.sites(graph.edges(), network_number), network.marked_missing(
-        graph, network_number
-    )
+    ours = network.graph_data[network_number] | network.carried[network_number]
+    used = [name for name in ours if name in network.basis.consulted and name in graph.graph]
+    if changed := [name for name in used if not is_same(ours[name], graph.graph[name])]:
+        raise DataError(
+            f"This graph has another {quoted(changed)} than the model's network. Build a new ERGM "
+            "for a network with other attributes."
+        )
+    structural = network.marked_structural(graph, network_number)
+    if len(free := np.setdiff1d(structural, network.structural)):
+        raise DataError(
+            f"This graph has structural dyads that the model's network lacks, such as "
+            f"{quoted(network.pairs(free), 3)}. Build a new ERGM for it."
+        )
+    ties = network.sites(graph.edges(), network_number)
+    return ties, network.marked_missing(graph, network_number)
 
 
-def _from_matrix(network: Network, network_number: int, table: pd.DataFrame) -> tuple[Array, Array]:
+def from_matrix(network: Network, network_number: int, table: pd.DataFrame) -> tuple[Array, Array]:
     """The matrix is square or, for two modes, may have a row for each node of the first."""
     number, is_second = network.numbers[network_number], network.is_second
     check_labelled(table, list(number), "The matrix")

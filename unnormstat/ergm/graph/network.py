@@ -1,8 +1,9 @@
 """The user's graphs, checked and numbered. Several are held as one block-diagonal graph."""
 
 import copy
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import networkx as nx
@@ -12,7 +13,15 @@ import pandas as pd
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, FormulaError, quoted, suggestion, warn
 from unnormstat.core.frames import as_node_matrix, as_pandas, is_foreign
-from unnormstat.ergm.graph.checks import MAX_NODES, checked_graph, second_mode, stated_levels
+from unnormstat.ergm.graph import marks
+from unnormstat.ergm.graph.basis import Basis
+from unnormstat.ergm.graph.checks import (
+    MAX_NODES,
+    check_ids,
+    checked_graph,
+    second_mode,
+    stated_levels,
+)
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 
 
@@ -37,6 +46,12 @@ class Network:
     is_each_apart = False
     #: In a series, the ties that each network had one step earlier.
     previous: Array | None = None
+    #: In a series, each transition's values of ``.Time`` and its like. NaN is unknown.
+    times: Mapping[str, Array] = {}
+    #: The levels that the term being bound spells out, which may then look alike.
+    named_levels: Sequence[Any] = ()
+    #: In a two-mode view of a directed network, marks the nodes whose outgoing ties it shows.
+    is_sender: Array | None = None
     #: Whether ties have counts, which may differ between the two directions.
     has_counts = False
     #: A list only for a fit that the first release saved, whose formula is read as it was then.
@@ -47,41 +62,50 @@ class Network:
         self,
         given: Any,
         covariates: Mapping[str, Any] | None = None,
-        bipartite: str | None = None,
+        bipartite: str | bool | None = None,
         missing_dyads: Any = None,
     ) -> None:
         self.is_list = isinstance(given, list | tuple)
         graphs = [checked_graph(graph) for graph in (given if self.is_list else [given])]
         _check_alike(graphs)
         self.is_directed: bool = graphs[0].is_directed()
-        self.bipartite = bipartite
+        #: The node attribute that gives the mode, or None in a one-mode network.
+        self.bipartite = marks.mode_attribute(graphs, bipartite)
         #: For an attribute that was read as Categorical, its levels in order.
         self.levels: dict[Any, list[Any]] = {}
         for graph in graphs:
             for name, levels in stated_levels(graph).items():
                 self.levels[name] = list(dict.fromkeys([*self.levels.get(name, []), *levels]))
 
-        seconds = [set() if bipartite is None else second_mode(g, bipartite) for g in graphs]
+        seconds = _second_modes(graphs, self.bipartite, is_stated=bipartite is not None)
+        for graph, second in zip(graphs, seconds, strict=True):
+            check_ids((node for node in graph if node not in second), [graph])
+            check_ids((node for node in graph if node in second), [graph])
         nodes = [(k, node) for k, graph in enumerate(graphs) for node in graph]
         nodes.sort(key=lambda pair: pair[1] in seconds[pair[0]])
         #: Nodes below this number are of the first mode. It is 0 in a one-mode network.
-        self.n_first = 0 if bipartite is None else len(nodes) - sum(map(len, seconds))
+        self.n_first = 0 if self.bipartite is None else len(nodes) - sum(map(len, seconds))
         #: The position in the list of each node's network.
         self.network_of: Array = np.array([k for k, _ in nodes], np.int64)
         self.labels: list[Hashable] = [Member(*pair) if self.is_list else pair[1] for pair in nodes]
         self.node_data: list[dict[Any, Any]] = [dict(graphs[k].nodes[node]) for k, node in nodes]
         #: Each graph's own attributes.
-        self.graph_data = [_own_attributes(graph) for graph in graphs]
+        self.graph_data = [_own_attributes(graph, self.bipartite) for graph in graphs]
         self.own_labels = [node for _, node in nodes]
         self.number = {label: k for k, label in enumerate(self.labels)}
         #: For each network, the number of each of its labels, in the user's order.
         self.numbers: list[dict[Hashable, int]] = [dict.fromkeys(graph, 0) for graph in graphs]
         for number, (k, node) in enumerate(nodes):
             self.numbers[k][node] = number
+        #: ``numbers`` of the user's graphs, which stays as it is in a view of some nodes.
+        self.root_numbers = self.numbers
+        #: The structural zeros and ones: dyads whose value was never in question.
+        self.structural = self.joined(self.marked_structural(g, k) for k, g in enumerate(graphs))
         self.unobserved = self.joined(self.marked_missing(g, k) for k, g in enumerate(graphs))
         if missing_dyads is not None:
             listed = self.checked_sites(missing_dyads, "missing_dyads")
             self.unobserved = np.union1d(self.unobserved, listed)
+        self.unobserved = np.setdiff1d(self.unobserved, self.structural)
         stored = self.joined(self.sites(graph.edges(), k) for k, graph in enumerate(graphs))
         self.ties = np.setdiff1d(stored, self.unobserved)
 
@@ -92,13 +116,23 @@ class Network:
         self.covariates: dict[str, Any] = {}
         for name, value in (covariates or {}).items():
             self._add_covariate(name, value)
-        self._in_graphs = {
-            name: self.as_given([graph.graph[name] for graph in graphs])
-            for name in graphs[0].graph
-            if all(isinstance(g.graph.get(name), nx.Graph | pd.DataFrame) for g in graphs)
-        }
+        #: For each graph, the graphs and tables among its attributes, which may be covariates.
+        self.carried = [self._carried_by(graph) for graph in graphs]
+        self.basis = Basis()
+
         #: Sentences for the summary. Terms add theirs, such as a reference level.
         self.notes: list[str] = []
+        #: What the readers had to say of the files, for the summary.
+        self.remarks = marks.remarks(graphs, marks.NOTES)
+        self._remarks_by_graph = [_remarks_of(graph) for graph in graphs]
+        for sentence in marks.remarks(graphs, marks.WARNINGS):
+            warn(sentence)
+        if len(self.structural):
+            ones = np.isin(self.structural, self.ties).sum()
+            self.notes.append(
+                f"{len(self.structural) - ones:,} structural zeros and {ones:,} structural ones "
+                "were held fixed."
+            )
         if any(w != 1 for graph in graphs for *_, w in graph.edges(data="weight", default=1)):
             self.notes.append("Tie weights were ignored: every edge counts as one tie.")
         returned = np.isin(site_of(*nodes_of(self.ties)[::-1]), self.ties)
@@ -121,6 +155,14 @@ class Network:
         owners = self.network_of if nodes is None else self.network_of[nodes]
         return np.bincount(owners, values, minlength=len(self.numbers))[:, None]
 
+    def note_sizes(self, what: str) -> None:
+        """For a bare term that keeps to each network of a list, where statnet's would not."""
+        if len(self.numbers) > 1 and not self.is_each_apart:
+            self.notes.append(
+                f"{what} keeps to the nodes of each network, as statnet's does only inside N() or "
+                "Cross()."
+            )
+
     def varied(self, **changes: Any) -> "Network":
         """The network as the terms inside an operator see it. Their notes still reach this one."""
         network = copy.copy(self)
@@ -131,27 +173,37 @@ class Network:
         """``varied``, to just these nodes. Any in ``second`` make a second mode."""
         nodes = np.r_[first, second]
         labels = [self.labels[node] for node in nodes]
+        inside = {node: k for k, node in enumerate(nodes.tolist())}
+        is_sender = None if self.is_sender is None else self.is_sender[nodes]
+        if self.is_directed and len(second):
+            is_sender = np.arange(len(nodes)) < len(first)
         return self.varied(
             is_directed=self.is_directed and not len(second),
+            is_sender=is_sender,
             n_first=len(first) if len(second) else 0,
             network_of=self.network_of[nodes],
             labels=labels,
             number={label: k for k, label in enumerate(labels)},
+            numbers=[
+                {label: inside[node] for label, node in own.items() if node in inside}
+                for own in self.numbers
+            ],
             own_labels=[self.own_labels[node] for node in nodes],
             node_data=[self.node_data[node] for node in nodes],
             previous=None,
         )
 
-    def mode_names(self) -> list[str]:
-        """For a two-mode network, a sentence on which nodes the b1 and b2 terms refer to."""
+    def data_notes(self) -> list[str]:
+        """How the files were read, and which nodes the b1 and b2 terms refer to."""
         if not self.n_first:
-            return []
+            return self.remarks
         first, second = (
             quoted(dict.fromkeys(data[self.bipartite] for data in mode))
             for mode in (self.node_data[: self.n_first], self.node_data[self.n_first :])
         )
         return [
-            f"Mode 1 (b1 terms) has {self.bipartite} = {first}; mode 2 (b2 terms) has {second}."
+            *self.remarks,
+            f"Mode 1 (b1 terms) has {self.bipartite} = {first}; mode 2 (b2 terms) has {second}.",
         ]
 
     def describe(self, ties: Array) -> dict[str, Any]:
@@ -223,19 +275,20 @@ class Network:
 
     def marked_missing(self, graph: nx.Graph, network_number: int) -> Array:
         """The pairs in ``graph.graph["missing_dyads"]``: the NaN cells of ``read_adjacency``."""
-        if not (marked := graph.graph.get("missing_dyads")):
+        return self._dyads_among(marks.marked_pairs(graph, marks.MISSING), network_number)
+
+    def marked_structural(self, graph: nx.Graph, network_number: int) -> Array:
+        zeros, ones = (marks.structural_pairs(graph, mark) for mark in (marks.ZEROS, marks.ONES))
+        return self._dyads_among(zeros + ones, network_number)
+
+    def _dyads_among(self, pairs: list[tuple[Hashable, Hashable]], network_number: int) -> Array:
+        """The sites of those pairs that could be tied."""
+        if not pairs:
             return np.empty(0, np.int64)
-        now = {data.get("missing_dyads_label", x): x for x, data in graph.nodes(data=True)}
-        pairs = [(now[a], now[b]) for a, b in marked if a in now and b in now]
-        if tied := [pair for pair in pairs if graph.has_edge(*pair)]:
-            warn(
-                f"{len(tied)} ties, such as {quoted(tied, 3)}, are taken as unobserved, because "
-                'graph.graph["missing_dyads"] lists them. Take them off that list to use them.'
-            )
+        tails, heads = nodes_of(sites := self.sites(pairs, network_number))
         if self.n_first:
-            number, is_second = self.numbers[network_number], self.is_second
-            pairs = [(a, b) for a, b in pairs if is_second[number[a]] != is_second[number[b]]]
-        return self._checked_sites(pairs, network_number, 'graph.graph["missing_dyads"]')
+            return sites[(tails < self.n_first) != (heads < self.n_first)]
+        return sites[tails != heads]
 
     def check_modes(self, sites: Array, what: str) -> None:
         tails, heads = self.is_second[np.array(nodes_of(sites))]
@@ -270,27 +323,45 @@ class Network:
             graphs.append(graph)
         return self.as_given(graphs)
 
+    def as_observed(self, graphs: Any) -> Any:
+        """Give the graphs from ``graph`` all else that it takes to build this network again."""
+        for k, graph in enumerate(self.each(graphs, "The graphs")):
+            unused = {x: c for x, c in self.carried[k].items() if x not in self.given_covariates}
+            graph.graph.update(unused | self._remarks_by_graph[k])
+        return graphs
+
     def covariate(self, name: str) -> Any:
         """A dyad covariate from ``covariates`` or, failing that, the graphs' own attributes."""
-        if name not in self.covariates and name in self._in_graphs:
-            self._add_covariate(name, self._in_graphs[name])
+        self.basis.consulted.add(name)
         if name not in self.covariates:
-            known = [*self.covariates, *self._in_graphs]
-            hint = suggestion(name, known) if known else ""
-            raise FormulaError(f"No covariate is called {name}; pass it in covariates=. {hint}")
+            if lacking := [k for k, own in enumerate(self.carried) if name not in own]:
+                raise FormulaError(self._no_covariate(name, lacking))
+            self._add_covariate(name, self.as_given([own[name] for own in self.carried]))
         return self.covariates[name]
+
+    def _no_covariate(self, name: str, lacking: list[int]) -> str:
+        if len(lacking) < len(self.carried):
+            return f"Only some graphs carry the covariate {name}; pass it in covariates=."
+        known = [*self.covariates, *self.carried[0]]
+        hint = suggestion(name, known) if known else ""
+        return f"No covariate is called {name}; pass it in covariates=. {hint}"
 
     def _add_covariate(self, name: str, given: Any) -> None:
         given = self.given_covariates[name] = self._copied(name, given)
         self.covariates[name] = self._stacked(name, given) if self.is_list else given
+
+    @staticmethod
+    def _carried_by(graph: nx.Graph) -> dict[Any, Any]:
+        return {name: _snapshot(x) for name, x in graph.graph.items() if is_covariate(x)}
 
     def _copied(self, name: str, given: Any) -> Any:
         """A covariate that later changes cannot reach, with any table as a DataFrame."""
         if isinstance(given, list | tuple):
             return [self._copied(name, part) for part in given]
         if is_foreign(given):
-            given = as_node_matrix(given, set(self.own_labels), f"Covariate {name!r}")
-        return copy.deepcopy(given)
+            nodes = {label for own in self.root_numbers for label in own}
+            given = as_node_matrix(given, nodes, f"Covariate {name!r}")
+        return _snapshot(given)
 
     def _stacked(self, name: str, given: Any) -> Any:
         """From a covariate for each network, or one that they share: one graph, or the tables."""
@@ -325,8 +396,60 @@ def check_labelled(table: pd.DataFrame, nodes: list[Hashable], what: str) -> Non
         )
 
 
-def _own_attributes(graph: nx.Graph) -> dict[Any, Any]:
-    return {name: x for name, x in graph.graph.items() if pd.api.types.is_scalar(x)}
+def is_covariate(value: Any) -> bool:
+    return isinstance(value, nx.Graph | pd.DataFrame) or is_foreign(value)
+
+
+def is_same(one: Any, other: Any) -> bool:
+    """Whether two attributes agree. Either may be a covariate."""
+    one, other = as_pandas(one), as_pandas(other)
+    if isinstance(one, nx.Graph) and isinstance(other, nx.Graph):
+        return bool(one.adj == other.adj)
+    if isinstance(one, pd.DataFrame) and isinstance(other, pd.DataFrame):
+        return bool(one.equals(other))
+    if is_covariate(one) or is_covariate(other):
+        return False
+    return str(one) == str(other) or (
+        isinstance(one, Real) and isinstance(other, Real) and one == other
+    )
+
+
+def _snapshot(covariate: Any) -> Any:
+    """A copy, without the covariates that a graph carries in its turn."""
+    if not isinstance(covariate, nx.Graph):
+        return copy.deepcopy(covariate)
+    graph = covariate.copy()
+    graph.graph = {name: x for name, x in graph.graph.items() if not is_covariate(x)}
+    return graph
+
+
+def _own_attributes(graph: nx.Graph, bipartite: str | None) -> dict[Any, Any]:
+    """Those that hold for any ties on these nodes."""
+    own = {name: x for name, x in graph.graph.items() if pd.api.types.is_scalar(x)}
+    if own.get(marks.TWO_MODE) != bipartite:
+        own.pop(marks.TWO_MODE, None)
+    for mark in (marks.ZEROS, marks.ONES):
+        if marks.marked_pairs(graph, mark):
+            own[mark] = tuple(map(tuple, graph.graph[mark]))
+    return own
+
+
+def _remarks_of(graph: nx.Graph) -> dict[str, list[str]]:
+    found = {mark: marks.remarks([graph], mark) for mark in (marks.NOTES, marks.WARNINGS)}
+    return {mark: sentences for mark, sentences in found.items() if sentences}
+
+
+def _second_modes(graphs: list[nx.Graph], attribute: Any, is_stated: bool) -> list[set[Hashable]]:
+    try:
+        return [set() if attribute is None else second_mode(g, attribute) for g in graphs]
+    except DataError as error:
+        if is_stated:
+            raise
+        which = "The network is" if len(graphs) == 1 else "Networks of this list are"
+        raise DataError(
+            f'{which} marked as two-mode, in graph.graph["{marks.TWO_MODE}"]. {error} For a '
+            "one-mode model, pass bipartite=False."
+        ) from None
 
 
 def _check_alike(graphs: list[nx.Graph]) -> None:

@@ -11,9 +11,9 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, FormulaError, listing, quoted
 from unnormstat.ergm.language.calls import matched
-from unnormstat.ergm.language.expressions import CONSTANTS, evaluate
-from unnormstat.ergm.language.functions import MAX_VALUES
+from unnormstat.ergm.language.expressions import CONSTANTS, check_part_name, evaluate
 from unnormstat.ergm.language.syntax import Node, r_text
+from unnormstat.ergm.language.vectors import MAX_VALUES
 
 MAX_STATISTICS = 2_000
 
@@ -95,7 +95,11 @@ def value_of(node: Node) -> Any:
         if isinstance(levels, BySize):
             return replace(levels, is_dropped=True)
     if node.is_a("call", "c", "list", "I"):
-        joined = [item for part in node.parts for item in as_list(value_of(part))]
+        for keyword in node.keywords if node.value != "I" else ():
+            check_part_name(node, keyword)
+        parts = [value_of(part) for part in node.parts]
+        parts = [x.cells.ravel("F").tolist() if isinstance(x, Matrix) else x for x in parts]
+        joined = [item for part in parts if part is not None for item in as_list(part)]
         if len(joined) > MAX_VALUES:
             raise node.error(f"A vector may have at most {MAX_VALUES:,} values.")
         return AsIs(joined) if node.value == "I" else joined

@@ -1,6 +1,6 @@
 """Node attributes and their levels, as terms ask for them."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DataError, FormulaError, listing, quoted, suggestion, warn
+from unnormstat.core.errors import DataError, FormulaError, listing, quoted, suggestion
+from unnormstat.ergm.graph.lookalikes import is_given, lookalikes
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.language import first_reading
 from unnormstat.ergm.language.arguments import (
@@ -23,9 +24,15 @@ from unnormstat.ergm.language.arguments import (
     shown,
 )
 from unnormstat.ergm.language.collation import collation
-from unnormstat.ergm.language.expressions import SIZE, evaluate, is_variable
-from unnormstat.ergm.language.functions import FACTORS, SUMMARIES
-from unnormstat.ergm.language.levels import by_size, select
+from unnormstat.ergm.language.expressions import (
+    SIZE,
+    evaluate,
+    has_summary,
+    variables_in,
+    with_attributes,
+)
+from unnormstat.ergm.language.levels import by_size, named_in, select
+from unnormstat.ergm.language.summaries import FACTORS
 from unnormstat.ergm.language.syntax import Node, r_text
 
 
@@ -62,10 +69,26 @@ class _Column:
     values: list[Any]
     #: The order of its levels, where that is not the usual one.
     order: Sequence[Any] = ()
+    #: Whether it comes from ``factor``, whose values R replaces by their ranks.
+    is_factor: bool = False
 
 
-def _is_single(value: Any) -> bool:
-    return pd.api.types.is_scalar(value) and not pd.isna(value)
+def check_levels(network: Network, name: str, values: Any, tree: Node | None = None) -> None:
+    """Refuse levels that look like spellings of one, unless the user has spelt out each of them:
+    in the graph's stated levels, in the term's, or in the expression ``tree``.
+    """
+    stated = [*network.levels.get(name, ()), *network.named_levels]
+    stated += [part.value for part in tree.descendants() if part.kind == "text"] if tree else []
+    if groups := [group for group in lookalikes(values) if any(x not in stated for x in group)]:
+        raise UnsuitableValues(
+            f"Levels of {name!r} differ only by case, spaces or type: "
+            f"{'; '.join(map(quoted, groups[:4]))}. Spell each one way. If they are different "
+            f'levels, list them all in graph.graph["levels"] = {{{name!r}: [...]}}.'
+        )
+
+
+def _names(network: Network) -> dict[Any, None]:
+    return dict.fromkeys(key for data in network.node_data + network.graph_data for key in data)
 
 
 def _given(network: Network, name: str, nodes: Array) -> list[Any]:
@@ -75,91 +98,137 @@ def _given(network: Network, name: str, nodes: Array) -> list[Any]:
     if any(name in data for data in network.node_data):
         return [network.node_data[node].get(name) for node in nodes]
     if any(name in data for data in network.graph_data):
+        network.basis.consulted.add(name)
         return [network.graph_data[k].get(name) for k in network.network_of[nodes]]
-    known = dict.fromkeys(key for data in network.node_data + network.graph_data for key in data)
-    raise FormulaError(f"No node has the attribute {name!r}. {suggestion(name, known)}")
+    raise FormulaError(f"No node has the attribute {name!r}. {suggestion(name, _names(network))}")
 
 
-def _complete(network: Network, name: str, nodes: Array) -> list[Any]:
+def _complete(network: Network, name: str, nodes: Array, tree: Node | None = None) -> list[Any]:
     values = _given(network, name, nodes)
-    if bad := [network.labels[k] for k, x in zip(nodes, values, strict=True) if not _is_single(x)]:
+    if bad := [network.labels[k] for k, x in zip(nodes, values, strict=True) if not is_given(x)]:
         raise UnsuitableValues(
-            f"Attribute {name!r} is missing, or not a single value, for {len(bad)} nodes: "
+            f"Attribute {name!r} is missing, blank or not a single value for {len(bad)} nodes: "
             f"{quoted(bad)}. Fill it in, or remove those nodes."
         )
+    check_levels(network, name, values, tree)
     return values
 
 
-def _variable(network: Network, nodes: Array, name: str) -> Array:
-    return np.array(_complete(network, name, nodes), object)
+def _pool(network: Network, tree: Node, nodes: Array) -> Array:
+    """The nodes on which an expression is computed, to give its values at ``nodes``.
 
-
-def _pools(network: Network, tree: Node, nodes: Array) -> list[Array]:
-    """The sets of nodes on which an expression is computed, to give its values at ``nodes``.
-
-    As in statnet, ``mean(x)`` and its like take in both modes, but inside an operator over
-    networks they see one network at a time.
+    As in statnet, ``mean(x)`` and its like take in both modes.
     """
-    parts = tree.descendants()
-    if not any(part.is_a("call", *SUMMARIES, *FACTORS) for part in parts):
-        return [nodes]
+    if not (has_summary(tree) or any(part.is_a("call", *FACTORS) for part in tree.descendants())):
+        return nodes
     everyone, is_used = np.arange(network.n), np.ones(network.n, bool)
-    for name in {part.value for part in parts if is_variable(part)} - {"."}:
-        is_used &= [_is_single(value) for value in _given(network, name, everyone)]
+    for name in variables_in(tree):
+        is_used &= [is_given(value) for value in _given(network, name, everyone)]
     is_used[nodes] = True
-    if not is_used.all() and any(part.is_a("call", *SUMMARIES) for part in parts):
+    if not is_used.all() and has_summary(tree):
         network.notes.append(f"{tree.compact} was computed on the nodes that have its attributes.")
-    pool = np.flatnonzero(is_used)
-    # Levels must mean the same in every network.
-    if not network.is_each_apart or any(part.is_a("call", "cut", *FACTORS) for part in parts):
-        return [pool]
-    pool = pool[np.argsort(network.network_of[pool], kind="stable")]
-    return np.split(pool, np.flatnonzero(np.diff(network.network_of[pool])) + 1)
+    return np.flatnonzero(is_used)
+
+
+def _is_by_network(network: Network, tree: Node) -> bool:
+    """Inside an operator over networks, an expression sees one at a time, as in statnet. But a
+    factor that is left as it is has the same levels in all of them.
+    """
+    has_codes = any(part.is_a("call", *FACTORS) for part in tree.descendants())
+    has_codes &= not tree.is_a("call", *FACTORS)
+    return network.is_each_apart and (has_summary(tree) or has_codes)
+
+
+def _evaluated(network: Network, tree: Node, pool: Array) -> list[tuple[Array, Any]]:
+    """The expression's values on the pool, or on each network's part of it, with those nodes."""
+    variables: dict[str, Array] = {}
+
+    def look_up(places: Array, name: str) -> Array:
+        if name not in variables:
+            variables[name] = np.array(_complete(network, name, pool, tree), object)
+        return variables[name][places]
+
+    if not _is_by_network(network, tree):
+        return [(pool, evaluate(tree, partial(look_up, np.arange(len(pool))), network.basis))]
+    owners = network.network_of[pool]
+    order = np.argsort(owners, kind="stable")
+    parts = np.split(order, np.flatnonzero(np.diff(owners[order])) + 1)
+    return [(pool[places], evaluate(tree, partial(look_up, places))) for places in parts]
 
 
 def _computed(network: Network, tree: Node, nodes: Array) -> list[_Column]:
     name = tree.value if tree.kind == "name" else tree.compact
-    tree = first_reading.expression(network, tree)
-    pools, rows = first_reading.pools(network, tree, nodes, _pools(network, tree, nodes)), []
-    for pool in pools:
-        found = evaluate(tree, partial(_variable, network, pool))
+    tree = with_attributes(first_reading.expression(network, tree), _names(network))
+    (pool,) = first_reading.pools(network, tree, nodes, [_pool(network, tree, nodes)])
+    if SIZE in tree.compact:
+        network.note_sizes(SIZE)
+    pools, results = zip(*_evaluated(network, tree, pool), strict=True)
+    if tree.is_a("call", "cut") and isinstance(results[0], pd.Categorical):
+        _note_codes(network, tree, [list(found.categories) for found in results])
+        results = tuple(found.codes + 1 for found in results)
+    rows = []
+    for own, found in zip(pools, results, strict=True):
         part = np.asarray(found, object)
         part = part if part.ndim == 2 else part.reshape(-1, 1)
-        if len(part) not in (1, len(pool)) or not part.size:
-            raise FormulaError(f"{name} has {len(part)} values, for {len(pool)} nodes.")
-        rows.append(np.broadcast_to(part, (len(pool), part.shape[1])))
+        if len(part) not in (1, len(own)) or not part.size:
+            raise FormulaError(f"{name} has {len(part)} values, for {len(own)} nodes.")
+        rows.append(np.broadcast_to(part, (len(own), part.shape[1])))
+    if len({part.shape[1] for part in rows}) > 1:
+        raise FormulaError(f"{name} has more columns in some networks than in others.")
     table = np.concatenate(rows)[pd.Index(np.concatenate(pools)).get_indexer(nodes)]
     if bad := [network.labels[node] for node in nodes[pd.isna(table).any(axis=1)]]:
         raise UnsuitableValues(f"{name} is undefined for {len(bad)} nodes: {quoted(bad)}.")
-    if isinstance(found, pd.Categorical):
-        return [_from_factor(network, tree, table[:, 0].tolist(), list(found.categories))]
+    if isinstance(results[0], pd.Categorical):
+        return [_from_factor(network, tree, table[:, 0].tolist(), results)]
     if table.shape[1] == 1:
         return [_Column(name, table[:, 0].tolist(), network.levels.get(name, ()))]
     names = _column_names(tree, table.shape[1])
     return [_Column(*pair) for pair in zip(names, table.T.tolist(), strict=True)]
 
 
-def _from_factor(network: Network, tree: Node, values: list[Any], levels: list[Any]) -> _Column:
-    if tree.is_a("call", "factor", "as.factor"):
-        stated = network.levels.get(tree.parts[0].value, ()) if len(tree.parts) == 1 else levels
-        return _Column(tree.compact, values, stated)
-    number = {level: k for k, level in enumerate(levels, 1)}
-    meanings = listing((f"{k} is {level}" for level, k in number.items()), 30)
+def _note_codes(network: Network, tree: Node, orders: list[list[Any]]) -> None:
+    meanings = listing((f"{k} is {level}" for k, level in enumerate(orders[0], 1)), 30)
+    if any(order != orders[0] for order in orders):
+        meanings = "each network has its own intervals, which are numbered from 1"
     network.notes.append(f"In {tree.compact}, {meanings}.")
+
+
+def _from_factor(
+    network: Network, tree: Node, values: list[Any], factors: Sequence[pd.Categorical]
+) -> _Column:
+    """``factors`` has the expression's result on all the networks, or on each."""
+    orders = [list(factor.categories) for factor in factors]
+    is_factor, levels = tree.is_a("call", "factor", "as.factor"), orders[0]
+    if any(order != levels for order in orders):
+        if not is_factor or any(part.is_a("call", "cut") for part in tree.descendants()):
+            raise UnsuitableValues(
+                f"{tree.compact} has other levels in some networks than in others. Store its "
+                "values as an attribute."
+            )
+        levels = sorted({level for order in orders for level in order}, key=collation)
+    if is_factor:
+        stated = network.levels.get(tree.parts[0].value, ()) if len(tree.parts) == 1 else ()
+        return _Column(tree.compact, values, stated or levels, is_factor=True)
+    if network.basis.as_fitted(("codes", tree.text), levels) != levels:
+        raise UnsuitableValues(f"{tree.compact} has other levels than in the fitted networks.")
+    _note_codes(network, tree, [levels])
+    number = {level: k for k, level in enumerate(levels, 1)}
     return _Column(tree.compact, [number[value] for value in values])
 
 
 def _column_names(tree: Node, width: int) -> list[str]:
-    if tree.is_a("call", "cbind") and len(tree.parts) == width:
-        pairs = list(zip(tree.keywords, tree.parts, strict=True))
-        if all(keyword or part.kind == "name" for keyword, part in pairs):
+    bound = tree.parts[0] if tree.is_a("call", "scale") else tree
+    if bound.is_a("call", "cbind") and len(bound.parts) == width:
+        pairs = list(zip(bound.keywords, bound.parts, strict=True))
+        if all(keyword or part.kind in ("name", "attribute") for keyword, part in pairs):
             return [keyword or part.value for keyword, part in pairs]
     return [f"{tree.compact}.{k + 1}" for k in range(width)]
 
 
 def _collapsed(network: Network, attr: Collapsed, nodes: Array) -> _Column:
     column = _combined(network, attr.attr, nodes)
-    rare = set(by_size(Counter(column.values), BySize(is_largest=False, count=attr.count)))
+    sizes = network.basis.as_fitted(("sizes", column.name), Counter(column.values))
+    rare = set(by_size(sizes, BySize(is_largest=False, count=attr.count)))
     values = [attr.into if value in rare else value for value in column.values]
     if isinstance(attr.into, str):
         values = [r_text(value) for value in values]
@@ -202,6 +271,11 @@ def numeric_columns(
     columns = _columns(network, attr, nodes)
     numbers = np.zeros((network.n, len(columns)))
     for k, column in enumerate(columns):
+        if column.is_factor:
+            raise UnsuitableValues(
+                f"{column.name} is a factor, and this needs numbers. Leave out factor() to use the "
+                "values, or put as.numeric() around it to use their ranks."
+            )
         for node, value in zip(nodes, column.values, strict=True):
             if not isinstance(value, Real | np.bool_) or np.isinf(float(value)):
                 message = (
@@ -231,34 +305,48 @@ def numbers_or_codes(network: Network, attr: Any) -> Array:
     return categorical(network, attr).codes.astype(float)
 
 
+def chosen_levels(
+    network: Network, found: list[Any], choice: Any, what: str
+) -> tuple[list[Any], list[Any]]:
+    """The levels, and those that ``choice`` keeps. New data have those of the fitted data, and
+    may add others only if no choice was made.
+    """
+    known = network.basis.as_fitted(what, found)
+    if known is not found:
+        further = list(dict.fromkeys([*known, *found]))[len(known) :]
+        if further and choice is not None:
+            raise UnsuitableValues(f"The fitted networks lack these {what}: {quoted(further)}.")
+        found = known + further
+    return found, select(found, choice, what)
+
+
 def categorical(
     network: Network, attr: Any, levels: Any = None, among: Array | None = None
 ) -> Factor:
     """A categorical attribute, or the combination of several, keeping the chosen ``levels``."""
     nodes = _nodes(network, among)
-    column = _combined(network, attr, nodes)
+    naming = network.varied(named_levels=[*network.named_levels, *named_in(levels)])
+    column = _combined(naming, attr, nodes)
     name, sizes = column.name, Counter(column.values)
     stated = {level: k for k, level in enumerate(column.order)}
     found = sorted(sizes, key=lambda level: (stated.get(level, len(stated)), collation(level)))
     found = first_reading.level_order(network, name, found, stated)
-    _warn_of_lookalikes(name, found)
     if isinstance(levels, BySize):
-        levels = AsIs(by_size({level: sizes[level] for level in found}, levels))
-    kept = select(found, levels, f"levels of {name!r}")
+        in_order = network.basis.as_fitted(("sizes", name), {x: sizes[x] for x in found})
+        levels = AsIs(by_size(in_order, levels))
+    found, kept = chosen_levels(network, found, levels, f"levels of {name!r}")
+    _check_printed_apart(name, found)
     place, codes = {level: k for k, level in enumerate(kept)}, np.full(network.n, -1)
     codes[nodes] = [place.get(value, -1) for value in column.values]
     left_out = [r_text(level) for level in found if level not in place]
     return Factor(name, [r_text(level) for level in kept], codes, left_out)
 
 
-def _warn_of_lookalikes(name: str, levels: list[Any]) -> None:
-    alike = defaultdict(list)
-    for level in levels:
-        alike[r_text(level).strip().casefold()].append(level)
-    if "" in alike:
-        warn(f"Attribute {name!r} has blank values, which count as a level of their own.")
-    if groups := [group for group in alike.values() if len(group) > 1]:
-        warn(
-            f"Levels of {name!r} differ only by case, spaces or type, and are kept apart: "
-            f"{'; '.join(quoted(group) for group in groups)}."
+def _check_printed_apart(name: str, levels: list[Any]) -> None:
+    times = Counter(map(r_text, levels))
+    if len(times) < len(levels):
+        alike = [level for level in levels if times[r_text(level)] > 1]
+        raise UnsuitableValues(
+            f"Levels of {name!r} differ only by rounding or type: {quoted(alike)}. Round them, or "
+            "give them one type."
         )

@@ -1,21 +1,26 @@
 """Computes an expression, such as ``log(wealth)``. Only what ``functions`` lists can run."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from unnormstat.core.errors import FormulaError, suggestion
-from unnormstat.ergm.language.calls import matched
+from unnormstat.ergm.graph.basis import Basis
+from unnormstat.ergm.language.calls import matched, r_name
 from unnormstat.ergm.language.functions import FUNCTIONS
+from unnormstat.ergm.language.summaries import SUMMARIES, TOTALS
 from unnormstat.ergm.language.syntax import Node
 
 _TRUTHS = {"TRUE": True, "T": True, "True": True, "FALSE": False, "F": False, "False": False}
 CONSTANTS = _TRUTHS | {"NULL": None, "None": None, "NA": np.nan, "Inf": np.inf, "inf": np.inf}
 #: The name under which ``evaluate`` looks up ``network.size(.)``.
 SIZE = "network.size(.)"
+# A parameter that some functions have here, and that a formula cannot give.
+_FITTED = "fitted"
 
 
 def is_variable(node: Node) -> bool:
@@ -25,8 +30,36 @@ def is_variable(node: Node) -> bool:
     return node.kind == "name" and node.value not in (*_TRUTHS, "NULL", "NA", "Inf")
 
 
-def evaluate(node: Node, look_up: Callable[[str], Any]) -> Any:
-    """An array or a ``pd.Categorical``. ``look_up`` gives the value of a name."""
+def with_attributes(tree: Node, names: Collection[Any]) -> Node:
+    """The tree, in which T or F is an attribute if ``names`` has it, as it would be in R."""
+    if tree.is_a("name", "T", "F", "True", "False") and tree.value in names:
+        return replace(tree, kind="attribute")
+    return replace(tree, parts=tuple(with_attributes(part, names) for part in tree.parts))
+
+
+def variables_in(tree: Node) -> list[str]:
+    names = (part.value for part in tree.descendants() if is_variable(part))
+    return [name for name in dict.fromkeys(names) if name != "."]
+
+
+def has_summary(tree: Node) -> bool:
+    """Whether a value depends on the others that it is computed with, as ``x - mean(x)`` does."""
+    return any(map(_is_summary, tree.descendants()))
+
+
+def _is_summary(node: Node) -> bool:
+    if not node.is_a("call", "cut"):
+        return node.is_a("call", *SUMMARIES)
+    breaks = _arguments(node)[1]["breaks"]
+    has_variable = any(map(is_variable, breaks.descendants()))
+    return has_variable or np.size(evaluate(breaks, CONSTANTS.get)) == 1
+
+
+def evaluate(node: Node, look_up: Callable[[str], Any], basis: Basis | None = None) -> Any:
+    """An array or a ``pd.Categorical``. ``look_up`` gives the value of a name.
+
+    With a ``basis``, means, break points and levels are those of the data that were fitted.
+    """
     if is_variable(node):
         return look_up(node.value)
     if node.kind == "name":
@@ -43,29 +76,48 @@ def evaluate(node: Node, look_up: Callable[[str], Any]) -> Any:
             f"{node.text!r} cannot be computed. {hint} Or store the result as an attribute."
         )
     positional, named = _arguments(node)
-    values = [evaluate(part, look_up) for part in positional]
-    options = {name: evaluate(part, look_up) for name, part in named.items()}
+    values = [evaluate(part, look_up, basis) for part in positional]
+    options = {name: evaluate(part, look_up, basis) for name, part in named.items()}
+    function, basis = FUNCTIONS[node.value], basis or Basis()
+    if _FITTED in inspect.signature(function).parameters:
+        options[_FITTED] = basis.as_fitted(node.text, options.get("x", values))
     try:
         with np.errstate(all="ignore"):
-            result = FUNCTIONS[node.value](*values, **options)
+            result = function(*values, **options)
     except FormulaError as error:
         raise FormulaError(f"{node.text!r} {error}.") from None
     except (ValueError, TypeError, IndexError, OverflowError) as error:
         raise FormulaError(f"{node.text!r} cannot be computed: {error}.") from None
-    return result if isinstance(result, pd.Categorical) else np.asarray(result)
+    if not np.size(result) and all(np.size(x) for x in [*values, *options.values()]):
+        raise FormulaError(f"{node.text!r} has no values.")
+    if node.value in TOTALS:
+        result = basis.as_fitted(node.text, result)
+    return result if isinstance(result, pd.Categorical | None) else np.asarray(result)
 
 
 def _arguments(node: Node) -> tuple[list[Node], dict[str, Node]]:
     if node.kind != "call":
         return list(node.parts), {}
-    parameters = inspect.signature(FUNCTIONS[node.value]).parameters
-    if "parts" not in parameters:
-        return [], matched(node, list(parameters.values()))
-    # A function of any number of parts takes its options by their full names. Only in cbind and
-    # its like may the parts have names too.
-    arguments = list(zip(node.keywords, node.parts, strict=True))
-    named = {key: part for key, part in arguments if key and key in parameters}
-    others = [key for key in node.keywords if key and key not in named]
-    if others and node.value not in ("c", "cbind", "rbind"):
-        raise FormulaError(f"{node.value} has no argument {others[0]!r} here.")
-    return [part for key, part in arguments if key not in named], named
+    if node.value == "poly" and {"r", "ra"} & set(node.keywords):
+        raise node.error("Write raw in full. R takes any other name for more data.")
+    signature = inspect.signature(FUNCTIONS[node.value])
+    parameters = [p for p in signature.parameters.values() if p.name != _FITTED]
+    if parameters[0].kind != inspect.Parameter.VAR_POSITIONAL:
+        return [], matched(node, parameters)
+    # A function of any number of parts takes its options by their full names.
+    options = {r_name(p.name): p.name for p in parameters[1:]}
+    parts, named = [], {}
+    for keyword, part in zip(node.keywords, node.parts, strict=True):
+        if keyword and r_name(keyword) in options:
+            named[options[r_name(keyword)]] = part
+        else:
+            check_part_name(node, keyword)
+            parts.append(part)
+    return parts, named
+
+
+def check_part_name(node: Node, keyword: str | None) -> None:
+    """Only in cbind and its like may parts have names, and not those of R's own options."""
+    is_option = keyword in ("recursive", "use.names", "deparse.level")
+    if keyword and (is_option or node.value not in ("c", "list", "cbind", "rbind")):
+        raise node.error(f"{node.value} has no argument {keyword!r} here.")

@@ -13,8 +13,8 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.ergm.graph.network import Network
-from unnormstat.ergm.language.functions import SUMMARIES
 from unnormstat.ergm.language.levels import ALL_BUT_FIRST
+from unnormstat.ergm.language.summaries import SUMMARIES
 from unnormstat.ergm.language.syntax import Node
 
 _ORDER_IN_BLOCKS = ("attr", "levels", "levels2", "b1levels", "b2levels")

@@ -48,6 +48,13 @@ def select(options: list[Any], choice: Any, what: str) -> list[Any]:
     return kept
 
 
+def named_in(choice: Any) -> list[Any]:
+    """The levels that a choice gives by value."""
+    if isinstance(choice, AsIs):
+        return choice.values
+    return [item for item in as_list(choice) if isinstance(item, str)]
+
+
 def _by_value(options: list[Any], item: Any, what: str) -> Any:
     if item in options:
         return options[options.index(item)]

@@ -25,8 +25,11 @@ _TOKEN = re.compile(
 )
 _BINARY = {"~": 1, "|": 2, "&": 3, "+": 6, "-": 6, "*": 7, "/": 7, ":": 9, "^": 11, "**": 11}
 _BINARY |= dict.fromkeys(("%in%", "%%", "%/%", "%>%", "|>"), 8)
-_BINARY |= dict.fromkeys(("==", "!=", "<", ">", "<=", ">="), 5)
+_COMPARISONS = ("==", "!=", "<", ">", "<=", ">=")
+_BINARY |= dict.fromkeys(_COMPARISONS, 5)
 _UNARY = {"~": 1, "!": 4, "-": 10, "+": 10}
+_ESCAPE = re.compile(r"\\(?:u\{([0-9a-fA-F]{1,4})\}|u([0-9a-fA-F]{1,4})|(.))", re.DOTALL)
+_ESCAPED = {"n": "\n", "t": "\t", "r": "\r"} | {mark: mark for mark in "\\'\"` "}
 
 
 @dataclass(frozen=True)
@@ -96,7 +99,8 @@ class Node:
 
 def number_text(value: SupportsFloat) -> str:
     """A number as R prints it: to 15 digits, with an exponent only where that is shorter."""
-    rounded = float(f"{float(value):.15g}") + 0.0
+    if np.isinf(rounded := float(f"{float(value):.15g}") + 0.0):
+        return "Inf" if rounded > 0 else "-Inf"
     plain = np.format_float_positional(rounded, trim="-")
     return min(plain, np.format_float_scientific(rounded, trim="-"), key=len)
 
@@ -134,6 +138,17 @@ def right_side(tree: Node) -> Node:
         tree.is_a("binary", "~") and tree.parts[0].kind == "name"
     )
     return tree.parts[-1] if is_tilde else tree
+
+
+def _unescaped(token: Node) -> str:
+    def meaning(match: re.Match[str]) -> str:
+        if match[3] is None:
+            return chr(int(match[1] or match[2], 16))
+        if match[3] not in _ESCAPED:
+            raise token.error(f"{match[0]} has no meaning here. Write a backslash itself twice.")
+        return _ESCAPED[match[3]]
+
+    return _ESCAPE.sub(meaning, token.value[1:-1])
 
 
 def _piped(pipe: Node) -> Node:
@@ -184,6 +199,8 @@ class _Parser:
             # Powers group from the right.
             strength = _BINARY[operator] - 1 if operator == "^" else _BINARY[operator]
             right = self.expression(strength, depth + 1)
+            if operator in _COMPARISONS and self.next.is_a("symbol", *_COMPARISONS):
+                raise self.next.error("Comparisons cannot be chained. Join them with '&'.")
             if operator == "+" and left.is_a("binary", "+"):
                 left = self.node("binary", operator, first, *left.parts, right)
                 continue
@@ -200,7 +217,7 @@ class _Parser:
         if token.kind == "number":
             return self.node("number", token.value.removesuffix("L"), token)
         if token.kind == "text":
-            return self.node("text", re.sub(r"\\(.)", r"\1", token.value[1:-1]), token)
+            return self.node("text", _unescaped(token), token)
         if token.kind == "name":
             if self.next.is_a("symbol", "("):
                 return self.call(token.value.strip("`"), token, self.take(), depth)

@@ -15,7 +15,9 @@ from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.views import DIFFERENCE, GIVEN, INTERSECTION, UNION, View
 from unnormstat.ergm.language.arguments import Expression, check_width, number, shown
 from unnormstat.ergm.language.designs import design_for, for_networks, numbers_for_networks
+from unnormstat.ergm.language.expressions import variables_in
 from unnormstat.ergm.language.levels import select
+from unnormstat.ergm.language.vectors import are_flags
 from unnormstat.ergm.terms.base import Dependent
 from unnormstat.ergm.terms.bound import BoundTerm, Scope
 from unnormstat.ergm.terms.derived import Lens, combined, on_view
@@ -40,8 +42,19 @@ class _Design:
 def _subset(network: Network, subset: Any) -> Array:
     """The positions of the chosen networks."""
     positions = np.arange(len(network.numbers))
+    is_condition = subset is True or subset is None
     if isinstance(subset, Expression):
-        subset = np.asarray(for_networks(network, subset.tree, positions)).tolist()
+        values = np.asarray(for_networks(network, subset.tree, positions))
+        is_condition = are_flags(values) and bool(variables_in(subset.tree) or values.size == 1)
+        subset = values.tolist()
+    if network.basis.is_for_new_data:
+        if not is_condition:
+            raise FormulaError(
+                "subset gives positions, which say nothing of other networks. Write it as a "
+                "condition on time, such as ~.TimeID >= 2."
+            )
+        if subset is not None and not np.any(subset):
+            return positions[:0]
     return np.sort(select(positions.tolist(), subset, "networks"))
 
 
@@ -60,7 +73,7 @@ def _design(network: Network, name: str, lm: Any, subset: Any, offset: Any, labe
         offsets.append(np.full(len(rows), offset))
     if offsets:
         columns = np.column_stack([columns, np.sum(offsets, axis=0)])
-    if not columns.size:
+    if not columns.shape[1]:
         raise FormulaError("lm gives no columns.")
     matrix = np.zeros((len(network.numbers), columns.shape[1]))
     matrix[rows] = columns

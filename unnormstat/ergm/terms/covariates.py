@@ -13,7 +13,9 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, FormulaError, quoted, warn
 from unnormstat.core.jit import inlined
 from unnormstat.ergm.graph.adjacency import Adjacency, find_shared, found, has_tie
-from unnormstat.ergm.graph.network import Network, check_labelled
+from unnormstat.ergm.graph.lookalikes import lookalikes
+from unnormstat.ergm.graph.marks import DISTINCT_IDS
+from unnormstat.ergm.graph.network import Member, Network, check_labelled
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.language.arguments import Symbol, shown
 from unnormstat.ergm.terms.base import Block, Dependent, Dyadic, Settings
@@ -149,6 +151,7 @@ def _from_graph(
     network: Network, name: str, graph: nx.Graph, attrname: str | None
 ) -> sparse.coo_array:
     _check_labels(name, "nodes", list(graph), network.labels)
+    _check_spelling(network, name, graph)
     if unobserved := list(graph.graph.get("missing_dyads", ())):
         raise DataError(f"Covariate {name!r} is missing for the pairs {quoted(unobserved, 3)}.")
     if attrname is not None:
@@ -170,8 +173,10 @@ def _from_graph(
 
 def _from_tables(network: Network, name: str, tables: list[pd.DataFrame]) -> sparse.coo_array:
     """From a table for each network."""
+    for table, number in zip(tables, network.root_numbers, strict=True):
+        check_labelled(table, list(number), f"Covariate {name!r}")
     pairs = zip(tables, network.numbers, strict=True)
-    parts = [_cells(network, name, table, number) for table, number in pairs]
+    parts = [_cells(network, name, table, number) for table, number in pairs if number]
     tails, heads, values = map(np.concatenate, zip(*parts, strict=True))
     return sparse.coo_array((values, (tails, heads)), (network.n, network.n))
 
@@ -183,12 +188,13 @@ def _cells(
 
     A two-mode network's table may also have one mode in its rows and one in its columns.
     """
-    check_labelled(table, list(number), f"Covariate {name!r}")
     rows = columns = list(number)
     if network.n_first and not set(rows) <= set(table.index) & set(table.columns):
         rows = [label for label in number if number[label] < network.n_first]
         columns = [label for label in number if number[label] >= network.n_first]
-        if rows[0] not in table.index and rows[0] in table.columns:
+        if not rows or not columns:  # a view may keep only one mode of this network
+            rows = columns = []
+        elif rows[0] not in table.index and rows[0] in table.columns:
             table = table.T
     _check_labels(name, "rows", list(table.index), rows)
     _check_labels(name, "columns", list(table.columns), columns)
@@ -196,8 +202,8 @@ def _cells(
     if text := [c for c, kind in table.dtypes.items() if not pd.api.types.is_numeric_dtype(kind)]:
         raise DataError(f"Covariate {name!r} has columns that are not numeric: {quoted(text)}.")
     cells = sparse.coo_array(table.to_numpy(float, na_value=np.nan))
-    tails = np.array([number[label] for label in rows])[cells.row]
-    heads = np.array([number[label] for label in columns])[cells.col]
+    tails = np.array([number[label] for label in rows], np.int64)[cells.row]
+    heads = np.array([number[label] for label in columns], np.int64)[cells.col]
     if rows is columns:
         return tails, heads, cells.data
     return np.r_[tails, heads], np.r_[heads, tails], np.tile(cells.data, 2)
@@ -205,6 +211,12 @@ def _cells(
 
 def _checked(network: Network, name: str, matrix: sparse.coo_array) -> Listed:
     """The values for the pairs that can be tied."""
+    if network.is_sender is not None:
+        # The view has no direction, but each of its dyads stands for one arc.
+        is_shown = network.is_sender[matrix.row] & ~network.is_sender[matrix.col]
+        tails, heads, values = matrix.row[is_shown], matrix.col[is_shown], matrix.data[is_shown]
+        both_ways = np.r_[tails, heads], np.r_[heads, tails]
+        matrix = sparse.coo_array((np.tile(values, 2), both_ways), matrix.shape)
     is_dyad = matrix.row != matrix.col
     if network.n_first:
         is_dyad &= network.is_second[matrix.row] != network.is_second[matrix.col]
@@ -222,6 +234,26 @@ def _checked(network: Network, name: str, matrix: sparse.coo_array) -> Listed:
             (pair,) = network.pairs(listed.sites[is_bad][:1])
             raise DataError(f"Covariate {name!r} {fault} for the pair {pair}.")
     return listed
+
+
+def _check_spelling(network: Network, name: str, graph: nx.Graph) -> None:
+    """Refuse a further node that is one of the network's misspelt, whose ties would be lost."""
+    if any(data.get(DISTINCT_IDS) for data in [graph.graph, *network.graph_data]):
+        return
+    ours = network.root_numbers
+    further: list[list[Hashable]] = [[] for _ in ours]
+    for node in graph:
+        k, label = (node.network_number, node.label) if isinstance(node, Member) else (0, node)
+        if label not in ours[k]:
+            further[k].append(label)
+    for own, others in zip(ours, further, strict=True):
+        for group in lookalikes([*own, *others] if others else []):
+            if group[0] in own and group[-1] not in own:
+                raise DataError(
+                    f"Covariate {name!r} has node ids that differ only by case, spaces or type: "
+                    f"{quoted(group)}. Spell each one way, or remove the node that the network "
+                    "lacks."
+                )
 
 
 def _check_labels(name: str, axis: str, labels: list[Any], needed: list[Any]) -> None:

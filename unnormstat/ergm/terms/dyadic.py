@@ -11,8 +11,13 @@ from unnormstat.core.errors import FormulaError, warn
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.language import first_reading
 from unnormstat.ergm.language.arguments import check_width, flag, number, one_of
-from unnormstat.ergm.language.attributes import categorical, numeric, numeric_columns
-from unnormstat.ergm.language.levels import ALL_BUT_FIRST, select, unless_older
+from unnormstat.ergm.language.attributes import (
+    categorical,
+    chosen_levels,
+    numeric,
+    numeric_columns,
+)
+from unnormstat.ergm.language.levels import ALL_BUT_FIRST, unless_older
 from unnormstat.ergm.language.syntax import r_text
 from unnormstat.ergm.terms.base import Dyadic, network_sizes
 from unnormstat.ergm.terms.forms import AtEnds, Difference
@@ -41,13 +46,28 @@ def edges(network: Network) -> Dyadic:
     return Dyadic(["edges"], lambda i, j: np.ones(len(i)))
 
 
+def _sizes(network: Network, among: Array | None = None) -> Array:
+    """For each node, how many nodes (``among`` these) its network has. As in statnet, a bare term
+    takes the networks of a list for one.
+    """
+    if network.is_each_apart:
+        return network_sizes(network, among)
+    if len(network.numbers) > 1:
+        network.notes.append(
+            "As in statnet, density and meandeg take all the networks for one, unless they are "
+            "inside N() or Cross()."
+        )
+    total = network.n if among is None else int(among.sum())
+    return np.full(network.n, network.basis.as_fitted("size", total))
+
+
 @term()
 def density(network: Network) -> Dyadic:
     """The share of dyads that are tied."""
-    n = network_sizes(network)
+    n = _sizes(network)
     dyads = n * (n - 1) / (1 if network.is_directed else 2)
     if network.n_first:
-        second = network_sizes(network, network.is_second)
+        second = _sizes(network, network.is_second)
         dyads = second * (n - second)
     return Dyadic(["density"], lambda i, j: 1 / dyads[i], [dyads])
 
@@ -55,7 +75,7 @@ def density(network: Network) -> Dyadic:
 @term()
 def meandeg(network: Network) -> Dyadic:
     """The mean degree; if directed, the mean out-degree."""
-    n, ends = network_sizes(network), 1 if network.is_directed else 2
+    n, ends = _sizes(network), 1 if network.is_directed else 2
     return Dyadic(["meandeg"], lambda i, j: ends / n[i], [n])
 
 
@@ -97,9 +117,18 @@ def nodefactor(
 
 
 def _per_node(ends: Ends, network: Network, stem: str, nodes: Any) -> Dyadic:
-    labels = [network.labels[node] for node in np.flatnonzero(ends.nodes(network))]
-    kept, codes = select(labels, nodes, "nodes"), np.full(network.n, -1)
-    codes[[network.number[label] for label in kept]] = np.arange(len(kept))
+    """Inside an operator over networks, the nodes that share a label share a statistic."""
+    if network.basis.is_for_new_data and not network.is_each_apart:
+        raise FormulaError(
+            "each node of each fitted transition has its own coefficient, so there is none for "
+            f"another time. To give each node one for all times, fit Cross(~{stem})."
+        )
+    every = network.own_labels if network.is_each_apart else network.labels
+    among = np.flatnonzero(ends.nodes(network))
+    found = list(dict.fromkeys(every[node] for node in among))
+    labels, kept = chosen_levels(network, found, nodes, "nodes")
+    place, codes = {label: k for k, label in enumerate(kept)}, np.full(network.n, -1)
+    codes[among] = [place.get(every[node], -1) for node in among]
     if len(kept) == len(labels) - 1:
         (left_out,) = set(labels) - set(kept)
         network.notes.append(f"Reference node of {stem}: {left_out}.")
@@ -172,7 +201,8 @@ def absdiffcat(network: Network, attr: Any, base: Any = None, levels: Any = None
         return np.abs(a - b).round(digits)
 
     gaps = np.unique(gap(distinct[:, None], distinct))[1:].tolist()
-    kept = select(gaps, unless_older(levels, base=base), f"differences in {name!r}")
+    choice = unless_older(levels, base=base)
+    _, kept = chosen_levels(network, gaps, choice, f"differences in {name!r}")
     check_width(len(kept))
     names = [f"absdiff.{name}.{r_text(size)}" for size in kept]
     return Dyadic(names, lambda i, j: gap(x[i], x[j])[:, None] == kept, [x])

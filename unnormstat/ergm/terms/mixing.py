@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import FormulaError, warn
+from unnormstat.core.errors import FormulaError
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.language import first_reading
 from unnormstat.ergm.language.arguments import (
@@ -23,8 +23,8 @@ from unnormstat.ergm.language.arguments import (
 )
 from unnormstat.ergm.language.attributes import Factor, categorical
 from unnormstat.ergm.language.collation import collation
-from unnormstat.ergm.language.functions import are_numbers
-from unnormstat.ergm.language.levels import ALL_BUT_FIRST, select, unless_older
+from unnormstat.ergm.language.levels import ALL_BUT_FIRST, named_in, select, unless_older
+from unnormstat.ergm.language.vectors import are_numbers
 from unnormstat.ergm.terms.base import Dyadic
 from unnormstat.ergm.terms.registry import term
 
@@ -184,12 +184,14 @@ def _side(network: Network, attr: Any, among: Array | None, levels: Any = None) 
     return categorical(network, attr, levels, among)
 
 
-def _with_levels(factor: Factor, levels: list[str]) -> Factor:
+def _with_levels(network: Network, factor: Factor, levels: list[str]) -> Factor:
     """The factor on these levels, even those that it lacks."""
     if factor.name == ".":
         return factor
     if absent := [level for level in levels if level not in factor.levels]:
-        warn(f"{factor.name} has no level {shown(absent)}, so those cells of mm are always empty.")
+        network.notes.append(
+            f"{factor.name} has no level {shown(absent)}, so those cells of mm are always empty."
+        )
     places = np.append(pd.Index(levels).get_indexer(pd.Index(factor.levels)), -1)
     return replace(factor, levels=levels, codes=places[factor.codes])
 
@@ -205,9 +207,11 @@ def mm(network: Network, attrs: Any, levels: Any = None, levels2: Any = ALL_BUT_
     is_by_value = isinstance(levels, AsIs) or any(isinstance(x, str) for x in as_list(levels))
     # The first release looked for the values on each side alone.
     if is_by_value and network.old_readings is None:
-        both = [_side(network, *side) for side in zip(sides, _modes(network), strict=True)]
+        naming = network.varied(named_levels=named_in(levels))
+        both = [_side(naming, *side) for side in zip(sides, _modes(network), strict=True)]
         known = list(dict.fromkeys(both[0].levels + both[1].levels))
-        rows, columns = (_with_levels(side, select(known, levels, "levels")) for side in both)
+        kept = select(known, levels, "levels")
+        rows, columns = (_with_levels(network, side, kept) for side in both)
     else:
         rows, columns = map(partial(_side, network), sides, _modes(network), choices)
 

@@ -11,8 +11,8 @@ import pandas as pd
 from unnormstat.core.errors import FormulaError, quoted, suggestion
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.language.calls import r_name
-from unnormstat.ergm.language.functions import MAX_VALUES
 from unnormstat.ergm.language.syntax import parse, r_text
+from unnormstat.ergm.language.vectors import MAX_VALUES
 from unnormstat.ergm.terms.base import Block
 from unnormstat.ergm.terms.help import help_for
 from unnormstat.ergm.terms.registry import Builtin
@@ -141,7 +141,8 @@ def _argument(name: str, value: Any) -> str:
         return x if name in _ATTRIBUTES and isinstance(x, str) and "~" in x else _literal(x)
 
     if name in ("mat", "levels2") and np.ndim(value) == 2 and not isinstance(value, pd.DataFrame):
-        rows = ", ".join(f"c({', '.join(map(_literal, row))})" for row in value)
+        cells = [["NA" if x is None else _literal(x) for x in row] for row in value]
+        rows = ", ".join(f"c({', '.join(row)})" for row in cells)
         return f"{name}=rbind({rows})"
     is_list = isinstance(value, Iterable) and getattr(value, "ndim", 1) == 1
     is_list = is_list and not isinstance(value, str | Mapping | set) and not hasattr(value, "edges")

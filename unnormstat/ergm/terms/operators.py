@@ -19,8 +19,8 @@ from unnormstat.ergm.language.arguments import (
     shown,
     value_of,
 )
-from unnormstat.ergm.language.functions import are_numbers
 from unnormstat.ergm.language.levels import select
+from unnormstat.ergm.language.vectors import are_numbers
 from unnormstat.ergm.terms.bound import BoundTerm, Scope, by_term
 from unnormstat.ergm.terms.derived import combined, through_function
 from unnormstat.ergm.terms.plan import EXP, LOG
@@ -155,6 +155,8 @@ def held(terms: list[BoundTerm], which: Any, coef: Any = np.nan) -> list[BoundTe
         raise FormulaError(f"coef must be one number, or {len(places)} of them.")
     is_offset = np.concatenate([term.is_offset for term in terms])
     stated = np.concatenate([term.stated for term in terms])
+    # As in statnet, the values go to the parameters in their own order, not in that of ``which``.
+    places = sorted(places)
     is_offset[places] = True
     stated[places] = np.where(np.isnan(coef), stated[places], coef)
     parts = zip(terms, by_term(terms, is_offset), by_term(terms, stated), strict=True)
@@ -163,7 +165,8 @@ def held(terms: list[BoundTerm], which: Any, coef: Any = np.nan) -> list[BoundTe
 
 @operator("Offset")
 def offset_at(scope: Scope, formula: Any, coef: Any = 0, which: Any = True) -> list[BoundTerm]:
-    """The terms with the parameters ``which`` held at the values ``coef``."""
+    """The terms with the parameters ``which`` held at the values ``coef``, which follow the order
+    of the terms."""
     values = np.array(as_list(coef), object)
     if not are_numbers(values).all() or np.isnan(values.astype(float)).any():
         raise FormulaError(f"coef must be numbers, not {shown(coef)}.")

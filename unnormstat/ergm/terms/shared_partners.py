@@ -151,6 +151,8 @@ def _over_pairs(
         change = _reciprocated
     else:
         change = _transitive if kind == "OTP" and not when_untied else _pairwise
+    if when_untied and table[0].any():
+        network.note_sizes("The count of pairs with no shared partner")
     n_pairs = network.by_network(network_sizes(network) - 1) / (1 if network.is_directed else 2)
     return Dependent(
         names,
@@ -228,6 +230,8 @@ def gwnsp(
 
 def _over_mode(ends: Ends, network: Network, names: list[str], table: Array) -> Dependent:
     nodes = ends.nodes(network)
+    if table[0].any():
+        network.note_sizes("The count of pairs with no shared partner")
     n_pairs = network.by_network(network_sizes(network, nodes)[nodes] - 1, nodes) / 2
     return Dependent(
         names,

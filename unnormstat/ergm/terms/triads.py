@@ -226,6 +226,9 @@ def _of_types(network: Network, names: list[str], groups: list[list[str]]) -> De
     types = _type_of_each_triad(network.is_directed)
     rows = 1.0 * np.column_stack([np.isin(types, group) for group in groups])
     n = network_sizes(network)
+    # Only the types with a node apart from the other two could span two networks.
+    if rows[np.isin(types, ["003", "012", "102", "0", "1"])].any():
+        network.note_sizes("The count of triads")
     return Dependent(
         names,
         _census,

@@ -101,7 +101,7 @@ def _ininterval(
         left, right = "(" if flags[0] else "[", ")" if flags[1] else "]"
     else:
         raise FormulaError(f"open must be two flags, as in c(TRUE, FALSE), not {shown(open)}.")
-    low, high = (r_text(end).replace("inf", "Inf") for end in ends)
+    low, high = map(r_text, ends)
     transform = _between(ends[0], ends[1], left == "(", right == ")")
     return over_dyads({f"ininterval{left}{low},{high}{right}": transform})
 

@@ -25,7 +25,7 @@ from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.features import features
 from unnormstat.ergm.monitors import beyond_defaults
 from unnormstat.ergm.prediction import labelled
-from unnormstat.ergm.tables import asked_offsets, naming_notes, parameters_of, statistic_names
+from unnormstat.ergm.tables import asked_offsets, parameter_notes, parameters_of, statistic_names
 from unnormstat.ergm.terms.objects import storable
 from unnormstat.ergm.terms.references import reconciled
 from unnormstat.ergm.valued.checks import count_features, expected_values
@@ -80,7 +80,7 @@ class ValuedERGM(Model):
         offset_coef: Any = None,
         covariates: Mapping[str, Any] | None = None,
         missing_dyads: Iterable[Any] | None = None,
-        bipartite: str | None = None,
+        bipartite: str | bool | None = None,
     ) -> None:
         self._network = nodes = CountNetwork(
             network,
@@ -94,7 +94,7 @@ class ValuedERGM(Model):
         self._formula, self._constraints = storable(formula), constraints
         bound = [term.bound for term in terms]
         self._names, self._is_asked = statistic_names(bound), asked_offsets(bound)
-        nodes.notes += naming_notes(bound)
+        nodes.notes += parameter_notes(bound)
 
         is_free = _free_dyads(nodes, constraints, every)
         if np.isnan(counts[~is_free]).any():
@@ -206,7 +206,7 @@ class ValuedERGM(Model):
             family.design.dyads[family.unobserved.get(0, NO_SITES)]
         )
         return {
-            "network": self._decode(family.data)[0],
+            "network": network.as_observed(self._decode(family.data)[0]),
             "formula": self._formula,
             "response": network.response,
             "reference": family.design.reference.name,
@@ -219,7 +219,7 @@ class ValuedERGM(Model):
 
     def _notes(self) -> list[str]:
         constraints = [] if self._constraints is None else [f"Constraints: {self._constraints}."]
-        return [*constraints, *self._network.mode_names(), *reconciled(self._network.notes)]
+        return [*constraints, *self._network.data_notes(), *reconciled(self._network.notes)]
 
 
 def _every_dyad(network: CountNetwork) -> Array:

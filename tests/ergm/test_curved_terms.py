@@ -40,13 +40,12 @@ def test_weights_and_their_slopes_are_accurate_at_every_count(n):
         assert (np.abs(slopes - (exact - k * ratio ** (k - 1))) < 1e-7 * exact).all()
 
 
-def test_only_a_decay_without_fixed_gets_a_note(recwarn):
-    graph = nx.Graph(nx.karate_club_graph().edges)
-    assert not us.ERGM(graph, "gwesp(0.5, fixed=FALSE) + gwdsp + gwdegree(0.5, TRUE)")._notes()
-    model = us.ERGM(graph, "gwesp(0.5)")
-    assert model.param_names == ["gwesp", "gwesp.decay"]
-    assert "fixed=TRUE would hold it" in model._notes()[0]
+def test_only_a_decay_without_fixed_draws_a_warning(recwarn):
+    graph = nx.karate_club_graph()
+    us.ERGM(graph, "gwesp(0.5, fixed=FALSE) + gwdsp + gwdegree(0.5, TRUE)")
     assert not recwarn
+    with pytest.warns(UserWarning, match="fixed=TRUE"):
+        assert us.ERGM(graph, "gwesp(0.5)").param_names == ["gwesp", "gwesp.decay"]
 
 
 def test_the_decay_maximises_the_profile_of_fixed_decays():

@@ -39,7 +39,7 @@ from unnormstat.ergm.results import ERGMResults
 from unnormstat.ergm.tables import (
     asked_offsets,
     blocks_of,
-    parameter_notes,
+    naming_notes,
     parameters_of,
     statistic_names,
 )
@@ -170,7 +170,7 @@ class ERGM(Model):
         self._formula, self._constraints = storable(formula), constraints
         self._names, blocks = statistic_names(terms), blocks_of(terms)
         self._is_asked = asked_offsets(terms)
-        nodes.notes += parameter_notes(terms)
+        nodes.notes += naming_notes(terms)
         dyads = Dyads(
             nodes, [block for block in blocks if isinstance(block, Dyadic)], allowed.fixing
         )

@@ -9,7 +9,7 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.blocks import Curved, Identity, ParameterBlock
-from unnormstat.core.errors import FormulaError, listing, quoted
+from unnormstat.core.errors import FormulaError, listing, quoted, warn
 from unnormstat.core.frames import as_pandas, named_values
 from unnormstat.core.parameters import Parameters
 from unnormstat.ergm.language.arguments import as_list
@@ -49,20 +49,13 @@ def _numbered(names: list[str]) -> list[str]:
     return names
 
 
-def parameter_notes(terms: list[BoundTerm]) -> list[str]:
+def naming_notes(terms: list[BoundTerm]) -> list[str]:
     usual = [name for term in terms for name in term.parameter_names]
-    names, notes = _parameter_names(terms), []
-    if renamed := [new for old, new in zip(usual, names, strict=True) if old != new]:
-        notes.append(
-            f"Terms that would share a name are numbered in their order: {listing(renamed)}."
-        )
-    for term, own in zip(terms, by_term(terms, np.array(names)), strict=True):
-        if term.decay and term.decay.seems_fixed and not term.is_offset[-1]:
-            notes.append(
-                f"{own[-1]} was estimated, as in statnet, and {term.decay.start:g} was only its "
-                "starting value. fixed=TRUE would hold it there."
-            )
-    return notes
+    if renamed := [
+        new for old, new in zip(usual, _parameter_names(terms), strict=True) if old != new
+    ]:
+        return [f"Terms that would share a name are numbered in their order: {listing(renamed)}."]
+    return []
 
 
 def asked_offsets(terms: list[BoundTerm]) -> Array:
@@ -82,6 +75,12 @@ def parameters_of(terms: list[BoundTerm], offset_coef: Any, units: Array) -> Par
         else:
             blocks.append(Curved(own.tolist(), statistics, decay.weights, decay.least))
             starts[-1][-1] = decay.start
+            if decay.seems_fixed and not term.is_offset[-1]:
+                warn(
+                    f"{own[-1]} will be estimated, as in statnet, and {decay.start:g} is only its "
+                    "starting value. Add fixed=TRUE to hold it there, or fixed=FALSE to silence "
+                    "this."
+                )
         column = statistics.stop
 
     is_offset, is_asked = np.concatenate([term.is_offset for term in terms]), asked_offsets(terms)

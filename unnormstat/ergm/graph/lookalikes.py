@@ -1,14 +1,16 @@
 """Levels and node ids that differ only by case, spaces or type, and so are likely to be slips."""
 
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from contextlib import suppress
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
+
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?")
 
 
 def is_given(value: Any) -> bool:
@@ -34,9 +36,7 @@ def _as_read(value: Any, has_other_types: bool) -> Any:
     if isinstance(value, Real) and not isinstance(value, bool | np.bool_):
         return value
     text = " ".join(unicodedata.normalize("NFC", str(value)).lower().split())
-    # Among text alone, "1.1" and "1.10" may well be two codes.
-    if has_other_types and isinstance(value, str):
-        for number in (int, float):
-            with suppress(ValueError):
-                return number(text)
+    # Among text alone, "1.1" and "1.10" may well be two codes; and "007" is a code anywhere.
+    if has_other_types and _NUMBER.fullmatch(text):
+        return float(text) if "." in text else int(text)
     return text

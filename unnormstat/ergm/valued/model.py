@@ -25,7 +25,7 @@ from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.features import features
 from unnormstat.ergm.monitors import beyond_defaults
 from unnormstat.ergm.prediction import labelled
-from unnormstat.ergm.tables import asked_offsets, parameter_notes, parameters_of, statistic_names
+from unnormstat.ergm.tables import asked_offsets, naming_notes, parameters_of, statistic_names
 from unnormstat.ergm.terms.objects import storable
 from unnormstat.ergm.terms.references import reconciled
 from unnormstat.ergm.valued.checks import count_features, expected_values
@@ -94,7 +94,7 @@ class ValuedERGM(Model):
         self._formula, self._constraints = storable(formula), constraints
         bound = [term.bound for term in terms]
         self._names, self._is_asked = statistic_names(bound), asked_offsets(bound)
-        nodes.notes += parameter_notes(bound)
+        nodes.notes += naming_notes(bound)
 
         is_free = _free_dyads(nodes, constraints, every)
         if np.isnan(counts[~is_free]).any():

@@ -28,16 +28,18 @@ def blocks_of(terms: list[BoundTerm]) -> list[Block]:
 
 
 def statistic_names(terms: list[BoundTerm]) -> list[str]:
-    """statnet's names, which different statistics may share."""
     made = Counter((name, term.source) for term in terms for name in term.statistic_names)
     if repeats := [name for (name, _), times in made.items() if times > 1]:
         raise FormulaError(f"The formula has these statistics more than once: {quoted(repeats)}.")
-    return [name for name, _ in made]
+    return _numbered([name for name, _ in made])
 
 
 def _parameter_names(terms: list[BoundTerm]) -> list[str]:
-    """Where parameters would share a name, the second gets ``_2``, and so on."""
-    names = [name for term in terms for name in term.parameter_names]
+    return _numbered([name for term in terms for name in term.parameter_names])
+
+
+def _numbered(names: list[str]) -> list[str]:
+    """Where statnet's names are the same, the second gets ``_2``, and so on."""
     taken, seen = set(names), set()
     for k, name in enumerate(names):
         if name in seen:

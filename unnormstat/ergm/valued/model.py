@@ -80,7 +80,7 @@ class ValuedERGM(Model):
         offset_coef: Any = None,
         covariates: Mapping[str, Any] | None = None,
         missing_dyads: Iterable[Any] | None = None,
-        bipartite: str | None = None,
+        bipartite: str | bool | None = None,
     ) -> None:
         self._network = nodes = CountNetwork(
             network,
@@ -206,7 +206,7 @@ class ValuedERGM(Model):
             family.design.dyads[family.unobserved.get(0, NO_SITES)]
         )
         return {
-            "network": self._decode(family.data)[0],
+            "network": network.as_observed(self._decode(family.data)[0]),
             "formula": self._formula,
             "response": network.response,
             "reference": family.design.reference.name,
@@ -219,7 +219,7 @@ class ValuedERGM(Model):
 
     def _notes(self) -> list[str]:
         constraints = [] if self._constraints is None else [f"Constraints: {self._constraints}."]
-        return [*constraints, *self._network.mode_names(), *reconciled(self._network.notes)]
+        return [*constraints, *self._network.data_notes(), *reconciled(self._network.notes)]
 
 
 def _every_dyad(network: CountNetwork) -> Array:

@@ -37,7 +37,11 @@ def keeps_remarks(build: Builder) -> Builder:
 
     @wraps(build)
     def remarked(owner: Any, *arguments: Any, **options: Any) -> Any:
-        given = [*arguments, *options.values()]
+        tables = [x.attrs for x in (*arguments, *options.values()) if isinstance(x, pd.DataFrame)]
+        given = [
+            *tables,
+            *([graph.graph] if isinstance(graph := options.get("graph"), nx.Graph) else []),
+        ]
         with heard() as warnings:
             built = build(owner, *arguments, **options)
         model = owner if built is None else built
@@ -48,10 +52,7 @@ def keeps_remarks(build: Builder) -> Builder:
     return cast(Builder, remarked)
 
 
-def _remarks(given: list[Any], key: str) -> tuple[str, ...]:
-    parts = [x for value in given for x in (value if isinstance(value, list | tuple) else [value])]
-    stores = [x.attrs for x in parts if isinstance(x, pd.DataFrame)]
-    stores += [x.graph for x in parts if isinstance(x, nx.Graph)]
+def _remarks(stores: list[dict[Any, Any]], key: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(remark for store in stores for remark in store.get(key, ())))
 
 
@@ -234,10 +235,14 @@ class ModelBase(ABC):
         """The model's kind, which statsmodels' tables use as a column heading."""
         return type(self).__name__
 
+    @property
+    def _kind(self) -> str:
+        return type(self).__name__
+
     def __repr__(self) -> str:
         facts = "; ".join(f"{label}: {value}" for label, value in self._describe().items())
         count = len(self.param_names)
-        return printable(f"<{type(self).__name__} with {count} parameters. {facts}>")
+        return printable(f"<{self._kind} with {count} parameters. {facts}>")
 
     def _natural(self, params: Any) -> Array:
         return self._parameters.natural_from_full(self._parameters.aligned(params, "params"))

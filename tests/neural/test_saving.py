@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from torch import nn
 
 import unnormstat as us
@@ -22,6 +23,7 @@ SPINS = np.random.default_rng(0).choice([-1, 1], (30, 3))
     ("data", "support", "build"),
     [
         (TABLE, "real", lambda seed: None),
+        (SPINS, "binary", lambda seed: perceptron(3, seed).to(torch.bfloat16)),
         (
             SPINS,
             "binary",

@@ -10,6 +10,7 @@ import pytest
 from scipy import stats
 
 import unnormstat as us
+from unnormstat.core.errors import OutOfTime
 
 
 def coins(seed, rows, items="abc", levels=2):
@@ -133,3 +134,39 @@ def test_a_models_warnings_and_its_readers_notes_stay_with_the_fit(tmp_path):
     for text in (str(fit.summary()), us.table([fit]).as_text()):
         assert "Warning: Only one row has a=3" in " ".join(text.split())
         assert "Warning: Cells were cut." in " ".join(text.split())
+
+
+def test_the_order_of_nodes_does_not_make_other_data():
+    graph = us.datasets.karate()
+    reordered = nx.compose(nx.empty_graph(list(graph)[::-1]), graph)
+    full = us.ERGM(graph, "edges + nodematch('club')").fit()
+    wanted = full.compare_lr_test(us.ERGM(graph, "edges").fit())
+    assert full.compare_lr_test(us.ERGM(reordered, "edges").fit()) == pytest.approx(wanted)
+    renamed = nx.relabel_nodes(graph, dict(zip(graph, list(graph)[::-1], strict=True)))
+    with pytest.raises(ValueError, match="same data"):
+        full.compare_lr_test(us.ERGM(renamed, "edges").fit())
+
+
+@pytest.mark.filterwarnings("ignore:The fit ran out of time")
+@pytest.mark.parametrize("kind", ["network", "field"])
+def test_a_stopped_fit_gives_no_test_or_interval(kind, monkeypatch):
+    def stop(*_):
+        raise OutOfTime
+
+    monkeypatch.setattr("unnormstat.estimators.mcmcmle._refine", stop)
+    if kind == "network":
+        model = us.ERGM(us.datasets.karate(), "edges + gwesp(0.25, fixed=TRUE)")
+    else:
+        model = us.Ising(us.datasets.heather(step=8))
+    fit = model.fit("mcmcmle", seed=1, max_time=1000)
+    assert (fit.cov_type, fit.bse.isna().any()) == ("rough", False)
+    for made in (fit, fit.get_margeff()):
+        assert made.pvalues.isna().all()
+        assert made.conf_int().isna().all(axis=None)
+
+
+def test_marginal_effects_take_the_fits_t_distribution():
+    graphs = [nx.gnp_random_graph(9, 0.3, seed=k) for k in range(8)]
+    fit = us.ERGM(graphs, "edges + kstar(2)").fit("mple", cov_type="sandwich", seed=1)
+    effects = fit.get_margeff()
+    np.testing.assert_allclose(effects.pvalues, 2 * stats.t.sf(effects.tvalues.abs(), 7))

@@ -18,6 +18,7 @@ from unnormstat.results.checks.gof import completed
 from unnormstat.results.checks.margins import MarginalEffects
 from unnormstat.results.protocol import FittedModel
 from unnormstat.results.record import Record
+from unnormstat.results.wald import Wald
 from unnormstat.sampling.discrete import NO_SITES
 
 _MEANING = (
@@ -27,7 +28,7 @@ _MEANING = (
 )
 
 
-def tie_margins(model: FittedModel, record: Record) -> MarginalEffects:
+def tie_margins(model: FittedModel, record: Record, wald: Wald) -> MarginalEffects:
     family = cast(GraphFamily, model._family)
     parameters, eta = model._parameters, model._natural(record.params)
     try:
@@ -51,7 +52,8 @@ def tie_margins(model: FittedModel, record: Record) -> MarginalEffects:
     if not is_shown.any():
         raise ValueError("Marginal effects need an estimated term besides edges.")
     effects = pd.Series(slope * theta, estimated.free_names)
-    return MarginalEffects(effects[is_shown], jacobian[is_shown], record, _MEANING)
+    found = wald.at(np.flatnonzero(record.free)).transformed(effects[is_shown], jacobian[is_shown])
+    return MarginalEffects(found, record.cautions, _MEANING)
 
 
 def _slope_sums(family: GraphFamily, eta: Array, states: States) -> tuple[float, Array]:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from functools import partial, wraps
 from typing import Any, cast
 
 import networkx as nx
@@ -40,8 +40,9 @@ from unnormstat.ergm.tables import (
     asked_offsets,
     blocks_of,
     naming_notes,
+    numbered,
     parameters_of,
-    statistic_names,
+    statnet_names,
 )
 from unnormstat.ergm.targets import with_targets
 from unnormstat.ergm.terms.base import Dyadic
@@ -50,6 +51,7 @@ from unnormstat.ergm.terms.references import reconciled
 from unnormstat.ergm.valued.model import ValuedERGM
 from unnormstat.inference.partition import LogPartition
 from unnormstat.model import Model
+from unnormstat.model_base import keeps_remarks
 from unnormstat.results.protocol import Feature
 from unnormstat.sampling.discrete import NO_SITES
 
@@ -119,6 +121,7 @@ class ERGM(Model):
     _family: GraphFamily
     _results_type = ERGMResults
 
+    @keeps_remarks
     def __init__(
         self,
         network: nx.Graph | Sequence[nx.Graph],
@@ -168,7 +171,8 @@ class ERGM(Model):
         allowed = read_constraints(constraints, nodes)
         terms += allowed.terms
         self._formula, self._constraints = storable(formula), constraints
-        self._names, blocks = statistic_names(terms), blocks_of(terms)
+        self._statnet_names, blocks = statnet_names(terms), blocks_of(terms)
+        self._names = numbered(self._statnet_names)
         self._is_asked = asked_offsets(terms)
         nodes.notes += naming_notes(terms)
         dyads = Dyads(
@@ -238,6 +242,32 @@ class ERGM(Model):
     @property
     def _statistic_names(self) -> list[str]:
         return self._names
+
+    @wraps(Model.statistics)
+    def statistics(self, data: Any = None) -> pd.Series:
+        return super().statistics(data).set_axis(self._statnet_names)
+
+    def _has_same_data(self, other: Any) -> bool:
+        if (
+            type(self) is not type(other)
+            or self._network.number.keys() != other._network.number.keys()
+        ):
+            return super()._has_same_data(other)
+        return self._fingerprint(self._network) == other._fingerprint(self._network)
+
+    def _fingerprint(self, like: Network) -> list[bytes]:
+        """The data and the sample space, with the nodes in the order of another network."""
+        network, family = self._network, self._family
+        places = np.array([like.number[label] for label in network.labels])
+        previous = NO_SITES if network.previous is None else network.previous
+        dyads = family.data[0], family.unobserved.get(0, NO_SITES), previous
+        parts = [np.sort(network.sites_at(*places[np.array(nodes_of(x))])) for x in dyads]
+        by_node = np.concatenate(
+            [family.space.lower, family.space.upper, family.dyads.free_degrees()]
+        )
+        parts.append(by_node.reshape(-1, network.n)[:, np.argsort(places)])
+        parts.append(np.array([family.space.keeps_count, network.is_directed]))
+        return [part.tobytes() for part in parts]
 
     def _count_dyads(self, wanted: Array, test: Callable[[Any], Array], omitted: Array) -> int:
         """How many observed free dyads, other than these, have values that pass the test."""

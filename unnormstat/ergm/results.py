@@ -90,7 +90,7 @@ class ERGMResults(Results):
         >>> fit.get_margeff().margeff.round(2).to_dict()
         {'nodematch.club': 0.23}
         """
-        return tie_margins(self.model, self._record)
+        return tie_margins(self.model, self._record, self._wald())
 
     def gof_by_network(
         self, n: int = 200, *, terms: Any = None, seed: Seed = None

@@ -27,20 +27,21 @@ def blocks_of(terms: list[BoundTerm]) -> list[Block]:
     return blocks
 
 
-def statistic_names(terms: list[BoundTerm]) -> list[str]:
+def statnet_names(terms: list[BoundTerm]) -> list[str]:
+    """Of the statistics. Different ones may share a name, until they are ``numbered``."""
     made = Counter((name, term.source) for term in terms for name in term.statistic_names)
     if repeats := [name for (name, _), times in made.items() if times > 1]:
         raise FormulaError(f"The formula has these statistics more than once: {quoted(repeats)}.")
-    return _numbered([name for name, _ in made])
+    return [name for name, _ in made]
 
 
 def _parameter_names(terms: list[BoundTerm]) -> list[str]:
-    return _numbered([name for term in terms for name in term.parameter_names])
+    return numbered([name for term in terms for name in term.parameter_names])
 
 
-def _numbered(names: list[str]) -> list[str]:
+def numbered(names: list[str]) -> list[str]:
     """Where statnet's names are the same, the second gets ``_2``, and so on."""
-    taken, seen = set(names), set()
+    names, taken, seen = list(names), set(names), set()
     for k, name in enumerate(names):
         if name in seen:
             names[k] = next(new for n in count(2) if (new := f"{name}_{n}") not in taken)

@@ -19,6 +19,7 @@ from unnormstat.ergm.graph.basis import Basis
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.series import future_values, held_out, read_series, step_forward
 from unnormstat.ergm.model import ERGM
+from unnormstat.model_base import keeps_remarks
 from unnormstat.results.protocol import Feature
 from unnormstat.sampling.chains import Chains
 
@@ -81,6 +82,7 @@ class TERGM(ERGM):
     [-2.5, 0.71]
     """
 
+    @keeps_remarks
     def __init__(
         self,
         networks: Sequence[nx.Graph],
@@ -170,11 +172,6 @@ class TERGM(ERGM):
             if family.unobserved:
                 own = reached(Chains.completing(family, [0], run))
             return own < reached(Chains(family, run)) - _IMPOSSIBLE
-
-    def _has_same_data(self, other: Any) -> bool:
-        return super()._has_same_data(other) and np.array_equal(
-            np.asarray(self._network.previous), other._network.previous
-        )
 
     @property
     def _network_index(self) -> pd.Index:

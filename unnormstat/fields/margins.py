@@ -19,6 +19,7 @@ from unnormstat.inputs.binary_values import observed_mask
 from unnormstat.results.checks.gof import completed
 from unnormstat.results.checks.margins import MarginalEffects
 from unnormstat.results.record import Record
+from unnormstat.results.wald import Wald
 
 if TYPE_CHECKING:
     from unnormstat.fields.base_model import FieldModel
@@ -34,7 +35,7 @@ _STEP = 1e-3
 
 
 def site_margins(
-    model: "FieldModel", record: Record, labels: Callable[[str], list[str]]
+    model: "FieldModel", record: Record, wald: Wald, labels: Callable[[str], list[str]]
 ) -> MarginalEffects:
     """``labels`` names a covariate's effects: on every level, or on only the last."""
     family: Any = model._family
@@ -60,13 +61,15 @@ def site_margins(
         return np.array(rows)[:, -n_shown:].ravel()
 
     names = [label for name in [*moves, *model.param_names[n_sums:]] for label in labels(name)]
-    jacobian = np.zeros((len(names), record.free.sum()))
-    if record.covariance is not None:
-        sizes = _STEP * np.sqrt(np.diag(record.covariance))
-        for k, step in enumerate(np.eye(len(record.params))[record.free] * sizes[:, None]):
-            rise = effects(record.params + step) - effects(record.params - step)
-            jacobian[:, k] = rise / (2 * sizes[k])
-    return MarginalEffects(pd.Series(effects(record.params), names), jacobian, record, _MEANING)
+    jacobian, sizes = np.ones((len(names), len(record.params))), _STEP * wald.errors.to_numpy()
+    for k in np.flatnonzero(sizes > 0):
+        step = sizes[k] * (np.arange(len(sizes)) == k)
+        jacobian[:, k] = (effects(record.params + step) - effects(record.params - step)) / (
+            2 * sizes[k]
+        )
+    values, free = pd.Series(effects(record.params), names), np.flatnonzero(record.free)
+    found = wald.at(free).transformed(values, jacobian[:, free])
+    return MarginalEffects(found, record.cautions, _MEANING)
 
 
 def _directions(model: "FieldModel") -> dict[str, Any]:

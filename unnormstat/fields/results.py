@@ -100,7 +100,7 @@ class FieldResults(Results):
         >>> result.get_margeff().margeff.round(2).to_dict()
         {'beta': 0.07}
         """
-        return site_margins(self.model, self._record, self._by_level)
+        return site_margins(self.model, self._record, self._wald(), self._by_level)
 
     def _by_level(self, name: str) -> list[str]:
         """A label for each level that is reported, which are the last ones."""

@@ -234,7 +234,7 @@ class Results(Analysis, Estimates):
             The number of draws. One draw is a network, a field or a row.
         **options
             Those of the model's ``simulate``: ``seed``, ``output``, ``monitor``, ``given``,
-            ``sampler``, ``burnin`` and ``thin``; and for a ``TERGM``, ``time_slices``.
+            ``sampler``, ``burnin`` and ``thin``; and for a ``TERGM``, ``time_slices`` and ``exog``.
 
         Returns
         -------
@@ -338,7 +338,7 @@ class Results(Analysis, Estimates):
 
     def __repr__(self) -> str:
         state = "" if self.converged else ", not converged"
-        return f"<Results of {self.method} for {self.model.endog_names}{state}; see summary()>"
+        return f"<Results of {self.method} for {self.model._kind}{state}; see summary()>"
 
     def _refuse(self, *_: Any, **__: Any) -> NoReturn:
         """Not available: statsmodels offers this for regression models only."""

@@ -58,7 +58,7 @@ def number(value: float, digits: int = 4) -> str:
 def build_summary(results: Fit, alpha: float) -> FitSummary:
     record = results._record.described(results.model)
     method = METHODS[record.method].title if record.method in METHODS else record.method
-    title = f"{results.model.endog_names}: {method}"
+    title = f"{results.model._kind}: {method}"
     return FitSummary(
         title, _head(results, record), _coefficients(results, alpha), _notes(results, record)
     )

@@ -14,8 +14,8 @@ from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.language.arguments import Expression, Matrix, Symbol, as_list
 from unnormstat.ergm.language.attributes import categorical
-from unnormstat.ergm.language.functions import are_numbers
 from unnormstat.ergm.language.syntax import r_text
+from unnormstat.ergm.language.vectors import are_numbers
 from unnormstat.ergm.terms.base import Dependent, Settings
 from unnormstat.ergm.terms.bound import BoundTerm
 

@@ -25,7 +25,13 @@ from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.features import features
 from unnormstat.ergm.monitors import beyond_defaults
 from unnormstat.ergm.prediction import labelled
-from unnormstat.ergm.tables import asked_offsets, naming_notes, parameters_of, statistic_names
+from unnormstat.ergm.tables import (
+    asked_offsets,
+    naming_notes,
+    numbered,
+    parameters_of,
+    statnet_names,
+)
 from unnormstat.ergm.terms.objects import storable
 from unnormstat.ergm.terms.references import reconciled
 from unnormstat.ergm.valued.checks import count_features, expected_values
@@ -35,6 +41,7 @@ from unnormstat.ergm.valued.family import ValuedFamily
 from unnormstat.ergm.valued.formula import bind_valued, over_dyads
 from unnormstat.ergm.valued.transforms import read_reference
 from unnormstat.model import Model
+from unnormstat.model_base import keeps_remarks
 from unnormstat.results.protocol import Feature
 from unnormstat.results.results import Results
 from unnormstat.sampling.discrete import NO_SITES
@@ -69,6 +76,7 @@ class ValuedERGM(Model):
     _family: ValuedFamily
     _results_type = ValuedResults
 
+    @keeps_remarks
     def __init__(
         self,
         network: Any,
@@ -93,7 +101,8 @@ class ValuedERGM(Model):
         counts, terms = nodes.counts_at(every, measure), bind_valued(formula, nodes)
         self._formula, self._constraints = storable(formula), constraints
         bound = [term.bound for term in terms]
-        self._names, self._is_asked = statistic_names(bound), asked_offsets(bound)
+        self._statnet_names, self._is_asked = statnet_names(bound), asked_offsets(bound)
+        self._names = numbered(self._statnet_names)
         nodes.notes += naming_notes(bound)
 
         is_free = _free_dyads(nodes, constraints, every)
@@ -169,7 +178,7 @@ class ValuedERGM(Model):
 
     @wraps(Model.statistics)
     def statistics(self, data: Any = None) -> pd.Series:
-        return super().statistics(data).drop(_BASE, errors="ignore")
+        return super().statistics(data).drop(_BASE, errors="ignore").set_axis(self._statnet_names)
 
     @wraps(Model.simulate)
     def simulate(self, params: Any, n: int = 1, **options: Any) -> Any:

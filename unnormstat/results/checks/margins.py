@@ -1,12 +1,9 @@
 """Average marginal effects, with standard errors by the delta method."""
 
-import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
 
-from unnormstat.core.arrays import Array
-from unnormstat.results.record import Record
 from unnormstat.results.report import Report
+from unnormstat.results.wald import Wald
 
 
 class MarginalEffects(Report):
@@ -24,25 +21,21 @@ class MarginalEffects(Report):
         Their covariance.
     """
 
-    def __init__(self, effects: pd.Series, jacobian: Array, record: Record, meaning: str) -> None:
-        """``jacobian`` has a row for each effect, and a column for each estimated parameter."""
-        self.margeff, self._meaning = effects, meaning
-        covariance = np.full((len(effects),) * 2, np.nan)
-        if record.covariance is not None:
-            covariance = jacobian @ record.covariance @ jacobian.T
-        self.margeff_cov = pd.DataFrame(covariance, effects.index, effects.index)
-        self.margeff_se = pd.Series(np.sqrt(np.diag(covariance)), effects.index)
-        self._cautions = [f"Warning: {caution}" for caution in record.cautions]
+    def __init__(self, effects: Wald, cautions: list[str], meaning: str) -> None:
+        self._effects, self._meaning, names = effects, meaning, effects.estimates.index
+        self.margeff, self.margeff_se = effects.estimates, effects.errors
+        self.margeff_cov = pd.DataFrame(effects.covariance, names, names)
+        self._cautions = [f"Warning: {caution}" for caution in cautions]
 
     @property
     def tvalues(self) -> pd.Series:
         """Each effect over its standard error."""
-        return self.margeff / self.margeff_se
+        return self._effects.ratios
 
     @property
     def pvalues(self) -> pd.Series:
-        """Two-sided p-values, from the normal distribution."""
-        return 2 * ndtr(-self.tvalues.abs())
+        """Two-sided p-values, from the same distribution as the fit's own."""
+        return self._effects.pvalues
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Compute Wald intervals for the effects.
@@ -64,10 +57,7 @@ class MarginalEffects(Report):
         >>> effects.conf_int().loc["nodematch.club"].round(2).tolist()
         [0.16, 0.3]
         """
-        if not 0 < alpha < 1:
-            raise ValueError(f"alpha must be between 0 and 1, not {alpha!r}.")
-        margin = ndtri(1 - alpha / 2) * self.margeff_se
-        return pd.DataFrame({0: self.margeff - margin, 1: self.margeff + margin})
+        return self._effects.intervals(alpha)
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
         """Tabulate each effect with its error, test and interval.
@@ -89,13 +79,13 @@ class MarginalEffects(Report):
         >>> list(effects.summary_frame().columns)
         ['dy/dx', 'Std. Err.', 'z', 'Pr(>|z|)', 'Conf. Int. Low', 'Conf. Int. High']
         """
-        intervals = self.conf_int(alpha)
+        intervals, letter = self.conf_int(alpha), self._effects.letter
         return pd.DataFrame(
             {
                 "dy/dx": self.margeff,
                 "Std. Err.": self.margeff_se,
-                "z": self.tvalues,
-                "Pr(>|z|)": self.pvalues,
+                letter: self.tvalues,
+                f"Pr(>|{letter}|)": self.pvalues,
                 "Conf. Int. Low": intervals[0],
                 "Conf. Int. High": intervals[1],
             }

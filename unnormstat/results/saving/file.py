@@ -200,11 +200,11 @@ def _difference(model: FittedModel, saved: _Saved) -> str | None:
     if model.param_names != saved.param_names:
         return f"the parameters {quoted(model.param_names)}, not {quoted(saved.param_names)}"
     found, stored = _statistics(model), saved.statistics
-    if model._nobs != saved.nobs or not found.index.equals(stored.index):
+    if model._nobs != saved.nobs or len(found) != len(stored):
         return "other observations or statistics than were stored"
     # A sum that should be zero keeps a rounding error in proportion to the others.
     rounding = 1e-12 * np.abs(stored).max()
-    if (differs := ~np.isclose(found, stored, 1e-9, rounding, equal_nan=True)).any():
+    if (differs := ~np.isclose(found.to_numpy(), stored, 1e-9, rounding, equal_nan=True)).any():
         changes = zip(stored.index[differs], found[differs], stored[differs], strict=True)
         values = listing((f"{name!r} ({new:g}, not {old:g})" for name, new, old in changes), 4)
         return f"other values than were stored for the statistics {values}"

@@ -46,7 +46,8 @@ class StoredModel(_Absent):
     ) -> None:
         super().__init__(reason)
         self.content, self.arguments, self._facts = content, arguments, record.facts or {}
-        self.endog_names, self._nobs = content["model"], content["nobs"]
+        self.endog_names = self._kind = content["model"]
+        self._nobs = content["nobs"]
         self.param_names = self.exog_names = list(content["param_names"])
         is_fixed = ~record.free & np.isfinite(record.params)
         self._parameters = Parameters.plain(self.param_names, record.free).fixing(

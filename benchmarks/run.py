@@ -33,6 +33,7 @@ PARTS = {
     "attributes": ("walls", "attributes"),
     "node-effects": ("walls", "node_effects"),
     "lists": ("walls", "lists"),
+    "reading": ("reading", "edge_lists"),
 }
 
 if __name__ == "__main__":

@@ -29,6 +29,7 @@ from unnormstat.io.adjacency import read_adjacency
 from unnormstat.io.items import read_table
 from unnormstat.io.lattices import read_lattice
 from unnormstat.io.networks import read_network
+from unnormstat.io.r_files import read_rdata
 from unnormstat.items.groups import compare_groups
 from unnormstat.items.model import PairwiseIsing
 from unnormstat.items.potts.model import PairwisePotts
@@ -59,6 +60,7 @@ __all__ = [
     "read_adjacency",
     "read_lattice",
     "read_network",
+    "read_rdata",
     "read_table",
     "table",
     "terms",

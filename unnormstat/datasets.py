@@ -175,6 +175,7 @@ def davis() -> nx.Graph:
     -------
     networkx.Graph
         A two-mode network. The node attribute ``bipartite`` is 0 for a woman and 1 for an event.
+        A model of it is two-mode unless ``bipartite=False``.
 
     References
     ----------
@@ -186,7 +187,9 @@ def davis() -> nx.Graph:
     >>> us.ERGM(us.datasets.davis(), "edges", bipartite="bipartite").statistics().to_dict()
     {'edges': 89.0}
     """
-    return _network("davis", "davis")
+    graph = _network("davis", "davis")
+    graph.graph["two_mode"] = "bipartite"
+    return graph
 
 
 def heather(step: int = 1) -> Array:

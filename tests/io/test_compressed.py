@@ -1,6 +1,8 @@
 """A small file cannot expand without bound."""
 
+import bz2
 import gzip
+import lzma
 import zipfile
 
 import numpy as np
@@ -18,6 +20,18 @@ def test_gzip_past_the_limit(tmp_path, read):
     (tmp_path / "big.csv.gz").write_bytes(gzip.compress(b"0,1\n" * 2**18) * 1000)
     with pytest.raises(us.DataError, match="limit is 256 MB"):
         read(tmp_path / "big.csv.gz")
+
+
+@pytest.mark.parametrize("pack", [bz2.compress, lzma.compress])
+def test_other_packings_are_opened_within_the_limit(tmp_path, monkeypatch, pack):
+    (tmp_path / "a.csv").write_bytes(pack(b"0,1\n" * 20_000))
+    assert us.read_table(tmp_path / "a.csv").shape == (20_000, 2)
+    monkeypatch.setattr(compressed, "MAX_BYTES", 1000)
+    with pytest.raises(us.DataError, match="too large"):
+        us.read_rdata(tmp_path / "a.csv")
+    (tmp_path / "a.csv").write_bytes(pack(b"0,1\n")[:-9])
+    with pytest.raises(us.DataError, match="damaged"):
+        us.read_table(tmp_path / "a.csv")
 
 
 def test_an_image_past_the_limit(tmp_path):

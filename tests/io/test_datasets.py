@@ -27,6 +27,12 @@ def test_karate_and_davis_are_networkxs():
     assert nx.utils.edges_equal(datasets.davis().edges, nx.davis_southern_women_graph().edges)
 
 
+def test_davis_is_marked_as_two_mode():
+    graph = datasets.davis()
+    modes = [mode for _, mode in graph.nodes(data=graph.graph["two_mode"])]
+    assert (modes.count(0), modes.count(1)) == (18, 14)
+
+
 def test_tables_and_lattices():
     assert datasets.heather().shape == (200, 100)
     assert np.array_equal(datasets.heather(step=4), datasets.heather()[::4, ::4])

@@ -15,9 +15,7 @@ import unnormstat as us
 from tests.io.test_read_networks import ties
 from tests.io.test_read_tables import write
 
-pytestmark = pytest.mark.filterwarnings(
-    "error::UserWarning", "ignore:An edge list cannot show|.*taken for labels|.*label both rows"
-)
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
 def network(text, **options):
@@ -33,23 +31,6 @@ def pairs(*words):
 
 
 @pytest.mark.parametrize(
-    ("text", "caution"),
-    [
-        ("ego,alter,closeness\n1,2,2\n1,3,0\n2,3,1\n", "'closeness' is 0"),
-        ("from,to,sign\n1,2,1\n1,3,-1\n", "'sign' is 0, negative"),
-        ("from,to,contact\n1,2,daily\n1,3,Never\n", "'contact'"),
-        ("graph [ node [ id 1 ] node [ id 2 ] edge [ source 1 target 2 value 0 ] ]", "'value'"),
-        ("from,to,relation\n1,2,likes\n1,3,hates\n", "'likes', 'hates'.*pooled"),
-        ("1,2,3\n2,3,4\n3,1,4\n4,1,2\n", "holds nodes.*adjlist"),
-        ("ego,alter,second\na,b,c\nb,c,d\nc,a,\nd,a,b\n", "'second'.*holds nodes"),
-    ],
-)
-def test_rows_that_may_be_misread_are_announced(text, caution):
-    with pytest.warns(UserWarning, match=caution):
-        network(text, directed="graph" not in text)
-
-
-@pytest.mark.parametrize(
     ("text", "is_directed"),
     [
         ("Source,Target,Type,Id\n1,2,Directed,0\n2,3,Directed,1\n", True),
@@ -61,8 +42,7 @@ def test_rows_that_may_be_misread_are_announced(text, caution):
 )
 def test_a_declared_direction_is_followed(text, is_directed):
     assert network(text).is_directed() == is_directed
-    with pytest.warns(UserWarning, match="The file says"):
-        assert network(text, directed=not is_directed).is_directed() != is_directed
+    assert not network(text, directed=False).is_directed()
 
 
 def test_a_relation_is_chosen_from_a_column():
@@ -101,8 +81,10 @@ def test_a_roster_with_names_and_several_questions():
     text = "name,sex,like1,like2,shun1,shun2\nAl Bo,m,Cy,Di,,\nCy,m,Di,,Al Bo,\nDi,f,,,Cy,\n"
     with pytest.raises(us.DataError, match="several relations: 'like', 'shun'"):
         network(text, format="adjlist")
-    with pytest.warns(UserWarning, match="'sex'.*left out"):
-        graph = network(text, format="adjlist", relation="shun", directed=True)
+    graph = network(text, format="adjlist", relation="shun", directed=True)
+    assert "'sex'" in graph.graph["reading_notes"][0]
+    both = network(text, format="adjlist", by="relation", directed=True)
+    assert {name: x.number_of_edges() for name, x in both.items()} == {"like": 3, "shun": 2}
     assert ties(graph) == {("Cy", "Al Bo"), ("Di", "Cy")}
 
 
@@ -196,6 +178,7 @@ TABLE = pd.DataFrame(CLUBS, list("abcd"), list("xyz"))
 def test_forms_of_an_incidence_matrix_read_alike(matrix):
     source = io.StringIO(matrix) if isinstance(matrix, str) else matrix
     graph = us.read_adjacency(source, bipartite=True)
+    assert graph.graph["two_mode"] == "bipartite"
     assert [mode for _, mode in graph.nodes(data="bipartite")] == [0] * 4 + [1] * 3
     np.testing.assert_array_equal(nx.to_numpy_array(graph)[:4, 4:], CLUBS)
 
@@ -210,15 +193,15 @@ def test_a_node_table_may_cover_either_mode(ids):
 
 def test_siena_codes():
     text = "0 1 10 11\n9 9 9 9\n10 0 10 1\n1 6 0 0\n"
-    with pytest.warns(UserWarning, match="SIENA's codes, pass na_values"):
+    with pytest.raises(us.DataError, match=r"SIENA.*na_values=\[6, 9\]"):
         adjacency(text, directed=True, self_loops="drop")
-    with pytest.warns(UserWarning, match="structural zeros"):
-        graph = adjacency(text, directed=True, na_values=[6, 9])
-    assert list(graph.edges(data=True)) == [(0, 1, {}), (0, 3, {}), (2, 3, {}), (3, 0, {})]
+    graph = adjacency(text, directed=True, na_values=[6, 9])
+    assert list(graph.edges(data="weight")) == [(0, 1, 1), (0, 3, 1), (2, 3, 1), (3, 0, 1)]
     assert graph.graph == {
         "missing_dyads": [(1, 0), (1, 2), (1, 3), (3, 1)],
         "structural_zeros": [(0, 2), (2, 0)],
         "structural_ones": [(0, 3)],
+        "reading_notes": ["10 and 11 were read as SIENA's structural zeros and ones."],
     }
     with pytest.warns(UserWarning, match="matrix only.*'grade'"):
         graph = adjacency("0 1\n1 9", na_values=9, nodes=io.StringIO("id,grade\n1,9\n2,8"))
@@ -265,8 +248,6 @@ MARKET = "%%MatrixMarket matrix coordinate "
         (us.read_adjacency, TABLE.to_csv(), "bipartite=True"),
         (us.read_table, "from,to\n1,2\n2,3\n", "read_network"),
         (us.read_lattice, "x,y,moss\n1,1,0\n1,2,1\n", "from_formula"),
-        (us.read_network, "from,to,type\n1,2,Directed\n2,3,Undirected\n", "both directed and"),
-        (us.read_network, "% bip unweighted\n1 1\n1 2\n", "two modes"),
         (us.read_network, "*Vertices 2\n*Matrix\n0 1\n1\n", "3 values, not 2 × 2"),
         (us.read_network, "dl n=2\ndata:\n0 1 1", "3 entries"),
         (us.read_network, "dl n=2\nlabels:\na b c\ndata:\n0 1 1 0", "more nodes"),

@@ -11,7 +11,7 @@ from scipy import sparse
 import unnormstat as us
 from tests.io.test_read_tables import write
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:An edge list cannot show")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
 def ties(graph):
@@ -72,18 +72,18 @@ def test_headers_above_text_ids(tmp_path):
     titled = write(tmp_path, "Our class\n\nname\ncy\nbob\nann\n")
     assert list(us.read_network(edges, nodes=titled)) == ["cy", "bob", "ann"]
     for headless in ("cy\nbob\nann\n", "cy,7\nbob,8\nann,9\n"):
-        with pytest.warns(UserWarning, match="'cy'.* taken for the header"):
+        with pytest.raises(us.DataError, match=r"header.*node_columns="):
             us.read_network(edges, nodes=write(tmp_path, headless))
 
 
 @pytest.mark.parametrize(
     ("edges", "nodes", "cause"),
     [
-        ("ann,bob\ncy,di\n", None, "could be a header or a tie"),
+        ("ann,bob\ncy,di\n", None, "could be a header or data"),
         ("0,1,0,1\n1,0,0,0\n0,0,0,1\n1,0,1,0\n", None, "read_adjacency"),
         ("from,to\n1,\n2,3\n", None, "missing in rows 2"),
         ("from,to\n1,2\nfrom,to\n3,4\n", None, "Row 3 .* repeats the header"),
-        ("n1,n2\nn3,n4\n", None, "could be a header or a tie"),
+        ("n1,n2\nn3,n4\n", None, "could be a header or data"),
         ("from,to\n1,NA\n", None, "could be a node or a missing value"),
         ("from,to\n1,1\n2,2\n1,2\n", None, "2 self-loops, at 1, 2"),
         ("from,to\n1,2\n1,2\n", None, r"more than once: \(1, 2\)"),
@@ -101,23 +101,6 @@ def test_headers_above_text_ids(tmp_path):
 def test_a_doubtful_network_is_refused_with_its_cause(tmp_path, edges, nodes, cause):
     with pytest.raises(us.DataError, match=cause):
         us.read_network(write(tmp_path, edges, "e.csv"), nodes=nodes and write(tmp_path, nodes))
-
-
-@pytest.mark.parametrize(
-    ("content", "caution"),
-    [
-        ("from,to\n1,2\n", "cannot show isolates"),
-        ("1;2\n2,3\n3,4\n", "'1;2' in data.csv was taken for a title"),
-        ("from,to\n1,2\n2,1\n2,3\n", "listed both ways"),
-        ("from,to\nAnn,Bob\nann,Cy\n", "differ only by case"),
-        ("from,to,tie\n1,2,1\n1,3,0\n", "even where 'tie' is 0"),
-        ("row,a,b\n1,5,6\n2,6,7\n", "columns 'row', 'a'"),
-        ("from,to\n1,2\n3,4\n5,#REF!\n", "Most ids are numbers"),
-    ],
-)
-def test_a_guess_is_announced(tmp_path, content, caution):
-    with pytest.warns(UserWarning, match=caution):
-        us.read_network(write(tmp_path, content))
 
 
 def test_loops_and_repeats_go_on_request():
@@ -152,9 +135,11 @@ def test_graph_files(tmp_path, kind, name):
     getattr(nx, f"write_{name}")(graph, path)
     found = us.read_network(path)
     assert (type(found), list(found), ties(found)) == (kind, list(graph), ties(graph))
-    with pytest.raises(us.DataError, match="The file says"):
-        us.read_network(path, directed=not graph.is_directed())
-    path.write_bytes(path.read_bytes()[:5])
+    assert ties(us.read_network(path, directed=False)) == ties(graph.to_undirected())
+    if not graph.is_directed():
+        with pytest.raises(us.DataError, match="The file says"):
+            us.read_network(path, directed=True)
+    path.write_bytes(path.read_bytes()[:4])
     with pytest.raises(us.DataError, match="cannot be read as"):
         us.read_network(path)
 

@@ -49,6 +49,7 @@ def test_windows_encoding_is_read_and_announced(tmp_path):
     with pytest.warns(UserWarning, match="Windows-1252.*é2"):
         table = us.read_table(write(tmp_path, CLEAN.encode("cp1252")))
     pd.testing.assert_frame_equal(table, ITEMS)
+    assert "Windows-1252" in table.attrs["reading_warnings"][0]
 
 
 def test_workbook(tmp_path):
@@ -130,10 +131,10 @@ def test_unobserved_sites_keep_their_place(tmp_path):
     np.testing.assert_array_equal(field, [[np.nan, 1, np.nan], [np.nan] * 3, [0, np.nan, 1]])
     with pytest.raises(us.DataError, match=r"Row 2 .* only blank"):
         us.read_lattice(write(tmp_path, "0,1\n,\n1,1\n"))
-    with pytest.warns(UserWarning, match="blank column"):
+    with pytest.raises(us.DataError, match=r"first column .* only blank"):
         us.read_lattice(write(tmp_path, ",0,1\n,1,1\n"))
-    with pytest.warns(UserWarning, match="replicates"):
-        us.read_lattice(write(tmp_path, "0,1\n1,1\n\n0,0\n1,0\n"))
+    field = us.read_lattice(write(tmp_path, ",0,1\n,,\n,1,1\n"), na_values="")
+    np.testing.assert_array_equal(field, [[np.nan, 0, 1], [np.nan] * 3, [np.nan, 1, 1]])
 
 
 def test_numpy_files(tmp_path):

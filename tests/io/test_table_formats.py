@@ -83,7 +83,7 @@ def test_error_cells_are_not_missing_values():
     for binary in (True, False):
         with pytest.raises(us.DataError, match="DIV"):
             us.read_table(workbook(*rows), columns="mean", binary=binary)
-    with pytest.raises(us.DataError, match="#DIV/0! in row 2, column 3"):
+    with pytest.raises(us.DataError, match="'#DIV/0!', first in row 2, column 'mean'"):
         us.read_network(io.StringIO("1,2"), nodes=workbook(*rows))
 
 
@@ -118,8 +118,9 @@ def test_codes_do_not_turn_a_row_into_a_header():
     assert table("?,?,y\ny,n,n\n", na_values="?").shape == (2, 3)
     assert table("1,2\n2,2\n", values={1: 0, 2: 1}).shape == (2, 2)
     assert table("1,3,5\n2,3,4\n", binary=False).shape == (2, 3)
-    with pytest.warns(UserWarning, match="taken for data"):
-        assert table("1,2,3\n3,2,1\n", binary=False).shape == (2, 3)
+    with pytest.raises(us.DataError, match="header=None"):
+        table("1,2,3\n3,2,1\n", binary=False)
+    assert table("1,2,3\n3,2,1\n", binary=False, header=None).shape == (2, 3)
     with pytest.raises(us.DataError, match=r"'0', first in row 3.*values="):
         table("a,b\n1,2\n0,1\n", values={1: 0, 2: 1})
 
@@ -130,8 +131,7 @@ def test_levels_are_kept():
     with pytest.raises(us.DataError, match=r"'refused'.*na_values"):
         table("a,b\n1,2\nrefused,3\n", binary=False)
     words = "a,b\nAgree,Disagree\nNeutral,agree\n"
-    with pytest.warns(UserWarning, match="sort by the alphabet"):
-        table(words, binary=False)
+    assert table(words, binary=False)["a"].tolist() == ["Agree", "Neutral"]
     scale = {"Disagree": 1, "Neutral": 2, "Agree": 3}
     assert table(words, binary=False, values=scale).to_numpy().tolist() == [[3, 1], [2, 3]]
     given = pd.DataFrame({"a": pd.Categorical(["lo", "hi", "?"], ["lo", "hi", "?"], ordered=True)})

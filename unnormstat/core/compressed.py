@@ -1,9 +1,13 @@
 """Compressed files, and the limit on how far they may expand."""
 
+import bz2
 import gzip
 import io
+import lzma
+import re
 import zipfile
 import zlib
+from typing import Any
 
 from unnormstat.core.errors import DataError
 
@@ -12,6 +16,11 @@ MAX_BYTES = 2**28
 MAX_RATIO = 100
 _CHUNK = 2**20
 _GZIP_WINDOW = 31
+_PACKINGS: dict[bytes, tuple[str, str, Any]] = {
+    rb"\x1f\x8b": ("gzip", "gunzip", gzip.open),
+    rb"BZh[1-9]1AY&SY": ("bzip2", "bunzip2", bz2.open),
+    rb"\xfd7zXZ\x00": ("xz", "unxz", lzma.open),
+}
 
 
 def _most_bytes(packed: bytes) -> int:
@@ -28,18 +37,24 @@ def check_expansion(size: int, packed: bytes, name: str, advice: str) -> None:
 
 
 def gunzipped(content: bytes, name: str) -> bytes:
-    """What a gzip file holds. Any other content comes back as it is."""
-    if not content.startswith(b"\x1f\x8b"):
-        return content
-    try:
-        with gzip.open(io.BytesIO(content)) as file:
-            # Measured before any is kept, so that a refusal takes no memory.
-            while file.read(_CHUNK):
-                check_expansion(file.tell(), content, name, "If you trust it, gunzip it first.")
-            file.seek(0)
-            return file.read()
-    except (OSError, EOFError, zlib.error) as error:
-        raise DataError(f"{name} is a damaged gzip file ({error}). Use another copy.") from None
+    """What a gzip file holds, or one of bzip2 or xz. Any other content comes back as it is."""
+    for mark, (kind, tool, open_packed) in _PACKINGS.items():
+        if not re.match(mark, content):
+            continue
+        try:
+            with open_packed(io.BytesIO(content)) as file:
+                # Measured before any is kept, so that a refusal takes no memory.
+                while file.read(_CHUNK):
+                    check_expansion(
+                        file.tell(), content, name, f"If you trust it, {tool} it first."
+                    )
+                file.seek(0)
+                return file.read()
+        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+            raise DataError(
+                f"{name} is a damaged {kind} file ({error}). Use another copy."
+            ) from None
+    return content
 
 
 def gzipped(content: bytes) -> bytes:

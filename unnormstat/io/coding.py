@@ -1,23 +1,24 @@
-"""How the cells of a table or grid become answers: the codes, the levels and the header."""
+"""How the cells of a table or grid become answers."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from unnormstat.core.errors import DataError, check_flag, quoted, warn
-from unnormstat.io.sheets import Sheet, refuse_errors
+from unnormstat.core.errors import DataError, check_flag, quoted
+from unnormstat.io.layout import Expected
+from unnormstat.io.sheets import Sheet
 from unnormstat.io.values import (
+    WORDS,
     Codes,
     as_codes,
     as_text,
+    choice_lists,
     code_key,
     is_missing,
     is_number,
-    is_value,
-    without_codes,
 )
 
 
@@ -32,57 +33,33 @@ class Coding:
     def is_plain(self) -> bool:
         return self.is_binary and not self.recoding and not self.codes
 
-    def has_header(self, sheet: Sheet) -> bool:
-        """Whether the first row holds names, which may be rising numbers."""
-        names = [c for c in sheet.first_row if not is_missing(c) and code_key(c) not in sheet.codes]
-        below = {code_key(cell) for cell in pd.unique(sheet.cells.iloc[1:].to_numpy().ravel())}
-        numbers = [int(name) for name in names if name.isdecimal()]
-        are_rising = bool(names) and sorted(set(numbers)) == numbers and len(numbers) == len(names)
-        if self.is_binary and not self.recoding:
-            if numbers and len(numbers) == len(names):
-                return are_rising and numbers[-1] > 1
-            # y or T may well name an item.
-            values = [name for name in names if is_value(name)]
-            answers = [v for v in values if is_number(v) or len(v) > 1 or code_key(v) in below]
-            return bool(names) and len(answers) <= len(names) / 2
-
-        unseen = [name for name in names if code_key(name) not in below | self.recoding.keys()]
-        if are_rising and len(names) > 2 and numbers[0] < 2 and np.ptp(numbers) < len(numbers):
-            if len(unseen) <= len(names) / 2:
-                warn(
-                    f"The first row of {sheet.name}, {quoted(names)}, was taken for "
-                    f"{'a header' if unseen else 'data'}. To be sure, give it a header of words."
-                )
-            return bool(unseen)
-        return sum(not is_number(name) for name in unseen) > len(names) / 2 or (
-            are_rising and len(unseen) == len(names) > 2
+    def expected(self, kind: Literal["items", "grid"]) -> Expected:
+        answers = self.recoding or ({0, 1, -1, *WORDS} if self.is_binary else None)
+        return Expected(
+            kind,
+            is_known=(lambda cell: code_key(cell) in answers) if answers else None,
+            keeps_blanks=bool(self.recoding.get("")) or (kind == "grid" and "" in self.codes),
         )
 
-    def apply(self, sheet: Sheet, *, by_column: bool) -> pd.DataFrame:
-        """The sheet's values, with NaN for the missing. Levels are numbers, or else text."""
-        if self.recoding or not self.is_binary:
-            cells = without_codes(sheet.cells, sheet.codes, "")
-            refuse_errors(cells, sheet.name)
-            sheet = replace(sheet, cells=cells, codes=frozenset())
+    def apply(self, sheet: Sheet, cells: pd.DataFrame, *, by_column: bool) -> pd.DataFrame:
+        """The values of these cells, with NaN for the missing. Levels are numbers, or else text."""
         if self.recoding:
-            sheet = Sheet(self._recoded(sheet.cells, sheet.name), sheet.name)
-        cells = sheet.cells
+            cells = self._recoded(sheet, cells)
+            sheet = replace(sheet, cells=cells, codes=frozenset(), decimal=".")
         if self.is_binary:
             return as_binary(_numbers(sheet, cells), sheet.name)
         if not by_column:
             return _levels(sheet, cells)
         return pd.concat([_levels(sheet, cells[[column]]) for column in cells], axis=1)
 
-    def _recoded(self, cells: pd.DataFrame, name: str) -> pd.DataFrame:
-        at, distinct = pd.factorize(cells.to_numpy().ravel())
-        if odd := [c for c in distinct if code_key(c) not in self.recoding and not is_missing(c)]:
-            row, column = np.argwhere(cells.isin(odd).to_numpy())[0]
-            raise DataError(
-                f"{name} holds {quoted(odd, 4)}, first in row {cells.index[row]}, column "
-                f"{quoted([cells.columns[column]])}. Add each to values= or to na_values=."
-            )
-        texts = np.array([self.recoding.get(code_key(cell), "") for cell in distinct], object)
-        return pd.DataFrame(texts[at].reshape(cells.shape), cells.index, cells.columns, object)
+    def _recoded(self, sheet: Sheet, cells: pd.DataFrame) -> pd.DataFrame:
+        at, texts = sheet.distinct(cells)
+        odd = [
+            text for text in texts if code_key(text) not in self.recoding and not is_missing(text)
+        ]
+        sheet.refuse(cells, odd, "has other values", "Add each to values= or to na_values=.")
+        new = np.array([self.recoding.get(code_key(text), "") for text in texts], object)
+        return pd.DataFrame(new[at], cells.index, cells.columns, object)
 
 
 def coding_of(values: Mapping[Any, Any] | None, binary: bool, na_values: Any) -> Coding:
@@ -101,10 +78,19 @@ def _numbers(sheet: Sheet, cells: pd.DataFrame) -> pd.DataFrame:
 
 def _levels(sheet: Sheet, cells: pd.DataFrame) -> pd.DataFrame:
     """Text only if no level is a number, so that a stray word among numbers is an error."""
-    distinct = pd.unique(cells.to_numpy().ravel())
-    if any(map(is_number, distinct)) or all(map(is_value, distinct)):
+    at, texts = sheet.distinct(cells)
+    words = {text.lower() for text in texts if not is_missing(text)}
+    if sheet.decimal != ",":
+        remedy = "Give each choice a column of its own or, if they are decimals, pass decimal=','."
+        sheet.refuse(
+            cells, choice_lists(texts), "has what may be several choices in a cell", remedy
+        )
+    # F and N may be classes of their own, and not two ways to say no.
+    is_answer = words <= {"yes", "no", "y", "n"} or words <= {"true", "false", "t", "f"}
+    if is_answer or any(map(is_number, words)):
         return _numbers(sheet, cells)
-    return cells.mask(cells.isin([cell for cell in distinct if is_missing(cell)]))
+    levels = np.array([np.nan if is_missing(text) else text for text in texts], object)
+    return pd.DataFrame(levels[at], cells.index, cells.columns, object)
 
 
 def as_binary(numbers: pd.DataFrame, name: str) -> pd.DataFrame:

@@ -1,203 +1,301 @@
-"""Which columns of an edge list hold the two ends, and whether its first row is a tie."""
+"""Edge lists: which columns hold the two ends, and what the file says of direction and modes."""
 
 import re
-from collections.abc import Hashable
 from dataclasses import replace
 from typing import Any
 
+import networkx as nx
+import numpy as np
 import pandas as pd
 
-from unnormstat.core.errors import DataError, quoted, warn
-from unnormstat.io.nodes import NodeTable, Written, check_ids, id_key, records
-from unnormstat.io.sheets import Sheet, read_sheet
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DataError, quoted
+from unnormstat.io.ids import Written, check_present, id_key, is_whole
+from unnormstat.io.layout import UNNAMED, Expected, Layout, check_names, read_sheet, stem
+from unnormstat.io.matching import MODE_NAMES
+from unnormstat.io.nodes import NodeTable
+from unnormstat.io.remarks import note
 from unnormstat.io.text import File
-from unnormstat.io.ties import Tie, Ties, declares_direction
-from unnormstat.io.values import Codes, as_text, code_key, is_missing, is_number, without_codes
+from unnormstat.io.ties import ARC, HEAD, TAIL, Rules, Ties, column_named, is_column, role
+from unnormstat.io.values import WORDS, as_text, code_key, is_missing, is_number, without_codes
 
-_END_NAMES = [
-    *(("source", "target"), ("from", "to"), ("tail", "head"), ("sender", "receiver")),
-    *(("ego", "alter"), ("src", "dst"), ("origin", "destination"), ("node1", "node2")),
-    ("v1", "v2"),
+# Names of the ends that do not imply a direction, and those that do.
+_ENDS = [
+    *(("source", "target"), ("from", "to"), ("tail", "head"), ("ego", "alter"), ("src", "dst")),
+    ("node1", "node2"),
+]
+_DIRECTED_ENDS = [
+    *(("sender", "receiver"), ("sender", "recipient"), ("origin", "destination")),
+    *(("nominator", "nominee"), ("citing", "cited"), ("follower", "followee")),
 ]
 # As the collections SNAP and KONECT write above their edge lists.
 _DECLARATION = re.compile(r"(?im)^(?:# *(directed|undirected)|% *(asym|sym|bip))\b")
+_NO_ANSWER = re.compile(r"(?i)none|nobody|no ?one|no answer|unknown|refused|missing|[-?]+")
 _FOR_ROSTERS = "If each row lists a node and its nominations, pass format='adjlist'"
 
 
 def read_edge_list(
-    source: Any, nodes: NodeTable | None, codes: Codes, directed: bool | None
+    source: Any, nodes: NodeTable | None, layout: Layout, rules: Rules, stated_ends: list[Any]
 ) -> Ties:
     """The ties of a File or a DataFrame."""
-    sheet = _edge_sheet(source, nodes, codes) if isinstance(source, File) else None
-    table, name = (sheet.cells, sheet.name) if sheet else (source, "the edge list")
-    if table.columns.has_duplicates:
-        raise DataError(f"The columns of {name} repeat a name. Give each its own.")
-    _refuse_matrix(table, name)
-    if sheet is None and list(table.columns) == [0, 1, 2]:
-        table = table.rename(columns={2: "weight"})
-    columns = [column for column in table if column not in ("", "Unnamed: 0")]
-    if columns == ["V1", "V2", "V3"]:
-        columns, table = ["V1", "V2", "weight"], table.rename(columns={"V3": "weight"})
-    ends = _ends(table[columns], name, nodes)
-    for end in ends:
-        check_ids(table[end].astype(object), name)
+    sheet, table, name, row_labels = None, source, "the edge list", getattr(source, "index", None)
+    if isinstance(source, File):
+        expected = Expected("ties", nodes.mentions if nodes else None, _is_header)
+        sheet = read_sheet(source, layout, expected)
+        table, name, row_labels = sheet.cells, sheet.name, sheet.row_labels
+    check_names(table.columns, name)
+    if not stated_ends:
+        _refuse_matrix(table, row_labels, name)
+    table = table[[column for column in table if column not in UNNAMED]]
+    ends = [column_named(end, table.columns, "source= or target", name) for end in stated_ends]
+    taken = {str(x).lower() for x in (rules.weight, rules.by, *ends) if is_column(x)}
+    free = [column for column in table if str(column).lower() not in taken]
+    weights = [column for column in free if _plain(column) in ("weight", "weights")]
+    if list(table) in ([0, 1, 2], ["V1", "V2", "V3"]):  # with no names, the third is the weight
+        weights = [column for column in table.columns[2:] if column in free]
+    ends = ends or _ends(table[free], weights, name, nodes, rules)
 
-    others = [column for column in columns if column not in ends]
+    others = [column for column in table if column not in ends]
     if sheet:
-        sheet = replace(sheet, cells=table)
-        tails, heads = ([Written(cell) for cell in table[end]] for end in ends)
-        attributes = pd.DataFrame({c: sheet.attribute(c) for c in others}, table.index)
+        rows = pd.DataFrame({column: sheet.attribute(column) for column in others}, table.index)
     else:
-        tails, heads = (table[end].tolist() for end in ends)
-        attributes = without_codes(table[others], codes)
-    attributes = attributes.rename(columns=lambda c: "weight" if _is_weight(c) else c)
-    data = records(attributes)
-    if "weight" in attributes:
-        data = [{"weight": float("nan")} | tie for tie in data]
-    declared = _declared_directions(source, attributes, set(tails) & set(heads))
-    if len(declared) > 1 and directed is None:
+        rows = without_codes(table[others], rules.codes)
+    if weights and not is_column(rules.weight):
+        rows = rows.rename(columns={weights[0]: "weight"})
+    rows = _with_arcs(rows, name)
+    comment = _DECLARATION.search(source.text, 0, 2000) if sheet and sheet.separator else None
+    word = (comment[1] or comment[2]).lower() if comment else None
+    is_said = rules.directed is not None or rules.bipartite or word or ARC in rows
+    if not is_said and named_ends(ends, _DIRECTED_ENDS):
         raise DataError(
-            f"{name} has both directed and undirected ties. List each undirected one both ways, "
-            "and pass directed=True; or pass directed=False."
+            f"The columns {quoted(ends)} of {name} suggest that ties have a direction. Pass "
+            "directed=True or directed=False."
         )
-    listed = [Tie(*tie) for tie in zip(tails, heads, data, strict=True)]
-    return Ties(listed, name, is_directed=declared.pop() if len(declared) == 1 else None)
+
+    for end in ends[:1] if "" in rules.codes else ends:
+        check_present(table[end], name)
+    pairs = table[ends].to_numpy(object)
+    # Each column is a mode, unless the node table gives the modes.
+    is_split = word == "bip" or bool(rules.bipartite)
+    if is_split and nodes and any(str(column).lower() in MODE_NAMES for column in nodes.table):
+        is_split = not all(map(nodes.mentions, pairs.ravel()))
+    at, ids = indexed(pairs, are_written=sheet is not None, are_apart=is_split)
+    ties = Ties(
+        rows.assign(**{TAIL: at[:, 0], HEAD: at[:, 1]}),
+        ids,
+        name,
+        "list",
+        direction=None if word is None else word in ("directed", "asym"),
+        modes=np.isin(range(len(ids)), at[:, 1]).astype(int).tolist() if is_split else None,
+    )
+    ties = without_no_answers(ties, at[:, 0], nodes, rules, has_attributes=bool(others))
+    is_open = not (stated_ends or word) and (bool(named_ends(ends)) or ends == [0, 1])
+    return with_modes_apart(ties, ends, nodes, may_be_swapped=is_open) if is_split else ties
 
 
-def _declared_directions(source: Any, attributes: pd.DataFrame, shared: set[Any]) -> set[bool]:
-    found = {
-        said for name, values in attributes.items() for said in declares_direction(name, values)
-    }
-    is_text = isinstance(source, File) and source.format is None
-    if not (is_text and (comment := _DECLARATION.search(source.text, 0, 2000))):
-        return found
-    word = (comment[1] or comment[2]).lower()
-    if word == "bip" and shared:
+def indexed(cells: Array, *, are_written: bool, are_apart: bool = False) -> tuple[Array, list[Any]]:
+    """Each cell's place among the distinct ids. Columns that ``are_apart`` share no node."""
+    if are_apart:
+        (a, first), (b, second) = (indexed(column, are_written=are_written) for column in cells.T)
+        return np.column_stack([a, b + len(first)]), first + second
+    at, ids = pd.factorize(cells.ravel(), use_na_sentinel=False)
+    # A column of whole numbers with gaps holds floats.
+    whole = (int(x) if isinstance(x, float) and x.is_integer() else x for x in ids)
+    return at.reshape(cells.shape), list(map(Written, ids) if are_written else whole)
+
+
+def without_no_answers(
+    ties: Ties, senders: Array, nodes: NodeTable | None, rules: Rules, *, has_attributes: bool
+) -> Ties:
+    """Leave out the rows that name a code for no answer, and refuse what may be such a code."""
+    ids = ties.nodes
+    silent = np.setdiff1d(range(len(ids)), senders).tolist()
+    if nodes is not None:
+        silent = [k for k in silent if not nodes.mentions(ids[k])] if rules.codes else []
+    suspects = set() if nodes else _suspects(ties, silent)
+    # A code for an attribute, such as 9, may also be the id of a node.
+    coded = silent if nodes or not has_attributes else sorted(suspects & {*silent})
+    coded = [k for k in coded if _code_of(ids[k]) in rules.codes] if rules.codes else []
+    if odd := [ids[k] for k in sorted(suspects - {*coded})]:
         raise DataError(
-            f"{source.name} says that it has two modes, but both use the ids "
-            f"{quoted(sorted(shared), 3)}. Give the second mode ids of its own."
+            f"{quoted(odd, 4)} in {ties.name} could be a node or a missing value. Name the codes "
+            "for no answer in na_values=, correct any slips, or list all the nodes in nodes=."
         )
-    return found | {word in ("directed", "asym")}
+    if not coded:
+        return ties
+    is_kept = ~np.isin(range(len(ids)), coded)
+    table, place = ties.table[~ties.table[HEAD].isin(coded)], np.cumsum(is_kept) - 1
+    return replace(
+        ties,
+        table=table.assign(**{end: place[table[end]] for end in (TAIL, HEAD)}),
+        nodes=[ids[k] for k in np.flatnonzero(is_kept)],
+        modes=ties.modes and np.array(ties.modes)[is_kept].tolist(),
+    )
 
 
-def _plain(name: Hashable) -> str:
+def _code_of(node: Any) -> float | str:
+    return "" if pd.isna(node) is True else code_key(node)
+
+
+def _suspects(ties: Ties, silent: list[int]) -> set[int]:
+    """Ids such as NA, words among numbers, and those named only, like 99 beyond the others."""
+    texts = list(map(id_key, ties.nodes))
+    words = [k for k, text in enumerate(texts) if not (text.isascii() and text.isdecimal())]
+    found = {k for k in words if is_missing(texts[k]) and isinstance(ties.nodes[k], str | float)}
+    found |= {k for k in {*words} & {*silent} if _NO_ANSWER.fullmatch(texts[k])}
+    if len(words) < len(texts) / 4 and ties.modes is None:
+        found |= {k for k in words if not (texts[k].isascii() and is_number(texts[k]))}
+    codes = [k for k in silent if re.fullmatch(r"-[1-9]\d*|9+[789]|88+|77+", texts[k])]
+    if codes:
+        others = [int(x) for k, x in enumerate(texts) if k not in codes and is_whole(x)]
+        low, high = min(others, default=0), max(others, default=0)
+        found |= {k for k in codes if int(texts[k]) < 0 <= low or int(texts[k]) > 1.25 * high > 0}
+        found |= set(codes) if not others else set()
+    return found
+
+
+def with_modes_apart(
+    ties: Ties, ends: list[Any], nodes: NodeTable | None, may_be_swapped: bool
+) -> Ties:
+    """Where both modes use an id, the one without a node table is named after its column."""
+    modes, keys = ties.modes or [], list(map(id_key, ties.nodes))
+    listed = [nodes is not None and nodes.table.columns[0] == end for end in ends]
+    renamed = int(not listed[1])
+    is_clash = any(listed) and any(
+        nodes and nodes.mentions(x) for x, mode in zip(keys, modes, strict=True) if mode == renamed
+    )
+    if len(set(keys)) == len(keys) and not is_clash:
+        return ties
+    pairs = ((keys[a], keys[b]) for a, b in zip(ties.table[TAIL], ties.table[HEAD], strict=True))
+    if may_be_swapped and nx.is_bipartite(nx.Graph(pairs)):
+        raise DataError(
+            f"Some ids are in both columns of {ties.name}. If each column has a mode of its own, "
+            f"pass source={ends[0]!r} and target={ends[1]!r}. If some rows are the other way "
+            "round, pass nodes= with a column 'bipartite' of 0 and 1."
+        )
+    return renamed_mode(
+        ties, renamed, ends[renamed] if isinstance(ends[renamed], str) else "column"
+    )
+
+
+def renamed_mode(ties: Ties, mode: int, prefix: str) -> Ties:
+    pairs = zip(ties.nodes, ties.modes or [], strict=True)
+    ids = [Written(f"{prefix} {id_key(node)}") if own == mode else node for node, own in pairs]
+    example = ids[(ties.modes or []).index(mode)]
+    note(f"Both modes use the same ids, so those of one are written as in {example!r}.")
+    return replace(ties, nodes=ids)
+
+
+def _with_arcs(rows: pd.DataFrame, name: str) -> pd.DataFrame:
+    """Add ARC if a column gives each tie's direction, as Gephi's Type does."""
+    for column, values in rows.items():
+        if pd.api.types.infer_dtype(values) in ("floating", "integer") and column != "directed":
+            continue
+        words = {x: str(x).strip().lower() for x in values.dropna().unique()[:100]}
+        meaning = {"directed": 1.0, "undirected": 0.0, "mutual": 0.0}
+        if str(column).lower() == "directed":
+            meaning |= WORDS | {"1": 1.0, "0": 0.0, "1.0": 1.0, "0.0": 0.0}
+        elif not {"directed", "undirected"} & {*words.values()}:
+            continue
+        if odd := [x for x, word in words.items() if word not in meaning]:
+            raise DataError(
+                f"{column!r} in {name} says whether a tie is directed, but also has {quoted(odd)}. "
+                "Write Directed or Undirected in each row."
+            )
+        arcs = values.map({x: meaning[word] for x, word in words.items()}).astype(float)
+        if words:
+            return rows.drop(columns=column).assign(**{ARC: arcs.fillna(arcs.max()) == 1})
+    return rows
+
+
+def _plain(name: Any) -> str:
     return re.sub(r"[\W_]|(node)?[ _]?id$", "", str(name).lower())
 
 
-def _is_weight(name: Hashable) -> bool:
-    return _plain(name) in ("weight", "weights")
+def _is_header(row: list[str]) -> bool:
+    has_names = bool(named_ends(row)) or row[:2] == ["V1", "V2"]
+    return has_names or not row[0] or any(_plain(cell) in ("weight", "weights") for cell in row)
 
 
-def stem(name: Hashable) -> str:
-    """What the names friend1 and friend_2 have in common."""
-    return re.sub(r"[\W_]*\d+(st|nd|rd|th)?[\W_]*", "", str(name).lower())
-
-
-def named_ends(names: list[Any]) -> list[Any]:
+def named_ends(names: list[Any], known: list[tuple[str, str]] | None = None) -> list[Any]:
     by_plain = {_plain(name): name for name in reversed(names)}
-    return next(([by_plain[a], by_plain[b]] for a, b in _END_NAMES if {a, b} <= {*by_plain}), [])
+    pairs = known or [*_ENDS, *_DIRECTED_ENDS]
+    return next(([by_plain[a], by_plain[b]] for a, b in pairs if {a, b} <= {*by_plain}), [])
 
 
-def _refuse_matrix(table: pd.DataFrame, name: str) -> None:
+def _refuse_matrix(table: pd.DataFrame, row_labels: Any, name: str) -> None:
     """A matrix has its rows' labels above its columns too, or else is all 0 and 1."""
-    if (
-        len(table) < 3
-        or table.shape[1] < 3
-        or any(stem(end) != "v" for end in named_ends([*table]))
-    ):
+    if min(table.shape) < 3 or named_ends(list(table)):
         return
     across = {id_key(label) for label in table.columns}
     is_counted = list(table.columns) == list(range(table.shape[1]))
     is_labelled = len(table) <= len(across) and any(
         len(down := set(map(id_key, labels))) == len(table) and down <= across
-        for labels in (table.index, table.iloc[:, 0])
+        for labels in ([] if row_labels is None else row_labels, table.iloc[:, 0])
     )
-    n_binary = sum({*map(code_key, c.dropna().unique())} <= {0, 1, ""} for _, c in table.items())
+    top = table.head(100).items()
+    n_binary = sum({*map(code_key, column.dropna().unique())} <= {0, 1, ""} for _, column in top)
     if (is_labelled and not is_counted) or n_binary >= max(3, table.shape[1] - 1):
         raise DataError(f"{name} looks like a matrix, not a list of ties. Use read_adjacency.")
 
 
-def _ends(table: pd.DataFrame, name: str, nodes: NodeTable | None) -> list[Any]:
-    columns = [column for column in table if not _is_weight(column)]
+def _ends(
+    table: pd.DataFrame, weights: list[Any], name: str, nodes: NodeTable | None, rules: Rules
+) -> list[Any]:
+    """By their names; or the only two columns that can hold nodes."""
+    columns = [column for column in table if column not in weights]
     if len(columns) < 2:
         raise DataError(
             f"An edge list needs a column for each end of a tie, but {name} has only "
             f"{quoted(table)}."
         )
-    ends = named_ends(columns) or columns[:2]
-    tail, head = ends
-    others = [column for column in columns if column not in ends]
-    if stem(tail) != stem(head) and (more := [c for c in others if stem(c) == stem(head)]):
+    ends = named_ends(columns) or named_ends(columns[:3], [("u", "v"), ("i", "j"), ("v1", "v2")])
+    possible = [column for column in columns if role(column) in (None, "counter")]
+    possible = possible if len(possible) > 1 else columns
+    if not ends and len(possible) > 2:
+        stems = [stem(column) for column in possible]
+        twins = [c for c in possible if stems.count(stem(c)) == 2 and isinstance(c, str)]
+        possible = twins if twins == possible[:2] else _holders_of_nodes(table[possible], nodes)
+    ends = ends or possible
+    heads = [c for c in columns if ends and stem(c) == stem(ends[-1]) != stem(ends[0])]
+    if len(ends) != 2 or len(heads) > 1:
         raise DataError(
-            f"{name} has {quoted([head, *more], 4)} beside {tail!r}. {_FOR_ROSTERS}. If each row "
-            "is one tie, name its two ends source and target."
+            f"It is not clear which of the columns {quoted(columns)} in {name} are the ends of a "
+            f"tie. Name them in source= and target=. {_FOR_ROSTERS}."
         )
-    are_settled = nodes is not None and not any(_holds_nodes(table[c], nodes) for c in others)
-    if others and not named_ends(columns) and not are_settled:
-        warn(
-            f"The ends of each tie were taken from the columns {quoted(ends)} of {name}. To "
-            f"choose, name two columns source and target. {_FOR_ROSTERS}."
+    spare = [c for c in table if c not in ends and role(c) in (None, "counter")]
+    if rules.weight is None and (more := _further_nominations(table[[*ends, *spare]])):
+        raise DataError(
+            f"Column {more[0]!r} of {name} holds nodes too. {_FOR_ROSTERS}. If each row is one "
+            f"tie, name its ends in source= and target=, or its score in weight={more[0]!r}."
         )
-    elif more := _further_nominations(table, ends):
-        warn(f"{quoted(more)} in {name} holds nodes, but was read as an attribute. {_FOR_ROSTERS}.")
     return ends
 
 
-def _holds_nodes(column: pd.Series, nodes: NodeTable) -> bool:
-    present = [value for value in column.dropna().unique() if not is_missing(as_text(value))]
-    return sum(map(nodes.mentions, present[:10])) > len(present[:10]) / 2
+def _holders_of_nodes(table: pd.DataFrame, nodes: NodeTable | None) -> list[Any]:
+    """The columns that the node table knows; or the first two, if no other is like them."""
+    ids = {c: {id_key(as_text(x)) for x in table[c].dropna().unique()} - {""} for c in table}
+    if nodes is not None:
+        return [c for c, keys in ids.items() if sum(map(nodes.mentions, keys)) > len(keys) / 2]
+    first, second, *others = ids
+    both = ids[first] | ids[second]
+    is_text = {c: not all(map(is_number, keys)) for c, keys in ids.items()}
+    are_alike = ids[first] & ids[second] or [c for c in ids if is_text[c]] == [first, second]
+    if are_alike and not any(len(ids[c] & both) > len(ids[c]) / 2 for c in others):
+        return [first, second]
+    return []
 
 
-def _further_nominations(table: pd.DataFrame, ends: list[Any]) -> list[Any]:
+def _further_nominations(table: pd.DataFrame) -> list[Any]:
     """Where each node has one row, the columns of nodes that are never that row's own two."""
-    if len(table) < 4 or not table[ends[0]].is_unique:
+    if min(table.shape) < 3 or not table.iloc[:, 0].is_unique:
         return []
     keys = table.map(lambda value: id_key(as_text(value)))
-    found = []
-    for column, values in keys.drop(columns=ends).items():
-        named = values[values.isin(keys[ends[0]])]
-        is_new = (values != keys[ends[0]]) & (values != keys[ends[1]])
-        if is_new.all() and len(named) > len(table) / 2 and named.nunique() > 1:
-            found.append(column)
-    return found
-
-
-def _edge_sheet(file: File, nodes: NodeTable | None, codes: Codes) -> Sheet:
-    sheet = read_sheet(file, codes).without_blanks()
-    width = sheet.cells.shape[1]
-    if width < 2 or _has_header(sheet, nodes):
-        return sheet.with_header()
-    if width > 3:
-        raise DataError(
-            f"{sheet.name} has {width} columns and no header. Name them, with source and target "
-            f"for the ends; or, if it is a matrix, use read_adjacency. {_FOR_ROSTERS}."
-        )
-    _refuse_matrix(sheet.cells.set_axis(range(width), axis=1), sheet.name)
-    return sheet.with_names(["source", "target", "weight"][:width])
-
-
-def _has_header(sheet: Sheet, nodes: NodeTable | None) -> bool:
-    first, below = sheet.first_row, sheet.cells.iloc[1:]
-    if named_ends(first) or not first[0] or any(map(_is_weight, first)):
-        return True
-    if len(below) and named_ends(below.iloc[0].tolist()):
-        raise DataError(
-            f"{sheet.name} has its header in row {below.index[0]}. Remove the rows above that."
-        )
-    if any(map(is_number, first)) or below.iloc[:, :2].isin(first[:2]).any(axis=None):
-        return False
-    if nodes is not None:
-        return not any(map(nodes.mentions, first[:2]))
-    stems = re.fullmatch(r"(.{2,})1\n\1[2]|(.{2,})a\n\2b", "\n".join(first[:2]).lower())
-    if stems and not any(
-        cell.lower().startswith(stems[1] or stems[2]) for cell in below.iloc[:, 0]
-    ):
-        return True  # such as person1 and person2, above ids of another kind
-    for _, column in below.items():
-        present = [cell for cell in column.unique() if not is_missing(cell)]
-        if present and all(map(is_number, present)):
-            return True
-    raise DataError(
-        f"The first row of {sheet.name}, {quoted(first)}, could be a header or a tie. Give the "
-        "file a header that names the ends source and target, or pass a node table."
-    )
+    (_, tails), (_, heads), *others = keys.items()
+    return [
+        column
+        for column, values in others
+        if ((values != tails) & (values != heads)).all()
+        and min(values.isin(tails).mean(), heads.isin(tails).mean()) > 0.7
+        and values[values.isin(tails)].nunique() > 1
+    ]

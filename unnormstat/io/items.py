@@ -1,29 +1,34 @@
 """Tables of items."""
 
-import re
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from unnormstat.core.errors import DataError, quoted, suggestion, warn
-from unnormstat.io.binary_formats import open_table
-from unnormstat.io.coding import Coding, coding_of
+from unnormstat.core.errors import DataError, suggestion
+from unnormstat.io.coding import coding_of
 from unnormstat.io.edge_lists import named_ends
-from unnormstat.io.sheets import Sheet, read_sheet, sheet_of
+from unnormstat.io.formats.tables import open_table
+from unnormstat.io.ids import Written, labels_of
+from unnormstat.io.layout import Layout, check_names, read_sheet
+from unnormstat.io.remarks import caution, keeps_remarks
+from unnormstat.io.sheets import Sheet, sheet_of
 from unnormstat.io.text import File
+from unnormstat.io.ties import is_column
 
-_SCALE_WORDS = re.compile(r"(?i)agree|satisf|likely|never|sometimes|often|at all|somewhat|very\b")
 
-
+@keeps_remarks
 def read_table(
     path: Any,
     *,
     columns: Iterable[Hashable] | None = None,
     values: Mapping[Any, Any] | None = None,
     binary: bool = True,
+    sep: str | None = None,
+    header: Any = "infer",
+    index_col: Any = None,
+    decimal: str | None = None,
     na_values: Any = None,
     encoding: str | None = None,
 ) -> pd.DataFrame:
@@ -41,6 +46,16 @@ def read_table(
         What each of the file's values becomes, such as ``{1: 0, 2: 1}``. It must cover them all.
     binary : bool, default True
         False keeps any number of levels, as numbers or as text, for ``PairwisePotts``.
+    sep : str, optional
+        The character between cells, or ``r"\\s+"`` for any spaces. By default it is found.
+    header : int, list of int or None, default "infer"
+        The row of names, counted from 0 without blank lines, or None if there is none. Of a list,
+        the first row gives the names and the others are skipped.
+    index_col : int, str or False, optional
+        The column whose values label the rows, or False if there is none. By default, a first
+        column with no name is left out.
+    decimal : {".", ","}, optional
+        The decimal mark, where the numbers leave it open.
     na_values : value or list, optional
         Further values that mark a missing answer, such as ``[9, "refused"]``.
     encoding : str, optional
@@ -66,52 +81,49 @@ def read_table(
     1     1   NaN
     """
     coding = coding_of(values, binary, na_values)
+    layout = Layout(sep, header, index_col, decimal, coding.codes)
     source = open_table(path, encoding)
-    is_file, is_table = isinstance(source, File), isinstance(source, pd.DataFrame)
-    if not (is_file or is_table):
+    layout.check_is_for_text(source)
+    if isinstance(source, File):
+        sheet = read_sheet(source, layout, coding.expected("items"))
+        index = pd.RangeIndex(len(sheet.cells))
+        if is_column(index_col) and sheet.row_labels is not None:
+            name = sheet.row_labels.name if sheet.has_header else None
+            index = pd.Index(labels_of(list(map(Written, sheet.row_labels))), name=name or None)
+        elif len(index) and not any(sheet.cells.iloc[-1]):
+            caution(f"{sheet.name} ends in blank rows, which were read as answers.")
+    elif isinstance(source, pd.DataFrame):
+        sheet, index = sheet_of(source, "The table", coding.codes, decimal), source.index
+    else:
         raise TypeError(f"Expected a path, an open file or a table, not {type(path).__name__}.")
-    sheet = _item_sheet(source, coding) if is_file else sheet_of(source, "The table", coding.codes)
-    cells = sheet.cells[_chosen(sheet, columns)]
-    if cells.empty:
-        raise DataError(f"{sheet.name} has no answers: no rows, or no columns, are left.")
+    cells = _chosen(sheet, columns)
     try:
-        table = coding.apply(replace(sheet, cells=cells), by_column=True)
+        table = coding.apply(sheet, cells, by_column=True)
     except DataError as error:
         if named_ends(list(cells)):
             raise DataError(f"{error} If it is a list of ties, use read_network.") from None
         raise DataError(f"{error} If it is not an item, name the items in columns=.") from None
-    table.index = pd.RangeIndex(len(table)) if is_file else source.index
-    table.columns = cells.columns.tolist()
+    table.index, table.columns = index, cells.columns.tolist()
     table = table.astype({name: np.int64 for name in table if _is_whole(table[name])})
-    if is_table and not binary and values is None:
+    if isinstance(source, pd.DataFrame) and not binary and values is None:
         table = table.apply(lambda column: _in_given_order(column, source[column.name]))
-    _warn_of_worded_scales(table)
     return table
 
 
-def _item_sheet(file: File, coding: Coding) -> Sheet:
-    sheet = read_sheet(file, coding.codes, allow_errors=True).without_blanks()
-    if not coding.has_header(sheet):
-        return sheet.with_names(range(sheet.cells.shape[1]))
-    sheet = sheet.with_header()
-    # An unnamed first column holds the row labels that R and pandas write.
-    if sheet.cells.columns[0] == "" and sheet.cells[""].is_unique:
-        return replace(sheet, cells=sheet.cells.iloc[:, 1:])
-    return sheet
-
-
-def _chosen(sheet: Sheet, columns: Iterable[Hashable] | None) -> list[Hashable]:
+def _chosen(sheet: Sheet, columns: Iterable[Hashable] | None) -> pd.DataFrame:
     present = sheet.cells.columns
-    if isinstance(columns, str):
-        columns = [columns]
-    wanted = list(present if columns is None else columns)
+    wanted = list(
+        [columns] if isinstance(columns, str) else present if columns is None else columns
+    )
     if absent := [name for name in wanted if name not in present]:
         raise DataError(
             f"{sheet.name} has no column {absent[0]!r}. {suggestion(absent[0], present)}"
         )
-    if (chosen := sheet.cells[wanted].columns).has_duplicates:
-        raise DataError(f"Columns repeat: {quoted(chosen[chosen.duplicated()].unique())}.")
-    return wanted
+    cells = sheet.cells if columns is None else sheet.cells[wanted]
+    check_names(cells.columns, sheet.name)
+    if cells.empty:
+        raise DataError(f"{sheet.name} has no answers: no rows, or no columns, are left.")
+    return cells
 
 
 def _is_whole(column: pd.Series) -> bool:
@@ -123,13 +135,3 @@ def _in_given_order(column: pd.Series, given: pd.Series) -> pd.Series:
     if not isinstance(given.dtype, pd.CategoricalDtype):
         return column
     return given.cat.remove_categories(given[column.isna().to_numpy()].dropna().unique())
-
-
-def _warn_of_worded_scales(table: pd.DataFrame) -> None:
-    worded = [name for name in table if table[name].dtype == object]
-    levels = sorted({level for name in worded for level in table[name].dropna()})
-    if any(map(_SCALE_WORDS.search, levels)):
-        warn(
-            f"Levels that are words sort by the alphabet: {quoted(levels, 5)}. For an ordinal "
-            "model, give their order with values={'Never': 1, 'Sometimes': 2, ...}."
-        )

@@ -1,6 +1,5 @@
 """Fields from text grids, rasters, numpy files and images."""
 
-import io
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,28 +9,28 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.compressed import check_expansion
-from unnormstat.core.errors import DataError, warn
+from unnormstat.core.errors import DataError
 from unnormstat.io.coding import Coding, as_binary, coding_of
-from unnormstat.io.sheets import Sheet, read_sheet, sheet_of
+from unnormstat.io.formats import rasters
+from unnormstat.io.layout import Layout, read_sheet
+from unnormstat.io.remarks import keeps_remarks
+from unnormstat.io.sheets import Sheet, sheet_of
 from unnormstat.io.text import File, open_file, reading
 from unnormstat.io.values import code_key, is_number
 
-_IMAGE_SUFFIXES = re.compile(r"\.(png|bmp|gif|tiff?|p[bgp]m|jpe?g|webp)")
-_FEWER_PIXELS = "Crop the image, or scale it down to 5,700 × 5,700 pixels."
-_LUMINANCE = np.array([0.299, 0.587, 0.114])
 _COORDINATES = re.compile(r"(?i)x|y|row|col(umn)?|lat(itude)?|lon(g|gitude)?|(east|north)(ing)?")
-_ESRI_SETTING = re.compile(
-    r"(?im)^[ \t]*(ncols|nrows|[xy]llc\w+|cellsize|d[xy]|nodata_value)"
-    r"[ \t,;|]+([^\s;|]*[^\s,;|]).*$"
-)
 
 
+@keeps_remarks
 def read_lattice(
     path: Any,
     *,
     values: Mapping[Any, Any] | None = None,
     binary: bool = True,
+    sep: str | None = None,
+    header: Any = "infer",
+    index_col: Any = None,
+    decimal: str | None = None,
     na_values: Any = None,
     encoding: str | None = None,
 ) -> Array:
@@ -47,6 +46,15 @@ def read_lattice(
         those of its one band, or else its colours, written as ``"#00ff00"``.
     binary : bool, default True
         False keeps any number of levels, as numbers or as text, for ``Potts``.
+    sep : str, optional
+        The character between cells, or ``r"\\s+"`` for any spaces. By default it is found.
+    header : int, list of int or None, default "infer"
+        The row of names, counted from 0 without blank lines, or None if there is none. Of a list,
+        the first row gives the names and the others are skipped.
+    index_col : int, str or False, optional
+        A column of row labels, to be left out, or False if there is none. By default it is found.
+    decimal : {".", ","}, optional
+        The decimal mark, where the numbers leave it open.
     na_values : value or list, optional
         Further values that mark an unobserved site.
     encoding : str, optional
@@ -71,14 +79,22 @@ def read_lattice(
            [ 1., nan,  0.]])
     """
     coding = coding_of(values, binary, na_values)
+    layout = Layout(sep, header, index_col, decimal, coding.codes)
     file = open_file(path, encoding)
-    if file.suffix == ".npy" or file.binary_format == "a numpy file":
-        table = _recoded(_from_numpy(file), file.name, coding)
-    elif _IMAGE_SUFFIXES.fullmatch(file.suffix) or file.binary_format == "an image":
-        table = _recoded(_from_image(file, coding), file.name, coding)
+    layout.check_is_for_text(file)
+    if file.format == "a numpy file":
+        table = _recoded(rasters.numpy_file(file), file.name, coding)
+    elif file.format == "an image":
+        with reading(file):
+            pixels = rasters.image(file, by_brightness=coding.is_plain)
+        table = _recoded(pixels, file.name, coding)
     else:
-        read = _from_esri if file.format == "an ESRI grid" else _from_text
-        table = coding.apply(read(file, coding), by_column=False)
+        if file.format == "an ESRI grid":
+            with reading(file):
+                sheet = rasters.esri_grid(file, layout)
+        else:
+            sheet = _from_text(file, layout, coding)
+        table = coding.apply(sheet, sheet.cells, by_column=False)
     if not table.size:
         raise DataError(f"{file.name} has no sites.")
     field = np.ascontiguousarray(table.to_numpy())
@@ -90,40 +106,40 @@ def read_lattice(
 def _recoded(array: Array, name: str, coding: Coding) -> pd.DataFrame:
     if coding.is_plain:
         return as_binary(pd.DataFrame(array.astype(float)), name)
-    return coding.apply(sheet_of(pd.DataFrame(array), name, coding.codes), by_column=False)
+    sheet = sheet_of(pd.DataFrame(array), name, coding.codes)
+    return coding.apply(sheet, sheet.cells, by_column=False)
 
 
-def _from_text(file: File, coding: Coding) -> Sheet:
-    sheet = read_sheet(file, coding.codes)
-    cells = sheet.cells
+def _from_text(file: File, layout: Layout, coding: Coding) -> Sheet:
+    expected = coding.expected("grid")
+    sheet = read_sheet(file, layout, expected)
+    cells, is_filled = sheet.cells, (sheet.cells != "").to_numpy()
+    _refuse_blocks(cells.index.to_numpy(), file)
+    if sheet.has_header:
+        _refuse_list_of_sites(
+            cells if sheet.row_labels is None else cells.join(sheet.row_labels), file.name
+        )
+    if not expected.keeps_blanks and is_filled.any():
+        used = np.flatnonzero(is_filled.any(axis=0) | sheet.has_header)
+        blank = [f"Row {line}" for line in cells.index[~is_filled.any(axis=1)]]
+        # A table in a workbook may be set in from the edge.
+        if blank or (used[0] and sheet.separator):
+            raise DataError(
+                f"{[*blank, 'The first column'][0]} of {file.name} has only blank cells. Remove it "
+                "or, if its sites are unobserved, pass na_values=''."
+            )
+        cells = cells.iloc[:, used[0] : used[-1] + 1]
     digits = "[01]+" if coding.is_plain else r"\d+"
     if cells.shape[1] == 1 and all(re.fullmatch(digits, row) for row in cells.iloc[:, 0]):
         if len(lengths := set(map(len, cells.iloc[:, 0]))) > 1:
             raise DataError(f"The rows of {file.name} differ in length: {sorted(lengths)}.")
-        cells = pd.DataFrame([list(row) for row in cells.iloc[:, 0]], cells.index, dtype=object)
-    elif coding.has_header(sheet):
-        cells = sheet.with_header().cells
-        _refuse_list_of_sites(cells, file.name)
-        if cells.columns[0] == "":
-            cells = cells.iloc[:, 1:]
-    else:
-        cells = sheet.with_names(cells.columns).cells
-    if cells.size and (is_blank := (cells == "").all(axis=1)).any():
-        raise DataError(
-            f"Row {is_blank.idxmax()} of {file.name} has only blank cells. Remove it or, if it is "
-            "a row of unobserved sites, write NA in it."
-        )
-    if sheet.cells.columns[0] > 1:
-        warn(
-            f"{file.name} starts with a blank column, which was left out. If its sites are "
-            "unobserved, write NA in it."
-        )
-    _warn_of_blocks(cells.index.to_numpy(), file.name)
+        if layout.sep is None:  # a digit for each site
+            cells = pd.DataFrame([list(row) for row in cells.iloc[:, 0]], cells.index, dtype=object)
     return replace(sheet, cells=cells)
 
 
 def _refuse_list_of_sites(cells: pd.DataFrame, name: str) -> None:
-    axes = [column for column in cells if _COORDINATES.fullmatch(column)]
+    axes = [column for column in cells if _COORDINATES.fullmatch(str(column))]
     places = {code_key(cell) for cell in cells[axes].to_numpy().ravel() if is_number(cell)}
     if len(axes) > 1 and places - {-1, 0, 1}:
         raise DataError(
@@ -132,92 +148,13 @@ def _refuse_list_of_sites(cells: pd.DataFrame, name: str) -> None:
         )
 
 
-def _from_esri(file: File, coding: Coding) -> Sheet:
-    """The header gives the shape, and the values may be broken into lines anywhere."""
-    settings = list(_ESRI_SETTING.finditer(file.text))
-    header = {setting[1].lower(): setting[2] for setting in settings}
-    with reading(file, "an ESRI grid"):
-        if not {"nrows", "ncols"} <= header.keys():
-            raise ValueError("its header must give nrows and ncols")
-        n_rows, n_columns = int(header["nrows"]), int(header["ncols"])
-        body = file.text[settings[-1].end() :]
-        words = re.findall(r"[^\s;|]+", body)
-        if len(words) != n_rows * n_columns:  # commas are either decimal or separators
-            words = re.findall(r"[^\s,;|]+", body)
-        if len(words) != n_rows * n_columns:
-            raise ValueError(f"it declares {n_rows} × {n_columns} values, but has {len(words)}")
-        # Programs round the lowest float, a usual mark for no data, to different lengths.
-        no_data = code_key(header.get("nodata_value", -9999))
-        marks = {k for k in map(code_key, set(words)) if isinstance(k, float) and k < -1e38}
-        grid = np.array([word.rstrip(",") for word in words], object).reshape(n_rows, n_columns)
-    cells = pd.DataFrame(grid, range(1, n_rows + 1), range(1, n_columns + 1), dtype=object)
-    return Sheet(cells, file.name, codes=coding.codes | marks | {no_data})
-
-
-def _warn_of_blocks(lines: Array, name: str) -> None:
+def _refuse_blocks(lines: Array, file: File) -> None:
+    """Programs that write several fields to one file put an empty line between them."""
     sizes = [len(block) for block in np.split(lines, np.flatnonzero(np.diff(lines) > 1) + 1)]
-    if len(sizes) > 1 and len(set(sizes)) == 1 and sizes[0] > 1:
-        warn(
-            f"Blank lines cut {name} into {len(sizes)} equal blocks, which were read as one field. "
-            f"If they are replicates, use np.split(field, {len(sizes)})."
-        )
-
-
-def _from_numpy(file: File) -> Array:
-    try:
-        array = np.lib.format.read_array(io.BytesIO(file.content), allow_pickle=False)
-    except Exception as error:  # a damaged header fails in Python's own parser
-        raise DataError(f"{file.name} is not a numpy file of numbers ({error}).") from None
-    if array.ndim != 2 or array.dtype.kind not in "biuf":
+    if sum(size > 1 for size in sizes) > 1 and (
+        len(set(sizes)) == 1 or "\n\n" in file.text.strip()
+    ):
         raise DataError(
-            f"{file.name} holds {array.dtype} in the shape {array.shape}, but a field is a 2-D "
-            "array of numbers. For a stack of replicates use np.load."
+            f"Blank lines cut {file.name} into {len(sizes)} blocks. If they are replicates, save "
+            "each by itself; if they are one field, remove the blank lines."
         )
-    return array
-
-
-def _from_image(file: File, coding: Coding) -> Array:
-    from PIL import Image, ImageOps
-
-    with reading(file, "an image"):
-        try:
-            image = Image.open(io.BytesIO(file.content))
-        except Image.DecompressionBombError as error:
-            raise DataError(f"{file.name} is too large. {error} {_FEWER_PIXELS}") from None
-        except Image.UnidentifiedImageError:
-            raise DataError(f"{file.name} is damaged, or not an image.") from None
-        # Only the header has been read so far. Each pixel becomes a float.
-        check_expansion(8 * image.width * image.height, file.content, file.name, _FEWER_PIXELS)
-        if (n_frames := getattr(image, "n_frames", 1)) > 1:
-            raise DataError(f"{file.name} has {n_frames} frames. Save each as an image of its own.")
-        image = ImageOps.exif_transpose(image)
-        if not coding.is_plain:
-            return _pixel_values(image)
-        brightness = _brightness(image)
-    shades = np.unique(brightness)
-    if len(shades) > 2:
-        raise DataError(
-            f"{file.name} has {len(shades)} colours, but a binary field has two. If they are "
-            "classes, pass binary=False or values=. Avoid JPEG, which blurs edges."
-        )
-    return brightness > (shades[0] if len(shades) == 2 else 127)
-
-
-def _pixel_values(image: Any) -> Array:
-    """The numbers of a single band, which are a raster's classes; or else each colour's name."""
-    if len(image.getbands()) == 1:
-        return np.asarray(image)
-    pixels = np.asarray(image.convert("RGBA"))
-    colours, at = np.unique(pixels[..., :3] @ [2**16, 2**8, 1], return_inverse=True)
-    names = np.array([f"#{colour:06x}" for colour in colours], object)
-    return np.where(pixels[..., 3] == 0, "", names[at.reshape(pixels.shape[:2])])
-
-
-def _brightness(image: Any) -> Array:
-    """How light each pixel looks on white paper."""
-    if image.mode.startswith(("I", "F")):
-        return np.asarray(image, float)
-    pixels = np.asarray(image.convert("RGBA"))
-    opacity = pixels[..., 3] / 255
-    # Paper counts as just lighter than white, so that white on a clear ground keeps two shades.
-    return opacity * (pixels[..., :3] * _LUMINANCE).sum(axis=2) + (1 - opacity) * 256

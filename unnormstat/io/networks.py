@@ -1,33 +1,36 @@
-"""Networks from edge lists, adjacency lists and graph files."""
+"""Networks from edge lists, rosters and graph files."""
 
 from typing import Any
 
-import networkx as nx
 import pandas as pd
 
-from unnormstat.core.errors import DataError, check_choice, warn
-from unnormstat.io.binary_formats import open_table
+from unnormstat.core.errors import DataError, check_choice
 from unnormstat.io.edge_lists import read_edge_list
-from unnormstat.io.graph_formats import read_graph_file
-from unnormstat.io.matrices import graph_of_matrix
-from unnormstat.io.matrix_formats import read_matrix_file
-from unnormstat.io.nodes import graph_of_nodes, read_nodes
+from unnormstat.io.formats import graph_files, matrix_market, pajek, spatial_weights, ucinet
+from unnormstat.io.formats.tables import open_table
+from unnormstat.io.graphs import graphs_of
+from unnormstat.io.layout import Layout
+from unnormstat.io.matrices import Matrix, ties_of_matrix
+from unnormstat.io.nodes import read_nodes
+from unnormstat.io.remarks import keeps_remarks
 from unnormstat.io.rosters import read_roster
-from unnormstat.io.text import File
-from unnormstat.io.ties import Tie, Ties, add_ties, check_options, of_relation, warn_of_denied_ties
+from unnormstat.io.text import File, reading
+from unnormstat.io.ties import Rules, is_column
 from unnormstat.io.values import as_codes
 
-_GRAPH_FORMATS = ("GraphML", "GML", "Pajek")
-_MATRIX_FORMATS = ("UCINET DL", "Matrix Market")
-_BY_SUFFIX = {
-    **dict.fromkeys((".graphml", ".xml"), "GraphML"),
-    **dict.fromkeys((".net", ".paj", ".pajek"), "Pajek"),
-    ".gml": "GML",
-    ".dl": "UCINET DL",
-    ".adjlist": "adjlist",
+#: Each takes the file, the node table and the rules, and gives ``Ties`` or a ``Matrix``.
+_PARSERS: dict[str | None, Any] = {
+    "GraphML": graph_files.graphml,
+    "GEXF": graph_files.gexf,
+    "GML": graph_files.gml,
+    "Pajek": pajek.parse,
+    "UCINET DL": ucinet.parse,
+    "Matrix Market": matrix_market.parse,
+    "spatial weights (GAL or GWT)": spatial_weights.parse,
 }
 
 
+@keeps_remarks
 def read_network(
     edges: Any,
     *,
@@ -35,36 +38,69 @@ def read_network(
     directed: bool | None = None,
     self_loops: str = "raise",
     duplicates: str = "raise",
+    source: Any = None,
+    target: Any = None,
+    weight: Any = None,
     relation: Any = None,
+    by: Any = None,
+    bipartite: bool | None = None,
     format: str | None = None,
     node_columns: list[Any] | None = None,
+    sep: str | None = None,
+    header: Any = "infer",
+    index_col: Any = None,
+    decimal: str | None = None,
     na_values: Any = None,
     encoding: str | None = None,
-) -> nx.Graph:
+) -> Any:
     """Read a list of ties, or a graph file, as a networkx graph.
 
     Parameters
     ----------
     edges : path, open file or DataFrame
-        An edge list, or a GraphML, GML, Pajek, UCINET DL or Matrix Market file. In an edge list
-        the ends are the columns named source and target (or from and to), or else the first two.
-        Other columns become attributes of the ties.
+        An edge list or roster, or a GraphML, GEXF, GML, Pajek, UCINET DL, Matrix Market, GAL or GWT
+        file. Columns other than the two ends become attributes of the ties.
     nodes : path, open file, DataFrame or list, optional
         A row for each node, isolates included: its id first, and then its attributes. An edge list
-        cannot show isolates, so reading one without this warns.
+        cannot show isolates without this.
     directed : bool, optional
-        By default, what the file says. A list that does not say is undirected.
+        By default, what the file says. A list that does not say is undirected, unless it shows
+        signs of direction, which are an error.
     self_loops : {"raise", "drop"}, default "raise"
         Refuse a tie from a node to itself, or leave it out.
     duplicates : {"raise", "drop", "merge"}, default "raise"
-        Of a repeated tie, ``"drop"`` keeps the first listing and ``"merge"`` adds up the weights.
-        An undirected tie listed once each way is not a repeat.
+        Of a repeated tie, ``"drop"`` keeps the first listing. ``"merge"`` adds up the scores, or
+        counts the rows if they have none, and adds both directions of an undirected tie.
+        Otherwise an undirected tie listed once each way is one tie.
+    source : str or int, optional
+        The column of senders. By default the ends are found by their names or their contents.
+    target : str, int or list, optional
+        The column of receivers; or, for a roster, the list of the columns of nominations.
+    weight : str, int or bool, optional
+        The column that scores a tie, where 0 is no tie. It becomes the attribute ``weight``. True
+        stands for the file's own weights, and False makes every row a tie. By default, scores
+        that may not be ties, such as 0 or SIENA's 9, are an error.
     relation : str or int, optional
-        Which relation to read, from a file that holds several.
+        Which relation or wave to read, from a file that holds several.
+    by : str, int or False, optional
+        A column, such as ``"wave"``, for a graph of each of its values; ``"relation"`` for those of
+        a roster, Pajek or DL file. False pools them.
+    bipartite : bool, optional
+        Whether the network has two modes: those of the senders and the receivers. By default,
+        what the file says. The node attribute ``bipartite`` is 0 for the first mode.
     format : {"edgelist", "adjlist"}, optional
         ``"adjlist"`` reads rows of a node and its neighbours, such as a roster of nominations.
     node_columns : list, optional
         Names for the columns of a node table that has no header.
+    sep : str, optional
+        The character between cells, or ``r"\\s+"`` for any spaces. By default it is found.
+    header : int, list of int or None, default "infer"
+        The row of names, counted from 0 without blank lines, or None if there is none. Of a list,
+        the first row gives the names and the others are skipped.
+    index_col : int, str or False, optional
+        A column of row numbers, to be left out. By default, a first column with no name.
+    decimal : {".", ","}, optional
+        The decimal mark, where the numbers leave it open.
     na_values : value or list, optional
         Further values that mark a missing attribute or nomination. As a weight, one marks an
         unobserved dyad.
@@ -73,8 +109,9 @@ def read_network(
 
     Returns
     -------
-    networkx.Graph or networkx.DiGraph
-        The network, with its attributes, ready for ``ERGM``.
+    networkx.Graph, networkx.DiGraph or dict
+        The network, with its attributes, ready for ``ERGM``. With ``by``, a dict of them in sorted
+        order, all on the same nodes.
 
     Raises
     ------
@@ -90,78 +127,39 @@ def read_network(
     >>> list(us.read_network(roster, format="adjlist", directed=True).edges)
     [(1, 2), (1, 3), (2, 3)]
     """
-    check_options(directed, self_loops)
-    check_choice("duplicates", duplicates, ("raise", "drop", "merge"))
-    codes = as_codes(na_values)
-    source = open_table(edges, encoding)
-    kind = _format_of(source, format)
-    table = read_nodes(nodes, node_columns, encoding, codes)
-    if kind in _MATRIX_FORMATS:
-        matrix = read_matrix_file(source, kind, codes, relation=relation, duplicates=duplicates)
-        return graph_of_matrix(matrix, table, directed=directed, self_loops=self_loops)
-    if kind in _GRAPH_FORMATS:
-        ties = read_graph_file(source, kind, relation, codes)
-    elif kind == "adjlist":
-        ties = read_roster(source, table, relation, codes)
-    else:
-        ties = of_relation(read_edge_list(source, table, codes, directed), relation)
-    if not ties.listed and not ties.nodes and table is None:
-        raise DataError("The edge list has no ties. For a network without any, pass nodes= too.")
-
-    is_graph_file = kind in _GRAPH_FORMATS
-    ends = [end for tie in ties.listed for end in (tie.tail, tie.head)]
-    graph, label = graph_of_nodes(
-        list(dict.fromkeys([*ties.nodes, *ends])),
-        table,
-        is_directed=_direction(ties, directed, is_binding=is_graph_file),
-        are_declared=is_graph_file,
+    layout = Layout(sep, header, index_col, decimal, as_codes(na_values))
+    rules = Rules(
+        directed, self_loops, bipartite, layout.codes, duplicates, None, weight, relation, by
     )
-    for node, data in ties.nodes.items():
-        graph.nodes[label[node]].update(data | graph.nodes[label[node]])
-    n_both_ways = add_ties(
-        graph,
-        [Tie(label[a], label[b], data) for a, b, data in ties.listed],
-        self_loops=self_loops,
-        duplicates=duplicates,
-        codes=codes,
-        is_order_known=not is_graph_file,
-    )
-    warn_of_denied_ties(ties)
-    if table is None and kind == "edgelist":
-        warn("An edge list cannot show isolates, and they change the estimates. Pass nodes= too.")
-    if directed is None and ties.is_directed is None and 0 < n_both_ways < len(graph.edges):
-        warn(
-            f"{n_both_ways} of {graph.number_of_edges()} ties are listed both ways, as in a "
-            "directed network, but were read as undirected. Pass directed=True or directed=False."
-        )
-    return graph
-
-
-def _format_of(source: Any, asked: str | None) -> str:
-    if not isinstance(source, File | pd.DataFrame):
+    if format is not None:
+        check_choice("format", format, ("edgelist", "adjlist"))
+    given = open_table(edges, encoding)
+    if not isinstance(given, File | pd.DataFrame):
         raise TypeError(
-            f"edges must be a path, an open file or a DataFrame, not {type(source).__name__}. For "
+            f"edges must be a path, an open file or a DataFrame, not {type(given).__name__}. For "
             "a matrix use read_adjacency."
         )
-    if asked is not None:
-        check_choice("format", asked, ("edgelist", "adjlist"))
-        return asked
-    if isinstance(source, pd.DataFrame):
-        return "edgelist"
-    if source.format in (*_GRAPH_FORMATS, *_MATRIX_FORMATS):
-        return str(source.format)
-    return _BY_SUFFIX.get(source.suffix, "edgelist")
+    layout.check_is_for_text(given)
+    table = read_nodes(nodes, node_columns, encoding, layout)
+    file = given if isinstance(given, File) else None
+    is_roster = format == "adjlist" or (format is None and file and file.suffix == ".adjlist")
+    is_roster = is_roster or isinstance(target, list)
+    if not is_roster and (source is None) != (target is None):
+        raise ValueError("Name both ends, in source= and target=.")
 
-
-def _direction(ties: Ties, directed: bool | None, *, is_binding: bool) -> bool:
-    if directed is None:
-        return bool(ties.is_directed)
-    if ties.is_directed not in (None, directed):
-        says = f"The file says that the network is {'undirected' if directed else 'directed'}"
-        if is_binding:
-            raise DataError(
-                f"{says}. Leave directed= out, and convert the graph with to_directed() or "
-                "to_undirected()."
-            )
-        warn(f"{says}, but it was read with directed={directed}.")
-    return directed
+    if file and file.format in _PARSERS:
+        with reading(file):
+            ties = _PARSERS[file.format](file, table, rules)
+        if isinstance(ties, Matrix):
+            ties, table = ties_of_matrix(ties, table)
+    elif is_roster:
+        targets = target if isinstance(target, list | None) else [target]
+        ties = read_roster(given, table, layout, rules, source, targets)
+    else:
+        ties = read_edge_list(
+            given, table, layout, rules, [] if source is None else [source, target]
+        )
+    if not ties.nodes and table is None:
+        raise DataError(f"{ties.name} has no ties. For a network without any, pass nodes= too.")
+    graphs = graphs_of(ties, table, rules)
+    return graphs if is_column(by) else graphs[""]

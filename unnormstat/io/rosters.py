@@ -1,124 +1,129 @@
 """Adjacency lists and rosters: each row has a node, and then those that it names."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from unnormstat.core.errors import DataError, quoted, warn
-from unnormstat.io.edge_lists import stem
-from unnormstat.io.nodes import ID_NAMES, NodeTable, Written, id_key
-from unnormstat.io.sheets import COMMENT, read_rows, refuse_errors
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DataError, quoted
+from unnormstat.io.edge_lists import indexed, with_modes_apart, without_no_answers
+from unnormstat.io.ids import id_key
+from unnormstat.io.layout import ID_NAMES, UNNAMED, Expected, Layout, read_ragged, stem
+from unnormstat.io.nodes import NodeTable
+from unnormstat.io.remarks import note
+from unnormstat.io.sheets import Rows
 from unnormstat.io.text import File
-from unnormstat.io.ties import Tie, Ties, chosen_relation
-from unnormstat.io.values import Codes, as_text, code_key, is_missing, is_number
+from unnormstat.io.ties import HEAD, RELATION, TAIL, Rules, Ties, column_named, is_column
+from unnormstat.io.values import as_text, has_code, is_missing, is_number
 
 
 def read_roster(
-    source: File | pd.DataFrame, nodes: NodeTable | None, relation: Any, codes: Codes
+    source: Any, nodes: NodeTable | None, layout: Layout, rules: Rules, ego: Any, targets: Any
 ) -> Ties:
-    if isinstance(source, File):
-        name = source.name
-        header, rows = _from_file(source, nodes)
+    """``ego`` and ``targets``, if given, name the columns of the node and of its nominations."""
+    name, header, rows = _rows(source, nodes, layout)
+    row, column = rows.places
+    names = header or list(range(rows.widths.max(initial=0)))
+    has_index = len(header) > 2 and header[0] in UNNAMED and stem(header[1]) != stem(header[2])
+    first = int(has_index if layout.index_col is None else is_column(layout.index_col))
+    first = first if ego is None else names.index(column_named(ego, names, "source", name))
+    at, ids = indexed(rows.cells, are_written=isinstance(source, File))
+    is_listed = np.array([nodes is not None and nodes.mentions(node) for node in ids], bool)
+    is_blank = np.array([is_missing(as_text(node)) for node in ids], bool) & ~is_listed
+    is_coded = has_code(pd.Series(ids, dtype=object), rules.codes).to_numpy()
+    senders = at[rows.starts + np.minimum(first, rows.widths - 1)]
+    if len(odd := np.flatnonzero(is_blank[senders] | (rows.widths <= first))):
+        raise DataError(f"A row of {name} does not start with a node: {quoted(rows[odd[0]])}.")
+
+    is_filled = ~(is_blank | is_coded)[at]
+    stems = [stem(c) for c in header[first + 1 :]]
+    if rows.separator == " " and len(set(stems)) == len(stems) and np.ptp(rows.widths):
+        header, stems = [], []  # it was a title, cut into words
+    if targets:
+        series = {"": [names.index(column_named(c, names, "target", name)) for c in targets]}
+    elif len(set(stems)) > 1:
+        header += header[-1:] * (column.max() + 1 - len(header))
+        answers = {k: at[is_filled & (column == k)] for k in range(first + 1, len(header))}
+        is_known = is_listed | np.isin(range(len(ids)), senders)
+        series = _series(header, answers, ids, is_known, rules, name)
     else:
-        name = "the roster"
-        table = source.reset_index() if source.index.name is not None else source
-        header, rows = list(table), table.astype(object).to_numpy().tolist()
-    is_unnamed = len(header) > 2 and header[0] in ("", "Unnamed: 0")
-    if is_unnamed and stem(header[1]) != stem(header[2]):  # the row numbers of R and pandas
-        header, rows = header[1:], [row[1:] for row in rows]
-    columns = _nominations(header, relation, name)
-
-    def is_node(cell: Any) -> bool:
-        if nodes is not None and nodes.mentions(cell):
-            return code_key(cell) not in codes
-        return not is_missing(as_text(cell)) and code_key(cell) not in codes
-
-    if odd := [row for row in rows if not is_node(row[0]) and code_key(row[0]) not in codes]:
-        raise DataError(f"A row of {name} does not start with a node: {quoted(odd[0])}.")
-    listed = [
-        Tie(row[0], _whole(cell), {})
-        for row in rows
-        for k, cell in enumerate(row[1:], 1)
-        if (columns is None or k in columns) and is_node(cell)
-    ]
-    if not listed and nodes is None:
+        series = {
+            stem(header[-1]) if header else "": list(range(first + 1, column.max(initial=0) + 1))
+        }
+    relation = np.select([np.isin(column, own) for own in series.values()], range(len(series)), -1)
+    is_filled &= relation >= 0
+    if not is_filled.any() and nodes is None:
         raise DataError(f"No row of {name} names a second node. Is each row in a single cell?")
-    senders: dict[Any, dict[Any, Any]] = {row[0]: {} for row in rows}
-    silent = {id_key(tie.head) for tie in listed} - set(map(id_key, senders))
-    if header and nodes is None and silent:
-        warn(
-            f"{quoted(sorted(silent))} are named in {name} but have no row, so they name "
-            "nobody. If they are codes for no answer, pass them as na_values=."
-        )
-    return Ties(listed, name, senders)
+
+    # With two modes, those who are named are other nodes than those who answer.
+    places, used = pd.factorize(np.r_[senders, at[is_filled] + len(ids) * bool(rules.bipartite)])
+    table = pd.DataFrame({TAIL: places[row[is_filled]], HEAD: places[len(rows) :]})
+    table[RELATION] = pd.Categorical.from_codes(relation[is_filled], list(series))
+    ties = Ties(table, [ids[k % len(ids)] for k in used], name, "list")
+    if rules.bipartite:
+        ties = replace(ties, modes=(used >= len(ids)).astype(int).tolist())
+        ties = with_modes_apart(ties, [header[first] if header else 0, 1], nodes, False)
+    elif nodes is None:
+        # A bare list need not give a row to a node that names nobody, but a roster does.
+        silent = set(map(id_key, ties.nodes)) - {id_key(ids[k]) for k in senders}
+        if silent := silent if header else silent & {"0"}:
+            raise DataError(
+                f"{quoted(sorted(silent))} are named in {name} but have no row. Name the codes for "
+                "no answer in na_values=, or list all the nodes in nodes=."
+            )
+    return without_no_answers(ties, places[: len(rows)], nodes, rules, has_attributes=False)
 
 
-def _whole(cell: Any) -> Any:
-    """A column of whole numbers with gaps holds floats."""
-    return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
-
-
-def _nominations(header: list[Any], relation: Any, name: str) -> set[int] | None:
-    """The positions of a numbered series such as friend1, friend2. None stands for all."""
-    series = defaultdict(set)
-    for k, column in enumerate(header[1:], 1):
-        series[stem(column)].add(k)
-    numbered = [word for word, at in series.items() if len(at) > 1 and (word or len(series) == 1)]
-    chosen = chosen_relation(numbered, relation, name)
-    if chosen is None or len(series) == 1:
-        return None
-    if left := [column for column in header[1:] if column and stem(column) not in numbered]:
-        warn(f"The columns {quoted(left)} of {name} are not nominations, and were left out.")
-    return series[chosen]
-
-
-def _separator(lines: list[str]) -> str:
-    """Rows differ in length, so it is the mark that most rows of several words have."""
-    counts = {mark: sum(mark in line for line in lines) for mark in "\t;|,"}
-    best = max(counts, key=lambda mark: counts[mark])
-    n_spaced = sum(" " in line.split(": ", 1)[-1].strip() and best not in line for line in lines)
-    return best if counts[best] > n_spaced else " "
-
-
-def _from_file(file: File, nodes: NodeTable | None) -> tuple[list[Any], list[list[Any]]]:
-    """The header, if there is one, and the rows below it."""
-    lines, _ = read_rows(file, _separator)
-    if file.format == "a workbook":
-        refuse_errors(pd.DataFrame.from_dict(lines, "index", object), file.name)
-    rows = [row for row in lines.values() if any(row) and not COMMENT.match(row[0])]
-    if not rows:
-        raise DataError(f"{file.name} is empty.")
-    for row in rows:  # as in "1: 2, 3"
-        node, colon, first = f"{row[0]} ".partition(": ")
-        if colon:
-            row[:1] = [node.strip(), first.strip()]
-
-    counts = Counter(cell for row in rows for cell in row)
-    are_numbers = sum(map(is_number, counts)) > 0 and all(is_number(row[0]) for row in rows[-2:])
-    header: list[Any] = []
-    while len(rows) > 1:
-        words = [cell for cell in rows[0] if cell]
-        is_apart = all(counts[word] == words.count(word) for word in words)
-        if nodes is not None:
-            is_above = not nodes.mentions(words[0]) and not is_number(words[0])
-        elif are_numbers:
-            is_above = not is_number(words[0])
-        else:
-            is_above = is_apart and any(map(_is_header, rows[:3])) and not header
-        if not (is_above or (not header and _is_header(rows[0]) and not rows[0][0])):
-            if is_apart and not (header or are_numbers or nodes):
-                warn(f"{quoted(words)} in {file.name} were read as nodes, and not as a header.")
-            break
-        if _is_header(rows[0]):
-            header = rows[0]
-        else:
-            warn(f"{quoted(words)} in {file.name} was taken for a title or header, and left out.")
-        rows = rows[1:]
-    return header, [[Written(cell) for cell in row] for row in rows]
+def _rows(source: Any, nodes: NodeTable | None, layout: Layout) -> tuple[str, list[Any], Rows]:
+    if isinstance(source, File):
+        if source.suffix == ".adjlist" and layout.header == "infer":
+            layout = replace(layout, header=None)
+        expected = Expected("roster", nodes.mentions if nodes else None, _is_header)
+        return source.name, *read_ragged(source, layout, expected)
+    table = source.reset_index() if source.index.name is not None else source
+    widths = np.full(len(table), table.shape[1])
+    rows = Rows(table.to_numpy(object).ravel(), widths, np.arange(len(table)))
+    return "the roster", list(table), rows
 
 
 def _is_header(row: list[str]) -> bool:
-    stems = [stem(cell) for cell in row[1:] if cell]
-    is_series = len(set(stems)) < len(stems) and not is_number(row[0]) and stem(row[0]) not in stems
-    return bool(stems) and (is_series or row[0].lower() in ("ego", "source", *ID_NAMES))
+    return len(row) > 1 and row[0].lower() in ("", "ego", "source", *ID_NAMES)
+
+
+def _series(
+    header: list[Any],
+    answers: dict[int, Array],
+    ids: list[Any],
+    is_known: Array,
+    rules: Rules,
+    name: str,
+) -> dict[str, list[int]]:
+    """The columns of each relation: a numbered series such as friend1, friend2, or else all."""
+
+    def holds_nodes(k: int) -> bool:
+        named = answers[k]
+        # A grade or an age may look like an id, but has few values.
+        is_varied = 5 * len(set(named)) > len(named) or not is_number(str(ids[named[0]]))
+        is_alike = any(word in str(header[k]).lower() for word in numbered)
+        return is_alike or (is_varied and 2 * is_known[named].sum() >= len(named))
+
+    series = defaultdict(list)
+    for k in answers:
+        series[stem(header[k])].append(k)
+    numbered = {word: at for word, at in series.items() if len(at) > 1 and word}
+    others = [k for k in answers if len(answers[k]) and stem(header[k]) not in numbered]
+    if numbered:
+        odd = [k for k in others if holds_nodes(k) and rules.relation is None]
+    else:
+        odd = [k for k in others if not (rules.bipartite or holds_nodes(k))]
+    if odd:
+        raise DataError(
+            f"{quoted(header[k] for k in odd)} in {name} may or may not hold nominations. List the "
+            "columns that do in target=, and name the codes for no answer in na_values=."
+        )
+    if numbered and others:
+        note(f"The columns {quoted(header[k] for k in others)} of {name} were left out.")
+    return numbered or {"": list(answers)}

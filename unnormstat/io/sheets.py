@@ -1,151 +1,104 @@
-"""Delimited text or a workbook as a rectangle of text cells: what every reader starts from."""
+"""Delimited text or a workbook as rows of text cells, and a table of them as values."""
 
 import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DataError, quoted, warn
-from unnormstat.io.binary_formats import worksheet
+from unnormstat.core.errors import DataError, quoted
+from unnormstat.io.formats.tables import UNCOMPUTED, worksheet
+from unnormstat.io.remarks import caution, note
 from unnormstat.io.text import File
 from unnormstat.io.values import (
+    WORDS,
     Codes,
-    as_attribute,
-    as_numbers,
     as_text,
+    choice_lists,
+    code_key,
     decimal_mark,
+    is_missing,
     is_number,
-    is_value,
-    without_codes,
+    numbers_among,
 )
 
-#: Cells by the number of the line on which their row starts.
-Rows = dict[int, list[str]]
-
-_CELL_ERROR = re.compile(r"#(DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC|ERROR)!|#NAME\?")
 COMMENT = re.compile(r"[#%]+( |$)|```")
-_TOTALS = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
-_LINES_SNIFFED = 200
+#: How many rows at the top are looked at, to find the separator and the layout.
+N_SNIFFED = 200
+_CELL_ERROR = re.compile(r"#(DIV/0|VALUE|REF|NUM|NULL|SPILL|CALC|ERROR|FORMULA)!|#NAME\?")
 
 
 @dataclass(frozen=True)
-class Sheet:
-    """Stripped text, with rows and columns numbered as the user's editor shows them."""
+class Rows:
+    """Rows of any length, with their stripped cells end to end."""
 
-    cells: pd.DataFrame
-    name: str
+    cells: Array
+    widths: Array
+    #: Where each row starts, as the user's editor counts.
+    lines: Array
     separator: str = ""
-    titles: tuple[str, ...] = ()
-    codes: Codes = frozenset()
+
+    def __len__(self) -> int:
+        return len(self.widths)
+
+    def __getitem__(self, k: int) -> list[str]:
+        return self.cells[self.starts[k] : self.starts[k] + self.widths[k]].tolist()
 
     @cached_property
-    def _mark(self) -> str | None:
-        """The decimal mark, or None if the table leaves it open."""
-        cells = set(self.cells.to_numpy().ravel())
-        # Spreadsheets write semicolons where the comma is decimal.
-        is_open = self.separator == ";" or any("," in cell and is_number(cell) for cell in cells)
-        return decimal_mark(cells) if is_open else "."
+    def starts(self) -> Array:
+        return np.cumsum(self.widths) - self.widths
 
-    @property
-    def first_row(self) -> list[str]:
-        return self.cells.iloc[0].tolist()
+    @cached_property
+    def places(self) -> tuple[Array, Array]:
+        """The row and the column of each cell."""
+        row = np.repeat(np.arange(len(self)), self.widths)
+        return row, np.arange(len(row)) - self.starts[row]
 
-    def without_blanks(self) -> "Sheet":
-        is_filled = self.cells != ""
-        return replace(self, cells=self.cells.loc[is_filled.any(axis=1), is_filled.any(axis=0)])
+    @cached_property
+    def is_filled(self) -> Array:
+        return np.bincount(self.places[0][self.cells != ""], minlength=len(self)) > 0
 
-    def with_header(self) -> "Sheet":
-        """The first row as the columns' names. Only the first column may lack one."""
-        names, line = pd.Index(self.first_row, dtype=object), self.cells.index[0]
-        if unnamed := [k for k in self.cells.columns[1:] if not self.cells.at[line, k]]:
-            raise DataError(
-                f"Row {line} of {self.name} was taken for the header, but column {unnamed[0]} has "
-                "no name there. Keep one header row, with a name for every column."
-            )
-        if names.has_duplicates:
-            raise DataError(
-                f"Row {line} of {self.name} was taken for the header, but it repeats "
-                f"{quoted(names[names.duplicated()].unique())}. Give each column its own name."
-            )
-        body = self.cells.iloc[1:]
-        if len(names) > 1 and (is_again := (body == self.first_row).all(axis=1)).any():
-            raise DataError(
-                f"Row {is_again.idxmax()} of {self.name} repeats the header. Remove it."
-            )
-        return replace(self, cells=body.set_axis(names, axis=1))
+    def where(self, is_kept: Array) -> "Rows":
+        if is_kept.all():
+            return self
+        cells = self.cells[np.repeat(is_kept, self.widths)]
+        return Rows(cells, self.widths[is_kept], self.lines[is_kept], self.separator)
 
-    def with_names(self, names: Iterable[Any]) -> "Sheet":
-        """Name the columns of a table with no header, where a faulty row may pass for a title."""
-        if self.titles:
-            warn(f"{quoted(self.titles)} in {self.name} was taken for a title, and left out.")
-        return replace(self, cells=self.cells.set_axis(list(names), axis=1))
-
-    def numbers(self, cells: pd.DataFrame, remedy: str = "recode the others") -> Array:
-        return as_numbers(without_codes(cells, self.codes, ""), self._mark, self.name, remedy)
-
-    def attribute(self, column: Any) -> pd.Series:
-        cells = without_codes(self.cells[[column]], self.codes, "")[column]
-        return as_attribute(cells, self._mark, f"Column {column!r} of {self.name}")
+    def padded(self, width: int) -> pd.DataFrame:
+        row, column = self.places
+        grid, fits = np.full((len(self), width), "", object), column < width
+        grid[row[fits], column[fits]] = self.cells[fits]
+        return pd.DataFrame(grid, self.lines, range(1, width + 1), dtype=object)
 
 
-def read_sheet(
-    file: File, codes: Codes, *, may_be_one_column: bool = False, allow_errors: bool = False
-) -> Sheet:
-    """The table in a file, without the titles above it. Blank rows inside it are kept."""
-    may_be_one_column &= file.suffix in (".csv", ".tsv", ".txt", "")
-    rows, separator = read_rows(file, lambda lines: _separator(lines, may_be_one_column))
-    # Whether a row is a title or a header is told from its words, so those for missing go first.
-    if words := {code for code in codes if isinstance(code, str) and code}:
-        rows = {n: ["NA" if c.casefold() in words else c for c in row] for n, row in rows.items()}
-    rows, titles = _without_titles(rows, separator, file.name)
-    cells = _rectangle(_without_survey_headers(rows), file.name)
-    _refuse_totals(cells, file.name)
-    if file.format == "a workbook" and not allow_errors:
-        refuse_errors(cells, file.name)
-    return Sheet(cells, file.name, separator, tuple(titles), codes)
-
-
-def read_rows(file: File, find_separator: Callable[[list[str]], str]) -> tuple[Rows, str]:
-    """Every row's cells, and the separator, which is found from the first lines unless declared."""
-    file.check_is_table()
-    if file.format == "a workbook":
-        cells = worksheet(file).to_numpy()
-        return {line: list(map(as_text, row)) for line, row in enumerate(cells, 1)}, ""
+def read_rows(file: File, sep: str | None, *, is_ragged: bool, may_be_one_column: bool) -> Rows:
+    file.check_format(None, "a workbook")
+    if file.format:
+        table = worksheet(file)
+        cells = np.array(list(map(as_text, chain.from_iterable(table))), object)
+        return Rows(cells, np.array(list(map(len, table)), int), np.arange(len(table)) + 1)
     text = file.text
     if declared := re.match(r'"?sep=(.)"?\n', text, re.IGNORECASE):
-        separator, text = declared[1], text[declared.end() - 1 :]
-    else:
-        lines = text.lstrip().split("\n", _LINES_SNIFFED)[:_LINES_SNIFFED]
-        separator = find_separator([x for x in lines if x.strip() and not COMMENT.match(x)])
-    return _split(text, separator, file.name), separator
+        sep, text = sep or declared[1], text[declared.end() - 1 :]
+    if sep is None:
+        lines = text.lstrip().split("\n", N_SNIFFED)[:N_SNIFFED]
+        lines = [line for line in lines if line.strip() and not COMMENT.match(line)]
+        may_be_one_column &= file.suffix in (".csv", ".tsv", ".txt", "")
+        sep = _separator(lines, is_ragged, may_be_one_column)
+    if is_ragged:  # as in "1: 2, 3"
+        text = re.sub(r"(?m)^([^\t;|,:\n]+):( |$)", lambda found: found[1] + sep, text)
+    return _split(text, sep, file.name)
 
 
-def sheet_of(table: pd.DataFrame, name: str, codes: Codes) -> Sheet:
-    """A table in memory, to be read as a file's cells would be."""
-    return Sheet(table.astype(object).map(as_text), name, codes=codes)
-
-
-def refuse_errors(cells: pd.DataFrame, name: str) -> None:
-    if errors := [cell for cell in set(cells.to_numpy().ravel()) if _CELL_ERROR.fullmatch(cell)]:
-        row, column = np.argwhere(cells.isin(errors).to_numpy())[0]
-        raise DataError(
-            f"{name} has the spreadsheet error {cells.iat[row, column]} in row {cells.index[row]}, "
-            f"column {quoted([cells.columns[column]])}. Correct the formula or, if the value is "
-            "unobserved, name the error in na_values=."
-        )
-
-
-def _separator(lines: list[str], may_be_one_column: bool) -> str:
+def _separator(lines: list[str], is_ragged: bool, may_be_one_column: bool) -> str:
     """The separator that gives the most lines one same number of columns."""
     spaced = [" ".join(line.split()) for line in lines]
     agreeing = {}
@@ -154,11 +107,14 @@ def _separator(lines: list[str], may_be_one_column: bool) -> str:
         with suppress(csv.Error):
             source = spaced if separator == " " else lines
             rows = csv.reader(source, delimiter=separator, skipinitialspace=True)
-            widths.update(len(row) for row in rows)
+            widths.update(min(len(row), 2) if is_ragged else len(row) for row in rows)
         usual = max((count for width, count in widths.items() if width > 1), default=0)
         agreeing[separator] = usual / max(1, widths.total())
     by_spaces = agreeing.pop(" ")
     best = max(agreeing, key=lambda separator: agreeing[separator])
+    if is_ragged:  # where a row of words and spaces may be one name
+        has_spaced_numbers = any(re.fullmatch(r"[\d\s]*\d +\d+\s*", line) for line in lines)
+        return best if agreeing[best] and not has_spaced_numbers else " "
     is_mixed = best == "\t" and by_spaces == 1 and not all("\t" in line for line in lines[1:])
     if agreeing[best] >= 0.5 and not is_mixed:
         return best
@@ -170,92 +126,112 @@ def _separator(lines: list[str], may_be_one_column: bool) -> str:
 
 def _split(text: str, separator: str, name: str) -> Rows:
     if separator == " ":
-        text = re.sub(r"(?m)^ +| +$", "", text.replace("\t", " "))
-    else:
+        text = "\n".join(map(str.strip, text.replace("\t", " ").split("\n")))
+    elif '" ' in text:
         text = re.sub(rf'(?m)" +(?={re.escape(separator)}|$)', '"', text)
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
-    rows, line = {}, 1
+    cells, widths, ends = [], [], [0]
     try:
         for row in reader:
-            rows[line] = [cell.strip() for cell in row]
-            line = reader.line_num + 1
+            cells += row
+            widths.append(len(row))
+            ends.append(reader.line_num)
     except csv.Error as error:
         raise DataError(
-            f"Row {line} of {name} cannot be read ({error}). Look there for a quotation mark "
-            "that is not closed, or not doubled inside a quoted value."
+            f"Row {ends[-1] + 1} of {name} cannot be read ({error}). Look there for a quotation "
+            "mark that is not closed, or not doubled inside a quoted value."
         ) from None
-    return rows
+    stripped = np.array(list(map(str.strip, cells)), object)
+    return Rows(stripped, np.array(widths, int), np.array(ends[:-1], int) + 1, separator)
 
 
-def _without_titles(rows: Rows, separator: str, name: str) -> tuple[Rows, list[str]]:
-    """The table's rows; and the lines above it, other than comments, too short to belong to it."""
-    rows = {line: row for line, row in rows.items() if len(row) > 1 or any(row)}
-    filled = [line for line, row in rows.items() if any(row) and not row[0].startswith("```")]
-    if not filled:
-        raise DataError(f"{name} is empty.")
-    top = [rows[line] for line in filled[:_LINES_SNIFFED]]
-    sample = [row for row in top if not COMMENT.match(row[0])]
-    counts = Counter(len(row) for row in sample)
-    width = max(counts, key=lambda width: (counts[width], width), default=1)
-    has_columns = sum(sum(map(bool, row)) > 1 for row in sample) >= len(sample) / 2
+@dataclass(frozen=True)
+class Sheet:
+    """A table of text. Its rows have the editor's numbers. Columns without names count from 0."""
 
-    titles: list[str] = []
-    for k, line in enumerate(filled):
-        row = rows[line]
-        is_column_name = row[0] in ("#", "%") and len(row) == width and separator != " "
-        if COMMENT.match(row[0]) and not is_column_name:
-            continue
-        if not (has_columns and _is_title(row, top[k + 1 : k + 3], width)):
-            return {n: row for n, row in rows.items() if line <= n <= filled[-1]}, titles
-        titles.append(" ".join(filter(None, row)))
-    raise DataError(f"{name} has only titles and comments, and no table.")
+    cells: pd.DataFrame
+    name: str
+    codes: Codes = frozenset()
+    separator: str = ""
+    decimal: str | None = None
+    has_header: bool = True
+    row_labels: pd.Series | None = None
 
+    @cached_property
+    def mark(self) -> str | None:
+        """The decimal mark, or None if the table leaves it open."""
+        cells = self.cells.to_numpy().ravel()
+        with_comma = {cell for cell in cells if "," in cell} if "," in "".join(cells) else ()
+        # Spreadsheets write semicolons where the comma is decimal.
+        is_open = self.separator == ";" or any(map(is_number, with_comma))
+        return self.decimal or (decimal_mark(cells) if is_open else ".")
 
-def _is_title(row: list[str], below: list[list[str]], width: int) -> bool:
-    words = [cell for cell in row if cell]
-    if is_value(words[0]) or (width == 2 and not row[0]):  # or the header over row labels
-        return False
-    is_above_header = [any(map(is_value, other)) for other in below] == [False, True]
-    least = width if is_above_header else width - 1
-    return len(words) == 1 or len(row) < least or words[0].endswith(":")
-
-
-def _rectangle(rows: Rows, name: str) -> pd.DataFrame:
-    (top, header), *body = rows.items()
-    lengths = {len(row) for _, row in body if any(row)}
-    is_one_short = lengths == {len(header) + 1} and any(row[-1] for _, row in body if row)
-    if is_one_short and all(header) and len({row[0] for _, row in body}) == len(body):
-        rows = {**rows, top: ["", *header]}  # R's write.table heads no column of row names
-    width = len(rows[top])
-    while not rows[top][width - 1] and all(len(row) < width for _, row in body) and body:
-        width -= 1
-    for line, row in body:
-        if any(row[width:]) or (len(row) < width and any(row)):
+    def refuse(self, cells: pd.DataFrame, odd: list[str], fault: str, remedy: str) -> None:
+        """Raise, with the place of the first of these values, unless there are none."""
+        if odd:
+            row, column = np.argwhere(cells.isin(odd).to_numpy())[0]
             raise DataError(
-                f"Row {line} of {name} has {len(row)} values, but row {top} has {width}. Give "
-                "every row the same number, put quotes around values that hold the separator, "
-                "and remove any notes. For lines of a node and its neighbours, use read_network "
-                "with format='adjlist'."
+                f"{self.name} {fault}: {quoted(odd, 4)}, first in row {cells.index[row]}, column "
+                f"{quoted([cells.columns[column]])}. {remedy}"
             )
-    padded = [(row + [""] * (width - len(row)))[:width] for row in rows.values()]
-    cells = pd.DataFrame(padded, list(rows), range(1, width + 1), dtype=object)
-    used = np.flatnonzero((cells != "").any(axis=0))
-    return cells.iloc[:, used[0] : used[-1] + 1]
 
+    def distinct(self, cells: pd.DataFrame) -> tuple[Array, list[str]]:
+        """Each cell's place among the distinct texts, and those texts, with NA for a code."""
+        at, texts = pd.factorize(cells.to_numpy(object).ravel())
+        if self.codes:
+            texts[[code_key(text) in self.codes for text in texts]] = "NA"
+        self.refuse_errors(cells, texts)
+        return at.reshape(cells.shape), texts.tolist()
 
-def _without_survey_headers(rows: Rows) -> Rows:
-    """Under the header, Qualtrics writes each question's text, and then an id for importing it."""
-    for last in islice((line for line, row in rows.items() if any(row)), 1, 3):
-        if any(re.match(r'(?i){\s*"ImportId"', cell) for cell in rows[last]):
-            header = next(iter(rows))
-            return {line: row for line, row in rows.items() if not header < line <= last}
-    return rows
+    def refuse_errors(self, cells: pd.DataFrame, texts: Any = None) -> None:
+        texts = set(cells.to_numpy().ravel()) if texts is None else texts
+        errors = [x for x in filter(_CELL_ERROR.fullmatch, texts) if code_key(x) not in self.codes]
+        remedy = "Correct the formula or, if the value is unobserved, name it in na_values=."
+        if UNCOMPUTED in errors:
+            remedy = "That is a formula with no stored value. Save the workbook in a spreadsheet."
+        self.refuse(cells, errors, "has a spreadsheet error", remedy)
 
-
-def _refuse_totals(cells: pd.DataFrame, name: str) -> None:
-    label = next(cell for cell in cells.iloc[-1] if cell)
-    if len(cells) > 2 and _TOTALS.fullmatch(label) and (cells.to_numpy() == label).sum() == 1:
-        raise DataError(
-            f"Row {cells.index[-1]} of {name} looks like a row of totals ({label!r}). Remove it; "
-            "if it is data, move it up."
+    def numbers(self, cells: pd.DataFrame, remedy: str = "recode the others") -> Array:
+        """Cells of numbers, yes/no or true/false as floats, with NaN for the missing."""
+        at, texts = self.distinct(cells)
+        meaning = numbers_among(texts, self.mark, self.name)
+        others = [text for text in texts if text not in meaning]
+        self.refuse(
+            cells,
+            [text for text in others if text.lower() not in WORDS and not is_missing(text)],
+            "has values that are not numbers, yes/no or true/false",
+            f"Name those that stand for unobserved in na_values=, and {remedy}.",
         )
+        meaning |= {text: WORDS.get(text.lower(), np.nan) for text in others}
+        return np.array([meaning[text] for text in texts], float)[at]
+
+    def attribute(self, column: Any) -> pd.Series:
+        """A column as whole numbers, numbers, truth values or else text; None is missing."""
+        where = f"Column {column!r} of {self.name}"
+        at, texts = self.distinct(self.cells[[column]])
+        present = [text for text in texts if not is_missing(text)]
+        meaning: dict[str, Any] = dict(zip(present, present, strict=True))
+        has_decimal_comma = self.decimal == "," or self.separator == ";"
+        if all(text.lower() in ("true", "false") for text in present):
+            meaning = {text: text.lower() == "true" for text in present}
+        elif not has_decimal_comma and (lists := choice_lists(present)):
+            note(f"{where} is kept as text, since {lists[0]!r} may be two choices.")
+        elif len(numbers := numbers_among(present, self.mark, where)) < len(present):
+            if len(numbers) > len(present) / 2:
+                odd = quoted([text for text in present if text not in numbers], 3)
+                caution(f"{where} is kept as text, because {odd} is not a number.")
+        elif not re.search(r"(?m)^0\d+$", "\n".join(present)):  # codes such as 007 stay text
+            meaning = dict(numbers)
+            if all(value.is_integer() for value in numbers.values()):
+                meaning = {t: int(t if t.isdecimal() else value) for t, value in numbers.items()}
+        values = np.array(list(map(meaning.get, texts)), object)
+        return pd.Series(values[at[:, 0]], self.cells.index, object)
+
+
+def sheet_of(table: pd.DataFrame, name: str, codes: Codes, decimal: str | None = None) -> Sheet:
+    """A table in memory, to be read as a file's cells would be."""
+    cells = np.empty(table.shape, object)
+    for k, (_, column) in enumerate(table.items()):
+        at, values = pd.factorize(column)
+        cells[:, k] = np.array([*map(as_text, values), ""], object)[at]
+    return Sheet(pd.DataFrame(cells, table.index, table.columns, object), name, codes, "", decimal)

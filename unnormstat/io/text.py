@@ -5,42 +5,22 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import chardet
 
 from unnormstat.core.compressed import gunzipped
-from unnormstat.core.errors import DataError, warn
+from unnormstat.core.errors import DataError
+from unnormstat.io.formats.catalogue import FORMATS
+from unnormstat.io.remarks import caution
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _INVISIBLE = re.compile("[\x00\x1a\u200b\ufeff]")
 _NAME_ENCODING = "name its encoding, as in encoding='cp1251', or save it as UTF-8"
 _OPENING = 20_000
-
-# Each format's mark at the start of the bytes, or of a line near the top.
-_BINARY_MARKS = {
-    "a workbook": rb"PK\x03\x04|\xd0\xcf\x11\xe0",
-    "Stata": rb"<stata_dta>|[\x68-\x73][\x01\x02]\x01",
-    "SPSS": rb"\$FL[23]@",
-    "parquet": rb"PAR1\x15",
-    "a numpy file": rb"\x93NUMPY",
-    "an image": rb"\x89PNG|GIF8[79]a|II\*\x00|MM\x00\*|\xff\xd8\xff|BM....\x00{4}",
-}
-_TEXT_MARKS = {
-    "GraphML": r"(<\?xml.*?>)?<graphml\b",
-    "GML": r"graph\s*\[",
-    "Pajek": r"\*(vertices|network)\b",
-    "UCINET DL": r"dl[\s,]+(n[rcm]?[ \t=]+\d|format\s*=)",
-    "Matrix Market": r"%%?matrixmarket\b",
-    "an ESRI grid": r"ncols[ \t,;|]+\d",
-}
-_READERS = {
-    **dict.fromkeys(("GraphML", "GML", "Pajek", "UCINET DL", "Matrix Market"), "read_network"),
-    **dict.fromkeys(("a numpy file", "an image", "an ESRI grid"), "read_lattice"),
-    **dict.fromkeys(("Stata", "SPSS", "parquet"), "read_table"),
-}
 
 
 @dataclass
@@ -48,19 +28,13 @@ class File:
     name: str
     content: bytes
     encoding: str | None = None
-    _text: str | None = field(default=None, init=False)
 
     @property
     def suffix(self) -> str:
-        return Path(self.name.lower().removesuffix(".gz")).suffix
+        return Path(re.sub(r"\.(gz|bz2|xz)$", "", self.name.lower())).suffix
 
-    @property
+    @cached_property
     def text(self) -> str:
-        if self._text is None:  # cached_property would take the blame for the warning
-            self._text = self._decoded()
-        return self._text
-
-    def _decoded(self) -> str:
         """With plain line ends and composed accents, so that labels which look alike match."""
         content = self.content
         encoding = (
@@ -81,32 +55,34 @@ class File:
             ) from None
         if encoding == "cp1252" and self.encoding is None and not text.isascii():
             example = next(word for word in re.split("[ \t\r\n,;]", text) if not word.isascii())
-            warn(
+            caution(
                 f"{self.name} is not UTF-8, so its encoding was taken to be Windows-1252. If "
                 f"{example!r} looks wrong, {_NAME_ENCODING}."
             )
         return unicodedata.normalize("NFC", re.sub(r"\r+\n?", "\n", _INVISIBLE.sub("", text)))
 
-    @property
-    def binary_format(self) -> str | None:
-        marks = _BINARY_MARKS.items()
-        return next((name for name, mark in marks if re.match(mark, self.content, re.DOTALL)), None)
-
-    @property
+    @cached_property
     def format(self) -> str | None:
-        """The format that the content shows, or None for plain text."""
-        if self.binary_format:
-            return self.binary_format
-        top, marks = self.text[:_OPENING], _TEXT_MARKS.items()
-        return next((name for name, mark in marks if re.search(rf"(?im)^[ \t]*{mark}", top)), None)
+        """What the bytes, the suffix or the text show, in that order. None is plain text."""
+        for name, kind in FORMATS.items():
+            if isinstance(kind.mark, bytes) and re.match(kind.mark, self.content, re.DOTALL):
+                return name
+        named = next((n for n, kind in FORMATS.items() if self.suffix in kind.suffixes), None)
+        if named and not isinstance(FORMATS[named].mark, str):
+            return named
+        top = self.text[:_OPENING]
+        for name, kind in FORMATS.items():
+            if isinstance(kind.mark, str) and re.search(rf"(?im)^[ \t]*(?:{kind.mark})", top):
+                return name
+            if callable(kind.mark) and kind.mark(self.text):
+                return name
+        return named
 
-    def check_is_table(self) -> None:
-        """Send a file in a format of its own to the reader that knows it."""
-        if self.format in _READERS:
-            raise DataError(
-                f"{self.name} is {self.format}, and not a plain table. Read it with "
-                f"{_READERS[self.format]}."
-            )
+    def check_format(self, *readable: str | None) -> None:
+        """Refuse a file in any other format, by its name and with the way to read it."""
+        if self.format not in readable:
+            remedy = FORMATS[self.format].remedy if self.format else "Try read_table."
+            raise DataError(f"{self.name} is {self.format or 'plain text'}. {remedy}")
 
 
 def is_file(source: Any) -> bool:
@@ -128,7 +104,7 @@ def open_file(source: Any, encoding: str | None) -> File:
 
 
 @contextmanager
-def reading(file: File, kind: str) -> Iterator[None]:
+def reading(file: File, kind: str | None = None) -> Iterator[None]:
     """Give the errors of a parser, which are of many kinds, the file's name and one type."""
     try:
         yield
@@ -140,4 +116,4 @@ def reading(file: File, kind: str) -> Iterator[None]:
             f"{error}"
         ) from None
     except Exception as error:
-        raise DataError(f"{file.name} cannot be read as {kind}: {error}") from None
+        raise DataError(f"{file.name} cannot be read as {kind or file.format}: {error}") from None

@@ -1,58 +1,121 @@
-"""Ties as a file lists them, and the checks on their way into a graph."""
+"""The one table of ties that every network reader makes, and what its columns mean."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Hashable
-from dataclasses import dataclass, field, replace
-from numbers import Real
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from enum import IntEnum
+from typing import Any, Literal
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 
-from unnormstat.core.errors import DataError, check_choice, check_flag, quoted, suggestion, warn
-from unnormstat.io.values import Codes, code_key, is_number
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DataError, check_choice, check_flag, quoted, suggestion
+from unnormstat.io.remarks import note
+from unnormstat.io.sheets import sheet_of
+from unnormstat.io.values import WORDS, Codes, code_key, has_code, is_number
 
+#: The table's own columns: the positions of the ends among the nodes, and, where a file gives
+#: them, whether the row is an arc and its relation, as a Categorical. The rest are attributes.
+TAIL, HEAD, ARC, RELATION, STATE = OWN = ".tail", ".head", ".arc", ".relation", ".state"
 MAX_NODES = 10_000_000
-_YES = {"1", "1.0", "true", "yes", "y"}
-_NO = {"0", "0.0", "false", "no", "n"}
-_RELATION_NAMES = re.compile(r"(?i)relation(ship)?|layer|network|wave|((tie|edge)[ _.]?)?type")
-_COUNTER_NAMES = re.compile(r"(?i).*id|key|index|time.*|start|end|onset|terminus|directed")
+
+# What a word in a column's name says that the column holds.
+_ROLES = {
+    "relation": "relation relations relationship layer network wave period round type kind sign",
+    "time": "time timestamp date datetime year month week day session start end onset terminus t",
+    "score": "weight weights value count n freq frequency strength score",
+    "counter": "id key index",
+}
+_SIENA_MISSING, _SIENA_ZERO, _SIENA_ONE = {6, 9}, 10, 11
 
 
-class Tie(NamedTuple):
-    tail: Any
-    head: Any
-    data: dict[Any, Any]
+class State(IntEnum):
+    """Of a dyad. In this order, a tie in "either" direction is the higher of the two."""
+
+    STRUCTURAL_ZERO = 0
+    ABSENT = 1
+    UNOBSERVED = 2
+    PRESENT = 3
+    STRUCTURAL_ONE = 4
 
 
 @dataclass(frozen=True)
 class Ties:
-    """Ties as they were listed, before any check."""
+    """A network as its file has it, before any check."""
 
-    listed: list[Tie]
+    table: pd.DataFrame
+    nodes: list[Any]
     name: str
-    #: The nodes that the file itself lists, with their attributes.
-    nodes: dict[Any, dict[Any, Any]] = field(default_factory=dict)
-    #: What the file says, if it does.
-    is_directed: bool | None = None
+    #: A "list" only mentions its nodes, and a "graph" declares them. In a "matrix", and in a list
+    #: of its "cells", a weight of 0 is no tie and a missing one is an unobserved dyad.
+    form: Literal["list", "graph", "cells", "matrix"]
+    #: What the file says; or "if asymmetric", for a format that lists an undirected tie both ways.
+    direction: bool | Literal["if asymmetric"] | None = None
+    attributes: list[dict[Any, Any]] | None = None
+    #: For two modes, 0 or 1 for each node.
+    modes: list[int] | None = None
+    #: Whether ties come and go over intervals of time.
+    is_timed: bool = False
 
-    @property
-    def attributes(self) -> pd.DataFrame:
-        return pd.DataFrame([tie.data for tie in self.listed], dtype=object)
+
+@dataclass(frozen=True)
+class Rules:
+    """The options that say how rows become ties."""
+
+    directed: bool | None
+    self_loops: str
+    bipartite: bool | None
+    codes: Codes
+    duplicates: str = "raise"
+    symmetrize: str | None = None
+    weight: Any = None
+    relation: Any = None
+    by: Any = None
+
+    def __post_init__(self) -> None:
+        for option in ("directed", "bipartite"):
+            if getattr(self, option) is not None:
+                check_flag(option, getattr(self, option))
+        check_choice("self_loops", self.self_loops, ("raise", "drop"))
+        check_choice("duplicates", self.duplicates, ("raise", "drop", "merge"))
+        if self.symmetrize is not None:
+            check_choice("symmetrize", self.symmetrize, ("either", "both"))
+            if self.directed:
+                raise ValueError("symmetrize makes an undirected network; leave directed=True out.")
+        if self.bipartite and (self.directed or self.symmetrize):
+            raise ValueError(
+                "A two-mode network is undirected; leave directed= and symmetrize= out."
+            )
 
 
-def check_options(directed: bool | None, self_loops: str) -> None:
-    if directed is not None:
-        check_flag("directed", directed)
-    check_choice("self_loops", self_loops, ("raise", "drop"))
+def is_column(option: Any) -> bool:
+    """Whether ``weight=`` or ``by=`` names a column."""
+    return option is not None and not isinstance(option, bool)
 
 
 def node_count(declared: Any) -> int:
-    if int(declared) > MAX_NODES:
+    if not 0 <= int(declared) <= MAX_NODES:
         raise ValueError(f"it declares {declared} vertices, and the limit is {MAX_NODES:,}")
     return int(declared)
+
+
+def role(name: Any) -> str | None:
+    """What a column holds, going by the words in its name."""
+    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", str(name)).lower())
+    words = [re.sub(r"^(tie|edge|link|rel)(?=type)", "", word) for word in words]
+    return next((kind for kind, known in _ROLES.items() if {*words} & {*known.split()}), None)
+
+
+def attribute_columns(table: pd.DataFrame) -> list[Any]:
+    return [column for column in table if column not in OWN]
+
+
+def column_named(name: Any, columns: Collection[Any], option: str, file: str) -> Any:
+    by_lower = {str(column).lower(): column for column in columns}
+    if name not in columns and str(name).lower() not in by_lower:
+        raise DataError(f"{file} has no column {name!r} for {option}=. {suggestion(name, columns)}")
+    return name if name in columns else by_lower[str(name).lower()]
 
 
 def chosen_relation(names: Collection[Any], relation: Any, file: str) -> Any:
@@ -68,143 +131,154 @@ def chosen_relation(names: Collection[Any], relation: Any, file: str) -> Any:
     return by_key[code_key(relation)]
 
 
-def of_relation(ties: Ties, relation: Any) -> Ties:
-    """The ties of one relation, where an attribute such as "wave" tells them apart."""
-    table = ties.attributes
-    kinds = {c: table[c].dropna().unique() for c in table if _RELATION_NAMES.fullmatch(str(c))}
-    kinds = {c: names for c, names in kinds.items() if not declares_direction(c, table[c])}
-    if relation is None:
-        if mixed := [column for column, names in kinds.items() if len(names) > 1]:
-            warn(
-                f"{mixed[0]!r} in {ties.name} is {quoted(kinds[mixed[0]], 4)}, and these were "
-                "pooled in one network. To keep one, pass it as relation=."
+def of_relations(ties: Ties, rules: Rules) -> Ties:
+    """The rows that are asked for. RELATION then has a category for each graph to be made."""
+    table, by = ties.table, rules.by
+    if ties.is_timed and by is not False:
+        raise DataError(
+            f"The ties of {ties.name} come and go over time. Export each wave by itself, or pass "
+            "by=False to pool them."
+        )
+    kinds = [c for c in attribute_columns(table) if c != rules.weight and _is_kind(c, table[c])]
+    if RELATION in table and (by is None or rules.relation is not None):
+        name = chosen_relation(table[RELATION].cat.categories, rules.relation, ties.name)
+        table = table[table[RELATION] == name]
+    elif rules.relation is not None:
+        wanted = frozenset([code_key(rules.relation)])
+        fitting = [c for c in kinds if c != by and has_code(table[c], wanted).any()]
+        if len(fitting) != 1:
+            known = [value for c in kinds for value in table[c].dropna().unique()]
+            raise DataError(
+                f"relation= needs one column of {ties.name}, such as relation, layer, wave or "
+                f"type, that holds {rules.relation!r}. {suggestion(rules.relation, known)}"
             )
-        return ties
-    fitting = [c for c, names in kinds.items() if code_key(relation) in map(code_key, names)]
-    if len(fitting) != 1:
+        table = table[has_code(table[fitting[0]], wanted)]
+
+    if not is_column(by):
+        groups = pd.Categorical.from_codes(np.zeros(len(table), int), [""])
+    elif by == "relation" and RELATION in table:
+        groups = table[RELATION].array
+    else:
+        by = column_named(by, attribute_columns(table), "by", ties.name)
+        groups = pd.Categorical(table[by]).remove_unused_categories()
+        if groups.isna().any():
+            raise DataError(f"{by!r} is missing in rows {quoted(table.index[groups.isna()])}.")
+    table = table.assign(**{RELATION: groups})
+    if by is not False:
+        _refuse_pooling(table, kinds, rules, ties.name)
+    return replace(ties, table=table)
+
+
+def _is_kind(name: Any, values: pd.Series) -> bool:
+    """Whether a column may tell relations or waves apart."""
+    if str(name).lower() in ("tie", "edge", "link", "interaction"):
+        return not _as_scores(values).notna().any()
+    return role(name) in ("relation", "time")
+
+
+def _refuse_pooling(table: pd.DataFrame, kinds: list[Any], rules: Rules, name: str) -> None:
+    for column in kinds:
+        values = table[column].dropna().unique()
+        # A time is a wave if many ties share it, and otherwise dates an event.
+        is_event = len(values) > min(len(table) / 2, 50) or rules.duplicates == "merge"
+        if role(column) == "time" and (is_event or is_column(rules.by)):
+            continue
+        if table[column].groupby(table[RELATION].cat.codes.to_numpy()).nunique().max() > 1:
+            raise DataError(
+                f"{column!r} in {name} is {quoted(values, 4)}, which may be several relations or "
+                f"waves. Pass one as relation=, by={column!r} for a graph of each, or by=False to "
+                "pool them."
+            )
+
+
+def scored(ties: Ties, rules: Rules) -> pd.DataFrame:
+    """The table with each row's STATE, and its score, if it has one, as a numeric "weight"."""
+    table, column = ties.table, "weight"
+    if is_column(rules.weight):
+        column = column_named(rules.weight, attribute_columns(table), "weight", ties.name)
+    if rules.weight is False or column not in table:
+        if rules.weight is None:
+            _refuse_denials(table, rules, ties.name)
+        return table.drop(columns="weight", errors="ignore").assign(**{STATE: State.PRESENT.value})
+
+    given = table[column]
+    if pd.api.types.infer_dtype(given) in ("integer", "floating", "mixed-integer-float"):
+        scores = given.astype("Float64").to_numpy(float, na_value=np.nan)
+    else:
+        cells = sheet_of(given.to_frame(), ties.name, rules.codes)
+        scores = cells.numbers(cells.cells, "correct the other weights")[:, 0]
+    scores = np.where(
+        np.isin(scores, [x for x in rules.codes if isinstance(x, float)]), np.nan, scores
+    )
+    has_cells = ties.form in ("cells", "matrix")
+    states = np.where(scores > 0, State.PRESENT, -1)
+    if has_cells or rules.weight is not None:
+        states[scores == 0] = State.ABSENT
+    if has_cells or rules.codes:
+        states[np.isnan(scores)] = State.UNOBSERVED
+    if ties.form == "graph" and column == "weight":  # where a tie may be declared without one
+        states[np.equal(given.to_numpy(object), np.array(None))] = State.PRESENT
+    if (is_odd := (states < 0) | np.isinf(scores)).any():
+        odd = table[is_odd].assign(weight=scores[is_odd]).head(3)
+        shown = zip(
+            *([ties.nodes[k] for k in odd[end]] for end in (TAIL, HEAD)), odd["weight"], strict=True
+        )
+        zeros = "If 0 is no tie, pass weight=True. " if (scores[is_odd] == 0).any() else ""
         raise DataError(
-            f"relation= needs one column of {ties.name}, named relation, layer, wave or type, that "
-            f"holds {relation!r}. {suggestion(relation, [x for c in kinds for x in kinds[c]])}"
+            f"{is_odd.sum()} ties have a weight that is not a positive number: {quoted(shown)}. "
+            f"{zeros}Name the marks of unobserved dyads in na_values=, remove the rows that are "
+            "not ties, or pass weight=False to count every one."
         )
-    keys = table[fitting[0]].map(code_key)
-    kept = [tie for tie, key in zip(ties.listed, keys, strict=True) if key == code_key(relation)]
-    # A node with ties in another relation only is an isolate in this one.
-    ends = [end for tie in ties.listed for end in (tie.tail, tie.head)]
-    return replace(ties, listed=kept, nodes=ties.nodes or {end: {} for end in ends})
+    if rules.weight is None and _has_siena_codes(table, scores, rules.codes, ties.name):
+        states[scores == _SIENA_ZERO] = State.STRUCTURAL_ZERO
+        states[scores == _SIENA_ONE] = State.STRUCTURAL_ONE
+        scores = np.where(np.isnan(scores), np.nan, states >= State.PRESENT)
+    return table.drop(columns=column).assign(weight=scores, **{STATE: states})
 
 
-def declares_direction(name: Hashable, values: pd.Series) -> set[bool]:
-    """Which of directed and undirected a column says, as Gephi's Type does. Mostly neither."""
-    words = _words(values)
-    if words <= {"directed", "undirected"}:
-        return {word == "directed" for word in words}
-    if str(name).lower() == "directed" and words <= _YES | _NO:
-        return {word in _YES for word in words}
-    return set()
+def _as_scores(values: pd.Series) -> pd.Series:
+    """The distinct values as numbers, with NaN for the words that score nothing."""
+    if pd.api.types.infer_dtype(values) in ("integer", "floating", "boolean"):
+        return pd.Series(values.dropna().unique()).astype(float)
+    texts = {str(value).strip().lower() for value in values.dropna().tolist()}
+    words = WORDS | {"x": 1.0, "none": 0.0, "never": 0.0}
+    if not (texts <= {"y", "n", "x"} or texts == {"t", "f"}):  # f may be a sex
+        words = {word: score for word, score in words.items() if len(word) > 1}
+    return pd.to_numeric(pd.Series([words.get(x, x) for x in texts], dtype=object), "coerce")
 
 
-def _words(values: pd.Series) -> set[str]:
-    return {str(value).strip().lower() for value in values.dropna().map(str).unique()}
+def _refuse_denials(table: pd.DataFrame, rules: Rules, name: str) -> None:
+    """A column may say that some rows are not ties: by 0 or less, by no, or by a blank for no."""
+    for column in attribute_columns(table):
+        if role(column) not in (None, "score") or column == rules.by:
+            continue
+        scores = _as_scores(table[column])
+        if (scores <= 0).any() or (set(scores) == {1} and table[column].isna().any()):
+            raise DataError(
+                f"{column!r} in {name} is 0, negative, false or blank in some rows, which may "
+                f"then not be ties. If it scores the tie, pass weight={column!r}. If every row is "
+                "a tie, pass weight=False."
+            )
 
 
-def warn_of_denied_ties(ties: Ties) -> None:
-    table = ties.attributes.drop(columns="weight", errors="ignore")
-    if scores := [c for c in table if not _COUNTER_NAMES.fullmatch(str(c)) and _denies(table[c])]:
-        warn(
-            f"Every row of {ties.name} is read as a tie, even where {quoted(scores)} is 0, "
-            "negative or false. If those rows are not ties, remove them, as in "
-            f"read_network(table[table[{scores[0]!r}] > 0], nodes=...)."
-        )
-
-
-def _denies(values: pd.Series) -> bool:
-    """Whether a column has a score of 0 or less, or says yes in only some of its rows."""
-    words = _words(values)
-    if words & _YES and words <= _YES | _NO:
-        return bool(words & _NO) or bool(values.isna().any())
-    scores = pd.to_numeric(pd.Series(list(words), dtype=object), errors="coerce")
-    is_score = scores.notna().mean() > 0.5
-    return bool(is_score and scores.min() <= 0) or bool(words & {"none", "never"})
-
-
-def add_ties(
-    graph: nx.Graph,
-    listed: list[Tie],
-    *,
-    self_loops: str,
-    duplicates: str,
-    codes: Codes,
-    is_order_known: bool,
-) -> int:
-    """Check and add the ties, and count the undirected ones that were listed each way."""
-    unobserved = [(a, b) for a, b, data in listed if a != b and _is_unobserved(data, codes)]
-    listed = [tie for tie in listed if not _is_unobserved(tie.data, codes)]
-    check_loops([a for a, b, _ in listed if a == b], self_loops)
-    listed = [tie for tie in listed if tie.tail != tie.head]
-    check_weights([(a, b, data["weight"]) for a, b, data in listed if "weight" in data])
-
-    counts = Counter((a, b) for a, b, _ in listed)
-    # networkx forgets which way round a graph file wrote an undirected tie.
-    is_doubled = not is_order_known and not graph.is_directed() and set(counts.values()) == {2}
-    repeats = [pair for pair, n in counts.items() if n > 1]
-    if repeats and duplicates == "raise" and not is_doubled:
+def _has_siena_codes(table: pd.DataFrame, scores: Array, codes: Codes, name: str) -> bool:
+    """SIENA writes 10 where a tie is impossible, 11 where it is certain, and 9 or 6 for missing."""
+    found = set(np.unique(scores[scores > 0]).tolist())
+    fixed, is_stated = {_SIENA_ZERO, _SIENA_ONE}, bool(codes & _SIENA_MISSING)
+    if is_stated and found & fixed and found <= {1, *fixed}:
+        note("10 and 11 were read as SIENA's structural zeros and ones.")
+        return True
+    # Codes stand far above the scale, or fill the row of someone who did not answer.
+    suspects = found & {*_SIENA_MISSING, *fixed, 99, 999, 9999}
+    scale = max(found - suspects, default=np.inf)
+    by_sender = pd.Series(scores == 9).groupby(table[TAIL].to_numpy()).sum() if 9 in found else []
+    is_row = max(by_sender, default=0) >= max(3, table[HEAD].max())
+    if is_row or (suspects and (scale == 1 or (scale < 9 and (is_stated or max(suspects) >= 99)))):
+        shown = sorted(map(int, suspects))
+        missing = sorted({6, 9} if max(shown) < 99 else {*shown} - fixed)
         raise DataError(
-            f"{len(repeats)} ties are listed more than once: {quoted(repeats, 4)}. Pass "
-            "duplicates='merge' to count each once."
+            f"{name} holds {quoted(shown)}, which may be codes, as in SIENA's files. If so, pass "
+            f"na_values={missing}; among 0 and 1, 10 and 11 are then structural zeros and ones. If "
+            "they are weights, pass weight=True."
         )
-    once: dict[tuple[Any, Any], dict[Any, Any]] = {}
-    for a, b, data in listed:
-        if (a, b) not in once:
-            once[a, b] = dict(data)
-        elif duplicates == "merge" and "weight" in data:
-            once[a, b]["weight"] = once[a, b].get("weight", 1) + data["weight"]
-    for (a, b), data in once.items():
-        if graph.has_edge(a, b):
-            data = _both_directions(graph[a][b], data, (a, b), duplicates)
-        graph.add_edges_from([(a, b, data)])
-    mark_unobserved(graph, [pair for pair in unobserved if not graph.has_edge(*pair)])
-    return len(once) - graph.number_of_edges()
-
-
-def _is_unobserved(data: dict[Any, Any], codes: Codes) -> bool:
-    if not codes or "weight" not in data:
-        return False
-    return bool(pd.isna(data["weight"])) or code_key(data["weight"]) in codes
-
-
-def _both_directions(
-    kept: dict[Any, Any], other: dict[Any, Any], pair: tuple[Any, Any], duplicates: str
-) -> dict[Any, Any]:
-    if kept.get("weight") == other.get("weight") or duplicates == "drop":
-        return kept
-    if duplicates == "raise":
-        raise DataError(
-            f"The tie {pair} has weight {other.get('weight')} one way and {kept.get('weight')} the "
-            "other. Pass directed=True, or duplicates='merge' to add them."
-        )
-    return kept | {"weight": kept["weight"] + other["weight"]}
-
-
-def mark_unobserved(graph: nx.Graph, pairs: list[tuple[Any, Any]]) -> None:
-    if pairs:
-        graph.graph["missing_dyads"] = pairs
-        # The pairs must still find their nodes after the user has relabelled them.
-        nx.set_node_attributes(graph, {node: node for node in graph}, "missing_dyads_label")
-
-
-def check_loops(looped: list[Any], self_loops: str) -> None:
-    if looped and self_loops == "raise":
-        raise DataError(
-            f"There are {len(looped)} self-loops, at {quoted(dict.fromkeys(looped))}. Pass "
-            "self_loops='drop' to leave them out."
-        )
-
-
-def check_weights(weighted: list[tuple[Any, Any, Any]]) -> None:
-    odd = [tie for tie in weighted if not (isinstance(tie[2], Real) and 0 < float(tie[2]) < np.inf)]
-    if odd:
-        odd.sort(key=lambda tie: is_number(str(tie[2])))  # one word makes a whole column text
-        raise DataError(
-            f"{len(odd)} ties have a weight that is not a positive number: {quoted(odd, 3)}. "
-            "Remove those that are not ties, and name the marks of unobserved ones in na_values=."
-        )
+    return False

@@ -3,21 +3,21 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DataError, quoted, warn
+from unnormstat.core.errors import DataError
 
 #: Values that the user names as missing, each by its ``code_key``.
 Codes = frozenset[float | str]
 
 _MISSING = {"", ".", "na", "n/a", "#n/a", "<na>", "nan", "null"}
-_WORDS = dict.fromkeys(("yes", "y", "true", "t"), 1.0)
-_WORDS |= dict.fromkeys(("no", "n", "false", "f"), 0.0)
+WORDS = dict.fromkeys(("yes", "y", "true", "t"), 1.0)
+WORDS |= dict.fromkeys(("no", "n", "false", "f"), 0.0)
 _PLAIN = re.compile(r"-?\d+(\.(\d\d?|\d{4,}))?")
 # By decimal mark; the other mark, a space or an apostrophe may group the thousands.
 _NUMBER = {
@@ -53,7 +53,7 @@ def as_codes(na_values: Any) -> Codes:
 
 
 def has_code(column: pd.Series, codes: Codes) -> pd.Series:
-    return column.isin([value for value in column.unique() if code_key(value) in codes])
+    return column.isin([x for x in column.unique() if code_key(x) in codes] if codes else [])
 
 
 def without_codes(table: pd.DataFrame, codes: Codes, blank: Any = np.nan) -> pd.DataFrame:
@@ -84,7 +84,7 @@ def is_number(cell: str) -> bool:
 
 def is_value(cell: str) -> bool:
     """Whether this could be a cell of a matrix, as opposed to a label."""
-    return is_missing(cell) or cell.lower() in _WORDS or is_number(cell)
+    return is_missing(cell) or cell.lower() in WORDS or is_number(cell)
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
@@ -94,48 +94,24 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     return shown.pop() if len(shown) == 1 else None
 
 
-def _numbers(cells: Iterable[str], mark: str | None, where: str) -> dict[str, float]:
-    """The value of each cell that is a number. ``mark`` decides only if the cells do not."""
+def choice_lists(cells: Iterable[str]) -> list[str]:
+    """The cells with a comma, if each rises as the ticks of "choose all that apply" do: 2,10."""
+    listed = [cell for cell in cells if "," in cell]
+    ticks = [re.fullmatch(r"([1-9]\d?),([1-9]\d?)", cell) for cell in listed]
+    return listed if all(tick and int(tick[1]) < int(tick[2]) for tick in ticks) else []
+
+
+def numbers_among(cells: list[str], mark: str | None, where: str) -> dict[str, float]:
+    """The value of each cell that is a number. ``mark`` decides only where a cell does not."""
+    if mark == "." and re.fullmatch(r"[-0-9.e]*", "".join(cells)):
+        with suppress(ValueError):
+            return dict(zip(cells, map(float, cells), strict=True))
     numbers = {cell: readings for cell in cells if (readings := _readings(cell))}
     mark = decimal_mark(numbers) or mark
     for cell, readings in numbers.items():
         if mark is None and len(set(readings.values())) > 1:
             raise DataError(
                 f"{where} has {cell!r}, which could be {readings['.']:g} or {readings[',']:g}. "
-                "Save the file with commas between columns, decimal points and no thousands marks."
+                "Pass decimal='.' or decimal=','."
             )
     return {cell: values.get(mark or ".", max(values.values())) for cell, values in numbers.items()}
-
-
-def as_numbers(cells: pd.DataFrame, mark: str | None, name: str, remedy: str) -> Array:
-    """Cells of numbers, yes/no or true/false as floats, with NaN for the missing."""
-    codes, distinct = pd.factorize(cells.to_numpy(object).ravel())
-    meaning = _numbers(distinct, mark, name)
-    meaning |= {cell: _WORDS[cell.lower()] for cell in distinct if cell.lower() in _WORDS}
-    meaning |= {cell: np.nan for cell in distinct if is_missing(cell)}
-    if odd := [cell for cell in distinct if cell not in meaning]:
-        row, column = np.argwhere(cells.isin(odd).to_numpy())[0]
-        raise DataError(
-            f"{name} has values that are not numbers, yes/no or true/false: {quoted(odd, 4)}. The "
-            f"first is in row {cells.index[row]}, column {quoted([cells.columns[column]])}. "
-            f"Name those that stand for unobserved in na_values=, and {remedy}."
-        )
-    return np.array([meaning[cell] for cell in distinct], float)[codes].reshape(cells.shape)
-
-
-def as_attribute(cells: pd.Series, mark: str | None, where: str) -> pd.Series:
-    """A column as whole numbers, numbers, truth values or else text, with None for the missing."""
-    present = [cell for cell in cells.unique() if not is_missing(cell)]
-    numeric = [cell for cell in present if is_number(cell)]
-    meaning: dict[str, Any] = {cell: cell for cell in present}
-    if all(cell.lower() in ("true", "false") for cell in present):
-        meaning = {cell: cell.lower() == "true" for cell in present}
-    elif len(numeric) < len(present):
-        if len(numeric) > len(present) / 2:
-            odd = [cell for cell in present if not is_number(cell)]
-            warn(f"{where} is kept as text, because {quoted(odd, 3)} is not a number.")
-    elif not any(re.fullmatch(r"0\d+", cell) for cell in present):  # codes such as 007 stay text
-        meaning = dict(_numbers(present, mark, where))
-        if all(value.is_integer() for value in meaning.values()):
-            meaning = {c: int(c if c.isdecimal() else value) for c, value in meaning.items()}
-    return pd.Series([meaning.get(cell) for cell in cells], cells.index, object)

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
-import networkx as nx
+import pandas as pd
 
-from unnormstat.io.nodes import check_distinct
+from unnormstat.io.formats.graph_files import Record, graph_ties
+from unnormstat.io.nodes import NodeTable
 from unnormstat.io.text import File
-from unnormstat.io.ties import Tie, chosen_relation, node_count
+from unnormstat.io.ties import ARC, HEAD, RELATION, TAIL, Rules, Ties, chosen_relation, node_count
 
 _TIES = ("*arcs", "*edges", "*arcslist", "*edgeslist", "*matrix")
 _ATTRIBUTES = {"*partition": int, "*vector": float}
@@ -28,47 +29,49 @@ class _Section:
         return re.sub(r"(?i)\.(net|clu|vec)\b.*| \(\d+\)$", "", " ".join(self.words))
 
 
-@dataclass
-class _Relation:
-    vertices: _Section
-    sections: list[_Section] = field(default_factory=list)
-
-
-def parse_pajek(file: File, relation: Any) -> nx.MultiGraph:
+def parse(file: File, table: NodeTable | None, rules: Rules) -> Ties:
     sections = _sections(file.text)
     relations = _relations(sections)
-    chosen = relations[chosen_relation(relations, relation, file.name)]
-    n, *modes = map(node_count, chosen.vertices.words[:2])
-    n_first = modes[0] if modes else 0
-    labels = {k: str(k) for k in range(1, n + 1)}
-    labels |= {int(row[0]): row[1] for row in chosen.vertices.rows if len(row) > 1}
-    check_distinct(list(labels.values()), "the *Vertices section")
-
-    ties: dict[bool, list[Tie]] = {}
-    for section in chosen.sections:
-        are_arcs = section.kind.startswith("*arcs") or (section.kind == "*matrix" and not modes)
-        ties.setdefault(are_arcs, []).extend(_ties(section, n, n_first))
-    is_directed = bool(ties.get(True)) or list(ties) == [True]
-    graph = nx.MultiDiGraph() if is_directed else nx.MultiGraph()
-    graph.add_nodes_from(labels.values())
-    if modes:
-        nx.set_node_attributes(graph, {labels[k]: int(k > n_first) for k in labels}, "bipartite")
+    vertices, parts = next(iter(relations.values()))
+    # The networks of a project can be read together only if they have the same vertices.
+    if (
+        rules.by is None
+        or rules.relation is not None
+        or any(x != vertices for x, _ in relations.values())
+    ):
+        vertices, parts = relations[chosen_relation(relations, rules.relation, file.name)]
+    n, n_first, *_ = [*map(node_count, vertices.words[:2]), 0]
+    n_first = n_first if n_first < n else 0
+    nodes: dict[int, Record] = {k: {} for k in range(1, n + 1)}
+    if odd := [row[0] for row in vertices.rows if int(row[0]) not in nodes]:
+        raise ValueError(f"the vertex {odd[0]} is beyond the {n} declared")
+    if labels := {int(row[0]): row[1] for row in vertices.rows if len(row) > 1}:
+        nodes = {k: {"label": labels.get(k, str(k))} for k in nodes}
     for name, values in _attributes(sections, n):
-        nx.set_node_attributes(graph, {labels[k]: value for k, value in values.items()}, name)
-    edges = ties.get(False, [])
-    # Among arcs, an edge stands for an arc each way.
-    returned = [Tie(b, a, data) for a, b, data in edges if is_directed and a != b]
-    for a, b, data in [*ties.get(True, []), *edges, *returned]:
-        if not {a, b} <= labels.keys():
-            raise ValueError(f"the tie {a} {b} names a vertex beyond the {len(labels)} declared")
-        graph.add_edge(labels[a], labels[b], **data)
-    return graph
+        for k, value in values.items():
+            nodes[k][name] = value
+
+    edges, names, is_timed = [], [], False
+    for name, (own, listed) in relations.items():
+        for section in listed if own == vertices else []:
+            is_timed |= any(word.startswith("[") for row in section.rows for word in row[2:4])
+            for a, b, weight in _ties(section, n, n_first):
+                edges.append({TAIL: a, HEAD: b, "weight": weight, ARC: "edges" not in section.kind})
+                names.append(name)
+    ties = graph_ties(file, list(nodes.items()), edges, ["label"], table, rules)
+    return replace(
+        ties,
+        table=ties.table.assign(**{RELATION: pd.Categorical(names, list(relations))}),
+        direction=bool(parts) and all("edges" not in section.kind for section in parts),
+        modes=[int(k > n_first) for k in nodes] if n_first else None,
+        is_timed=is_timed,
+    )
 
 
 def _sections(text: str) -> list[_Section]:
     sections: list[_Section] = []
     for line in map(str.strip, text.split("\n")):
-        words = [inner or bare for inner, bare in re.findall(r'"([^"]+)"|(\S+)', line)]
+        words = [inner or bare for inner, bare in re.findall(r'"([^"]*)"|(\S+)', line)]
         if line.startswith("*"):
             sections.append(_Section(words[0].lower(), words[1:]))
         elif words and sections and not line.startswith(("%", "#")):
@@ -76,8 +79,8 @@ def _sections(text: str) -> list[_Section]:
     return sections
 
 
-def _relations(sections: list[_Section]) -> dict[str, _Relation]:
-    """Each network of a project, and each numbered relation of a network, by its name."""
+def _relations(sections: list[_Section]) -> dict[str, tuple[_Section, list[_Section]]]:
+    """Each network of a project, and each numbered relation of a network: its vertices and ties."""
     networks: list[tuple[str, _Section, list[_Section]]] = []
     for before, section in pairwise([_Section("*network", []), *sections]):
         if section.kind == "*vertices" and before.kind in ("*network", *_TIES):
@@ -91,15 +94,13 @@ def _relations(sections: list[_Section]) -> dict[str, _Relation]:
             raise ValueError(f"it has a {section.kind} section that is unknown or out of place")
     if not networks:
         raise ValueError("it has no *Vertices line")
-    found: dict[str, _Relation] = {}
+    found: dict[str, tuple[_Section, list[_Section]]] = {}
     for title, vertices, parts in networks:
         named = _by_relation(parts) or {"": []}
         for name, own in named.items():
             if len(networks) > 1:
                 name = title if len(named) == 1 else f"{title}: {name}"
-            found[f"{name} ({len(found) + 1})" if name in found else name] = _Relation(
-                vertices, own
-            )
+            found[f"{name} ({len(found) + 1})" if name in found else name] = vertices, own
     return found
 
 
@@ -129,23 +130,25 @@ def _by_relation(sections: list[_Section]) -> dict[str, list[_Section]]:
     return by_name
 
 
-def _ties(section: _Section, n: int, n_first: int) -> Iterator[Tie]:
+def _ties(section: _Section, n: int, n_first: int) -> Iterator[tuple[int, int, float]]:
     if section.kind == "*matrix":
         weights, width = [float(word) for row in section.rows for word in row], n - n_first
         if len(weights) != (n_first or n) * width:
             raise ValueError(f"its matrix has {len(weights)} values, not {n_first or n} × {width}")
         for k, weight in enumerate(weights):
             if weight:
-                yield Tie(k // width + 1, k % width + n_first + 1, {"weight": weight})
+                yield k // width + 1, k % width + n_first + 1, weight
         return
     for row in section.rows:
         if section.kind.endswith("list"):
-            yield from (Tie(int(row[0]), int(b), {}) for b in row[1:])
+            yield from ((int(row[0]), int(b), 1) for b in row[1:])
         elif len(row) < 2:
             raise ValueError(f"the line {row[0]!r} is not two vertices with a space between them")
         else:
-            has_weight = len(row) > 2 and not row[2].isalpha()  # drawing options may follow
-            yield Tie(int(row[0]), int(row[1]), {"weight": float(row[2])} if has_weight else {})
+            # Drawing options and times may follow. A line without a value has the value 1.
+            word = row[2] if len(row) > 2 and not row[2].startswith("[") else "1"
+            word = "nan" if word.lower() in ("na", "nan") else "1" if word.isalpha() else word
+            yield int(row[0]), int(row[1]), float(word)
 
 
 def _attributes(sections: list[_Section], n: int) -> Iterator[tuple[str, dict[int, Any]]]:

@@ -1,0 +1,212 @@
+"""R's vectors, matrices, tables and lists as those of pandas and Python.
+
+The package rdata parses the file. Its own conversion is not used, as it loses the shape and names
+of text, and stops at the first function in a workspace.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from unnormstat.core.compressed import check_expansion
+from unnormstat.core.errors import DataError
+from unnormstat.io.ids import Written, labels_of
+from unnormstat.io.text import File
+
+_VECTORS = ("LGL", "INT", "REAL", "CPLX", "STR")
+_IS_LATIN_1, _IS_UTF_8 = 4, 8  # flags on a string
+_SUBSET = "Save a part of it in R."
+
+
+class Unread(Exception):
+    """An object that has no counterpart here. The message says what it is."""
+
+
+def parse(file: File) -> Any:
+    from rdata.parser import DEFAULT_ALTREP_MAP as KNOWN
+    from rdata.parser import parse_data
+
+    def sequence(kind: bytes) -> Callable[[Any], Any]:
+        def expand(state: Any) -> Any:  # 1:n is stored as its length, start and step
+            check_expansion(8 * int(state.value[0]), file.content, file.name, _SUBSET)
+            return KNOWN[kind](state)
+
+        return expand
+
+    def numbers_as_text(state: Any) -> Any:  # rdata would write NA as a word, and 100000L as 1e+05
+        numbers = state.value[0].value.tolist()
+        state.value[0].value = np.ma.filled(state.value[0].value, 0)
+        info, texts = KNOWN[b"deferred_string"](state)
+        for text, number in zip(texts, numbers, strict=True):
+            if number is None or number != number:
+                text.value = None
+            elif isinstance(number, int):
+                text.value = str(number).encode()
+        return info, texts
+
+    compact = {kind: sequence(kind) for kind in (b"compact_intseq", b"compact_realseq")}
+    compact |= {b"deferred_string": numbers_as_text, b"wrap_list": KNOWN[b"wrap_real"]}
+    extension = ".rda" if file.content.startswith(b"RD") else ".rds"
+    return parse_data(file.content, altrep_constructor_dict=KNOWN | compact, extension=extension)
+
+
+@dataclass
+class Converter:
+    file: File
+    encoding: str
+    #: For some of R's classes, what makes the object.
+    makers: dict[str, Callable[["Converter", Any], Any]]
+    #: What was replaced by None.
+    unread: list[str] = field(default_factory=list)
+
+    def text(self, string: Any) -> str | None:
+        flags = string.info.gp
+        encoding = "utf-8" if flags & _IS_UTF_8 else "cp1252" if flags & _IS_LATIN_1 else None
+        try:
+            return None if string.value is None else string.value.decode(encoding or self.encoding)
+        except UnicodeError:
+            raise DataError(
+                f"{self.file.name} has text that is not {self.encoding}. Name its encoding, as in "
+                "encoding='cp1252'."
+            ) from None
+
+    def pairs(self, chain: Any) -> dict[Any, Any]:
+        """By name, the objects of a workspace or the attributes of an object."""
+        found = {}
+        while chain is not None and chain.info.type.name == "LIST":
+            symbol = chain.tag.referenced_object or chain.tag
+            found[self.text(symbol.value)], chain = chain.value
+        return found
+
+    def attribute(self, item: Any, name: str) -> list[Any]:
+        return self.values(self.pairs(item.attributes).get(name))
+
+    def members(self, item: Any) -> dict[Any, Any]:
+        """The parts of a list, by name."""
+        return dict(zip(self.attribute(item, "names"), item.value or [], strict=False))
+
+    def values(self, item: Any) -> list[Any]:
+        """A vector's elements, with None for NA."""
+        if item is None or item.info.type.name not in _VECTORS:
+            return []
+        if item.info.type.name == "STR":
+            return list(map(self.text, item.value))
+        values = [None if x != x else x for x in item.value.tolist()]
+        if item.info.object and (levels := self.attribute(item, "levels")):
+            return [None if code is None else levels[code - 1] for code in values]
+        return values
+
+    def labels(self, item: Any) -> list[Any]:
+        """Names of nodes, rows or columns, which are integers if all of them are."""
+        return as_labels(self.values(item))
+
+    def part(self, item: Any, name: Any) -> Any:
+        """One object among others, which are not lost if it cannot be read."""
+        try:
+            return self.convert(item)
+        except Unread as error:
+            self.unread.append(f"{name} ({error})")
+            return None
+
+    def convert(self, item: Any) -> Any:
+        kind, classes = item.info.type.name, self.attribute(item, "class")
+        if maker := next((self.makers[name] for name in classes if name in self.makers), None):
+            return maker(self, item)
+        if kind == "NILVALUE":
+            return None
+        if kind == "S4" and classes[0][1:] in ("gCMatrix", "sCMatrix", "gTMatrix", "sTMatrix"):
+            return self._sparse(self.pairs(item.attributes), is_symmetric=classes[0][1] == "s")
+        if kind in _VECTORS:
+            return self._array(item)
+        if kind != "VEC":
+            raise Unread(f"of class {classes[0]}" if classes else "code or an environment")
+        names = self.attribute(item, "names")
+        if "data.frame" in classes:
+            return self._table(item, names)
+        parts = [self.part(x, names[k] if names else k + 1) for k, x in enumerate(item.value)]
+        is_named = all(names) and len(set(names)) == len(parts) > 0
+        return dict(zip(names, parts, strict=True)) if is_named else parts
+
+    def column(self, item: Any) -> Any:
+        classes, values = self.attribute(item, "class"), item.value
+        if item.info.type.name == "STR":
+            return np.array(self.values(item), object)
+        if "factor" in classes:
+            levels = [level for level in self.attribute(item, "levels") if level is not None]
+            return pd.Categorical(self.values(item), levels, ordered="ordered" in classes)
+        if "integer64" in classes:  # stored in the bits of a double
+            whole = values.view(np.int64)
+            return pd.arrays.IntegerArray(whole, whole == np.iinfo(np.int64).min)
+        if values.dtype.kind == "i":
+            values = values.astype(np.int64)
+        if np.ma.is_masked(values):
+            values = values.astype(float).filled(np.nan)
+        elif values.dtype.kind == "f":
+            values = np.where(np.isnan(values), np.nan, values)  # R's NA is a NaN that signals
+        if "haven_labelled_spss" in classes:  # which keeps the codes that SPSS calls missing
+            low, high = self.attribute(item, "na_range") or (np.nan, np.nan)
+            is_coded = np.isin(values, self.attribute(item, "na_values"))
+            values = np.where(is_coded | ((low <= values) & (values <= high)), np.nan, values)
+        if "Date" in classes or "POSIXct" in classes:
+            return pd.to_datetime(values, unit="D" if "Date" in classes else "s").to_numpy()
+        return np.asarray(values)
+
+    def _array(self, item: Any) -> Any:
+        attributes, values = self.pairs(item.attributes), self.column(item)
+        shape = self.values(attributes.get("dim")) or [len(values)]
+        axes = attributes["dimnames"].value if "dimnames" in attributes else [None] * len(shape)
+        labels = [self.labels(axis or attributes.get("names")) or None for axis in axes]
+        if len(shape) == 1:
+            series = pd.Series(values, labels[0])
+            return series.tolist()[0] if shape == [1] and not labels[0] else series
+        array = np.asarray(values).reshape(shape, order="F")
+        if len(shape) == 2:
+            return pd.DataFrame(array, *labels)
+        from xarray import DataArray  # which rdata itself needs
+
+        dims = [f"dim_{k}" for k in range(len(shape))]
+        return DataArray(array, {d: x for d, x in zip(dims, labels, strict=True) if x}, dims)
+
+    def _table(self, item: Any, names: list[Any]) -> pd.DataFrame:
+        rows = self.attribute(item, "row.names")
+        is_counted = rows[:1] == [None]  # R then stores NA and the number of rows
+        index = pd.RangeIndex(abs(rows[1])) if is_counted else pd.Index(rows)
+        columns = []
+        for name, part in zip(names, item.value, strict=True):
+            if part.info.type.name in _VECTORS and len(part.value) == len(index):
+                columns.append(pd.Series(self.column(part), index, name=name))
+            elif isinstance(inner := self.part(part, name), pd.DataFrame):
+                columns.append(inner.set_axis(index).add_prefix(f"{name}."))
+            elif isinstance(inner, list):
+                columns.append(pd.Series(inner, index, object, name))
+        return pd.concat(columns, axis=1) if columns else pd.DataFrame(index=index)
+
+    def _sparse(self, slots: dict[Any, Any], *, is_symmetric: bool) -> Any:
+        """A sparse array; or, if it has names, a DataFrame that keeps them."""
+        rows, shape = slots["i"].value, tuple(self.values(slots["Dim"]))
+        values = self.column(slots["x"]).astype(float) if "x" in slots else np.ones(len(rows))
+        if "p" in slots:
+            matrix = sparse.csc_array((values, rows, slots["p"].value), shape)
+        else:
+            matrix = sparse.coo_array((values, (rows, slots["j"].value)), shape).tocsc()
+        matrix.check_format()
+        down, across = (self.labels(axis) or None for axis in slots["Dimnames"].value)
+        if is_symmetric:  # only one triangle is stored
+            matrix = matrix + sparse.triu(matrix, 1).T + sparse.tril(matrix, -1).T
+            down, across = down or across, across or down
+        if not (down or across):
+            return matrix
+        try:
+            check_expansion(8 * math.prod(shape), self.file.content, self.file.name, _SUBSET)
+        except DataError:
+            raise Unread("a large sparse matrix with names: save it as an edge list") from None
+        return pd.DataFrame(matrix.toarray(), down, across)
+
+
+def as_labels(names: list[Any]) -> list[Any]:
+    return names if None in names else labels_of(list(map(Written, names)))

@@ -1,0 +1,114 @@
+"""The nodes that the ties use, matched to those of a node table, with their modes."""
+
+from typing import Any
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DataError, quoted
+from unnormstat.io.ids import check_distinct, check_present, labels_of, lookalikes
+from unnormstat.io.nodes import NodeTable, records
+from unnormstat.io.remarks import caution, note
+from unnormstat.io.ties import HEAD, TAIL, Rules, Ties
+
+#: The attributes in which networkx, igraph and people keep a node's mode.
+MODE_NAMES = ("bipartite", "type", "mode")
+
+
+def graph_of_nodes(ties: Ties, table: NodeTable | None, rules: Rules) -> tuple[nx.Graph, Array]:
+    """A graph with no ties, and the place in it of each of ``ties.nodes``."""
+    graph, listed = nx.Graph(), []
+    if table is not None:
+        column = table.id_column(ties.nodes)
+        listed = table.ids(column)
+        check_present(table.table[column], table.name)
+        check_distinct(listed, table.name)
+    labels = labels_of([*listed, *ties.nodes])
+    listed, used = labels[: len(listed)], labels[len(listed) :]
+    covered = {0, 1}
+    if table is None:
+        graph.add_nodes_from(used)
+        if ties.form == "list":
+            note("An edge list cannot show isolates. Any that it lacks are not in the network.")
+    else:
+        attributes = table.attributes(column)
+        if ties.modes is not None:  # the table may list the nodes of one mode only
+            known = set(listed)
+            covered = {mode for x, mode in zip(used, ties.modes, strict=True) if x in known} or {0}
+            others = [x for x, mode in zip(used, ties.modes, strict=True) if mode not in covered]
+            graph.add_nodes_from(others if covered == {1} else [])
+        graph.add_nodes_from(zip(listed, records(attributes), strict=True))
+        graph.add_nodes_from(others if covered == {0} else [])
+        _check_match(graph, used, listed, table.name, column, is_complete=ties.form == "matrix")
+        kinds = attributes.select_dtypes("category").dtypes
+        if levels := {name: kind.categories.tolist() for name, kind in kinds.items()}:
+            graph.graph["levels"] = levels
+    for label, data in zip(used, ties.attributes or [], strict=False):
+        graph.nodes[label].update(data | graph.nodes[label])
+
+    modes = _modes(graph, ties, used, covered, rules.bipartite)
+    nx.set_node_attributes(graph, modes, "bipartite")
+    if modes and rules.bipartite is not False:
+        graph.graph["two_mode"] = "bipartite"
+    for mode in (0, 1):
+        _check_spelling([x for x in graph if modes.get(x, 0) == mode], ties, set(listed))
+    place = dict(zip(graph, range(len(graph)), strict=True))
+    return graph, np.array([place[label] for label in used], int)
+
+
+def _check_match(
+    graph: nx.Graph, used: list[Any], listed: list[Any], name: str, column: Any, is_complete: bool
+) -> None:
+    if unknown := [label for label in dict.fromkeys(used) if label not in graph]:
+        alike = lookalikes([*unknown, *listed])
+        raise DataError(
+            f"{len(unknown)} ids are not in {name}: {quoted(unknown)}. Its ids, in column "
+            f"{column!r}, are {quoted(listed, 3)}. Add the nodes, correct the ids, or name the "
+            f"codes for no answer in na_values=."
+            + (f" These differ only by case, spaces or zeros: {alike}." if alike else "")
+        )
+    if is_complete and (absent := set(listed) - set(used)):
+        raise DataError(
+            f"The node table has ids that the matrix lacks: {quoted(sorted(absent, key=str))}. "
+            "Remove them, or give them rows and columns."
+        )
+
+
+def _check_spelling(labels: list[Any], ties: Ties, listed: set[Any]) -> None:
+    if alike := lookalikes(labels):
+        said = f"These ids differ only by case, spaces or zeros: {alike}."
+        if ties.form == "list" and not listed.issuperset(labels):
+            raise DataError(f"{said} Spell each node one way, or list them all in nodes=.")
+        caution(f"{said} Each is listed as a node, and was kept as one.")
+
+
+def _modes(
+    graph: nx.Graph, ties: Ties, used: list[Any], covered: set[int], bipartite: bool | None
+) -> dict[Any, int]:
+    """0 or 1 for each node, or nothing for a network of one mode."""
+    modes = {} if ties.modes is None else dict(zip(used, ties.modes, strict=True))
+    if modes and (len(modes) == len(graph) or len(covered) == 1):
+        return dict.fromkeys(graph, min(covered)) | modes
+    is_asked = bool(modes or bipartite)
+    if not is_asked and (ties.form != "graph" or bipartite is False):
+        return {}
+    # Otherwise an attribute must give it: one with two values, which every tie joins.
+    table = pd.DataFrame([data for _, data in graph.nodes(data=True)], list(graph), dtype=object)
+    for name in [c for c in table if modes or str(c).lower() in MODE_NAMES]:
+        values = table[name].loc[used].to_numpy()
+        tails, heads = (values[ties.table[end].to_numpy(int)] for end in (TAIL, HEAD))
+        levels = set(table[name])
+        if len(levels) != 2 or table[name].isna().any() or not len(tails) or any(tails == heads):
+            continue
+        is_mode = len(set(tails)) == 1 if modes else is_asked or levels == {0, 1}
+        if is_mode:
+            first = tails[0] if modes or isinstance(tails[0], str) else min(levels)
+            return {node: int(value != first) for node, value in table[name].items()}
+    if is_asked:
+        raise DataError(
+            f"The mode of {quoted([node for node in graph if node not in modes], 3)} is unknown. "
+            "Give the nodes an attribute 'bipartite', of 0 for the first mode and 1 for the second."
+        )
+    return {}

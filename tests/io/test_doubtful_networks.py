@@ -120,6 +120,8 @@ def test_a_doubt_is_refused_and_its_remedy_works(text, options, cause, remedy, e
         ("from,to,type/a,b,Directed/b,c,Undirected/c,b,Undirected", DIRECTED, "a>b b>c c>b"),
         ("from,to/1,0/2,0/3,1", DIRECTED, "1>0 2>0 3>1"),
         ("from,to/97,98/96,99", DIRECTED, "96>99 97>98"),
+        ("from,to,weight/a,a,0/a,b,2", {"self_loops": "drop"}, "a-b:2"),
+        ("friend2,friend1,pupil/c,b,a/a,c,b/b,a,c", ROSTER, "a>b a>c b>a b>c c>a c>b"),
         ("0,1/ann,bob/cy,di", {}, "ann-bob cy-di"),
         ("Made today/who;whom/1;2", {"header": 1, "sep": ";"}, "1-2"),
         ("no,a,b/1,5,6/2,6,7", {"index_col": "no"}, "5-6 6-7"),
@@ -143,6 +145,7 @@ def test_a_clear_reading_is_taken(text, options, expected):
     [
         ("from,to/Ann,Bob/ann,Cy", "differ only by case.*'Ann', 'ann'"),
         ("from,to/Al Bo,Cy/Al\xa0 Bo,Di", "differ only by case, spaces"),
+        ("from,to/Ann,Bob/Ann.,Cy", "'Ann', 'Ann.'"),
         ("from,to/007,1/7,2", "'007', '7'"),
         ("from,to/1,2/3,4/5,#REF!", "#REF!"),
         ("Source,Target,Type/a,b,Directed/b,c,Direted", "Direted"),
@@ -208,7 +211,7 @@ def test_no_tie_lies_on_a_marked_dyad():
     assert shown(either) == "0-1:1 0-3:1 1-3:1"
     assert [either.graph[name] for name in marks] == [[(1, 2)], [(0, 3)], [(2, 3)]]
     assert shown(both) == ""
-    assert [both.graph.get(name) for name in marks] == [[(0, 1), (0, 2), (1, 2)], None, [(1, 3)]]
+    assert [both.graph.get(name) for name in marks] == [[(0, 1), (0, 2), (1, 2)], [], [(1, 3)]]
 
 
 @pytest.mark.parametrize(

@@ -80,6 +80,13 @@ def test_someone_who_ticked_nothing_is_kept():
         assert len(table("a,b\nx,x\n,\n", values=ticks)) == 2
 
 
+def test_a_name_that_is_also_an_answer_leaves_the_header_open():
+    text = "x,a,sex\nc,a,b\nc,d,c\n"
+    with pytest.raises(us.DataError, match="header=0"):
+        table(text, binary=False)
+    assert list(table(text, binary=False, header=0)) == ["x", "a", "sex"]
+
+
 def test_letters_for_classes_are_not_all_a_no():
     assert table("a,b\nF,N\nN,N\n", binary=False)["a"].tolist() == ["F", "N"]
 

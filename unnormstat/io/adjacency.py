@@ -10,7 +10,6 @@ from scipy import sparse
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, check_choice, check_flag, quoted
-from unnormstat.core.frames import is_unlabelled
 from unnormstat.io.edge_lists import named_ends
 from unnormstat.io.formats import matrix_market, ucinet
 from unnormstat.io.formats.tables import open_table
@@ -113,7 +112,8 @@ def read_adjacency(
         directed, self_loops, bipartite or None, layout.codes, "raise", symmetrize, weight
     )
     source = open_table(matrix, encoding)
-    layout.check_is_for_text(source)
+    is_frame = isinstance(source, pd.DataFrame)
+    (replace(layout, index_col=None) if is_frame else layout).check_is_for_text(source)
     if not isinstance(source, File):
         given = _from_memory(source, layout, rules)
     elif source.format in _PARSERS:
@@ -153,14 +153,14 @@ def _from_memory(matrix: Any, layout: Layout, rules: Rules) -> Matrix:
     elif matrix.size:
         _refuse_edge_list(list(matrix), [*matrix.index, *matrix.iloc[:, 0]], name)
         # Labels may be in the first column, as pandas reads them unless it is given index_col=.
-        may_have_labels = is_two_mode or matrix.shape[1] == len(matrix) + 1
-        if may_have_labels and is_unlabelled(matrix.index) and not is_unlabelled(matrix.columns):
-            sheet = sheet_of(matrix, name, rules.codes)
-            if is_two_mode:
-                has_labels = index_column(sheet, layout, Expected("incidence")) == 0
-            else:
-                has_labels = {*map(id_key, matrix.iloc[:, 0])} == {*map(id_key, matrix.columns[1:])}
-            matrix = matrix.set_index(matrix.columns[0]) if has_labels else matrix
+        is_counted = pd.api.types.is_integer_dtype(matrix.index) and matrix.index.name is None
+        has_labels = sorted(map(id_key, matrix.iloc[:, 0])) == sorted(
+            map(id_key, matrix.columns[1:])
+        )
+        if layout.index_col is not None or has_labels or (is_counted and is_two_mode):
+            expected = Expected("incidence" if is_two_mode else "square")
+            k = index_column(sheet_of(matrix, name, rules.codes), layout, expected)
+            matrix = matrix if k is None else matrix.set_index(matrix.columns[k])
     if all(map(pd.api.types.is_numeric_dtype, matrix.dtypes)):
         values = matrix.to_numpy(float, na_value=np.nan)
     else:

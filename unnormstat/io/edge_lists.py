@@ -72,14 +72,15 @@ def read_edge_list(
             "directed=True or directed=False."
         )
 
-    for end in ends[:1] if "" in rules.codes else ends:
-        check_present(table[end], name)
     pairs = table[ends].to_numpy(object)
     # Each column is a mode, unless the node table gives the modes.
     is_split = word == "bip" or bool(rules.bipartite)
     if is_split and nodes and any(str(column).lower() in MODE_NAMES for column in nodes.table):
         is_split = not all(map(nodes.mentions, pairs.ravel()))
     at, ids = indexed(pairs, are_written=sheet is not None, are_apart=is_split)
+    if pd.isna(np.fromiter(ids, object)).any() or any(isinstance(x, str) and not x for x in ids):
+        for end in ends[:1] if "" in rules.codes else ends:
+            check_present(table[end], name)
     ties = Ties(
         rows.assign(**{TAIL: at[:, 0], HEAD: at[:, 1]}),
         ids,
@@ -109,7 +110,7 @@ def without_no_answers(
 ) -> Ties:
     """Leave out the rows that name a code for no answer, and refuse what may be such a code."""
     ids = ties.nodes
-    silent = np.setdiff1d(range(len(ids)), senders).tolist()
+    silent = np.flatnonzero(np.bincount(senders, minlength=len(ids)) == 0).tolist()
     if nodes is not None:
         silent = [k for k in silent if not nodes.mentions(ids[k])] if rules.codes else []
     suspects = set() if nodes else _suspects(ties, silent)
@@ -144,7 +145,7 @@ def _suspects(ties: Ties, silent: list[int]) -> set[int]:
     found = {k for k in words if is_missing(texts[k]) and isinstance(ties.nodes[k], str | float)}
     found |= {k for k in {*words} & {*silent} if _NO_ANSWER.fullmatch(texts[k])}
     if len(words) < len(texts) / 4 and ties.modes is None:
-        found |= {k for k in words if not (texts[k].isascii() and is_number(texts[k]))}
+        found |= {k for k in words if not re.fullmatch(r"-?[0-9.]+", texts[k])}
     codes = [k for k in silent if re.fullmatch(r"-[1-9]\d*|9+[789]|88+|77+", texts[k])]
     if codes:
         others = [int(x) for k, x in enumerate(texts) if k not in codes and is_whole(x)]

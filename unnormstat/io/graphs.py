@@ -1,5 +1,6 @@
 """From the table of ties to graphs: their nodes, their direction, and each dyad once."""
 
+from dataclasses import replace
 from typing import Any
 
 import networkx as nx
@@ -37,6 +38,8 @@ _MARKS = {
 def graphs_of(ties: Ties, table: NodeTable | None, rules: Rules) -> dict[Any, nx.Graph]:
     """A graph for each value of ``rules.by``, or else one, all on the same nodes."""
     ties = of_relations(ties, rules)
+    if rules.self_loops == "drop":  # whatever their scores
+        ties = replace(ties, table=ties.table[ties.table[TAIL] != ties.table[HEAD]])
     rows = scored(ties, rules)
     empty, places = graph_of_nodes(ties, table, rules)
     labels = np.fromiter(empty, object, len(empty))
@@ -51,16 +54,15 @@ def graphs_of(ties: Ties, table: NodeTable | None, rules: Rules) -> dict[Any, nx
         rows = rows.astype({"weight": "Int64"})
     if is_column(rules.weight) and isinstance(rules.weight, str):
         rows = rows.assign(**{rules.weight: rows["weight"]})
-    groups = rows[RELATION].cat
-    return {
-        name: _with_ties(empty, rows[groups.codes == k], labels, is_directed)
-        for k, name in enumerate(groups.categories.tolist())
-    }
+    names, codes = rows[RELATION].cat.categories.tolist(), rows[RELATION].cat.codes
+    empty = nx.DiGraph(empty) if is_directed else empty
+    graphs = {name: empty.copy() if k else empty for k, name in enumerate(names)}
+    for k, graph in enumerate(graphs.values()):
+        _add_ties(graph, rows[codes == k], labels)
+    return graphs
 
 
-def _with_ties(empty: nx.Graph, rows: pd.DataFrame, labels: Array, is_directed: bool) -> nx.Graph:
-    graph = nx.DiGraph(**empty.graph) if is_directed else nx.Graph(**empty.graph)
-    graph.add_nodes_from(empty.nodes(data=True))
+def _add_ties(graph: nx.Graph, rows: pd.DataFrame, labels: Array) -> None:
     tied = rows[rows[STATE] >= State.PRESENT]
     columns = [labels[tied[end].to_numpy()].tolist() for end in (TAIL, HEAD)]
     if names := attribute_columns(tied):
@@ -68,12 +70,15 @@ def _with_ties(empty: nx.Graph, rows: pd.DataFrame, labels: Array, is_directed: 
     graph.add_edges_from(zip(*columns, strict=True))
     marks = {name: _pairs(rows[rows[STATE] == state], labels) for name, state in _MARKS.items()}
     mark_dyads(graph, marks)
-    return graph
 
 
 def mark_dyads(graph: nx.Graph, marks: dict[str, list[tuple[Any, Any]]]) -> None:
+    if marks["missing_dyads"]:
+        graph.graph["missing_dyads"] = marks["missing_dyads"]
+    fixed = {name: pairs for name, pairs in marks.items() if name != "missing_dyads"}
+    if any(fixed.values()):
+        graph.graph.update(fixed)
     if any(marks.values()):
-        graph.graph.update({name: pairs for name, pairs in marks.items() if pairs})
         # The pairs must still find their nodes after the user has relabelled them.
         nx.set_node_attributes(graph, {node: node for node in graph}, "missing_dyads_label")
 

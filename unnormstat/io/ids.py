@@ -54,12 +54,12 @@ def labels_of(ids: list[Any]) -> list[Any]:
 
 
 def lookalikes(labels: Iterable[Any]) -> str:
-    """Shows the labels that differ only by case, spaces or leading zeros, if any do."""
+    """Shows the labels that differ only by case, spaces, a last dot or leading zeros, if any do."""
     alike = defaultdict(list)
     for label in labels:
         if isinstance(label, str):
             text = unicodedata.normalize("NFKC", id_key(label)).casefold()
-            alike["".join(text.split()).lstrip("0")].append(label)
+            alike["".join(text.split()).lstrip("0").rstrip(".")].append(label)
     return "; ".join([quoted(group) for group in alike.values() if len(group) > 1][:4])
 
 

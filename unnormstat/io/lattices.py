@@ -115,10 +115,8 @@ def _from_text(file: File, layout: Layout, coding: Coding) -> Sheet:
     sheet = read_sheet(file, layout, expected)
     cells, is_filled = sheet.cells, (sheet.cells != "").to_numpy()
     _refuse_blocks(cells.index.to_numpy(), file)
-    if sheet.has_header:
-        _refuse_list_of_sites(
-            cells if sheet.row_labels is None else cells.join(sheet.row_labels), file.name
-        )
+    if sheet.has_header and cells.size:
+        _refuse_list_of_sites(pd.concat([cells, sheet.row_labels], axis=1), file.name)
     if not expected.keeps_blanks and is_filled.any():
         used = np.flatnonzero(is_filled.any(axis=0) | sheet.has_header)
         blank = [f"Row {line}" for line in cells.index[~is_filled.any(axis=1)]]

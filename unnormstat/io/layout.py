@@ -76,9 +76,10 @@ class Expected:
 def read_sheet(file: File, layout: Layout, expected: Expected) -> Sheet:
     """The table in a file, with its header as the columns' names and its row labels apart."""
     rows, titles = _table_rows(file, layout, expected)
+    rows = _with_corner(rows)
     cells = _rectangle(rows, file.name)
-    is_filled = cells != ""
-    filled = cells.loc[is_filled.any(axis=1), is_filled.any(axis=0)]
+    is_used = np.bincount(rows.places[1][rows.is_text], minlength=cells.shape[1])
+    filled = cells.loc[rows.is_filled, is_used[: cells.shape[1]] > 0]
     top = filled.iloc[0].tolist()
     # A blank row and column of a matrix may be a node about which nothing is known.
     is_bare = expected.kind == "square" and len(cells) == cells.shape[1] and all(map(is_value, top))
@@ -113,8 +114,11 @@ def read_sheet(file: File, layout: Layout, expected: Expected) -> Sheet:
 def read_ragged(file: File, layout: Layout, expected: Expected) -> tuple[list[str], Rows]:
     """The header, if there is one, of rows that differ in length; and the rows below it."""
     rows, _ = _table_rows(file, layout, expected)
+    rows = rows.where(rows.is_filled)
     is_comment = [bool(COMMENT.match(cell)) for cell in rows.cells[rows.starts]]
-    rows = rows.where(rows.is_filled & ~np.array(is_comment, bool))
+    rows = rows.where(~np.array(is_comment, bool))
+    if not len(rows):
+        raise DataError(f"{file.name} has only comments.")
     if file.format:
         whole = rows.padded(rows.widths.max())
         Sheet(whole, file.name, layout.codes).refuse_errors(whole)
@@ -122,10 +126,10 @@ def read_ragged(file: File, layout: Layout, expected: Expected) -> tuple[list[st
     if layout.header == "infer":
         # A title has no shape of its own here, so it is any row of names above the header.
         top = rows.where(np.arange(len(rows)) < N_SNIFFED)
-        cells, counts = top.padded(top.widths.max()).to_numpy(), Counter(rows.cells)
+        cells, counts = top.padded(min(top.widths.max(), N_SNIFFED)).to_numpy(), Counter(rows.cells)
         found = [
             _are_names(rows[k], cells[k + 1 :], layout.codes, expected, counts - Counter(rows[k]))
-            for k in range(min(4, len(rows) - 1))
+            for k in range(min(4, max(1, len(rows) - 1)))
         ]
         above = found[: [*found, False].index(False)]
         n_above = max((k + 1 for k, are_names in enumerate(above) if are_names), default=0)
@@ -209,27 +213,34 @@ def _titles(top: list[list[str]], sep: str, codes: Codes, is_ragged: bool) -> tu
     return len(top), titles
 
 
+def _with_corner(rows: Rows) -> Rows:
+    """R's write.table leaves out the header's cell above the row names."""
+    is_body = rows.is_filled & (np.arange(len(rows)) > 0)
+    starts, widths = rows.starts[is_body], rows.widths[is_body]
+    is_one_short = all(rows[0]) and (widths == rows.widths[0] + 1).all()
+    if not (is_one_short and rows.is_text[starts + widths - 1].any()):
+        return rows
+    if len(set(rows.cells[starts])) < len(starts):
+        return rows
+    widths = np.r_[rows.widths[0] + 1, rows.widths[1:]]
+    return replace(rows, cells=np.insert(rows.cells, 0, ""), widths=widths)
+
+
 def _rectangle(rows: Rows, name: str) -> pd.DataFrame:
-    top, widths, starts = rows[0], rows.widths[1:][rows.is_filled[1:]], rows.starts[1:]
-    if len(widths) and (widths == len(top) + 1).all() and all(top):
-        are_labels = len(set(rows.cells[starts[rows.is_filled[1:]]])) == len(widths)
-        if are_labels and (rows.cells[starts + rows.widths[1:] - 1] != "").any():
-            more = np.r_[1, np.zeros(len(rows) - 1, int)]  # as R's write.table leaves it out
-            rows = replace(rows, cells=np.insert(rows.cells, 0, ""), widths=rows.widths + more)
-            top = rows[0]
+    top, widths = rows[0], rows.widths[1:][rows.is_filled[1:]]
     width = len(top)
     while len(widths) and not top[width - 1] and widths.max() < width:
         width -= 1
     row, column = rows.places
     is_odd = (rows.widths < width) & rows.is_filled
-    is_odd[row[column >= width][rows.cells[column >= width] != ""]] = True
+    is_odd[row[(column >= width) & rows.is_text]] = True
     if is_odd.any():
         k = int(is_odd.argmax())
         roster = " If each is a node and its neighbours, use read_network with format='adjlist'."
         raise DataError(
             f"Row {rows.lines[k]} of {name} has {rows.widths[k]} values, but row {rows.lines[0]} "
             f"has {width}. Give every row the same number, put quotes around values that hold the "
-            f"separator, and remove any notes.{roster if len(set(widths)) > 1 else ''}"
+            f"separator, and remove any notes.{roster if np.ptp(widths) else ''}"
         )
     return rows.padded(width)
 
@@ -284,15 +295,18 @@ def index_column(sheet: Sheet, layout: Layout, expected: Expected) -> int | None
         return names.index(stated) if isinstance(stated, str) else stated
     if stated is False or expected.kind == "nodes" or len(names) < 2 or cells.empty:
         return None
-    down = cells.iloc[:, 0]
+    down, last = cells.iloc[:, 0], cells.iloc[:, -1]
+    if expected.kind == "incidence" and last.is_unique and not any(map(is_value, last)):
+        return len(names) - 1 if all(map(is_value, down)) else 0
     if expected.kind == "square" and len(names) == len(cells) + 1:
-        if sheet.has_header and set(cells.iloc[:, -1]) == set(names[:-1]) != set(down):
+        if sheet.has_header and set(last) == set(names[:-1]) != set(down):
             return len(names) - 1
         are_labels = down.is_unique and (sheet.has_header or len(down) > 2)
         return 0 if are_labels or not is_value(down.iloc[0]) else None
-    if down.is_unique and names[0] in UNNAMED:
+    if names[0] in UNNAMED and (expected.kind in _MATRICES or down.is_unique):
         return 0
-    if not (down.is_unique and expected.kind in ("grid", "incidence")):
+    may_be_labels = expected.kind == "incidence" or (expected.kind == "grid" and len(down) > 2)
+    if not (may_be_labels and down.is_unique):
         return None
     found = str(names[0]).lower() in ID_NAMES or _are_names(
         down.tolist(), cells.iloc[:, 1:].to_numpy().T, layout.codes, expected
@@ -320,8 +334,10 @@ def _are_names(
     elif _is_counting(line) and line[0] == "0" and not any(map(is_number, body[:1].ravel()[:2])):
         return len(body) > 0  # as pandas heads columns that have no names
     n_data = votes["data"] + len(numbers)
-    if votes["name"] or n_data:
-        return votes["name"] > n_data
+    if votes["name"] > n_data:
+        return True
+    if n_data:
+        return False if are_ids or votes.total() - votes["data"] <= n_data else None
     # Words above other words are a header, unless a node's name could be any word.
     is_open = are_ids and (expected.kind != "nodes" or len(line) == 1)
     return None if is_open else votes.total() > 0
@@ -337,7 +353,7 @@ def _votes(
     """
     votes: Counter[str] = Counter()
     numbers, stems = [], Counter(map(stem, set(line)))
-    for cell, column in zip(line, body[:N_SNIFFED].T, strict=False):
+    for cell, column in zip(line, body[:N_SNIFFED, :N_SNIFFED].T, strict=False):
         if is_missing(cell) or code_key(cell) in codes:
             continue
         if is_number(cell):
@@ -346,7 +362,10 @@ def _votes(
         below = [x for x in column if not is_missing(x) and code_key(x) not in codes]
         n_numbers, n_values = sum(map(is_number, below)), sum(map(is_value, below))
         is_known = expected.is_known(cell) if expected.is_known else None
-        is_series = stems[stem(cell)] > 1
+        # Ids may be a series too, but then so are those below them.
+        is_series = stems[stem(cell)] > 1 and not any(
+            stem(x) == stem(cell) or (len(line) < 3 and stem(x) != x.lower()) for x in below
+        )
         seen = set(body.ravel()) if seen is None else seen
         if len(cell) == 1 and is_value(cell) and n_numbers == len(below) and cell not in seen:
             votes["name"] += bool(below)  # y or T may well name an item
@@ -356,7 +375,7 @@ def _votes(
             votes["name"] += 1
         elif cell in seen:
             votes["data"] += 1
-        elif is_known is False or (is_series and all(stem(x) == x.lower() for x in below)):
+        elif is_known is False or is_series:
             votes["name"] += 1
         else:
             votes["new" if 0 < len(set(below)) <= len(below) / 2 else "open"] += 1

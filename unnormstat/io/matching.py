@@ -67,7 +67,7 @@ def _check_match(
             f"{len(unknown)} ids are not in {name}: {quoted(unknown)}. Its ids, in column "
             f"{column!r}, are {quoted(listed, 3)}. Add the nodes, correct the ids, or name the "
             f"codes for no answer in na_values=."
-            + (f" These differ only by case, spaces or zeros: {alike}." if alike else "")
+            + (f" These differ only by case, spaces, dots or zeros: {alike}." if alike else "")
         )
     if is_complete and (absent := set(listed) - set(used)):
         raise DataError(
@@ -78,7 +78,7 @@ def _check_match(
 
 def _check_spelling(labels: list[Any], ties: Ties, listed: set[Any]) -> None:
     if alike := lookalikes(labels):
-        said = f"These ids differ only by case, spaces or zeros: {alike}."
+        said = f"These ids differ only by case, spaces, dots or zeros: {alike}."
         if ties.form == "list" and not listed.issuperset(labels):
             raise DataError(f"{said} Spell each node one way, or list them all in nodes=.")
         caution(f"{said} Each is listed as a node, and was kept as one.")

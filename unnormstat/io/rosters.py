@@ -1,6 +1,6 @@
 """Adjacency lists and rosters: each row has a node, and then those that it names."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from dataclasses import replace
 from typing import Any
 
@@ -25,11 +25,23 @@ def read_roster(
 ) -> Ties:
     """``ego`` and ``targets``, if given, name the columns of the node and of its nominations."""
     name, header, rows = _rows(source, nodes, layout)
+    if not rows.cells.size:
+        raise DataError(f"{name} has no rows of nodes.")
     row, column = rows.places
-    names = header or list(range(rows.widths.max(initial=0)))
-    has_index = len(header) > 2 and header[0] in UNNAMED and stem(header[1]) != stem(header[2])
-    first = int(has_index if layout.index_col is None else is_column(layout.index_col))
+    if rows.separator == " " and len({*map(stem, header)}) == len(header) and np.ptp(rows.widths):
+        header = []  # it was a title, cut into words
+    width = rows.widths.max()
+    names = header + header[-1:] * (width - len(header)) or list(range(width))
+    columns, stems = list(range(len(names))), [stem(column) for column in names]
+    has_index = len(header) > 2 and header[0] in UNNAMED and stems[1] != stems[2]
+    if len(names) > 1 and (has_index if layout.index_col is None else is_column(layout.index_col)):
+        columns.remove(names.index(layout.index_col) if layout.index_col in header else 0)
+    # Whoever answers is in the first column, or in the only one outside a series such as friend1.
+    counts = Counter(stems)
+    alone = [k for k in columns if counts[stems[k]] == 1]
+    first = alone[0] if len(alone) == 1 and stems[columns[0]] else columns[0]
     first = first if ego is None else names.index(column_named(ego, names, "source", name))
+    columns.remove(first)
     at, ids = indexed(rows.cells, are_written=isinstance(source, File))
     is_listed = np.array([nodes is not None and nodes.mentions(node) for node in ids], bool)
     is_blank = np.array([is_missing(as_text(node)) for node in ids], bool) & ~is_listed
@@ -39,20 +51,14 @@ def read_roster(
         raise DataError(f"A row of {name} does not start with a node: {quoted(rows[odd[0]])}.")
 
     is_filled = ~(is_blank | is_coded)[at]
-    stems = [stem(c) for c in header[first + 1 :]]
-    if rows.separator == " " and len(set(stems)) == len(stems) and np.ptp(rows.widths):
-        header, stems = [], []  # it was a title, cut into words
     if targets:
         series = {"": [names.index(column_named(c, names, "target", name)) for c in targets]}
-    elif len(set(stems)) > 1:
-        header += header[-1:] * (column.max() + 1 - len(header))
-        answers = {k: at[is_filled & (column == k)] for k in range(first + 1, len(header))}
+    elif len({stems[k] for k in columns}) > 1:
+        answers = {k: at[is_filled & (column == k)] for k in columns}
         is_known = is_listed | np.isin(range(len(ids)), senders)
-        series = _series(header, answers, ids, is_known, rules, name)
+        series = _series(names, answers, ids, is_known, rules, name)
     else:
-        series = {
-            stem(header[-1]) if header else "": list(range(first + 1, column.max(initial=0) + 1))
-        }
+        series = {stems[columns[0]] if columns else "": columns}
     relation = np.select([np.isin(column, own) for own in series.values()], range(len(series)), -1)
     is_filled &= relation >= 0
     if not is_filled.any() and nodes is None:
@@ -65,11 +71,12 @@ def read_roster(
     ties = Ties(table, [ids[k % len(ids)] for k in used], name, "list")
     if rules.bipartite:
         ties = replace(ties, modes=(used >= len(ids)).astype(int).tolist())
-        ties = with_modes_apart(ties, [header[first] if header else 0, 1], nodes, False)
+        ties = with_modes_apart(ties, [names[first], 1], nodes, False)
     elif nodes is None:
         # A bare list need not give a row to a node that names nobody, but a roster does.
         silent = set(map(id_key, ties.nodes)) - {id_key(ids[k]) for k in senders}
-        if silent := silent if header else silent & {"0"}:
+        silent = silent if header else silent & {"0"}
+        if silent:
             raise DataError(
                 f"{quoted(sorted(silent))} are named in {name} but have no row. Name the codes for "
                 "no answer in na_values=, or list all the nodes in nodes=."

@@ -63,8 +63,12 @@ class Rows:
         return row, np.arange(len(row)) - self.starts[row]
 
     @cached_property
+    def is_text(self) -> Array:
+        return self.cells.astype(bool)
+
+    @cached_property
     def is_filled(self) -> Array:
-        return np.bincount(self.places[0][self.cells != ""], minlength=len(self)) > 0
+        return np.bincount(self.places[0][self.is_text], minlength=len(self)) > 0
 
     def where(self, is_kept: Array) -> "Rows":
         if is_kept.all():
@@ -73,9 +77,12 @@ class Rows:
         return Rows(cells, self.widths[is_kept], self.lines[is_kept], self.separator)
 
     def padded(self, width: int) -> pd.DataFrame:
-        row, column = self.places
-        grid, fits = np.full((len(self), width), "", object), column < width
-        grid[row[fits], column[fits]] = self.cells[fits]
+        if (self.widths == width).all():
+            grid = self.cells.reshape(-1, width)
+        else:
+            row, column = self.places
+            grid, fits = np.full((len(self), width), "", object), column < width
+            grid[row[fits], column[fits]] = self.cells[fits]
         return pd.DataFrame(grid, self.lines, range(1, width + 1), dtype=object)
 
 
@@ -129,6 +136,17 @@ def _split(text: str, separator: str, name: str) -> Rows:
         text = "\n".join(map(str.strip, text.replace("\t", " ").split("\n")))
     elif '" ' in text:
         text = re.sub(rf'(?m)" +(?={re.escape(separator)}|$)', '"', text)
+    if '"' in text or (separator == " " and "  " in text):
+        cells, widths, lines = _split_quoted(text, separator, name)
+    else:  # the same, but faster
+        text = text.removesuffix("\n")
+        widths = [line.count(separator) + 1 for line in text.split("\n")]
+        cells, lines = text.replace("\n", separator).split(separator), np.arange(len(widths)) + 1
+    stripped = np.fromiter(map(str.strip, cells), object, len(cells))
+    return Rows(stripped, np.array(widths, int), lines, separator)
+
+
+def _split_quoted(text: str, separator: str, name: str) -> tuple[list[str], list[int], Array]:
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     cells, widths, ends = [], [], [0]
     try:
@@ -141,8 +159,7 @@ def _split(text: str, separator: str, name: str) -> Rows:
             f"Row {ends[-1] + 1} of {name} cannot be read ({error}). Look there for a quotation "
             "mark that is not closed, or not doubled inside a quoted value."
         ) from None
-    stripped = np.array(list(map(str.strip, cells)), object)
-    return Rows(stripped, np.array(widths, int), np.array(ends[:-1], int) + 1, separator)
+    return cells, widths, np.array(ends[:-1], int) + 1
 
 
 @dataclass(frozen=True)

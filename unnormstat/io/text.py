@@ -18,7 +18,7 @@ from unnormstat.io.formats.catalogue import FORMATS
 from unnormstat.io.remarks import caution
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_INVISIBLE = re.compile("[\x00\x1a\u200b\ufeff]")
+_INVISIBLE = "\x00\x1a\u200b\ufeff"
 _NAME_ENCODING = "name its encoding, as in encoding='cp1251', or save it as UTF-8"
 _OPENING = 20_000
 
@@ -59,7 +59,9 @@ class File:
                 f"{self.name} is not UTF-8, so its encoding was taken to be Windows-1252. If "
                 f"{example!r} looks wrong, {_NAME_ENCODING}."
             )
-        return unicodedata.normalize("NFC", re.sub(r"\r+\n?", "\n", _INVISIBLE.sub("", text)))
+        for mark in _INVISIBLE:
+            text = text.replace(mark, "")
+        return unicodedata.normalize("NFC", re.sub(r"\r\r*\n?", "\n", text))
 
     @cached_property
     def format(self) -> str | None:

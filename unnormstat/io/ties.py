@@ -121,7 +121,10 @@ def column_named(name: Any, columns: Collection[Any], option: str, file: str) ->
 def chosen_relation(names: Collection[Any], relation: Any, file: str) -> Any:
     """One of a file's relations, by its name in any case, or else by its place from 1."""
     if relation is None and len(names) > 1:
-        raise DataError(f"{file} holds several relations: {quoted(names)}. Pass one as relation=.")
+        raise DataError(
+            f"{file} holds several relations: {quoted(names)}. Pass one to read_network as "
+            "relation=."
+        )
     if relation is None:
         return next(iter(names), None)
     by_key = {code_key(k): name for k, name in enumerate(names, 1) if not is_number(str(name))}
@@ -140,7 +143,7 @@ def of_relations(ties: Ties, rules: Rules) -> Ties:
             "by=False to pool them."
         )
     kinds = [c for c in attribute_columns(table) if c != rules.weight and _is_kind(c, table[c])]
-    if RELATION in table and (by is None or rules.relation is not None):
+    if RELATION in table and (rules.relation is not None or not (by is False or by == "relation")):
         name = chosen_relation(table[RELATION].cat.categories, rules.relation, ties.name)
         table = table[table[RELATION] == name]
     elif rules.relation is not None:
@@ -194,8 +197,9 @@ def _refuse_pooling(table: pd.DataFrame, kinds: list[Any], rules: Rules, name: s
 def scored(ties: Ties, rules: Rules) -> pd.DataFrame:
     """The table with each row's STATE, and its score, if it has one, as a numeric "weight"."""
     table, column = ties.table, "weight"
-    if is_column(rules.weight):
-        column = column_named(rules.weight, attribute_columns(table), "weight", ties.name)
+    if rules.weight is not None and rules.weight is not False:
+        column = column if rules.weight is True else rules.weight
+        column = column_named(column, attribute_columns(table), "weight", ties.name)
     if rules.weight is False or column not in table:
         if rules.weight is None:
             _refuse_denials(table, rules, ties.name)

@@ -122,6 +122,7 @@ def test_a_doubt_is_refused_and_its_remedy_works(text, options, cause, remedy, e
         ("from,to/97,98/96,99", DIRECTED, "96>99 97>98"),
         ("from,to,weight/a,a,0/a,b,2", {"self_loops": "drop"}, "a-b:2"),
         ("friend2,friend1,pupil/c,b,a/a,c,b/b,a,c", ROSTER, "a>b a>c b>a b>c c>a c>b"),
+        ("start_node,end_node,km,minutes/a,b,3,4/b,c,4,9", {}, "a-b b-c"),
         ("0,1/ann,bob/cy,di", {}, "ann-bob cy-di"),
         ("Made today/who;whom/1;2", {"header": 1, "sep": ";"}, "1-2"),
         ("no,a,b/1,5,6/2,6,7", {"index_col": "no"}, "5-6 6-7"),

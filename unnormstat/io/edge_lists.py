@@ -1,23 +1,21 @@
 """Edge lists: which columns hold the two ends, and what the file says of direction and modes."""
 
 import re
-from dataclasses import replace
 from typing import Any
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted
-from unnormstat.io.ids import Written, check_present, id_key, is_whole
+from unnormstat.io.ids import Written, check_present, id_key
 from unnormstat.io.layout import UNNAMED, Expected, Layout, check_names, read_sheet, stem
-from unnormstat.io.matching import MODE_NAMES
+from unnormstat.io.matching import MODE_NAMES, with_modes_apart
+from unnormstat.io.no_answers import without_no_answers
 from unnormstat.io.nodes import NodeTable
-from unnormstat.io.remarks import note
 from unnormstat.io.text import File
 from unnormstat.io.ties import ARC, HEAD, TAIL, Rules, Ties, column_named, is_column, role
-from unnormstat.io.values import WORDS, as_text, code_key, is_missing, is_number, without_codes
+from unnormstat.io.values import WORDS, as_text, code_key, is_number, without_codes
 
 # Names of the ends that do not imply a direction, and those that do.
 _ENDS = [
@@ -30,7 +28,6 @@ _DIRECTED_ENDS = [
 ]
 # As the collections SNAP and KONECT write above their edge lists.
 _DECLARATION = re.compile(r"(?im)^(?:# *(directed|undirected)|% *(asym|sym|bip))\b")
-_NO_ANSWER = re.compile(r"(?i)none|nobody|no ?one|no answer|unknown|refused|missing|[-?]+")
 _FOR_ROSTERS = "If each row lists a node and its nominations, pass format='adjlist'"
 
 
@@ -105,88 +102,6 @@ def indexed(cells: Array, *, are_written: bool, are_apart: bool = False) -> tupl
     return at.reshape(cells.shape), list(map(Written, ids) if are_written else whole)
 
 
-def without_no_answers(
-    ties: Ties, senders: Array, nodes: NodeTable | None, rules: Rules, *, has_attributes: bool
-) -> Ties:
-    """Leave out the rows that name a code for no answer, and refuse what may be such a code."""
-    ids = ties.nodes
-    silent = np.flatnonzero(np.bincount(senders, minlength=len(ids)) == 0).tolist()
-    if nodes is not None:
-        silent = [k for k in silent if not nodes.mentions(ids[k])] if rules.codes else []
-    suspects = set() if nodes else _suspects(ties, silent)
-    # A code for an attribute, such as 9, may also be the id of a node.
-    coded = silent if nodes or not has_attributes else sorted(suspects & {*silent})
-    coded = [k for k in coded if _code_of(ids[k]) in rules.codes] if rules.codes else []
-    if odd := [ids[k] for k in sorted(suspects - {*coded})]:
-        raise DataError(
-            f"{quoted(odd, 4)} in {ties.name} could be a node or a missing value. Name the codes "
-            "for no answer in na_values=, correct any slips, or list all the nodes in nodes=."
-        )
-    if not coded:
-        return ties
-    is_kept = ~np.isin(range(len(ids)), coded)
-    table, place = ties.table[~ties.table[HEAD].isin(coded)], np.cumsum(is_kept) - 1
-    return replace(
-        ties,
-        table=table.assign(**{end: place[table[end]] for end in (TAIL, HEAD)}),
-        nodes=[ids[k] for k in np.flatnonzero(is_kept)],
-        modes=ties.modes and np.array(ties.modes)[is_kept].tolist(),
-    )
-
-
-def _code_of(node: Any) -> float | str:
-    return "" if pd.isna(node) is True else code_key(node)
-
-
-def _suspects(ties: Ties, silent: list[int]) -> set[int]:
-    """Ids such as NA, words among numbers, and those named only, like 99 beyond the others."""
-    texts = list(map(id_key, ties.nodes))
-    words = [k for k, text in enumerate(texts) if not (text.isascii() and text.isdecimal())]
-    found = {k for k in words if is_missing(texts[k]) and isinstance(ties.nodes[k], str | float)}
-    found |= {k for k in {*words} & {*silent} if _NO_ANSWER.fullmatch(texts[k])}
-    if len(words) < len(texts) / 4 and ties.modes is None:
-        found |= {k for k in words if not re.fullmatch(r"-?[0-9.]+", texts[k])}
-    codes = [k for k in silent if re.fullmatch(r"-[1-9]\d*|9+[789]|88+|77+", texts[k])]
-    if codes:
-        others = [int(x) for k, x in enumerate(texts) if k not in codes and is_whole(x)]
-        low, high = min(others, default=0), max(others, default=0)
-        found |= {k for k in codes if int(texts[k]) < 0 <= low or int(texts[k]) > 1.25 * high > 0}
-        found |= set(codes) if not others else set()
-    return found
-
-
-def with_modes_apart(
-    ties: Ties, ends: list[Any], nodes: NodeTable | None, may_be_swapped: bool
-) -> Ties:
-    """Where both modes use an id, the one without a node table is named after its column."""
-    modes, keys = ties.modes or [], list(map(id_key, ties.nodes))
-    listed = [nodes is not None and nodes.table.columns[0] == end for end in ends]
-    renamed = int(not listed[1])
-    is_clash = any(listed) and any(
-        nodes and nodes.mentions(x) for x, mode in zip(keys, modes, strict=True) if mode == renamed
-    )
-    if len(set(keys)) == len(keys) and not is_clash:
-        return ties
-    pairs = ((keys[a], keys[b]) for a, b in zip(ties.table[TAIL], ties.table[HEAD], strict=True))
-    if may_be_swapped and nx.is_bipartite(nx.Graph(pairs)):
-        raise DataError(
-            f"Some ids are in both columns of {ties.name}. If each column has a mode of its own, "
-            f"pass source={ends[0]!r} and target={ends[1]!r}. If some rows are the other way "
-            "round, pass nodes= with a column 'bipartite' of 0 and 1."
-        )
-    return renamed_mode(
-        ties, renamed, ends[renamed] if isinstance(ends[renamed], str) else "column"
-    )
-
-
-def renamed_mode(ties: Ties, mode: int, prefix: str) -> Ties:
-    pairs = zip(ties.nodes, ties.modes or [], strict=True)
-    ids = [Written(f"{prefix} {id_key(node)}") if own == mode else node for node, own in pairs]
-    example = ids[(ties.modes or []).index(mode)]
-    note(f"Both modes use the same ids, so those of one are written as in {example!r}.")
-    return replace(ties, nodes=ids)
-
-
 def _with_arcs(rows: pd.DataFrame, name: str) -> pd.DataFrame:
     """Add ARC if a column gives each tie's direction, as Gephi's Type does."""
     for column, values in rows.items():
@@ -252,7 +167,10 @@ def _ends(
         )
     ends = named_ends(columns) or named_ends(columns[:3], [("u", "v"), ("i", "j"), ("v1", "v2")])
     possible = [column for column in columns if role(column) in (None, "counter")]
-    possible = possible if len(possible) > 1 else columns
+    # A name such as "start" may mislead, so first columns that share ids are never ruled out.
+    if not ends and possible[:2] != columns[:2]:
+        first, second = (_ids_in(table[column]) for column in columns[:2])
+        possible = columns if len(possible) < 2 or first & second else possible
     if not ends and len(possible) > 2:
         stems = [stem(column) for column in possible]
         twins = [c for c in possible if stems.count(stem(c)) == 2 and isinstance(c, str)]
@@ -273,9 +191,13 @@ def _ends(
     return ends
 
 
+def _ids_in(column: pd.Series) -> set[str]:
+    return {id_key(as_text(value)) for value in column.dropna().unique()} - {""}
+
+
 def _holders_of_nodes(table: pd.DataFrame, nodes: NodeTable | None) -> list[Any]:
     """The columns that the node table knows; or the first two, if no other is like them."""
-    ids = {c: {id_key(as_text(x)) for x in table[c].dropna().unique()} - {""} for c in table}
+    ids = {column: _ids_in(table[column]) for column in table}
     if nodes is not None:
         return [c for c, keys in ids.items() if sum(map(nodes.mentions, keys)) > len(keys) / 2]
     first, second, *others = ids

@@ -1,5 +1,6 @@
 """The nodes that the ties use, matched to those of a node table, with their modes."""
 
+from dataclasses import replace
 from typing import Any
 
 import networkx as nx
@@ -8,7 +9,7 @@ import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted
-from unnormstat.io.ids import check_distinct, check_present, labels_of, lookalikes
+from unnormstat.io.ids import Written, check_distinct, check_present, id_key, labels_of, lookalikes
 from unnormstat.io.nodes import NodeTable, records
 from unnormstat.io.remarks import caution, note
 from unnormstat.io.ties import HEAD, TAIL, Rules, Ties
@@ -112,3 +113,35 @@ def _modes(
             "Give the nodes an attribute 'bipartite', of 0 for the first mode and 1 for the second."
         )
     return {}
+
+
+def with_modes_apart(
+    ties: Ties, ends: list[Any], nodes: NodeTable | None, may_be_swapped: bool
+) -> Ties:
+    """Where both modes use an id, the one without a node table is named after its column."""
+    modes, keys = ties.modes or [], list(map(id_key, ties.nodes))
+    listed = [nodes is not None and nodes.table.columns[0] == end for end in ends]
+    renamed = int(not listed[1])
+    is_clash = any(listed) and any(
+        nodes and nodes.mentions(x) for x, mode in zip(keys, modes, strict=True) if mode == renamed
+    )
+    if len(set(keys)) == len(keys) and not is_clash:
+        return ties
+    pairs = ((keys[a], keys[b]) for a, b in zip(ties.table[TAIL], ties.table[HEAD], strict=True))
+    if may_be_swapped and nx.is_bipartite(nx.Graph(pairs)):
+        raise DataError(
+            f"Some ids are in both columns of {ties.name}. If each column has a mode of its own, "
+            f"pass source={ends[0]!r} and target={ends[1]!r}. If some rows are the other way "
+            "round, pass nodes= with a column 'bipartite' of 0 and 1."
+        )
+    return renamed_mode(
+        ties, renamed, ends[renamed] if isinstance(ends[renamed], str) else "column"
+    )
+
+
+def renamed_mode(ties: Ties, mode: int, prefix: str) -> Ties:
+    pairs = zip(ties.nodes, ties.modes or [], strict=True)
+    ids = [Written(f"{prefix} {id_key(node)}") if own == mode else node for node, own in pairs]
+    example = ids[(ties.modes or []).index(mode)]
+    note(f"Both modes use the same ids, so those of one are written as in {example!r}.")
+    return replace(ties, nodes=ids)

@@ -8,8 +8,8 @@ import pandas as pd
 from scipy import sparse
 
 from unnormstat.core.errors import DataError, quoted
-from unnormstat.io.edge_lists import renamed_mode
 from unnormstat.io.ids import check_distinct, check_present, id_key
+from unnormstat.io.matching import renamed_mode
 from unnormstat.io.nodes import NodeTable
 from unnormstat.io.ties import HEAD, TAIL, Ties
 

@@ -26,7 +26,13 @@ extensions = [
 ]
 
 root_doc = "docs/index"
-include_patterns = ["docs/**", "vignettes/*.ipynb", "data/README.md", "CONTRIBUTING.md"]
+include_patterns = [
+    "docs/**",
+    "vignettes/*.ipynb",
+    "data/README.md",
+    "CONTRIBUTING.md",
+    "CHANGELOG.md",
+]
 exclude_patterns = [".*", "build", "docs/_site", "**/.ipynb_checkpoints"]
 # autosummary would look for a relative path in the source folder, not beside this file.
 templates_path = [str(Path(__file__).parent / "_templates")]

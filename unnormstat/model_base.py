@@ -53,7 +53,9 @@ def keeps_remarks(build: Builder) -> Builder:
 
 
 def _remarks(stores: list[dict[Any, Any]], key: str) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(remark for store in stores for remark in store.get(key, ())))
+    return tuple(
+        dict.fromkeys(remark for store in stores for remark in store.get(key, "").splitlines())
+    )
 
 
 class ModelBase(ABC):

@@ -144,7 +144,7 @@ def test_ties_that_contradict_a_mark_are_refused(kind, mark, pair):
 @pytest.mark.parametrize("kind", MODELS)
 def test_the_readers_notes_and_warnings_are_passed_on(kind, tmp_path):
     graph = two_mode()
-    graph.graph.update(reading_notes=["Read with care."], reading_warnings=["Mind the gap."])
+    graph.graph.update(reading_notes="Read with care.", reading_warnings="Mind the gap.")
     with pytest.warns(UserWarning, match=r"^Mind the gap.$") as caught:
         fit = MODELS[kind][0](graph).fit()
     assert len(caught) == 1
@@ -153,7 +153,7 @@ def test_the_readers_notes_and_warnings_are_passed_on(kind, tmp_path):
 
 
 def test_a_note_on_one_wave_says_which():
-    first = nx.Graph(two_mode(), reading_notes=["Read with care."])
+    first = nx.Graph(two_mode(), reading_notes="Read with care.")
     assert "Network 0: Read with care." in us.TERGM([first, two_mode()], "edges")._notes()
 
 

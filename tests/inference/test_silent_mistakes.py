@@ -46,7 +46,7 @@ def test_impossible_offsets_are_refused(term, options, message):
 def test_rows_that_deny_a_tie_are_not_read_in_silence(tmp_path):
     ends = {"source": [1, 1, 2], "target": [2, 3, 3]}
     for flags in (["Yes", "no", "yes"], [1, np.nan, 1]):
-        with pytest.warns(UserWarning, match="read as a tie"):
+        with pytest.raises(us.DataError, match="weight='tie'"):
             us.read_network(pd.DataFrame(ends | {"tie": flags}), nodes=[1, 2, 3])
     (path := tmp_path / "edges.csv").write_text("V1,V2,V3\n1,2,2\n1,3,0\n")
     with pytest.raises(us.DataError, match="weight"):
@@ -55,7 +55,7 @@ def test_rows_that_deny_a_tie_are_not_read_in_silence(tmp_path):
 
 def test_a_third_column_of_node_ids_makes_the_ends_doubtful():
     table = pd.DataFrame({"wave": [1, 2, 3], "a": [4, 5, 1], "b": [2, 3, 5]})
-    with pytest.warns(UserWarning, match="ends of each tie"):
+    with pytest.raises(us.DataError, match="ends of a tie"):
         us.read_network(table, nodes=[1, 2, 3, 4, 5])
 
 

@@ -175,11 +175,11 @@ def test_lookalike_ids_are_kept_only_if_each_is_listed():
         us.read_network(table, nodes=["Ann", "Bo", "Cy"])
     with pytest.warns(UserWarning, match="differ only") as seen:
         graph = us.read_network(table, nodes=["Ann", "Ann ", "Bo", "Cy"])
-    assert (len(graph), graph.graph["reading_warnings"]) == (4, [str(seen[0].message)])
+    assert (len(graph), graph.graph["reading_warnings"]) == (4, str(seen[0].message))
 
 
 def test_isolates_are_a_note():
-    assert "isolates" in network("1,2\n").graph["reading_notes"][0]
+    assert "isolates" in network("1,2\n").graph["reading_notes"]
     assert network("1,2\n", nodes=[1, 2, 3]).graph == {}
 
 
@@ -187,7 +187,7 @@ def test_a_scored_column_keeps_its_name_and_no_other_count_is_halved():
     text = "from,to,mail,calls,town\na,b,5,1,Ely\nb,a,2,4,Ely\n"
     graph = network(text, weight="mail", **MERGE)
     assert graph["a"]["b"] == {"weight": 7, "mail": 7, "town": "Ely"}
-    assert "'calls'" in graph.graph["reading_notes"][-1]
+    assert "'calls'" in graph.graph["reading_notes"]
 
 
 def test_waves_share_their_nodes_and_their_direction():
@@ -388,3 +388,23 @@ def test_other_formats_are_named(tmp_path, name, content, kind):
     for read in (us.read_table, us.read_adjacency, us.read_lattice):
         with pytest.raises(us.DataError, match=kind):
             read(write(tmp_path, content, name))
+
+
+def test_a_graph_with_notes_can_be_written_again(tmp_path):
+    nx.write_graphml(network("1,2\n"), tmp_path / "net.graphml")
+    assert us.read_network(tmp_path / "net.graphml").number_of_edges() == 1
+
+
+def test_waves_without_a_node_table_must_have_the_same_nodes():
+    texts = ["1,2\n2,3\n", "1,2\n3,4\n"]
+    with pytest.raises(us.DataError, match=r"Network 0 lacks the nodes 4.*nodes="):
+        us.TERGM([network(text) for text in texts], "Form(~edges)")
+    waves = [network(text, nodes=[1, 2, 3, 4]) for text in texts]
+    assert us.TERGM(waves, "Form(~edges)").statistics().item() == 3
+
+
+def test_a_model_takes_alike_ids_that_the_node_table_declares():
+    with pytest.warns(UserWarning, match="differ only by case"):
+        graph = network("from,to\nAnn,Bob\nann,Bob\n", nodes=["Ann", "ann", "Bob"])
+    with pytest.warns(UserWarning, match="differ only by case"):
+        assert us.ERGM(graph, "edges").statistics().item() == 2

@@ -82,7 +82,7 @@ def test_a_roster_with_names_and_several_questions():
     with pytest.raises(us.DataError, match="several relations: 'like', 'shun'"):
         network(text, format="adjlist")
     graph = network(text, format="adjlist", relation="shun", directed=True)
-    assert "'sex'" in graph.graph["reading_notes"][0]
+    assert "'sex'" in graph.graph["reading_notes"]
     both = network(text, format="adjlist", by="relation", directed=True)
     assert {name: x.number_of_edges() for name, x in both.items()} == {"like": 3, "shun": 2}
     assert ties(graph) == {("Cy", "Al Bo"), ("Di", "Cy")}
@@ -201,7 +201,7 @@ def test_siena_codes():
         "missing_dyads": [(1, 0), (1, 2), (1, 3), (3, 1)],
         "structural_zeros": [(0, 2), (2, 0)],
         "structural_ones": [(0, 3)],
-        "reading_notes": ["10 and 11 were read as SIENA's structural zeros and ones."],
+        "reading_notes": "10 and 11 were read as SIENA's structural zeros and ones.",
     }
     with pytest.warns(UserWarning, match="matrix only.*'grade'"):
         graph = adjacency("0 1\n1 9", na_values=9, nodes=io.StringIO("id,grade\n1,9\n2,8"))

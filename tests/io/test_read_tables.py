@@ -49,7 +49,7 @@ def test_windows_encoding_is_read_and_announced(tmp_path):
     with pytest.warns(UserWarning, match="Windows-1252.*é2"):
         table = us.read_table(write(tmp_path, CLEAN.encode("cp1252")))
     pd.testing.assert_frame_equal(table, ITEMS)
-    assert "Windows-1252" in table.attrs["reading_warnings"][0]
+    assert "Windows-1252" in table.attrs["reading_warnings"]
 
 
 def test_workbook(tmp_path):

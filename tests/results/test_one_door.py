@@ -124,8 +124,8 @@ def test_a_models_warnings_and_its_readers_notes_stay_with_the_fit(tmp_path):
     table = coins(0, 100, "ab", levels=3)
     table.loc[0, "a"] = 3
     table.attrs |= {
-        "reading_notes": ["A title was skipped."],
-        "reading_warnings": ["Cells were cut."],
+        "reading_notes": "A title was skipped.",
+        "reading_warnings": "Cells were cut.",
     }
     with pytest.warns(UserWarning, match="Only one row has a=3"):
         us.PairwisePotts(table).fit().save(tmp_path / "fit")

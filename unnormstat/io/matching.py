@@ -33,6 +33,7 @@ def graph_of_nodes(ties: Ties, table: NodeTable | None, rules: Rules) -> tuple[n
         graph.add_nodes_from(used)
         if ties.form == "list":
             note("An edge list cannot show isolates. Any that it lacks are not in the network.")
+            graph.graph["isolates_unknown"] = True
     else:
         attributes = table.attributes(column)
         if ties.modes is not None:  # the table may list the nodes of one mode only
@@ -54,7 +55,7 @@ def graph_of_nodes(ties: Ties, table: NodeTable | None, rules: Rules) -> tuple[n
     if modes and rules.bipartite is not False:
         graph.graph["two_mode"] = "bipartite"
     for mode in (0, 1):
-        _check_spelling([x for x in graph if modes.get(x, 0) == mode], ties, set(listed))
+        _check_spelling(graph, [x for x in graph if modes.get(x, 0) == mode], ties, set(listed))
     place = dict(zip(graph, range(len(graph)), strict=True))
     return graph, np.array([place[label] for label in used], int)
 
@@ -77,12 +78,13 @@ def _check_match(
         )
 
 
-def _check_spelling(labels: list[Any], ties: Ties, listed: set[Any]) -> None:
+def _check_spelling(graph: nx.Graph, labels: list[Any], ties: Ties, listed: set[Any]) -> None:
     if alike := lookalikes(labels):
         said = f"These ids differ only by case, spaces, dots or zeros: {alike}."
         if ties.form == "list" and not listed.issuperset(labels):
             raise DataError(f"{said} Spell each node one way, or list them all in nodes=.")
         caution(f"{said} Each is listed as a node, and was kept as one.")
+        graph.graph["distinct_ids"] = True
 
 
 def _modes(

@@ -40,7 +40,8 @@ def keeps_remarks(reader: Callable[_P, _T]) -> Callable[_P, _T]:
         for part in parts:
             if isinstance(part, nx.Graph | pd.DataFrame):
                 store = part.graph if isinstance(part, nx.Graph) else part.attrs
-                store.update({kind: list(said) for kind, said in remarks.items()})
+                # Text, a line for each, because networkx cannot write a list to GraphML.
+                store.update({kind: "\n".join(said) for kind, said in remarks.items()})
         return result
 
     return read

@@ -12,6 +12,8 @@ ZEROS, ONES = "structural_zeros", "structural_ones"
 NOTES, WARNINGS = "reading_notes", "reading_warnings"
 #: Says that ids such as "ann" and "Ann" are meant to be two nodes.
 DISTINCT_IDS = "distinct_ids"
+#: Says that the nodes are only those that an edge list showed.
+ISOLATES_UNKNOWN = "isolates_unknown"
 #: The node attribute with the label that marked pairs use, so that nodes can be relabelled.
 LABEL_AS_READ = "missing_dyads_label"
 
@@ -75,8 +77,7 @@ def remarks(graphs: list[nx.Graph], mark: str) -> list[str]:
     """The reader's sentences, each once. One that is not true of all says which it is about."""
     owners: dict[str, list[int]] = {}
     for k, graph in enumerate(graphs):
-        given = graph.graph.get(mark) or ()
-        for sentence in dict.fromkeys([given] if isinstance(given, str) else given):
+        for sentence in dict.fromkeys(graph.graph.get(mark, "").splitlines()):
             owners.setdefault(sentence, []).append(k)
     return [
         sentence

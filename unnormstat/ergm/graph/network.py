@@ -426,6 +426,8 @@ def _snapshot(covariate: Any) -> Any:
 def _own_attributes(graph: nx.Graph, bipartite: str | None) -> dict[Any, Any]:
     """Those that hold for any ties on these nodes."""
     own = {name: x for name, x in graph.graph.items() if pd.api.types.is_scalar(x)}
+    for mark in (marks.NOTES, marks.WARNINGS):
+        own.pop(mark, None)
     if own.get(marks.TWO_MODE) != bipartite:
         own.pop(marks.TWO_MODE, None)
     for mark in (marks.ZEROS, marks.ONES):
@@ -434,9 +436,10 @@ def _own_attributes(graph: nx.Graph, bipartite: str | None) -> dict[Any, Any]:
     return own
 
 
-def _remarks_of(graph: nx.Graph) -> dict[str, list[str]]:
-    found = {mark: marks.remarks([graph], mark) for mark in (marks.NOTES, marks.WARNINGS)}
-    return {mark: sentences for mark, sentences in found.items() if sentences}
+def _remarks_of(graph: nx.Graph) -> dict[str, str]:
+    return {
+        mark: graph.graph[mark] for mark in (marks.NOTES, marks.WARNINGS) if mark in graph.graph
+    }
 
 
 def _second_modes(graphs: list[nx.Graph], attribute: Any, is_stated: bool) -> list[set[Hashable]]:

@@ -16,6 +16,7 @@ from unnormstat.core.frames import as_node_matrix
 from unnormstat.ergm.graph import marks
 from unnormstat.ergm.graph.checks import check_ids, checked_graph
 from unnormstat.ergm.graph.encoding import from_matrix
+from unnormstat.ergm.graph.marks import ISOLATES_UNKNOWN
 from unnormstat.ergm.graph.network import Network, is_same
 from unnormstat.ergm.graph.sites import nodes_of
 
@@ -44,6 +45,7 @@ def read_series(
     labels = np.fromiter(waves.own_labels, object)
     for mode in (~waves.is_second, waves.is_second):
         check_ids(labels[mode], graphs)
+    _check_isolates(graphs)
     gaps = waves.pairs_by_network(waves.unobserved)
     later = [_on_shared_nodes(*pair, k) for k, pair in enumerate(pairwise(graphs))]
     for k, graph in enumerate(later):
@@ -62,6 +64,18 @@ def read_series(
     network.check_modes(network.previous, "An earlier tie")
     network.times = _times(waves.graph_data, 0, _stated_times(waves.graph_data))
     return Series(waves, network)
+
+
+def _check_isolates(graphs: list[nx.Graph]) -> None:
+    """A node that an edge list lacks may have left, or may only have had no ties."""
+    everyone = set().union(*graphs)
+    for k, graph in enumerate(graphs):
+        if graph.graph.get(ISOLATES_UNKNOWN) and (absent := sorted(everyone - set(graph), key=str)):
+            raise DataError(
+                f"Network {k} lacks the nodes {quoted(absent, 4)}, but it was read from an edge "
+                "list, which cannot show isolates. Read each wave with nodes=, listing those who "
+                "were present then."
+            )
 
 
 def _check_length(networks: Any) -> None:

@@ -101,7 +101,7 @@ def _graph(
     if None in labels or len(set(labels)) < len(labels):
         if any(label is not None for label in labels):
             said = f"Nodes are numbered, as {caption!r} does not tell them apart."
-            graph.graph["reading_notes"] = [said]
+            graph.graph["reading_notes"] = said
         labels = list(range(1, len(nodes) + 1))
     else:
         nodes = [{name: x for name, x in data.items() if name != caption} for data in nodes]

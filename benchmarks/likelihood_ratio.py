@@ -1,10 +1,14 @@
-"""The coverage of likelihood-ratio intervals on the near-critical bed, without ``conf_int``.
+"""The coverage of likelihood-ratio intervals near the critical point, without ``conf_int``.
 
-    python benchmarks/likelihood_ratio.py
+    python benchmarks/likelihood_ratio.py [SIDE [FITTED]]
 
-All fields of the bed share one log Z(α, β). It is tabulated once, from pooled draws, so that the
-test of the true values can be made on many more fields than can be fitted.
+All fields of one size share one log Z(α, β). It is tabulated once, from pooled draws, so that the
+test of the true values can be made on many more fields than can be fitted. The first FITTED of them
+also get ``conf_int(method="profile")``, to show what its Monte Carlo error adds.
 """
+
+import sys
+import warnings
 
 import numpy as np
 from scipy import optimize, stats
@@ -12,12 +16,18 @@ from scipy.special import logsumexp
 
 import unnormstat as us
 
-MODEL, TRUTH, DRAWS = us.Ising(np.eye(32)), np.array([0.0, 0.8]), 4000
-POINTS = [(a, b) for a in (0, 0.012, 0.035, 0.08) for b in (0.68, 0.73, 0.77, 0.8, 0.83, 0.86, 0.9)]
+SIDE, FITTED = (int(x) for x in [*sys.argv[1:], *[32, 0][len(sys.argv) - 1 :]])
+MODEL, TRUTH, DRAWS = us.Ising(np.eye(SIDE)), np.array([0.0, 0.8]), 4000
+# Smaller fields have wider intervals.
+SCALE = 32 / SIDE
+SHIFTS = [
+    (a, b) for a in (0, 0.012, 0.035, 0.08) for b in (-0.12, -0.07, -0.03, 0, 0.03, 0.06, 0.1)
+]
+POINTS = TRUTH + SCALE * np.array(SHIFTS)
 # Distances from the truth, on a grid that has 0 in it.
-ALPHAS, BETAS = 0.002 * np.arange(-60, 61), 0.004 * np.arange(-40, 30)
+ALPHAS, BETAS = SCALE * 0.002 * np.arange(-60, 61), SCALE * 0.004 * np.arange(-40, 30)
 # About the statistics' mean. Turning every site over reflects the first of them in it.
-CENTRE = np.array([512.0, 1570.0])
+CENTRE = np.array([SIDE**2 / 2, 1.583 * SIDE * (SIDE - 1)])
 
 
 def simulated(params, n, thin, seed):
@@ -46,14 +56,32 @@ def tabulated_log_partition():
     return np.log(by_alpha * weights @ by_beta.T)
 
 
-def coverage(fields, log_partition):
+def covers(fields, log_partition):
     falls = []
     for on, agreeing in fields:
         surface = ALPHAS[:, None] * on + BETAS * agreeing - log_partition
         falls.append(surface.max() - [surface[ALPHAS == 0].max(), surface[:, BETAS == 0].max()])
-    return (2 * np.array(falls) < stats.chi2.ppf(0.95, 1)).mean(axis=0)
+    return 2 * np.array(falls) < stats.chi2.ppf(0.95, 1)
+
+
+def profile_covers(field, seed):
+    ends = us.Ising(field).fit(seed=seed, mc_tol=0.1, n_jobs=1).conf_int(method="profile")
+    return (ends[0] <= TRUTH) & (ends[1] >= TRUTH)
+
+
+def show(what, covered):
+    alpha, beta = np.mean(covered, axis=0)
+    print(f"{what}, on {len(covered):,} fields: {alpha:.3f} for alpha, {beta:.3f} for beta")
 
 
 if __name__ == "__main__":
-    shares = coverage(simulated(TRUTH, 20_000, 8, 99), tabulated_log_partition())
-    print(f"Coverage on 20,000 fields: {shares[0]:.3f} for alpha, {shares[1]:.3f} for beta")
+    warnings.simplefilter("ignore")
+    log_partition = tabulated_log_partition()
+    show("Tabulated", covers(simulated(TRUTH, 20_000, 8, 99), log_partition))
+    if FITTED:
+        fields = MODEL.simulate(TRUTH, FITTED, seed=98, sampler="cluster", burnin=100, thin=20)
+        tabulated = covers([MODEL.statistics(field) - CENTRE for field in fields], log_partition)
+        fitted = np.array([profile_covers(field, seed) for seed, field in enumerate(fields)])
+        show("Tabulated", tabulated)
+        show("conf_int", fitted)
+        show("The two agree", tabulated == fitted)

@@ -4,13 +4,14 @@ import numpy as np
 from scipy.linalg import lapack
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.errors import NoEstimateError
 
 # A column with less than this share of its variance left is a combination of earlier ones.
 _COLLINEAR = 1e-12
 _ROWS_AT_ONCE = 256
 
 
-class Singular(Exception):
+class Singular(NoEstimateError):
     """An information matrix has no curvature along ``direction``.
 
     ``involved`` marks the parameters that play a real part in it.
@@ -18,6 +19,13 @@ class Singular(Exception):
 
     def __init__(self, direction: Array, involved: Array) -> None:
         self.direction, self.involved = direction, involved
+        self.args = (
+            "At these parameters, some combination of the statistics does not vary, so its "
+            "coefficient cannot be estimated. Remove or merge some terms.",
+        )
+
+    def __reduce__(self) -> tuple[type, tuple[Array, Array]]:
+        return Singular, (self.direction, self.involved)
 
 
 class Cholesky:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.errors import NoEstimateError
 from unnormstat.core.linalg import Singular, damped_cholesky, plus_diagonal
 from unnormstat.core.objectives import Objective
 from unnormstat.core.parameters import Parameters
@@ -15,11 +16,21 @@ _MAX_STEPS = 200
 _ROUGH, _NEAR, _THERE = 2.5e-5, 1e-7, 1e-11
 
 
-class Diverged(Exception):
-    """The objective has no maximum: it goes on rising along ``direction``."""
+class Diverged(NoEstimateError):
+    """The objective has no maximum: from ``theta`` it goes on rising along ``direction``.
 
-    def __init__(self, direction: Array) -> None:
-        self.direction = direction
+    A caller that knows the terms words it better. One that does not may let it pass.
+    """
+
+    def __init__(self, theta: Array, direction: Array) -> None:
+        self.theta, self.direction = theta, direction
+        self.args = (
+            "No finite estimate was found: the objective goes on rising as the parameters grow. "
+            "Remove or merge some terms.",
+        )
+
+    def __reduce__(self) -> tuple[type, tuple[Array, Array]]:
+        return Diverged, (self.theta, self.direction)
 
 
 @dataclass(frozen=True)
@@ -69,7 +80,7 @@ def maximize(
         if decrement < near and not is_bounded:
             # Far past a true maximum the slope is steeply down; towards infinity it stays flat.
             if decrement > _THERE and target.evaluate(theta + 100 * step)[1] @ step > -decrement:
-                raise Diverged(step)
+                raise Diverged(theta, step)
             is_bounded = True
         if decrement < there:
             return theta + step
@@ -80,7 +91,7 @@ def maximize(
         on_step(theta)
     if is_bounded:
         return theta  # as close as rounding allows
-    raise Diverged(theta - start)
+    raise Diverged(theta, theta - start)
 
 
 def _line_search(

@@ -44,6 +44,8 @@ def solve(
     try:
         return problem.maximize(objective, theta, stage, rough=rough)
     except Diverged as diverged:
+        if stage and not rough:  # a pilot may lie anywhere
+            _refuse_edge(problem, diverged)
         information, direction = target.information(theta), diverged.direction
         curvature = np.abs(np.diag(information))
         # Along a direction this level from the start, the climb was lost in rounding.
@@ -53,6 +55,19 @@ def solve(
         ):
             factor(information - _LEVEL * np.diag(curvature), problem.parameters)
         raise separation(direction, np.sqrt(curvature), problem.parameters, what) from None
+
+
+def _refuse_edge(problem: Problem, diverged: Diverged) -> None:
+    """A climb that heads for an infinite Z shows no separation, and a penalty would not stop it."""
+    family = problem.family
+    try:
+        for theta in (diverged.theta, diverged.theta + diverged.direction):
+            family.require_normalizable(problem.parameters.natural(theta))
+    except RunawayError:
+        raise RunawayError(
+            "No estimate was found: the fit goes on improving up to parameters that give no "
+            f"finite normalising constant. {family.remedy}"
+        ) from None
 
 
 def solve_from_zero(problem: Problem, objective: Objective, what: str, stage: str | None) -> Array:
@@ -87,7 +102,10 @@ def _shrinkage(problem: Problem) -> Array:
 
 def _shrunken(problem: Problem, objective: Objective) -> Array:
     target = Target(objective, problem.parameters, _shrinkage(problem))
-    return maximize(target, problem.parameters.start, lambda _: problem.run.check())
+    try:
+        return maximize(target, problem.parameters.start, lambda _: problem.run.check())
+    except Diverged as stalled:  # there is a maximum, and this is near enough to start from
+        return stalled.theta
 
 
 def find_pilot(problem: Problem) -> Pilot:

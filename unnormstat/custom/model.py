@@ -175,7 +175,9 @@ class ExponentialFamily(Model):
 
     @property
     def _nobs(self) -> int:
-        return self._family.n_obs
+        """The rows. A single row is like a field, whose observed sites count."""
+        family = self._family
+        return family.n_obs if family.n_obs > 1 else family.data.size - count_unobserved(family)
 
     @property
     def _statistic_names(self) -> list[str]:
@@ -198,7 +200,7 @@ class ExponentialFamily(Model):
         return arguments | functions | weights
 
     def _describe(self) -> dict[str, Any]:
-        facts: dict[str, Any] = {"Columns": self._family.data.shape[1], "Rows": self._nobs}
+        facts: dict[str, Any] = {"Columns": self._family.data.shape[1], "Rows": self._family.n_obs}
         facts, missing = facts | weight_facts(self._family), count_unobserved(self._family)
         return facts | self._table.describe() | ({"Missing values": missing} if missing else {})
 
@@ -254,7 +256,7 @@ class ExponentialFamily(Model):
         return sums.log_completions(problem.family, eta, _LLF_TOLERANCE, problem.run)
 
     def _log_likelihood(self, params: Any, seed: Seed) -> LogPartition:
-        family, n = self._family, self._nobs
+        family, n = self._family, self._family.n_obs
         if (sums := self._table.log_sums) is None:
             return super()._log_likelihood(params, seed)
         eta = self._natural(params)

@@ -87,6 +87,8 @@ class Family(ABC):
     noise: ClassVar[str] = "bernoulli"
     #: Whether ``other_modes`` also finds jumps between them.
     can_jump: ClassVar[bool] = False
+    #: Whether a fit and its checks may describe the data's own mode, beside one out of reach.
+    may_keep_to_mode: ClassVar[bool] = True
     #: Whether a chain keeps its summary up to date, so that recording it costs next to nothing.
     has_free_summaries: ClassVar[bool] = False
     #: What to try when the model is degenerate.
@@ -127,6 +129,12 @@ class Family(ABC):
         ``seen`` has their latest summaries, as a (chain, draw, column) array.
         """
         return Modes()
+
+    def merged_modes(
+        self, eta: Array, known: Modes, found: Modes, sites: Array | None, run: Run
+    ) -> Modes:
+        """What chains that jump between ``known`` modes should use; ``known`` if it will do."""
+        return found if found.count > known.count else known
 
     def jumping_chain(
         self, eta: Array, state: Array, stream: Array, sites: Array | None, jumps: Any, bias: Array

@@ -4,6 +4,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DegeneracyError
+
+
+class Unmixed(DegeneracyError):
+    """The chains do not reach all of the distribution, so their draws are no sample from it."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from scipy.special import logsumexp
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DegeneracyError, warn
 from unnormstat.core.run import Run
-from unnormstat.inference.partition import LogPartition
+from unnormstat.inference.partition import LogPartition, unknown_if_unmixed
 from unnormstat.sampling.chains import Chains
 from unnormstat.sampling.continuous import ContinuousFamily
 from unnormstat.sampling.ellipse import Ellipse
@@ -37,6 +37,7 @@ def log_weights(
     return statistics, offsets
 
 
+@unknown_if_unmixed
 def continuous_log_partition(
     family: ContinuousFamily, eta: Array, tol: float, run: Run
 ) -> LogPartition:

@@ -4,18 +4,24 @@ The bridges run along a straight path from a model with independent sites, whose
 (Gelman and Meng 1998).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import wraps
+from typing import ParamSpec
 
 import numpy as np
 from scipy.special import logsumexp
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DegeneracyError, RunawayError, warn
+from unnormstat.core.errors import DegeneracyError, RunawayError, listing, warn
+from unnormstat.core.modes import Unmixed
 from unnormstat.core.parameters import Parameters
-from unnormstat.core.problem import Problem
+from unnormstat.core.problem import Estimate, Problem
 from unnormstat.inference.pilot import independent_fit
 from unnormstat.sampling.chains import Chains
 from unnormstat.sampling.mixing import autocorrelation_times
+
+P = ParamSpec("P")
 
 _EXACT_BUDGET = 2e10
 _LLF_TOLERANCE = 0.1
@@ -42,6 +48,34 @@ class LogPartition:
     mcse: float = 0.0
 
 
+def require_distribution(problem: Problem, estimate: Estimate) -> None:
+    """Refuse an estimate whose Z is infinite. No method can tell that from the data's region."""
+    parameters = estimate.parameters or problem.parameters
+    try:
+        problem.family.require_normalizable(parameters.natural(estimate.theta))
+    except RunawayError as error:
+        values = zip(parameters.free_names, estimate.theta, strict=True)
+        raise DegeneracyError(
+            f"The estimate, {listing(f'{name} = {value:.4g}' for name, value in values)}, is not a "
+            f"distribution. {error} {problem.family.remedy}"
+        ) from None
+
+
+def unknown_if_unmixed(find: Callable[P, LogPartition]) -> Callable[P, LogPartition]:
+    """Where the chains fail, give NaN and a warning, so that a summary can still be printed."""
+
+    @wraps(find)
+    def guarded(*arguments: P.args, **options: P.kwargs) -> LogPartition:
+        try:
+            return find(*arguments, **options)
+        except Unmixed as reason:
+            warn(f"log Z, and so the log-likelihood, AIC and BIC, cannot be estimated. {reason}")
+            return LogPartition(np.nan, np.nan)
+
+    return guarded
+
+
+@unknown_if_unmixed
 def log_partition(
     problem: Problem, eta: Array, tol: float, most_draws: float = np.inf
 ) -> LogPartition:
@@ -53,19 +87,14 @@ def log_partition(
     chains = Chains(family, problem.run)
     chains.settle(eta, apart=0.5)
     if chains.cautions:
-        return _unknown(chains.cautions[0])
+        raise Unmixed(chains.cautions[0])
     origin = _origin(problem, eta, chains)
     known = family.independent_log_partition(origin)
     chains.states, path = chains.starts, _Path(chains, origin, eta, is_pooled=True)
     ratio = path.integrate(tol, most_draws)
     if not path.ends_among(chains.settled):
-        return _unknown("Chains at these parameters stay in whichever mode they began in.")
+        raise Unmixed("Chains at these parameters stay in whichever mode they began in.")
     return LogPartition(known + ratio.value, ratio.mcse)
-
-
-def _unknown(reason: str) -> LogPartition:
-    warn(f"log Z, and so the log-likelihood, AIC and BIC, cannot be estimated. {reason}")
-    return LogPartition(np.nan, np.nan)
 
 
 def log_likelihood(problem: Problem, eta: Array) -> LogPartition:
@@ -80,6 +109,7 @@ def log_likelihood(problem: Problem, eta: Array) -> LogPartition:
     return LogPartition(value, float(np.hypot(n * whole.mcse, unobserved.mcse)))
 
 
+@unknown_if_unmixed
 def log_completions(problem: Problem, eta: Array) -> LogPartition:
     """Over the incomplete observations, the sum of log Σ exp(η·T) over their completions."""
     family = problem.family
@@ -182,8 +212,7 @@ class _Path:
             if time < 5.0:
                 return _Node(position, max(1, thin // 2) if time < 1.5 else thin, energies)
             if thin >= _LONGEST_THIN:
-                warn("Chains mixed poorly on the way to log Z, so its error may be understated.")
-                return _Node(position, thin, energies)
+                raise Unmixed("The chains did not mix on the way there from independence.")
             thin *= 2
 
     def _time(self, draws: Array) -> float:

@@ -7,9 +7,9 @@ from typing import TypeVar
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DegeneracyError, warn
+from unnormstat.core.errors import warn
 from unnormstat.core.family import Chain, Family, States
-from unnormstat.core.modes import Modes
+from unnormstat.core.modes import Modes, Unmixed
 from unnormstat.core.run import Run
 from unnormstat.sampling.jumps import NO_BIAS
 from unnormstat.sampling.mixing import autocorrelation_times
@@ -24,7 +24,8 @@ _LEAST_DRAWS, _LEAST_UPDATES = 64, 5_000_000
 _UPDATES_PER_CALL = 500_000
 _MOST_WATCHED = 64
 _REFERENCE_DRAWS = 128
-_LONGEST_SPACING = 2048
+# Chains are given up when draws would have to be this many sweeps apart, and this many updates.
+_LONGEST_SPACING, _MOST_UPDATES_APART = 2048, 100_000
 
 
 class Chains:
@@ -94,37 +95,58 @@ class Chains:
 
     @property
     def is_jumping(self) -> bool:
-        return self.modes.jumps is not None and self._sampler == "auto"
+        is_chosen = self._sampler != "auto" and len(self.family.samplers) > 1
+        return self.modes.jumps is not None and not is_chosen
 
     def probe(self, eta: Array) -> bool:
         """Look for other modes, with the chains burnt in at about η.
 
         True if the chains now have new modes to jump to, which their earlier draws missed.
         """
+        family, states = self.family, self.states
         seen, sites = self._latest, None if self._sites is None else self._sites[0]
-        states = self.states
+        if sites is None:
+            family.require_normalizable(eta)
         if self.is_jumping or len(self.bias) or seen.shape[1] < _REFERENCE_DRAWS // 4:
-            chain = self.family.chain(eta, states[0], self.run.stream(), sites=sites)
-            seen = draws_from(self.family, chain, 16 + _REFERENCE_DRAWS // 2, self.run)[None, 16:]
+            chain = family.chain(eta, states[0], self.run.stream(), sites=sites)
+            seen = draws_from(family, chain, 16 + _REFERENCE_DRAWS // 2, self.run)[None, 16:]
             states = [chain.state(), *states[1:]]
-        found = self.family.other_modes(eta, states, seen, sites, self.run)
-        if self.is_jumping and found.count <= self.modes.count:
-            return False
+        found = family.other_modes(eta, states, seen, sites, self.run)
+        if self.is_jumping:
+            found = family.merged_modes(eta, self.modes, found, sites, self.run)
+            if found is self.modes:
+                return False
         self.modes = found
         if self.is_jumping:
             self.states = [found.starts[k % len(found.starts)] for k in range(len(self))]
+        elif self._unreached and not family.may_keep_to_mode:
+            raise Unmixed(f"{self._unreached} {family.remedy}")
         return self.is_jumping
 
     @property
-    def cautions(self) -> list[str]:
-        """A sentence for the user if ``probe`` found a mode that the chains cannot reach."""
+    def _unreached(self) -> str:
+        """A sentence if ``probe`` found a mode that the chains cannot reach, and else nothing."""
         if self.modes.rival is None or self.is_jumping:
-            return []
-        return [
+            return ""
+        return (
             f"The model has another mode, of {self.modes.rival}, which the chains never reach and "
-            "which holds at least about as much probability as theirs. Estimates and simulations "
-            f"describe the chains' own mode only. {self.family.remedy}"
-        ]
+            "which holds too much of the probability to be left out."
+        )
+
+    @property
+    def cautions(self) -> list[str]:
+        """What to tell the user of a fit that keeps to one mode."""
+        scope = "Estimates and their checks describe the chains' own mode only."
+        return [f"{self._unreached} {scope} {self.family.remedy}"] if self._unreached else []
+
+    def require_every_mode(self) -> None:
+        """Raise ``Unmixed`` unless the draws can be handed over as a sample from the model."""
+        if self._unreached:
+            remedy = self.family.remedy if self.modes.jumps is None else "Use sampler='auto'."
+            raise Unmixed(
+                f"{self._unreached} {remedy} For draws from the chains' own mode only, give "
+                "simulate both burnin and thin."
+            )
 
     def draw_states(self, eta: Array, n: int, thin: int, burnin: int = 0) -> States:
         """``n`` states from each chain, one chain after another."""
@@ -150,12 +172,14 @@ class Chains:
             yield self.draw_states(eta, min(left, most), thin)
             left -= most
 
-    def settle(self, eta: Array, *, apart: float = 2.0, strict: bool = False) -> int:
+    def settle(self, eta: Array, *, apart: float = 2.0, strict: bool = True) -> int:
         """Burn in, and return the sweeps in ``apart`` autocorrelation times.
 
         Draws two such times apart have a correlation of about 0.02. Other modes are probed for.
-        Chains that do not mix get a warning or, if ``strict``, a ``DegeneracyError``.
+        Chains that do not mix raise ``Unmixed``. Only a diagnosis of the chains themselves should
+        turn ``strict`` off, and gets a warning.
         """
+        longest = max(_LONGEST_SPACING, _MOST_UPDATES_APART // self.family.sweep_size)
         # Longer chains can measure a longer time.
         thin, (length, measurable) = 1, (128, 8.0) if apart >= 1 else (64, 5.0)
         while True:
@@ -167,11 +191,14 @@ class Chains:
                 continue
             if time < measurable:
                 return int(np.ceil(apart * time * thin))
-            if thin * time > _LONGEST_SPACING:
-                problem = f"The chains had not mixed after {length * thin} sweeps."
+            if thin * time > longest:
+                problem = (
+                    f"The chains had not mixed after {length * thin:,} sweeps, as when a model is "
+                    "close to degenerate or has modes that they cannot pass between."
+                )
                 if strict:
-                    raise DegeneracyError(problem)
-                warn(f"{problem} The model is near-degenerate here; the draws may mislead.")
+                    raise Unmixed(f"{problem} {self.family.remedy}")
+                warn(problem)
                 return thin
             thin *= 2 if time < 12 else 4
 

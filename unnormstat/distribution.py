@@ -101,7 +101,8 @@ class Distribution(ModelBase):
             ``ExponentialFamily`` of counts or continuous values has only ``"metropolis"``.
         burnin, thin : int, optional
             The sweeps before the first draw and between draws. By default they are chosen from
-            the chains, so that draws are nearly independent.
+            the chains, so that draws are nearly independent. With both given, nothing checks that
+            the chains have mixed.
 
         Returns
         -------
@@ -112,7 +113,8 @@ class Distribution(ModelBase):
         Raises
         ------
         DegeneracyError
-            If ``params`` give no distribution, as when a density does not fall off.
+            If ``params`` give no distribution, as when a density does not fall off; or if the
+            chains do not mix, or cannot reach a mode that matters.
         ValueError
             If ``params`` lacks a value, or the model does not have that sampler.
 
@@ -142,6 +144,7 @@ class Distribution(ModelBase):
             run.report("burning in")
             if burnin is None or thin is None:
                 spacing = chains.settle(eta)
+                chains.require_every_mode()
                 thin, burnin = thin or spacing, burnin or 0
             else:
                 chains.probe(eta)
@@ -183,7 +186,7 @@ class Distribution(ModelBase):
         -------
         LogPartition
             With ``value``, and its Monte Carlo error ``mcse``. The value is NaN, with a warning,
-            if the model has a heavy second mode that its chains cannot reach.
+            if the chains do not mix, or the model has a heavy second mode that they cannot reach.
 
         Raises
         ------

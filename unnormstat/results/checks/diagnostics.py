@@ -140,7 +140,7 @@ def run_diagnostics(model: FittedModel, params: Array, n: int, run: Run) -> Diag
     parameters = model._parameters.fixing(np.isinf(params), params)
     total = family.complete_total
     chains = Chains(family, run)
-    thin = chains.settle(eta, apart=0.5)
+    thin = chains.settle(eta, apart=0.5, strict=False)
     draws = np.array([family.rows(chain).dense() for chain in chains.draw(eta, n, thin)])
     if family.unobserved:
         filling = Chains.completing(family, list(family.unobserved), run)

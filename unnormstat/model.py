@@ -31,6 +31,7 @@ from unnormstat.estimators.registry import (
 from unnormstat.inference.collinearity import collinearity_cautions
 from unnormstat.inference.drift import with_drift_checked
 from unnormstat.inference.existence import fix_extremes, within_bounds
+from unnormstat.inference.partition import require_distribution
 from unnormstat.inference.score_variance import covariance_options
 from unnormstat.results.record import last_iterate, public_error, record_fit
 from unnormstat.results.replicates import check_simulable
@@ -157,7 +158,7 @@ class Model(Distribution):
         NoEstimateError
             If no finite, unique estimate exists.
         DegeneracyError
-            If no parameters make simulations resemble the data.
+            If no parameters make simulations resemble the data, or Z is infinite at the estimate.
         EstimationError
             If the method fails in another way, as when NCE's noise is too unlike the data.
         ValueError
@@ -235,6 +236,8 @@ class Model(Distribution):
                     start = np.where(np.isfinite(start), start, parameters.values)[parameters.free]
                 problem = replace(problem, parameters=parameters, start=start)
                 estimate = within_bounds(problem, partial(METHODS[chosen].fit, **options))
+                if estimate.converged:
+                    require_distribution(problem, estimate)
                 if needs_drift_check(problem, estimate, chosen, options):
                     estimate = with_drift_checked(problem, estimate)
         except OutOfTime:

@@ -9,14 +9,7 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array, Seed
-from unnormstat.core.errors import (
-    DataError,
-    DegeneracyError,
-    FormulaError,
-    RunawayError,
-    quoted,
-    silenced,
-)
+from unnormstat.core.errors import DataError, FormulaError, quoted, silenced
 from unnormstat.core.family import States
 from unnormstat.ergm.constraints.family import bounded_rows
 from unnormstat.ergm.constraints.parse import read_constraints
@@ -176,20 +169,6 @@ class ValuedERGM(Model):
         draws = super().simulate(params, n, **options)
         is_table = isinstance(draws, pd.DataFrame)
         return draws.drop(columns=_BASE, errors="ignore") if is_table else draws
-
-    @wraps(Model.fit)
-    def fit(self, method: str = "mle", **options: Any) -> Results:
-        result = super().fit(method, **options)
-        try:
-            # Sums over counts stop where their terms have died away, but those may rise again.
-            if result.converged:
-                self._family.require_normalizable(self._natural(result.params))
-        except RunawayError as error:
-            raise DegeneracyError(
-                f"The estimate, {result.params.round(4).to_dict()}, is not a distribution. {error} "
-                f"{self._family.remedy}"
-            ) from None
-        return result
 
     def _describe(self) -> dict[str, Any]:
         family, counts = self._family, self._family.design.counts(self._family.data[0])

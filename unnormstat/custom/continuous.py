@@ -73,6 +73,7 @@ class CustomContinuousFamily(ContinuousFamily):
             curvature = Cholesky(objective.information(eta)[:p, :p])
             eta[:p] = curvature.solve(objective.evaluate(eta)[1][:p])
             self.require_normalizable(eta)
+            self.peaks(eta)  # it must also be possible to sample
         except (Singular, RunawayError):
             return None
         return None if rough_statistics(self).any() else eta

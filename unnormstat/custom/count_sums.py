@@ -1,7 +1,6 @@
 """Sums over all counts: whether Z is finite, and its exact value for a few columns."""
 
 import math
-from itertools import combinations
 
 import numpy as np
 
@@ -10,11 +9,12 @@ from unnormstat.core.errors import RunawayError
 from unnormstat.core.objectives import Likelihood, LogSumExp, Normalizer
 from unnormstat.core.rows import Rows
 from unnormstat.core.user_function import shown
+from unnormstat.sampling.rays import Horizon, pair_rays
 from unnormstat.sampling.statistics import Statistics
 
 # As multiples of the largest count. No farther, as a user's function may loop up to x.
 _RADII = 4 ** np.arange(8)
-_MOST_PAIRED, _RANDOM_RAYS = 10, 24
+_RANDOM_RAYS = 24
 _MOST_CELLS, _MOST_WIDENINGS = 2**24, 8
 # A box is large enough once its outer quarter has no more than this share of the mass.
 _NEGLIGIBLE = 1e-11
@@ -25,44 +25,87 @@ _OUT_OF_REACH = (
 
 
 class CountTails:
-    """Judges Z from how the log probability runs along rays, far beyond the data."""
+    """Judges Z from how the log probability runs along rays, far beyond the data.
+
+    T is stored along some of them, for the many η that a fit passes through. One that is handed to
+    the user also gets a search of all directions.
+    """
 
     def __init__(self, statistics: Statistics, data: Array) -> None:
-        d = data.shape[1]
-        rays = np.eye(d)
+        self._statistics, self._centre = statistics, np.floor(np.median(data, axis=0))
+        self._radii = 2 * max(data.max(), 2) * _RADII
+        d, rng = data.shape[1], np.random.default_rng(0)
+        rays, cones = np.eye(d), np.ones(d)
         if d > 1:
-            pairs = [a + b for a, b in combinations(rays, 2)] if d <= _MOST_PAIRED else []
-            scattered = np.random.default_rng(0).integers(4, size=(_RANDOM_RAYS, d))
-            rays = np.vstack([rays, np.ones(d), *pairs, scattered[scattered.any(axis=1)]])
-        radii = 2 * max(data.max(), 2) * _RADII
-        points = np.floor(np.median(data, axis=0)) + radii[:, None, None] * rays
-        values = statistics.unchecked(points.reshape(-1, d)).reshape(len(radii), len(rays), -1)
+            simple = rng.integers(4, size=(_RANDOM_RAYS, d))
+            lines = np.vstack([np.ones(d), pair_rays(d, statistics.size), simple])
+            # A ray in no simple ratio falls as the whole cone around it does.
+            shares = np.linspace(0.2, 1.2, _RANDOM_RAYS)[:, None]
+            generic = rng.uniform(0.2, 1, simple.shape) * (rng.random(simple.shape) < shares)
+            rays = np.vstack([rays, lines, generic])
+            cones = np.r_[np.ones(d + len(lines)), np.count_nonzero(generic, axis=1)]
+        self._stored = self._along(rays[rays.any(axis=1)], cones[rays.any(axis=1)])
+        self._cleared: bytes | None = None
+        self._searched: bytes | None = None
 
+    def _along(self, rays: Array, cones: Array) -> "_Rays":
+        points = self._centre + np.floor(self._radii[:, None, None] * rays)
+        values = self._statistics.unchecked(points.reshape(-1, rays.shape[1]))
+        return _Rays(self._radii, points, values.reshape(*points.shape[:2], -1), cones)
+
+    def escape(self, eta: Array) -> Array | None:
+        """A distant x towards which the mass is infinite, if a stored ray shows one."""
+        if self._cleared != eta.tobytes():
+            if (escape := self._stored.escape(eta)) is not None:
+                return escape
+            self._cleared = eta.tobytes()
+        return None
+
+    def require_finite_on_rays(self, eta: Array) -> None:
+        _refuse(self.escape(eta))
+
+    def require_finite(self, eta: Array) -> None:
+        self.require_finite_on_rays(eta)
+        if self._searched != eta.tobytes():
+
+            def terms(points: Array) -> Array:
+                return self._statistics.unchecked(np.floor(points)) * eta
+
+            _refuse(Horizon(terms, self._centre, self._stored.radius, False).rising_point())
+            self._searched = eta.tobytes()
+
+
+class _Rays:
+    """From T by radius and ray. ``cones`` has the dimension in which each ray's fall holds."""
+
+    def __init__(self, radii: Array, points: Array, values: Array, cones: Array) -> None:
         # Use the four farthest points of each ray at which T is still a number.
         is_sound = np.logical_and.accumulate((np.abs(values) < 1e250).all(axis=2), axis=0)
         ray = np.flatnonzero(is_sound[1])
         far = (is_sound.sum(axis=0)[ray] + np.arange(-4, 0)[:, None]).clip(min=0)
         self._rises = np.diff(values[far, ray], axis=0)
         self._slopes = self._rises / np.maximum(np.diff(radii[far], axis=0), 1)[..., None]
-        self._ends, self._has_four = points[far[-1], ray], far[1] > 0
+        self._ends, self._has_four, self._cones = points[far[-1], ray], far[1] > 0, cones[ray]
+        #: How far T is a number on all of them.
+        self.radius = radii[far[-1].min(initial=len(radii) - 1)]
 
     def escape(self, eta: Array) -> Array | None:
-        """A distant x towards which the mass is infinite, if there is one."""
-        # The probabilities must fall faster than 1/x.
-        is_flat = self._rises[-1] @ eta + np.log(_RADII[1]) > -1e-5
+        # The probabilities must fall faster than the number of points in the cone grows.
+        is_flat = self._rises[-1] @ eta + self._cones * np.log(_RADII[1]) > -1e-5
         # A slope that steepens at an undiminished rate, as that of ε·log x! does, turns up at last.
         earlier, later = np.diff(self._slopes @ eta, axis=0)
         rounding = 1e-9 * np.abs(self._slopes[-1]) @ np.abs(eta)
         is_infinite = is_flat | (self._has_four & (earlier > rounding) & (later > 0.95 * earlier))
         return self._ends[is_infinite.argmax()] if is_infinite.any() else None
 
-    def require_finite(self, eta: Array) -> None:
-        if (escape := self.escape(eta)) is not None:
-            raise RunawayError(
-                "These parameters give no finite normalising constant: the mass is infinite "
-                f"towards x = {shown(escape)} and beyond. Check the sign of the coefficient whose "
-                "statistic grows fastest there."
-            )
+
+def _refuse(escape: Array | None) -> None:
+    if escape is not None:
+        raise RunawayError(
+            "These parameters give no finite normalising constant: the mass is infinite towards "
+            f"x = {shown(np.floor(escape))} and beyond. Check the sign of the coefficient whose "
+            "statistic grows fastest there."
+        )
 
 
 class CountGrid(Normalizer):
@@ -100,7 +143,7 @@ class CountGrid(Normalizer):
         return (np.inf, np.zeros(len(eta))) if total is None else total.evaluate(eta)
 
     def covariance(self, eta: Array) -> Array:
-        self.tails.require_finite(eta)
+        self.tails.require_finite_on_rays(eta)
         if (total := self.covering(eta)) is None:
             raise RunawayError(_OUT_OF_REACH)
         return total.covariance(eta)

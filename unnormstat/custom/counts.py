@@ -157,6 +157,9 @@ class CountFamily(DiscreteFamily):
     def require_normalizable(self, eta: Array) -> None:
         self._tails.require_finite(eta)
 
+    def screen(self, eta: Array) -> None:
+        self._tails.require_finite_on_rays(eta)
+
     @cached_property
     def _grid(self) -> CountGrid:
         return CountGrid(self.statistics, self._reach, self._tails)

@@ -8,15 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array, Seed
-from unnormstat.core.errors import (
-    DataError,
-    DegeneracyError,
-    RunawayError,
-    check_choice,
-    check_positive,
-    quoted,
-    warn,
-)
+from unnormstat.core.errors import DataError, check_choice, check_positive, quoted
 from unnormstat.core.family import States
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.problem import Problem
@@ -37,7 +29,6 @@ from unnormstat.io.weights import (
 )
 from unnormstat.model import Model
 from unnormstat.results.protocol import Feature
-from unnormstat.results.results import Results
 from unnormstat.sampling.statistics import Statistics
 
 #: Rows × columns × statistics, which is what pseudo-likelihood and score matching store.
@@ -226,21 +217,6 @@ class ExponentialFamily(Model):
         return draws[self.param_names] if options.get("output") == "statistics" else draws
 
     simulate.__wrapped__ = Model.simulate  # type: ignore[attr-defined]
-
-    def fit(self, method: str = "mle", **options: Any) -> Results:
-        result = super().fit(method, **options)
-        try:
-            self._family.require_normalizable(self._natural(result.params))
-        except RunawayError as error:
-            caution = f"The estimate is not a distribution. {error}"
-            if self._support == "count" and result.converged:
-                raise DegeneracyError(caution) from None
-            if not any(str(error) in said for said in result._record.cautions):
-                result._record.cautions.append(caution)
-                warn(caution)
-        return result
-
-    fit.__wrapped__ = Model.fit  # type: ignore[attr-defined]
 
     def log_partition(self, params: Any, *, tol: float = 0.1, seed: Seed = None) -> LogPartition:
         if (sums := self._table.log_sums) is None:

@@ -8,7 +8,9 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, RunawayError
 from unnormstat.core.family import Chain, Family, Noise, States, Unsupported
+from unnormstat.core.modes import Modes
 from unnormstat.core.random import Streams
+from unnormstat.core.run import Run
 from unnormstat.core.user_function import UserFunction, shown
 from unnormstat.sampling import metropolis
 from unnormstat.sampling.ellipse import Ellipse
@@ -51,6 +53,7 @@ class ContinuousFamily(Family):
         self.sweep_size = metropolis.UPDATES_PER_COORDINATE * self.dimension
         self.dependent = np.ones(statistics.size, bool)
         self._last_tuning: tuple[bytes, Ellipse, list[Ellipse]] | None = None
+        self._normalizable: bytes | None = None
 
     def with_data(self, data: States, unobserved: dict[int, Array]) -> "ContinuousFamily":
         if unobserved:
@@ -102,7 +105,22 @@ class ContinuousFamily(Family):
 
     def require_normalizable(self, eta: Array) -> None:
         """Raise ``RunawayError`` if the density's tails have infinite mass."""
-        self._whole.require_normalizable(eta)
+        if self._normalizable != eta.tobytes():
+            self._whole.require_normalizable(eta)
+            self._normalizable = eta.tobytes()
+
+    def other_modes(
+        self, eta: Array, states: list[Array], seen: Array, sites: Array | None, run: Run
+    ) -> Modes:
+        """None, as every chain jumps between the ``peaks``. But a conditional may have no top."""
+        if sites is not None:
+            self._given(states[0], sites).require_normalizable(eta)
+        return Modes()
+
+    def _given(self, state: Array, sites: Array) -> "_Slice":
+        if len(sites) == self.dimension:
+            return self._whole
+        return _Slice(self, state, sites, self.outline.given(self.points(state), sites))
 
     def peaks(self, eta: Array) -> list[Ellipse]:
         """The shapes, in z, of the density's separate peaks; none if it has just one."""
@@ -120,7 +138,7 @@ class ContinuousFamily(Family):
     ) -> Chain:
         part, key = self._whole, eta.tobytes()
         if sites is not None and len(sites) < self.dimension:
-            part = _Slice(self, state, sites, self.outline.given(self.points(state), sites))
+            part = self._given(state, sites)
             key += sites.tobytes() + np.delete(state, sites).tobytes()
         tuning = self._last_tuning
         if tuning is None or tuning[0] != key:
@@ -175,13 +193,15 @@ class _Slice:
         return Tails(statistics, self.outline, self.support)
 
     def require_normalizable(self, eta: Array) -> None:
-        if not self.support.is_periodic and (escape := self._tails.escape(eta)) is not None:
-            raise RunawayError(
-                "These parameters give no normalisable density: its mass is infinite towards "
-                f"x = {shown(self._states_at(escape[None]))}, or piles up too close to it to "
-                "resolve. Check the sign and size of the coefficient whose statistic grows "
-                "fastest there."
-            )
+        if not self.support.is_periodic and (escape := self._tails.search(eta)) is not None:
+            raise self._runaway(escape, "")
+
+    def _runaway(self, point: Array, otherwise: str) -> RunawayError:
+        return RunawayError(
+            "These parameters give no normalisable density: its mass is infinite towards "
+            f"x = {shown(self._states_at(point[None]))}{otherwise}. Check the sign and size of "
+            "the coefficient whose statistic grows fastest there."
+        )
 
     def walker(
         self, eta: Array, tuned: Ellipse, peaks: list[Ellipse], point: Array
@@ -213,7 +233,8 @@ class _Slice:
         return np.where(np.isfinite(values) & self.support.can_place(points), values, -np.inf)
 
     def peaks(self, eta: Array) -> list[Ellipse]:
-        self.require_normalizable(eta)
+        if not self.support.is_periodic and (escape := self._tails.unresolved(eta)) is not None:
+            raise self._runaway(escape, ", or piles up too close to it to resolve")
         outline, summits = self.outline, self._starts.copy()
         longest = np.maximum(outline.spread, np.abs(summits - outline.centre)) / 10
         metropolis.climb(self.walker(eta, outline, [], summits[0]), summits, longest, longest / 8)

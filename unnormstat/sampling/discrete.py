@@ -166,6 +166,10 @@ class DiscreteFamily(Family):
         kernels.summarize(system, *on, self.empty_summary(), self.new_summaries(1))
         return system
 
+    def screen(self, eta: Array) -> None:
+        """As much of ``require_normalizable`` as is cheap enough to do for every chain."""
+        self.require_normalizable(eta)
+
     def chain(
         self,
         eta: Array,
@@ -176,7 +180,7 @@ class DiscreteFamily(Family):
         sites: Array | None = None,
         stop_on_runaway: bool = False,
     ) -> Chain:
-        self.require_normalizable(eta)
+        self.screen(eta)
         system = self.loaded_system(eta, state, self.all_sites() if sites is None else sites)
         return SystemChain(system, SWEEPS["gibbs" if sampler == "auto" else sampler], stream)
 

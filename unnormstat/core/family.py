@@ -231,6 +231,10 @@ class Family(ABC):
         """An objective, free of Z, whose maximum is a fair first guess."""
         return self.observed_pseudo_likelihood()
 
+    def likelihood_across_modes(self, eta: Array, run: Run) -> Objective | None:
+        """A rough likelihood that weighs the modes at η, if there are several and it knows how."""
+        return None
+
     def restarted_chains(
         self, eta: Array, states: States, sweeps: float, count: int, stream: Array
     ) -> tuple[Array, Array]:

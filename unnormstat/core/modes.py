@@ -22,3 +22,5 @@ class Modes:
     jumps: Any = None
     #: A state in each mode that may be the heaviest.
     starts: list[Array] = field(default_factory=list)
+    #: Whether the jumps also serve a chain that moves only some of the sites.
+    suit_any_sites: bool = False

@@ -99,7 +99,8 @@ def _line_search(
 ) -> tuple[Array, float, Array] | None:
     """Halve the step until it gains a fair part of what its slope promises."""
     rounding = 1e-13 * (1.0 + abs(value))
-    for length in 0.5 ** np.arange(50):
+    # Where some outcome has next to no chance, Newton's step is too long by about the decrement.
+    for length in 0.5 ** np.arange(50 + int(np.log2(max(decrement, 1.0)))):
         trial = theta + length * step
         with np.errstate(all="ignore"):
             new_value, gradient = target.evaluate(trial)

@@ -87,6 +87,7 @@ def _toggle(system: CustomSystem, site: int) -> None:
 
 
 class CustomBinaryFamily(CrossingFamily, BinaryFamily):
+    may_hide_modes = True
     data: Array
 
     def __init__(

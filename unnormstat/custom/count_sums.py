@@ -9,6 +9,7 @@ from unnormstat.core.errors import RunawayError
 from unnormstat.core.objectives import Likelihood, LogSumExp, Normalizer
 from unnormstat.core.rows import Rows
 from unnormstat.core.user_function import shown
+from unnormstat.custom.count_summits import Ladder
 from unnormstat.sampling.rays import Horizon, pair_rays
 from unnormstat.sampling.statistics import Statistics
 
@@ -18,6 +19,8 @@ _RANDOM_RAYS = 24
 _MOST_CELLS, _MOST_WIDENINGS = 2**24, 8
 # A box is large enough once its outer quarter has no more than this share of the mass.
 _NEGLIGIBLE = 1e-11
+# A start is good enough if its box has all but this much of log Z.
+_NEAR_ENOUGH = 0.1
 _OUT_OF_REACH = (
     "These parameters give no finite normalising constant, or none within reach: counts far "
     "beyond the data keep a share of the probability."
@@ -114,8 +117,10 @@ class CountGrid(Normalizer):
     Box 0 has the counts below ``reach``, and each further one twice as many in every column.
     """
 
-    def __init__(self, statistics: Statistics, reach: Array, tails: CountTails) -> None:
-        self._statistics, self._reach, self.tails = statistics, reach, tails
+    def __init__(
+        self, statistics: Statistics, reach: Array, tails: CountTails, ladder: Ladder
+    ) -> None:
+        self._statistics, self._reach, self.tails, self._ladder = statistics, reach, tails, ladder
         d = len(reach)
         log_cells = np.log2(reach).sum() + math.log2(statistics.size + d)
         self.n_boxes = int((math.log2(_MOST_CELLS) - log_cells) // d) + 1
@@ -132,10 +137,17 @@ class CountGrid(Normalizer):
         return LogSumExp(self._boxes[k][0]), self._boxes[k][1]
 
     def covering(self, eta: Array) -> LogSumExp | None:
-        for k in range(self.n_boxes if self.tails.escape(eta) is None else 0):
-            total, is_outer = self.box(k)
-            if total.shares(eta)[is_outer].sum() < _NEGLIGIBLE:
-                return total
+        if self.tails.escape(eta) is not None:
+            return None
+        # The terms may have died away at a box's edge, only to rise again to a farther mode.
+        summits, heights = self._ladder.summits(eta)
+        masses = heights + np.log(summits + 2).sum(axis=1)
+        for k in range(self.n_boxes):
+            is_beyond = (summits >= 0.75 * (self._reach << k)).any(axis=1)
+            if masses[is_beyond].max(initial=-np.inf) < heights[0] + np.log(_NEGLIGIBLE):
+                total, is_outer = self.box(k)
+                if total.shares(eta)[is_outer].sum() < _NEGLIGIBLE:
+                    return total
         return None
 
     def evaluate(self, eta: Array) -> tuple[float, Array]:
@@ -157,7 +169,8 @@ class GridLikelihood(Likelihood):
         self._n_obs, self._grid, self._box = n_obs, grid, 0
 
     def widen(self, eta: Array) -> bool:
-        if self._grid.covering(eta) is not None:
+        whole, own = self._grid.evaluate(eta)[0], self.normalizers[0][1].evaluate(eta)[0]
+        if whole - own < _NEAR_ENOUGH:
             return False
         self._box += 1
         if self._box == min(self._grid.n_boxes, _MOST_WIDENINGS):

@@ -1,20 +1,28 @@
 """A user's statistics on counts, as the primitives that every estimator needs."""
 
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.family import Exact, States, Unsupported
+from unnormstat.core.family import Chain, Exact, States, Unsupported
 from unnormstat.core.jit import implements, subroutine
-from unnormstat.core.objectives import Objective
+from unnormstat.core.modes import Modes
+from unnormstat.core.objectives import Likelihood, LogSumExp, Objective
+from unnormstat.core.run import Run
+from unnormstat.custom.count_jumps import Mixture, jumping_sweeps
+from unnormstat.custom.count_modes import CountModeSearch
+from unnormstat.custom.count_summits import Ladder
 from unnormstat.custom.count_sums import CountGrid, CountTails, GridLikelihood
-from unnormstat.sampling.discrete import NO_SITES, DiscreteFamily
+from unnormstat.sampling.discrete import NO_SITES, DiscreteFamily, SystemChain
+from unnormstat.sampling.ellipse import Ellipse
 from unnormstat.sampling.many_valued import count_scales, count_value, many_valued, put_value
+from unnormstat.sampling.peaks import landmarks
 from unnormstat.sampling.primitives import UNBOUNDED, copy_into, log_gain, n_values
 from unnormstat.sampling.statistics import Statistics, require_finite, write_statistics
 
+_PILOT_DRAWS = 20_000
 # The entries of ``CountSystem.known``.
 _HAS_CURRENT, _SITE, _VALUE = range(3)
 
@@ -98,9 +106,10 @@ def _put_value(system: CountSystem, site: int, value: int) -> None:
 class CountFamily(DiscreteFamily):
     n_levels = UNBOUNDED
     samplers = ("metropolis",)
+    can_jump, may_keep_to_mode = True, False
     remedy = (
-        "The likelihood may be highest where Z stops being finite: remove the fastest-growing "
-        "statistic, or add one that grows faster, such as -log(x!)."
+        "The usual cause is a statistic that favours high counts, until they form a mode of their "
+        "own or Z stops being finite. Remove it, or add one that grows faster, such as -log(x!)."
     )
     data: Array
 
@@ -108,7 +117,8 @@ class CountFamily(DiscreteFamily):
         self.statistics, self.data, self.unobserved = statistics, np.asarray(data), unobserved
         self.n_sites = self.sweep_size = self.data.shape[1]
         self.dependent = np.ones(statistics.size, bool)
-        self._reach = 2 * self.data.max(axis=0) + 24
+        self._largest = self.data.max(axis=0)
+        self._reach = 2 * self._largest + 24
 
     def with_data(self, data: States, unobserved: dict[int, Array]) -> "CountFamily":
         return CountFamily(self.statistics, data, unobserved)
@@ -160,9 +170,49 @@ class CountFamily(DiscreteFamily):
     def screen(self, eta: Array) -> None:
         self._tails.require_finite_on_rays(eta)
 
+    def ladder(self, state: Array, free: Array) -> Ladder:
+        """From which to climb to the peaks in these sites, with the others as in ``state``."""
+        if len(free) == self.n_sites:
+            return self._whole_ladder
+        return Ladder(self.statistics, state, free, self._largest)
+
+    @cached_property
+    def _whole_ladder(self) -> Ladder:
+        return Ladder(self.statistics, self.data[0], self.all_sites(), self._largest)
+
+    @cached_property
+    def landmarks(self) -> Array:
+        """A few rows of the data that lie far apart."""
+        points = self.data.astype(float)
+        return np.unique(landmarks(points, Ellipse.around(points)).round().astype(np.int64), axis=0)
+
+    def other_modes(
+        self, eta: Array, states: list[Array], seen: Array, sites: Array | None, run: Run
+    ) -> Modes:
+        free = self.all_sites() if sites is None else sites
+        return CountModeSearch(self, eta, states[0], free, run).modes(states[1:])
+
+    def merged_modes(
+        self, eta: Array, known: Modes, found: Modes, sites: Array | None, run: Run
+    ) -> Modes:
+        search = CountModeSearch(self, eta, known.starts[0], known.jumps.free, run)
+        return search.merged(known, found)
+
+    def jumping_chain(
+        self, eta: Array, state: Array, stream: Array, sites: Array | None, jumps: Any, bias: Array
+    ) -> Chain:
+        self.screen(eta)
+        mixture, no_states = jumps.at(self, eta)[1], np.empty((0, 0), np.int64)
+
+        def sweeps(system: CountSystem, stream: Array, out: Array, thin: int) -> None:
+            jumping_sweeps(system, mixture, False, stream, out, no_states, thin)
+
+        system = self.loaded_system(eta, state, self.all_sites() if sites is None else sites)
+        return SystemChain(system, sweeps, stream)
+
     @cached_property
     def _grid(self) -> CountGrid:
-        return CountGrid(self.statistics, self._reach, self._tails)
+        return CountGrid(self.statistics, self._reach, self._tails, self._whole_ladder)
 
     def exact(self) -> Exact:
         if self.unobserved:
@@ -175,6 +225,21 @@ class CountFamily(DiscreteFamily):
         if self.is_cheap_exactly(np.inf):
             return GridLikelihood(self.complete_total, self.n_obs, self._grid)
         return super().pilot_objective()
+
+    def likelihood_across_modes(self, eta: Array, run: Run) -> Objective | None:
+        """By importance sampling, with as many draws from a light mode as from a heavy one."""
+        if self._tails.escape(eta) is not None:
+            return None
+        sites = self.all_sites()
+        if (jumps := CountModeSearch(self, eta, self.data[0], sites, run).modes([]).jumps) is None:
+            return None
+        mixture = Mixture.of(jumps.at(self, eta)[0], self.n_sites)
+        draws = mixture.sample(_PILOT_DRAWS + 20 * len(eta), self.data[0], sites, run.stream())
+        offsets = -mixture.log_chances(draws, sites)
+        total = self.rows(self.observed).total(self.weights)
+        return Likelihood(
+            total, [(self.n_obs, LogSumExp(self.rows(self.summarize(draws)), offsets=offsets))]
+        )
 
     def chances_at(self, eta: Array, states: Array, site: int) -> Array:
         """For each state, the probability of this site's value given the other sites."""

@@ -3,7 +3,7 @@
 For discrete data it maximises the pseudo-likelihood.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from unnormstat.inference.existence import FlatDirection, factor, separation
 from unnormstat.sampling.chains import Chains
 
 _LEVEL = 1e-10
+# Modes move with θ, so they are found and weighed again from each new pilot.
+_WEIGHINGS = 3
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Pilot:
     doubt: FlatDirection | None = None
     #: Whether there was such an objective, and it had a maximum.
     is_maximum: bool = False
+    #: Whether the model is known to have several modes here.
+    has_modes: bool = False
 
 
 def solve(
@@ -138,6 +142,27 @@ def find_pilot(problem: Problem) -> Pilot:
     pilot = Pilot(theta if given is None else given, metric, doubt, doubt is None)
     problem.remember(metric)
     problem.record("pilot", pilot.theta)
+    return pilot
+
+
+def across_modes(problem: Problem, pilot: Pilot) -> Pilot:
+    """The pilot for a method that simulates the model.
+
+    A pseudo-likelihood is blind to the weights of modes, and from a start that leaves one mode all
+    the mass, simulations are blind to them too.
+    """
+    natural, start = problem.parameters.natural, pilot.theta
+    for _ in range(_WEIGHINGS):
+        objective = problem.family.likelihood_across_modes(natural(start), problem.run)
+        if objective is None:
+            break
+        try:
+            found = problem.maximize(objective, start, rough=True)
+            problem.family.require_normalizable(natural(found))
+        except (Diverged, RunawayError):
+            break
+        start, metric = found, problem.target(objective).information(found)
+        pilot = replace(pilot, theta=found, metric=metric, has_modes=True)
     return pilot
 
 

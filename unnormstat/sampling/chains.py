@@ -186,7 +186,8 @@ class Chains:
             self.settled = self.draw(eta, length, thin, burnin=length // 4 * thin)
             time = slowest_time(self.settled)
             # Chains that began in different modes look slow, however long they run.
-            if (time < measurable or 16 <= thin < 64) and self.probe(eta):
+            are_apart = self.family.can_jump and thin == 1 and time > length
+            if (time < measurable or are_apart or 16 <= thin < 64) and self.probe(eta):
                 thin = 1
                 continue
             if time < measurable:

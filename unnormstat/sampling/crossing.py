@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import combinations
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -12,10 +12,10 @@ from unnormstat.core.modes import Modes
 from unnormstat.core.run import Run
 from unnormstat.sampling.discrete import DiscreteFamily, SystemChain
 from unnormstat.sampling.jumps import Jumps, jumping_sweeps, weighed_sweep
-from unnormstat.sampling.modes import Basin, new_basins
+from unnormstat.sampling.modes import Basin, explore, explore_sites, new_basins
 from unnormstat.sampling.primitives import System
 
-_WEIGHED_SWEEPS = 15
+_WEIGHED_SWEEPS, _OWN_SWEEPS = 15, 128
 _RANDOM_STARTS, _FURTHER_STARTS = 4, 16
 # In log mass. A sweep's estimate of it is rough, so a lighter mode may yet be the heaviest.
 _RIVAL, _CONTENDER = 5.0, 25.0
@@ -25,6 +25,8 @@ class CrossingFamily(DiscreteFamily):
     """A family whose state is an array of all its sites, each with a few values."""
 
     can_jump = True
+    #: Whether two modes can have the same T, as all off and all on do if T counts agreements.
+    may_hide_modes: ClassVar[bool] = False
 
     def constant_states(self) -> list[Array]:
         """Every site at one value, or as near to it as the site can come."""
@@ -66,13 +68,16 @@ class CrossingFamily(DiscreteFamily):
         rng = run.generator()
         if not (starts := self.far_states(eta, rng)):
             return Modes()
-        basins = [Basin(seen[0], self.rows(seen[0]).dot(eta), states[0])]
-        basins += new_basins(self, eta, basins, [*states[1:], *starts], sites, run)
+        basins, explorer = [Basin(seen[0], self.rows(seen[0]).dot(eta), states[0])], explore
+        if self.may_hide_modes:
+            chain = self.chain(eta, states[0], run.stream(), sites=sites)
+            basins, explorer = [explore_sites(self, eta, chain, run, _OWN_SWEEPS)], explore_sites
+        basins += new_basins(self, eta, basins, [*states[1:], *starts], sites, run, explorer)
         if len(basins) == 1:
             return Modes()
         landmarks = self.landmarks(eta)
         further = landmarks or self.random_states(np.ones(_FURTHER_STARTS), rng)
-        basins += new_basins(self, eta, basins, further, sites, run)
+        basins += new_basins(self, eta, basins, further, sites, run, explorer)
 
         free = self.all_sites() if sites is None else sites
         surveys = [self._survey(eta, basin.state, free, run) for basin in basins]

@@ -1,8 +1,8 @@
 """Finding other modes: start chains far away, and see whether they come back."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -56,6 +56,30 @@ def draws_from(family: Family, chain: Chain, n: int, run: Run) -> Array:
     return out
 
 
+def explore(family: Family, eta: Array, chain: Chain, run: Run, n: int) -> Basin:
+    """The next ``n`` sweeps of a chain."""
+    summaries = draws_from(family, chain, n, run)
+    return Basin(summaries, family.rows(summaries).dot(eta), chain.state())
+
+
+def explore_sites(family: Family, eta: Array, chain: Chain, run: Run, n: int) -> Basin:
+    """The same with the state beside each summary, for modes that T does not tell apart."""
+    rows = np.array([np.r_[draws_from(family, chain, 1, run)[0], chain.state()] for _ in range(n)])
+    return Basin(rows, family.rows(rows[:, : len(eta)].copy()).dot(eta), chain.state())
+
+
+def new_basin(known: list[Basin], go_on: Callable[[int], Basin]) -> Basin | None:
+    """Where a chain stays, unless it comes to a ``known`` mode. ``go_on(n)`` makes n sweeps."""
+    before, length = go_on(2).summaries[-1], 2
+    while True:
+        stage = go_on(length)
+        if any(basin.contains_any(stage.summaries, stage.energies, before) for basin in known):
+            return None
+        if length == _LONGEST_STAGE:
+            return stage
+        before, length = stage.summaries[-1], 2 * length
+
+
 def new_basins(
     family: Family,
     eta: Array,
@@ -63,6 +87,7 @@ def new_basins(
     starts: Iterable[Array],
     sites: Array | None,
     run: Run,
+    explorer: Callable[[Family, Array, Chain, Run, int], Basin] = explore,
 ) -> list[Basin]:
     """The modes, besides those ``known``, in which chains from these starts stay."""
     basins = list(known)
@@ -73,13 +98,6 @@ def new_basins(
             values, start = start[sites], known[0].state.copy()
             start[sites] = values
         chain = family.chain(eta, start, run.stream(), sites=sites)
-        before, length = draws_from(family, chain, 2, run)[-1], 2
-        while length <= _LONGEST_STAGE:
-            summaries = draws_from(family, chain, length, run)
-            energies = family.rows(summaries).dot(eta)
-            if any(basin.contains_any(summaries, energies, before) for basin in basins):
-                break
-            before, length = summaries[-1], 2 * length
-        else:
-            basins.append(Basin(summaries, energies, chain.state()))
+        if basin := new_basin(basins, partial(explorer, family, eta, chain, run)):
+            basins.append(basin)
     return basins[len(known) :]

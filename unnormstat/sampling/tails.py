@@ -89,7 +89,9 @@ class Tails:
     def _search_large_values(self, eta: Array) -> Array | None:
         """For positive data. A wide cone of x is a narrow strip of log x, and easier to find."""
         centre, reach = np.exp(self._shape.centre), min(np.exp(self._radius), _REAL_RADII[-1])
-        horizon = Horizon(lambda x: self._statistics(np.log(x)) * eta, centre, reach * centre, False)
+        horizon = Horizon(
+            lambda x: self._statistics(np.log(x)) * eta, centre, reach * centre, False
+        )
         return None if (escape := horizon.rising_point()) is None else np.log(escape)
 
 

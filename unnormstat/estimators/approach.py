@@ -17,7 +17,7 @@ from unnormstat.core.errors import DegeneracyError, RunawayError, listing
 from unnormstat.core.linalg import damped_cholesky
 from unnormstat.core.problem import Estimate, Problem
 from unnormstat.estimators.batches import Batch, Sampler, pooled_likelihood
-from unnormstat.inference.pilot import Pilot, independent_fit
+from unnormstat.inference.pilot import Pilot, across_modes, independent_fit
 
 _FIRST_RADIUS, _LEAST_RADIUS = 3.0, 0.1
 # From a pilot this far out, it is quicker and safer to start from independence.
@@ -62,6 +62,7 @@ class Approach:
         if not pilot.is_maximum:
             # Only plain draws can show that the data lie on the edge of all that is possible.
             self.sampler.stop_scoring()
+        pilot = across_modes(problem, pilot)
         self._pilot, self._is_thrifty = pilot, thrifty
         # The pilot's curvature keeps steps finite when a frozen chain's covariance is zero.
         self._floor = pilot.metric / (2 * problem.n_obs)
@@ -150,8 +151,8 @@ class Approach:
     def _finds_modes(self, point: _Point) -> bool:
         """Chains that began in different modes would look stuck, unless they learn to jump."""
         eta = self.problem.parameters.natural(point.batch.theta)
-        can_jump = self.problem.family.can_jump
-        return can_jump and point.batch.time > _MIXED and self.sampler.chains.probe(eta)
+        is_suspect = point.batch.time > _MIXED or self._pilot.has_modes
+        return self.problem.family.can_jump and is_suspect and self.sampler.chains.probe(eta)
 
     def _independence(self, otherwise: _Point | None) -> _Point:
         """A continuous model may have no density there, and then needs another point."""

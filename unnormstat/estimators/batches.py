@@ -98,6 +98,8 @@ class Sampler:
             # Enough that the completions, whatever their weights, add no more noise than the rest.
             squares = max(problem.n_obs, (problem.family.incomplete_weights**2).sum())
             each = max(64, int(stored * squares / problem.n_obs**2))
+            if self.chains.modes.suit_any_sites:
+                self.completing.modes = self.chains.modes
             completions = self._draws(self.completing, theta, each, burnin)
         is_curved = problem.parameters.is_curved
         draws = problem.parameters.pull(theta, model.draws) if is_curved else model.draws

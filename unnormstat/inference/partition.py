@@ -30,6 +30,12 @@ _LLF_DRAWS = 10_000
 _FIRST_DRAWS = 32
 _LONGEST_THIN = 512
 _SHORTEST_BRIDGE = 1e-7
+# Modes that hold a chain back lie farther apart in U than this.
+_LEAST_LEAP = 12.0
+_PROBED = 0.2, 0.35, 0.55, 0.8
+_ABRUPT = (
+    "Between these parameters and independence, the model jumps abruptly from one mode to another."
+)
 
 
 @dataclass(frozen=True)
@@ -233,11 +239,26 @@ class _Path:
                     break
                 width, self.chains.states = width / 2, states
                 if width < _SHORTEST_BRIDGE:
-                    raise DegeneracyError(
-                        "log Z cannot be estimated: between these parameters and independence "
-                        "the model jumps abruptly from one kind of data to another."
-                    )
+                    raise Unmixed(_ABRUPT)
+            if self.axis is None:
+                self._require_equilibrium(last, node)
             self.nodes.append(node)
+
+    def _require_equilibrium(self, last: _Node, node: _Node) -> None:
+        """Refuse a path on which the chains stay in one mode after another has become heavier.
+
+        They change over late and all at once, so U's mean leaps by more than its variance, which
+        is its slope, explains. Where noise could hide such a leap, the other mode is probed for.
+        """
+        chains, spread = self.chains, max(last.energies.std(), node.energies.std())
+        explained = 2 * spread * (1 + spread * (node.position - last.position))
+        if node.energies.mean() - last.energies.mean() > explained + _LEAST_LEAP:
+            raise Unmixed(_ABRUPT)
+        is_due = any(last.position < position <= node.position for position in _PROBED)
+        if is_due and spread > _LEAST_LEAP and not chains.family.can_jump:
+            chains.probe(self.origin + node.position * self.direction)
+            if chains.cautions:
+                raise Unmixed(_ABRUPT)
 
     def _part(self, k: int) -> tuple[float, float]:
         """Node k's halves of the geometric bridges on either side, and their variance."""

@@ -2,51 +2,88 @@
 
 Such a mode is usually far denser than the data. The complete graph is too large to try on a big
 network, so the search fills in blocks of nodes, doubling their size while that looks promising.
-Gibbs sweeps then relax the block, and weigh the mode that it settles in.
+Gibbs sweeps then relax the block, and weigh the mode that it settles in. Each of the ``Regions``
+has a block of its own, and they are all swept together.
 """
 
 from collections.abc import Iterator
-from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from itertools import count
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import breadth_first_order
-from scipy.special import entr, expit
+from scipy.special import entr, expit, logsumexp
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.modes import Modes
 from unnormstat.core.run import Run
-from unnormstat.ergm.graph.sites import nodes_of, site_of
+from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.graph.ties import OVERFLOWED
-from unnormstat.sampling.jumps import weighed_sweep
+from unnormstat.ergm.regions import Regions, ranks_within, regions_of
+from unnormstat.sampling.discrete import NO_SITES
+from unnormstat.sampling.jumps import weighed_blocks
 from unnormstat.sampling.modes import draws_from
 
 if TYPE_CHECKING:
     from unnormstat.ergm.family import GraphFamily
 
 _FIRST_BLOCK, _SMALL_BLOCK, _LARGEST_BLOCK = 8, 128, 2048
-_SAMPLED_DYADS = 48
+# The dyads at which a block's log-odds are sampled, and the most over all blocks.
+_SAMPLED_DYADS, _MOST_SAMPLED = 48, 50_000
 _DYADS_PER_CALL = 2**14
+# Of the blocks that are tried together, only the most promising are kept beyond this many dyads.
+_MOST_DYADS = 2**18
 # Dyads times configurations counted at each, which is what a sweep of a full block costs.
 _MOST_WORK = 3e9
-_SWEEPS_TO_STAY, _SWEEPS_IF_CLOSE = 8, 64
+_SWEEPS_TO_STAY, _SWEEPS_IF_CLOSE, _SWEEPS_IF_SEEN = 8, 64, 2048
 # In log mass. A sweep overstates a mode by this much with chance below exp(−12).
 _MARGIN = 12.0
+# Modes matter if leaving them out would cost log Z more than this.
+_LEAST_LOSS = 0.1
 
 
-def entropy_bound(n_ties: int, n_dyads: int) -> float:
+def entropy_bound(n_ties: Any, n_dyads: Any) -> Any:
     """No distribution with this expected number of ties has more entropy."""
     share = (n_ties + 1) / (n_dyads + 2)
-    return float(n_dyads * (entr(share) + entr(1 - share)))
+    return n_dyads * (entr(share) + entr(1 - share))
 
 
-class _Swept(NamedTuple):
-    """After a sweep: roughly the log mass of the mode, the ties in the block, and T."""
+class _Blocks(NamedTuple):
+    """Dyads, and the number of the block that each is in."""
 
-    log_mass: float
-    n_ties: int
-    summary: Array
+    sites: Array
+    owners: Array
+
+    def only(self, is_kept: Array) -> "_Blocks":
+        return _Blocks(self.sites[is_kept[self.owners]], self.owners[is_kept[self.owners]])
+
+
+class _Sweeper:
+    """Gibbs sweeps of some blocks, with the rest of the network held at the search's state."""
+
+    def __init__(self, search: "ModeSearch", blocks: _Blocks, reach: Array) -> None:
+        family, self.eta, self.run = search.family, search.eta, search.run
+        self.system = family.loaded_system(
+            self.eta, search.state, NO_SITES, family.capacity_for(reach)
+        )
+        self.stream = self.run.stream()
+        #: For each block, what it has added to η·T since that state.
+        self.energies = np.zeros(blocks.owners.max() + 1)
+
+    def sweep(self, blocks: _Blocks, tilt: float = 0.0) -> tuple[Array, Array]:
+        """For each block, roughly the log mass of the mode that it is in, and its ties."""
+        out = np.zeros((len(self.energies), 3))
+        for first in range(0, len(blocks.sites), _DYADS_PER_CALL):
+            self.run.check()
+            sites, owners = (part[first : first + _DYADS_PER_CALL] for part in blocks)
+            weighed_blocks(
+                self.system, self.eta, sites, owners, tilt, np.empty(2), self.stream, out
+            )
+        self.energies += out[:, 0]
+        return self.energies - out[:, 1], out[:, 2]
+
+    @property
+    def has_overflowed(self) -> bool:
+        return bool(self.system.ties.status[OVERFLOWED])
 
 
 class ModeSearch:
@@ -55,133 +92,199 @@ class ModeSearch:
     def __init__(
         self, family: "GraphFamily", eta: Array, state: Array, seen: Array, run: Run
     ) -> None:
-        self.family, self.eta, self.state, self.seen, self.run = family, eta, state, seen, run
+        self.family, self.state, self.seen, self.run = family, state, seen, run
+        self.eta = np.array(eta, float)
 
-    @cached_property
-    def nodes(self) -> Array:
-        """Those of the largest network, outwards from its busiest, so that blocks are cohesive."""
-        network_of, n = self.family.space.network_of, self.family.dyads.n
-        observed = self.family.data[0]
-        ends = nodes_of(observed)
-        degrees = np.bincount(np.concatenate(ends), minlength=n)
-        members = np.flatnonzero(network_of == np.bincount(network_of).argmax())
-        members = members[np.argsort(-degrees[members], kind="stable")]
-        ties = csr_array((np.ones(len(observed)), np.array(ends, np.int32)), shape=(n, n))
-        reached = breadth_first_order(ties, members[0], directed=False, return_predecessors=False)
-        return np.r_[reached, members[~np.isin(members, reached)]].astype(np.int64)
-
-    def dyads_among(self, nodes: Array) -> Array:
-        """The free dyads, with all those among the first k nodes before any others."""
-        later, earlier = (nodes[side] for side in np.tril_indices(len(nodes), -1))
-        if self.family.dyads.is_directed:
-            sites = np.column_stack([site_of(earlier, later), site_of(later, earlier)]).ravel()
-        else:
-            sites = site_of(np.minimum(earlier, later), np.maximum(earlier, later))
-        return sites[self.family.dyads.are_free(sites)]
+    def _divisions(self) -> Iterator[Regions]:
+        family = self.family
+        return regions_of(
+            family.dyads, family.data[0], family.dependents, self.eta, family.dependent
+        )
 
     def by_blocks(self) -> Modes:
         """For a sample space in which each dyad can change on its own."""
-        for block in self._promising_blocks():
-            if found := self._rival(block, is_filled=True):
+        for regions in self._divisions():
+            for blocks in self._promising_blocks(regions):
+                if found := self._rival(blocks, is_filled=True):
+                    return found
+            if found := self._rival(self._dense_blocks(regions), is_filled=False):
                 return found
-        return self._rival(self.dyads_among(self.nodes[:_SMALL_BLOCK]), is_filled=False) or Modes()
-
-    def by_weight(self) -> Modes:
-        """For any sample space: one network that outweighs the chains' whole mode proves it.
-
-        The networks tried are a packed one, and those of a chain that is cooled.
-        """
-        family, eta = self.family, self.eta
-        summaries, state = [family.summarize([self._packed()])], self.state
-        for strength in (2.0, 4.0, 8.0):
-            cooled = np.where(family.dependent, strength * eta, eta)
-            chain = family.chain(cooled, state, self.run.stream())
-            summaries.append(draws_from(family, chain, 12, self.run))
-            state = chain.state()
-        own = (self.seen @ eta).max() + entropy_bound(len(self.state), family.n_sites)
-        if (np.concatenate(summaries) @ eta).max() > own + _MARGIN:
-            return Modes(count=2, rival="networks whose ties are packed together")
         return Modes()
 
-    def _packed(self) -> Array:
-        """The ties of the largest network in cliques, if the constraints allow; else as now."""
-        family, space, nodes = self.family, self.family.space, self.nodes
-        is_moved = family.dyads.are_free(self.state) & np.isin(nodes_of(self.state)[0], nodes)
-        n_ties = int(is_moved.sum())
-        # A two-mode or partly fixed clique has fewer ties than this allows for, so leave slack.
-        size = int(min(space.upper.min() + 1, 3 * np.sqrt(n_ties) + 8, _LARGEST_BLOCK))
-        groups = nodes[: size * (1 + 20 * family.sweep_size // size**2)]
-        cliques = [self.dyads_among(groups[k : k + size]) for k in range(0, len(groups), size)]
-        ties = np.concatenate(cliques)[: n_ties if family.has_fixed_count else None]
-        packed = np.union1d(self.state[~is_moved], ties)
-        tails, heads = nodes_of(packed)
-        rows = np.r_[tails, heads + family.dyads.n * family.dyads.is_directed]
-        degrees = np.bincount(rows, minlength=len(space.lower))
-        is_allowed = ((space.lower <= degrees) & (degrees <= space.upper)).all()
-        keeps_count = len(packed) == len(self.state) or not family.has_fixed_count
-        return packed if is_allowed and keeps_count else self.state
-
-    def _promising_blocks(self) -> Iterator[Array]:
+    def _promising_blocks(self, regions: Regions) -> Iterator[_Blocks]:
         """Blocks that, once full, might keep enough of their ties to stay dense."""
-        n, rng = len(self.nodes), self.run.generator()
-        size, last_odds, last_work = min(_FIRST_BLOCK, n), -np.inf, np.inf
-        while True:
-            block, odds, work = self.dyads_among(self.nodes[:size]), -np.inf, 0.0
-            if len(block):
-                some = rng.choice(block, _SAMPLED_DYADS)
-                changes = self.family.changes([np.sort(block)], [some])[0]
-                odds = float(np.log(expit(changes @ self.eta).mean() + 1e-300))
-                work = len(block) * np.abs(changes[:, self.family.dependent]).max(initial=1.0)
+        groups, size, rng = np.arange(len(regions.sizes)), _FIRST_BLOCK, self.run.generator()
+        last_odds, last_work = np.full(len(groups), -np.inf), np.full(len(groups), np.inf)
+        while len(groups):
+            blocks, n = _Blocks(*regions.blocks(groups, size)), regions.sizes[groups]
+            lengths = np.minimum(size, n)
+            odds, promise, work = self._screen(blocks, n / lengths, rng)
             # With density p, two of k nodes have k·p² partners in common.
-            shared = size * np.exp(2 * odds)
-            if len(block) and (shared >= (0.5 if size <= _SMALL_BLOCK else 2.0) or size == n <= 64):
-                yield block
-            may_grow = size < 64 or odds > last_odds + 0.3 or n * np.exp(2 * odds) >= 2.0
-            is_affordable = size < _LARGEST_BLOCK and work * max(4, work / last_work) < _MOST_WORK
-            if size == n or not (may_grow and is_affordable):
-                return
-            size, last_odds, last_work = min(2 * size, n), odds, work or np.inf
+            shared = lengths * np.exp(2 * odds)
+            is_small = lengths <= _SMALL_BLOCK
+            yield blocks.only((shared >= np.where(is_small, 0.5, 2.0)) | (n <= min(size, 64)))
 
-    def _rival(self, block: Array, is_filled: bool) -> Modes | None:
-        """Fill or empty the block, and see whether it then stays in a mode as heavy as its own.
+            may_grow = (size < 64) | (odds > last_odds + 0.3) | (n * np.exp(2 * odds) >= 2.0)
+            is_affordable = work * np.maximum(4, work / last_work) < _MOST_WORK
+            kept = np.flatnonzero((size < np.minimum(n, _LARGEST_BLOCK)) & may_grow & is_affordable)
+            size *= 2
+            kept = _affordable(kept, promise[kept], np.minimum(size, n[kept]) ** 2 / 2)
+            groups, last_odds, last_work = (
+                groups[kept],
+                odds[kept],
+                np.where(work, work, np.inf)[kept],
+            )
 
-        The block as it stands is swept alongside, since it need not be typical of its own mode.
+    def _screen(
+        self, blocks: _Blocks, growth: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array, Array]:
+        """For each block when full: the log chance of a tie; a guess at a tie's log-odds if it had
+        ``growth`` times the nodes; and the cost of a sweep.
         """
-        start = np.union1d(self.state, block) if is_filled else np.setdiff1d(self.state, block)
-        gains = []
-        for far, own in zip(
-            self._sweeps(start, block), self._sweeps(self.state, block), strict=False
-        ):
-            reach = 4 * np.sqrt(own.n_ties + 1) + own.n_ties / 4
-            if abs(far.n_ties - own.n_ties) <= reach or self._was_seen(far.summary):
+        family, counts = self.family, np.bincount(blocks.owners, minlength=len(growth))
+        odds, promise, work = np.full((3, len(growth)), [[-np.inf], [-np.inf], [0.0]])
+        if (held := counts > 0).any():
+            each = int(np.clip(_MOST_SAMPLED // held.sum(), 4, _SAMPLED_DYADS))
+            places = rng.integers(counts[held, None], size=(held.sum(), each))
+            some = blocks.sites[(np.cumsum(counts) - counts)[held, None] + places]
+            changes = family.changes([np.sort(blocks.sites)], [some.ravel()])[0]
+            changes = changes.reshape(*some.shape, -1)
+            dependent = changes[:, :, family.dependent]
+            log_odds, own = changes @ self.eta, dependent @ self.eta[family.dependent]
+            odds[held] = np.log(expit(log_odds).mean(axis=1) + 1e-300)
+            promise[held] = log_odds.mean(axis=1) + (growth[held] - 1) * own.mean(axis=1)
+            work[held] = counts[held] * np.abs(dependent).max(axis=(1, 2), initial=1.0)
+        return odds, promise, work
+
+    def _dense_blocks(self, regions: Regions) -> _Blocks:
+        """Those that have the most to lose by being emptied."""
+        groups = regions.group_of[np.array(nodes_of(self.state))]
+        inside = groups[0, (groups[0] == groups[1]) & (groups[0] >= 0)]
+        degrees = np.bincount(inside, minlength=len(regions.sizes)) / regions.sizes
+        costs = np.minimum(regions.sizes, _SMALL_BLOCK) ** 2 / 2
+        return _Blocks(
+            *regions.blocks(_affordable(np.arange(len(costs)), degrees, costs), _SMALL_BLOCK)
+        )
+
+    def _rival(self, blocks: _Blocks, is_filled: bool) -> Modes | None:
+        """Fill or empty the blocks, and see whether some then stay in a mode that matters.
+
+        The blocks as they stand are swept alongside, since they need not be typical of their modes.
+        """
+        if not len(blocks.sites):
+            return None
+        reach = np.union1d(self.state, blocks.sites) if is_filled else self.state
+        far, own = _Sweeper(self, blocks, reach), _Sweeper(self, blocks, reach)
+        far.sweep(blocks, np.inf if is_filled else -np.inf)
+        n_dyads = np.bincount(blocks.owners)
+        is_apart, gains, was_seen = n_dyads > 0, [], False
+        # Among many blocks, some will by chance stay away for longer, or be weighed too heavily.
+        multiplicity = np.log(is_apart.sum())
+        for done in count(1):
+            (far_mass, far_ties), (own_mass, own_ties) = far.sweep(blocks), own.sweep(blocks)
+            is_apart &= np.abs(far_ties - own_ties) > 4 * np.sqrt(own_ties + 1) + own_ties / 4
+            if far.has_overflowed or own.has_overflowed or not is_apart.any():
                 return None
-            gains.append(far.log_mass - own.log_mass)
-            if len(gains) < _SWEEPS_TO_STAY:
-                continue
-            gain = np.mean(gains[len(gains) // 2 :])
-            most = own.summary @ self.eta + entropy_bound(own.n_ties, len(block))
-            if far.log_mass > most + _MARGIN or (len(gains) == _SWEEPS_IF_CLOSE and gain > 0):
-                kind = "denser" if far.n_ties > own.n_ties else "sparser"
-                return Modes(count=2, rival=f"far {kind} networks")
-            if gain < -_MARGIN or len(gains) == _SWEEPS_IF_CLOSE:
-                return None
+            gains.append(far_mass - own_mass)
+            # The chains may pass between the modes, or their noise may only be as wide as the gap.
+            was_seen = was_seen or self._was_seen(far.system.summary)
+            if done >= _SWEEPS_TO_STAY and done % _SWEEPS_TO_STAY == 0:
+                gain = np.mean(gains[done // 2 :], axis=0)[is_apart]
+                most = own.energies + entropy_bound(own_ties, n_dyads) + _MARGIN + multiplicity
+                is_over = done >= (
+                    _SWEEPS_IF_SEEN if was_seen else _SWEEPS_IF_CLOSE * (1 + multiplicity)
+                )
+                matters = np.logaddexp(0.0, gain).sum() > _LEAST_LOSS
+                if (far_mass > most)[is_apart].any() or (is_over and matters):
+                    is_denser = (far_ties > own_ties)[is_apart][gain.argmax()]
+                    return Modes(
+                        count=2, rival=f"far {'denser' if is_denser else 'sparser'} networks"
+                    )
+                if is_over or logsumexp(gain) < -_MARGIN:
+                    return None
+            blocks = blocks.only(is_apart)
         return None
 
     def _was_seen(self, summary: Array) -> bool:
         return bool(((self.seen.min(axis=0) <= summary) & (summary <= self.seen.max(axis=0))).all())
 
-    def _sweeps(self, start: Array, block: Array) -> Iterator[_Swept]:
-        """Gibbs sweeps of the block, until they outgrow the system."""
-        capacity = self.family.capacity_for(np.union1d(start, self.state))
-        system = self.family.loaded_system(self.eta, start, block, capacity)
-        stream = self.run.stream()
-        while True:
-            log_chance, n_ties = 0.0, 0
-            for first in range(0, len(block), _DYADS_PER_CALL):
-                self.run.check()
-                some = block[first : first + _DYADS_PER_CALL]
-                part = weighed_sweep(system._replace(free=some), np.empty(2), stream)
-                log_chance, n_ties = log_chance + part[0], n_ties + part[1]
-            if system.ties.status[OVERFLOWED]:
-                return
-            yield _Swept(float(system.summary @ self.eta) - log_chance, n_ties, system.summary)
+    def by_weight(self) -> Modes:
+        """For any sample space: one network that outweighs the chains' whole mode proves it.
+
+        Its weight is set against that of every way to place the ties that it moves. The networks
+        tried are packed ones, and those of a chain that is cooled. In a list each is judged alone.
+        """
+        family, eta, classes = self.family, self.eta, self.family.dyads.classes
+        tables, n_networks = family.by_network(family), family.n_replicates
+        pairs = classes.network_of[classes.ends(np.arange(classes.n_pairs))[0]]
+        n_dyads = np.bincount(pairs, family.dyads.counts, n_networks)
+        own = tables.of_state(self.state) @ eta + _MARGIN + np.log(n_networks)
+        for ties, moved in self._heavy_networks():
+            most = own + entropy_bound(self._by_network(moved), n_dyads)
+            if (self._are_allowed(ties) & (tables.of_state(ties) @ eta > most)).any():
+                return Modes(count=2, rival="networks whose ties are packed together")
+        return Modes()
+
+    def _heavy_networks(self) -> Iterator[tuple[Array, Array]]:
+        """Their ties, and those of the state that each has lost or taken into its own pattern."""
+        family, state = self.family, self.state
+        free = state[family.dyads.are_free(state)]
+        for regions in self._divisions():
+            yield self._packed(regions, free)
+        for strength in (2.0, 4.0, 8.0):
+            cooled = np.where(family.dependent, strength * self.eta, self.eta)
+            chain = family.chain(cooled, state, self.run.stream())
+            draws_from(family, chain, 12, self.run)
+            yield (state := chain.state()), free
+
+    def _packed(self, regions: Regions, free: Array) -> tuple[Array, Array]:
+        """The regions filled with cliques, as large as the bounds on degree allow."""
+        family, n_ties = self.family, self._by_network(free)
+        # A two-mode or partly fixed clique has fewer ties than this allows for, so leave slack.
+        size = int(min(family.space.upper.min() + 1, 3 * np.sqrt(n_ties.max()) + 8, _LARGEST_BLOCK))
+        size = max(size, 2)
+        groups = np.repeat(np.arange(len(regions.sizes)), -(-regions.sizes // size))
+        skipped = size * ranks_within(groups)
+        costs = np.minimum(regions.sizes[groups] - skipped, size) ** 2 / 2
+        most = max(_MOST_DYADS, 10 * family.sweep_size)
+        kept = _affordable(
+            np.arange(len(groups)), regions.sizes[groups] / (1 + skipped), costs, most
+        )
+        cliques = regions.blocks(groups[kept], size, skipped[kept])[0]
+        if family.has_fixed_count:
+            cliques = self._first(cliques, n_ties)
+        others = np.setdiff1d(free, cliques)
+        touches = np.isin(nodes_of(others), nodes_of(cliques)).any(axis=0)
+        if family.has_fixed_count:
+            others = self._first(
+                np.r_[others[~touches], others[touches]], n_ties - self._by_network(cliques)
+            )
+        else:
+            others = others[~touches]
+        moved = np.setdiff1d(free, others)
+        return np.union1d(np.setdiff1d(self.state, moved), cliques), moved
+
+    def _networks_of(self, sites: Array) -> Array:
+        return self.family.space.network_of[nodes_of(sites)[0]]
+
+    def _by_network(self, sites: Array) -> Array:
+        return np.bincount(self._networks_of(sites), minlength=self.family.n_replicates)
+
+    def _first(self, sites: Array, counts: Array) -> Array:
+        """So many of these sites from each network."""
+        networks = self._networks_of(sites)
+        return sites[ranks_within(networks) < counts[networks]]
+
+    def _are_allowed(self, ties: Array) -> Array:
+        """Marks the networks whose degrees are within their bounds."""
+        family, space, (tails, heads) = self.family, self.family.space, nodes_of(ties)
+        rows = np.r_[tails, heads + family.dyads.n * family.dyads.is_directed]
+        degrees = np.bincount(rows, minlength=len(space.lower))
+        is_broken = (degrees < space.lower) | (degrees > space.upper)
+        return np.bincount(np.resize(space.network_of, len(degrees)), is_broken) == 0
+
+
+def _affordable(groups: Array, promise: Array, costs: Array, most: float = _MOST_DYADS) -> Array:
+    """The most promising of these groups, until their blocks have too many dyads; one at least."""
+    order = np.argsort(-promise, kind="stable")
+    return np.sort(groups[order[np.cumsum(costs[order]) - costs[order] < most]])

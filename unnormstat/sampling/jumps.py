@@ -141,3 +141,31 @@ def weighed_sweep(system: System, weights: Array, stream: Array) -> tuple[float,
         log_chance += redraw(system, site, 0.0, weights, stream)
         n_on += is_on(system, site)
     return log_chance, n_on
+
+
+@kernel
+def weighed_blocks(
+    system: System,
+    eta: Array,
+    sites: Array,
+    owners: Array,
+    tilt: float,
+    weights: Array,
+    stream: Array,
+    out: Array,
+) -> None:
+    """``weighed_sweep`` of these sites, for a system whose summary is T.
+
+    The row of ``out`` for each site's owner gains the change in η·T, the log chance, and the count
+    of sites that are on. An infinite ``tilt`` turns them all on, or all off.
+    """
+    for k in range(len(sites)):
+        row = out[owners[k]]
+        if k == 0 or owners[k - 1] != owners[k]:
+            for column in range(len(eta)):
+                row[0] -= eta[column] * system.summary[column]
+        row[1] += redraw(system, sites[k], tilt, weights, stream)
+        row[2] += is_on(system, sites[k])
+        if k == len(sites) - 1 or owners[k + 1] != owners[k]:
+            for column in range(len(eta)):
+                row[0] += eta[column] * system.summary[column]

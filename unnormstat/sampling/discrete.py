@@ -224,10 +224,16 @@ class DiscreteFamily(Family):
                 return self.value_changes(states, sites, np.full(len(weights), reach))
 
             reach = 2 * int(self.on_sites(states)[0][:, 1].max(initial=0)) + 24
-            return TruncatedMultinomial(rows_below, reach, weights, starts_of(sites))
+            return TruncatedMultinomial(
+                rows_below, reach, weights, starts_of(sites), self.least_reach
+            )
         sizes = self.levels_at(np.concatenate(sites))
         rows, starts = self.value_changes(states, sites, sizes), np.r_[0, np.cumsum(sizes)]
         return Multinomial(LogSumExp(rows, starts=starts, weights=weights), starts_of(sites))
+
+    def least_reach(self, eta: Array) -> int:
+        """How far a sum over a count must run, if its terms may die away and then rise again."""
+        return 0
 
     def independent_log_partition(self, eta: Array, observation: int | None = None) -> float:
         # log Z = η·T(x) − log p(x) for any x, and here p(x) is the pseudo-likelihood.

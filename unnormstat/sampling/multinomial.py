@@ -48,9 +48,14 @@ class TruncatedMultinomial(Multinomial):
     """The same for counts, whose sums are cut off. ``rows_below(n)`` has n rows for each site."""
 
     def __init__(
-        self, rows_below: Callable[[int], Rows], reach: int, weights: Array, starts: Array
+        self,
+        rows_below: Callable[[int], Rows],
+        reach: int,
+        weights: Array,
+        starts: Array,
+        least_reach: Callable[[Array], int],
     ) -> None:
-        self._rows_below, self._doublings = rows_below, 0
+        self._rows_below, self._least_reach, self._doublings = rows_below, least_reach, 0
         super().__init__(self._choices(reach, weights), starts)
 
     def _choices(self, reach: int, weights: Array) -> LogSumExp:
@@ -60,7 +65,7 @@ class TruncatedMultinomial(Multinomial):
     def widen(self, eta: Array) -> bool:
         # Several terms, in case the model all but forbids some counts, such as the odd ones.
         last = self.choices.shares(eta).reshape(-1, self._reach)[:, -4:]
-        if last.max(initial=0.0) < _NEGLIGIBLE:
+        if last.max(initial=0.0) < _NEGLIGIBLE and self._reach >= self._least_reach(eta):
             return False
         if self._doublings == _MOST_DOUBLINGS:
             raise RunawayError(

@@ -1,6 +1,5 @@
 """A valued ERGM as an exponential family. A state has the value of each free dyad."""
 
-import math
 from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property, partial
 
@@ -14,13 +13,14 @@ from unnormstat.core.family import Chain, Exact, States
 from unnormstat.core.modes import Modes
 from unnormstat.core.objectives import LogSumExp, Normalizer, Objective, SumOverObservations
 from unnormstat.core.rows import Rows, equal_groups
-from unnormstat.core.run import Run
+from unnormstat.core.run import Run, check_current_run
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.likelihoods import InParts
 from unnormstat.ergm.terms.forms import places_in
 from unnormstat.ergm.valued.design import Design
+from unnormstat.ergm.valued.modes import BlockSearch, DyadPeaks
 from unnormstat.ergm.valued.system import ValuedSystem, metropolis_hastings
-from unnormstat.ergm.valued.tails import has_finite_sum
+from unnormstat.ergm.valued.tails import has_finite_sum, has_rising_pattern
 from unnormstat.sampling.discrete import (
     NO_SITES,
     SWEEPS,
@@ -29,7 +29,7 @@ from unnormstat.sampling.discrete import (
     SystemChain,
     strata_by,
 )
-from unnormstat.sampling.modes import draws_from
+from unnormstat.sampling.jumps import weighed_sweep
 from unnormstat.sampling.multinomial import Multinomial
 from unnormstat.sampling.primitives import UNBOUNDED
 
@@ -37,9 +37,6 @@ from unnormstat.sampling.primitives import UNBOUNDED
 _CELLS_AT_ONCE = 20_000_000
 _LEAST_FOR_A_GROUP = 4
 _ROUNDING = 1e-8
-_BLOCK_NODES, _MOST_STAGES = 48, 64
-# In log mass.
-_MARGIN = 12.0
 
 
 class ValuedFamily(DiscreteFamily):
@@ -47,13 +44,16 @@ class ValuedFamily(DiscreteFamily):
         "Use transform='sqrt' in nodecovar and form='min' in mutual, and add nonzero for extra "
         "zeros. A positive coefficient of CMP or sum(pow=2) needs a bounded reference."
     )
+    may_keep_to_mode = False
 
     def __init__(self, design: Design, data: States, unobserved: dict[int, Array]) -> None:
         self.design, self.data, self.unobserved = design, np.array(data, np.int64), unobserved
         self.dependent, self.n_sites = design.dependent, len(design.dyads)
         self.n_levels, on = design.reference.n_levels, self.data[self.data > 0]
         self.sweep_size = min(self.n_sites, 4 * len(on) // len(self.data) + len(design.place))
-        self._scale = float(on.mean()) if len(on) else 1.0
+        #: A typical value other than zero.
+        self.scale = float(on.mean()) if len(on) else 1.0
+        self._screened: bytes | None = None
         self._normalizable: bytes | None = None
 
     def with_data(self, data: States, unobserved: dict[int, Array]) -> "ValuedFamily":
@@ -67,17 +67,33 @@ class ValuedFamily(DiscreteFamily):
         return self.design.empty_summary()
 
     def system(self, eta: Array, free: Array = NO_SITES) -> ValuedSystem:
-        return self.design.system(eta, free, self._scale)
+        return self.design.system(eta, free, self.scale)
+
+    def screen(self, eta: Array) -> None:
+        if self.n_levels == UNBOUNDED and self._screened != eta.tobytes():
+            if not has_finite_sum(self.design, eta):
+                raise self._runaway()
+            self._screened = eta.tobytes()
 
     def require_normalizable(self, eta: Array) -> None:
-        if self.n_levels != UNBOUNDED or self._normalizable == eta.tobytes():
-            return
-        if not has_finite_sum(self.design, eta):
-            raise RunawayError(
-                "The model has no finite normalising constant at these parameters: with the "
-                f"{self.design.reference.name} reference, ever higher counts get ever more weight."
-            )
-        self._normalizable = eta.tobytes()
+        self.screen(eta)
+        if self.n_levels == UNBOUNDED and self._normalizable != eta.tobytes():
+            if has_rising_pattern(self.design, eta):
+                raise self._runaway()
+            self._normalizable = eta.tobytes()
+
+    def _runaway(self) -> RunawayError:
+        return RunawayError(
+            "The model has no finite normalising constant at these parameters: with the "
+            f"{self.design.reference.name} reference, ever higher counts get ever more weight."
+        )
+
+    @cached_property
+    def _peaks(self) -> DyadPeaks:
+        return DyadPeaks(self.design, self.scale, int(np.max(self.data)))
+
+    def least_reach(self, eta: Array) -> int:
+        return self._peaks.reach(eta)
 
     def chain(
         self,
@@ -89,10 +105,17 @@ class ValuedFamily(DiscreteFamily):
         sites: Array | None = None,
         stop_on_runaway: bool = False,
     ) -> Chain:
-        self.require_normalizable(eta)
+        self.screen(eta)
         sweeps: Callable[..., None] = SWEEPS["gibbs" if sampler == "auto" else sampler]
         if sampler != "gibbs" and sites is None:
             sweeps = partial(_sweeps, self.sweep_size)
+        if reach := self.least_reach(eta):
+            if reach * self.n_sites > _CELLS_AT_ONCE:
+                raise RunawayError(
+                    f"A dyad's count has a second mode, near {reach:,}, which is too far out to "
+                    "sample. Check the terms that favour high counts."
+                )
+            sweeps = partial(_with_gibbs, sweeps, self.n_levels or reach)
         system = self.loaded_system(eta, state, self.all_sites() if sites is None else sites)
         seen = max(1 - len(self.unobserved.get(0, NO_SITES)) / self.n_sites, 1e-9)
         most = (20 * self.data[0].sum() + 1000) / seen if stop_on_runaway else np.inf
@@ -101,41 +124,9 @@ class ValuedFamily(DiscreteFamily):
     def other_modes(
         self, eta: Array, states: list[Array], seen: Array, sites: Array | None, run: Run
     ) -> Modes:
-        """Start the dyads among the strongest nodes far too high, and see whether they stay so."""
         if sites is not None or not eta[self.dependent].any():
             return Modes()
-        own, block = states[0], self._strongest_block(states[0])
-        start, top = own.copy(), self.n_levels - 1 if self.n_levels else 2 * own.max() + 8
-        start[block] = top
-        chain = self.chain(eta, start, run.stream())
-        # A sweep is sized for the data, which may have far fewer ties than the block.
-        sweeps = 8 * math.ceil((self.sweep_size + 4 * len(block)) / self.sweep_size)
-        usual, last = own[block].sum(), start[block].sum()
-        for stage in range(_MOST_STAGES):
-            draws_from(self, chain, sweeps, run)
-            total = (far := chain.state())[block].sum()
-            if total <= 1.5 * usual + 4 * np.sqrt(self._scale * (usual + 1)):
-                return Modes()
-            if stage % 4 == 3:
-                if total >= last:
-                    break
-                last = total
-        if self._log_mass(eta, far, block) < self._log_mass(eta, own, block) - _MARGIN:
-            return Modes()
-        return Modes(count=2, rival="networks with far higher counts")
-
-    def _strongest_block(self, state: Array) -> Array:
-        ends = nodes_of(self.design.dyads)
-        strengths = np.bincount(np.concatenate(ends), np.r_[state, state], len(self.design.place))
-        is_largest = self.design.network_of == self.design.sizes.argmax()
-        nodes = np.lexsort((strengths, is_largest))[-min(_BLOCK_NODES, is_largest.sum()) :]
-        return np.flatnonzero(np.isin(ends[0], nodes) & np.isin(ends[1], nodes))
-
-    def _log_mass(self, eta: Array, state: Array, block: Array) -> float:
-        """Roughly that of the state's mode: its energy, and the entropy of each site given all."""
-        return float(
-            self.summarize([state])[0] @ eta - self.conditionals(eta, state, block)[1].sum()
-        )
+        return BlockSearch(self, eta, states[0], np.concatenate(list(seen)), run).modes()
 
     def strata(self, state: Array, unobserved: Array) -> tuple[Array, Array]:
         sites, weights = super().strata(state, unobserved)
@@ -272,6 +263,23 @@ class ValuedFamily(DiscreteFamily):
 
 def _sweeps(size: int, system: ValuedSystem, stream: Array, out: Array, thin: int) -> None:
     metropolis_hastings(system, stream, out, thin, size)
+
+
+def _with_gibbs(
+    sweeps: Callable[..., None],
+    reach: int,
+    system: ValuedSystem,
+    stream: Array,
+    out: Array,
+    thin: int,
+) -> None:
+    """Before each sweep, redraw every value below ``reach`` from among all of those."""
+    for draw in range(len(out)):
+        for _ in range(thin):
+            check_current_run()
+            below = system.free[system.x[system.free] < reach]
+            weighed_sweep(system._replace(free=below), np.empty(reach), stream)
+            sweeps(system, stream, out[draw : draw + 1], 1)
 
 
 class _WatchedChain(SystemChain):

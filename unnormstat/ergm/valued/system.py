@@ -34,6 +34,7 @@ from unnormstat.sampling.primitives import (
     log_gain,
     n_values,
     propose_value,
+    set_value,
 )
 
 _TIE_SHARE = 0.5
@@ -299,3 +300,21 @@ def fill(system: ValuedSystem, dyads: Array, counts: Array) -> None:
         _evaluate(system, dyads[k], counts[k])
         _count_dependent(system)
         _put(system.counts, system.layers, system.dependence.ranges, dyads[k], counts[k])
+
+
+@kernel
+def climb(system: ValuedSystem, values: Array, factors: Array, bonus: float, top: int) -> None:
+    """Give the free sites these values. Then give each in turn the best of 0, ``top`` and these
+    multiples of its value, by η·T plus ``bonus`` for each unit. With no factors, stop before that.
+    """
+    for k in range(len(values)):
+        set_value(system, system.free[k], values[k])
+    for site in system.free if len(factors) else system.free[:0]:
+        own = system.x[site]
+        best, most = own, 0.0
+        for k in range(-2, len(factors)):
+            value = (k + 2) * top if k < 0 else int(factors[k] * (own if own else top // 8))
+            gain = log_gain(system, site, value) + bonus * (value - own)
+            if gain > most:
+                best, most = value, gain
+        set_value(system, site, best)

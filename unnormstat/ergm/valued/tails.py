@@ -3,7 +3,8 @@
 It is if η·T falls to −∞ however the counts grow. Give a *pattern* of dyads the count c: as c grows,
 the terms of the highest order that do not cancel decide. Without dependent terms of counts, single
 dyads are all the patterns that matter, so the answer is exact. With them no quick test is, and the
-patterns tried are those that these terms favour: pairs, stars and cliques.
+patterns tried are those that these terms favour: pairs, stars and cliques. That is done for every
+chain. Parameters that are handed to the user also get a climb, among patterns of unequal counts.
 """
 
 from collections.abc import Iterator
@@ -11,28 +12,39 @@ from collections.abc import Iterator
 import numpy as np
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.run import check_current_run
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.samplers.moves import CERTAIN
+from unnormstat.ergm.valued.blocks import cohesive_orders, has_triads, sites_among
 from unnormstat.ergm.valued.design import Design
+from unnormstat.ergm.valued.system import climb
 
 _ROUNDING = 1e-12
+_FAR, _FACTORS, _MOST_CLIMBS = 10**12, np.array([0.5, 0.85, 1.18, 2.0]), 30
+_CLIMBED_NODES, _CLIMBED_FOR_TRIADS = 64, 20
+
+
+def _growth(design: Design, eta: Array) -> tuple[Array, Array, Array, Array]:
+    """The orders of growth; each site's own coefficient of each; the sites whose counts can grow;
+    and for those, the sign of what outgrows every dependent term.
+    """
+    dependent = [block.order for k, block in design.valued.items() if eta[k]]
+    slopes, own_orders = design.slopes(eta), np.array([t.order for t in design.transforms])
+    orders = np.unique([*own_orders[own_orders > 0], *dependent])[::-1]
+    by_order = slopes @ (own_orders[:, None] == orders)
+    # A coefficient of −inf on something that high counts have keeps a count low.
+    walls = np.array([t.order > 0 or t.b == np.inf for t in design.transforms], bool)
+    sites = np.flatnonzero(~(slopes[:, walls] < -CERTAIN).any(axis=1))
+    return orders, by_order, sites, _leading(by_order[sites][:, orders > max([0.0, *dependent])])
 
 
 def has_finite_sum(design: Design, eta: Array) -> bool:
     terms = [(block, eta[k]) for k, block in design.valued.items() if eta[k]]
-    slopes, own_orders = design.slopes(eta), np.array([t.order for t in design.transforms])
-    orders = np.unique([*own_orders[own_orders > 0], *(block.order for block, _ in terms)])[::-1]
-    by_order = slopes @ (own_orders[:, None] == orders)
-
-    # A coefficient of −inf on something that high counts have keeps a count low.
-    walls = np.array([t.order > 0 or t.b == np.inf for t in design.transforms], bool)
-    can_grow = ~(slopes[:, walls] < -CERTAIN).any(axis=1)
-    is_higher = orders > max([0.0, *(block.order for block, _ in terms)])
-    leading = _leading(by_order[can_grow][:, is_higher])
+    orders, by_order, sites, leading = _growth(design, eta)
     if (leading > 0).any() or (not terms and (leading == 0).any()):
         return False
 
-    undecided = np.flatnonzero(can_grow)[leading == 0]
+    undecided = sites[leading == 0]
     for growth, is_open in _by_network(design, undecided, by_order):
         for pattern in _patterns(growth, is_open, design.is_directed):
             totals = np.tensordot(pattern, growth, 2) / (1 if design.is_directed else 2)
@@ -41,6 +53,47 @@ def has_finite_sum(design: Design, eta: Array) -> bool:
             if pattern.any() and _leading(totals[None])[0] >= 0:
                 return False
     return True
+
+
+def has_rising_pattern(design: Design, eta: Array) -> bool:
+    """Whether a climb among enormous counts finds some that outweigh the network with none."""
+    _, by_order, sites, leading = _growth(design, eta)
+    if not len(undecided := sites[leading == 0]):
+        return False
+    most, rng = (
+        _CLIMBED_FOR_TRIADS if has_triads(design) else _CLIMBED_NODES,
+        np.random.default_rng(0),
+    )
+    # The highest order that differs among the dyads says where the terms resist least.
+    appeal = np.zeros(len(by_order))
+    appeal[undecided] = by_order[undecided, np.argmax(np.ptp(by_order[undecided], axis=0) > 0)]
+    appeal[np.setdiff1d(np.arange(len(appeal)), undecided)] = appeal[undecided].min() - 1
+    for nodes in cohesive_orders(design, appeal, most):
+        block = np.intersect1d(sites_among(design, nodes), undecided)
+        starts = np.ones(len(block)), rng.random(len(block))
+        if len(block) and any(_climbs(design, eta, block, start) for start in starts):
+            return True
+    return False
+
+
+def _climbs(design: Design, eta: Array, block: Array, pattern: Array) -> bool:
+    """Raise η·T for each unit of count, as in Dinkelbach's (1967) method, until it is positive."""
+    best = -np.inf
+    for _ in range(_MOST_CLIMBS):
+        check_current_run()
+        values = (pattern / pattern.max() * _FAR).astype(np.int64)
+        system = design.system(eta, block, 1.0)
+        climb(system, values, _FACTORS[:0], 0.0, _FAR)
+        terms = (system.summary - design.empty_summary()) * eta
+        if terms.sum() > 1e-9 * np.abs(terms).sum():
+            return True
+        if (rate := terms.sum() / values.sum()) <= best + 1e-4 * abs(rate):
+            return False
+        climb(system, values, _FACTORS, -rate, _FAR)
+        if not (pattern := system.x[block]).any():
+            return False
+        best = rate
+    return False
 
 
 def _leading(by_order: Array) -> Array:

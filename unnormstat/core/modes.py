@@ -4,6 +4,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DegeneracyError
+
+
+class Unmixed(DegeneracyError):
+    """The chains do not reach all of the distribution, so their draws are no sample from it."""
 
 
 @dataclass(frozen=True)
@@ -17,3 +22,5 @@ class Modes:
     jumps: Any = None
     #: A state in each mode that may be the heaviest.
     starts: list[Array] = field(default_factory=list)
+    #: Whether the jumps also serve a chain that moves only some of the sites.
+    suit_any_sites: bool = False

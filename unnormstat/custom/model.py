@@ -8,15 +8,7 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array, Seed
-from unnormstat.core.errors import (
-    DataError,
-    DegeneracyError,
-    RunawayError,
-    check_choice,
-    check_positive,
-    quoted,
-    warn,
-)
+from unnormstat.core.errors import DataError, check_choice, check_positive, quoted
 from unnormstat.core.family import States
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.problem import Problem
@@ -37,7 +29,6 @@ from unnormstat.inputs.weights import (
 )
 from unnormstat.model import Model
 from unnormstat.results.protocol import Feature
-from unnormstat.results.results import Results
 from unnormstat.sampling.statistics import Statistics
 
 #: Rows × columns × statistics, which is what pseudo-likelihood and score matching store.
@@ -175,7 +166,9 @@ class ExponentialFamily(Model):
 
     @property
     def _nobs(self) -> int:
-        return self._family.n_obs
+        """The rows. A single row is like a field, whose observed sites count."""
+        family = self._family
+        return family.n_obs if family.n_obs > 1 else family.data.size - count_unobserved(family)
 
     @property
     def _statistic_names(self) -> list[str]:
@@ -198,7 +191,7 @@ class ExponentialFamily(Model):
         return arguments | functions | weights
 
     def _describe(self) -> dict[str, Any]:
-        facts: dict[str, Any] = {"Columns": self._family.data.shape[1], "Rows": self._nobs}
+        facts: dict[str, Any] = {"Columns": self._family.data.shape[1], "Rows": self._family.n_obs}
         facts, missing = facts | weight_facts(self._family), count_unobserved(self._family)
         return facts | self._table.describe() | ({"Missing values": missing} if missing else {})
 
@@ -225,21 +218,6 @@ class ExponentialFamily(Model):
 
     simulate.__wrapped__ = Model.simulate  # type: ignore[attr-defined]
 
-    def fit(self, method: str = "mle", **options: Any) -> Results:
-        result = super().fit(method, **options)
-        try:
-            self._family.require_normalizable(self._natural(result.params))
-        except RunawayError as error:
-            caution = f"The estimate is not a distribution. {error}"
-            if self._support == "count" and result.converged:
-                raise DegeneracyError(caution) from None
-            if not any(str(error) in said for said in result._record.cautions):
-                result._record.cautions.append(caution)
-                warn(caution)
-        return result
-
-    fit.__wrapped__ = Model.fit  # type: ignore[attr-defined]
-
     def log_partition(self, params: Any, *, tol: float = 0.1, seed: Seed = None) -> LogPartition:
         if (sums := self._table.log_sums) is None:
             return super().log_partition(params, tol=tol, seed=seed)
@@ -254,7 +232,7 @@ class ExponentialFamily(Model):
         return sums.log_completions(problem.family, eta, _LLF_TOLERANCE, problem.run)
 
     def _log_likelihood(self, params: Any, seed: Seed) -> LogPartition:
-        family, n = self._family, self._nobs
+        family, n = self._family, self._family.n_obs
         if (sums := self._table.log_sums) is None:
             return super()._log_likelihood(params, seed)
         eta = self._natural(params)

@@ -4,18 +4,24 @@ The bridges run along a straight path from a model with independent sites, whose
 (Gelman and Meng 1998).
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import wraps
+from typing import ParamSpec
 
 import numpy as np
 from scipy.special import logsumexp
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DegeneracyError, RunawayError, warn
+from unnormstat.core.errors import DegeneracyError, RunawayError, listing, warn
+from unnormstat.core.modes import Unmixed
 from unnormstat.core.parameters import Parameters
-from unnormstat.core.problem import Problem
+from unnormstat.core.problem import Estimate, Problem
 from unnormstat.inference.pilot import independent_fit
 from unnormstat.sampling.chains import Chains
 from unnormstat.sampling.mixing import autocorrelation_times
+
+P = ParamSpec("P")
 
 _EXACT_BUDGET = 2e10
 _LLF_TOLERANCE = 0.1
@@ -24,6 +30,12 @@ _LLF_DRAWS = 10_000
 _FIRST_DRAWS = 32
 _LONGEST_THIN = 512
 _SHORTEST_BRIDGE = 1e-7
+# Modes that hold a chain back lie farther apart in U than this.
+_LEAST_LEAP = 12.0
+_PROBED = 0.2, 0.35, 0.55, 0.8
+_ABRUPT = (
+    "Between these parameters and independence, the model jumps abruptly from one mode to another."
+)
 
 
 @dataclass(frozen=True)
@@ -42,6 +54,34 @@ class LogPartition:
     mcse: float = 0.0
 
 
+def require_distribution(problem: Problem, estimate: Estimate) -> None:
+    """Refuse an estimate whose Z is infinite. No method can tell that from the data's region."""
+    parameters = estimate.parameters or problem.parameters
+    try:
+        problem.family.require_normalizable(parameters.natural(estimate.theta))
+    except RunawayError as error:
+        values = zip(parameters.free_names, estimate.theta, strict=True)
+        raise DegeneracyError(
+            f"The estimate, {listing(f'{name} = {value:.4g}' for name, value in values)}, is not a "
+            f"distribution. {error} {problem.family.remedy}"
+        ) from None
+
+
+def unknown_if_unmixed(find: Callable[P, LogPartition]) -> Callable[P, LogPartition]:
+    """Where the chains fail, give NaN and a warning, so that a summary can still be printed."""
+
+    @wraps(find)
+    def guarded(*arguments: P.args, **options: P.kwargs) -> LogPartition:
+        try:
+            return find(*arguments, **options)
+        except Unmixed as reason:
+            warn(f"log Z, and so the log-likelihood, AIC and BIC, cannot be estimated. {reason}")
+            return LogPartition(np.nan, np.nan)
+
+    return guarded
+
+
+@unknown_if_unmixed
 def log_partition(
     problem: Problem, eta: Array, tol: float, most_draws: float = np.inf
 ) -> LogPartition:
@@ -53,19 +93,14 @@ def log_partition(
     chains = Chains(family, problem.run)
     chains.settle(eta, apart=0.5)
     if chains.cautions:
-        return _unknown(chains.cautions[0])
+        raise Unmixed(chains.cautions[0])
     origin = _origin(problem, eta, chains)
     known = family.independent_log_partition(origin)
     chains.states, path = chains.starts, _Path(chains, origin, eta, is_pooled=True)
     ratio = path.integrate(tol, most_draws)
     if not path.ends_among(chains.settled):
-        return _unknown("Chains at these parameters stay in whichever mode they began in.")
+        raise Unmixed("Chains at these parameters stay in whichever mode they began in.")
     return LogPartition(known + ratio.value, ratio.mcse)
-
-
-def _unknown(reason: str) -> LogPartition:
-    warn(f"log Z, and so the log-likelihood, AIC and BIC, cannot be estimated. {reason}")
-    return LogPartition(np.nan, np.nan)
 
 
 def log_likelihood(problem: Problem, eta: Array) -> LogPartition:
@@ -80,6 +115,7 @@ def log_likelihood(problem: Problem, eta: Array) -> LogPartition:
     return LogPartition(value, float(np.hypot(n * whole.mcse, unobserved.mcse)))
 
 
+@unknown_if_unmixed
 def log_completions(problem: Problem, eta: Array) -> LogPartition:
     """Over the incomplete observations, the sum of log Σ exp(η·T) over their completions."""
     family = problem.family
@@ -182,8 +218,7 @@ class _Path:
             if time < 5.0:
                 return _Node(position, max(1, thin // 2) if time < 1.5 else thin, energies)
             if thin >= _LONGEST_THIN:
-                warn("Chains mixed poorly on the way to log Z, so its error may be understated.")
-                return _Node(position, thin, energies)
+                raise Unmixed("The chains did not mix on the way there from independence.")
             thin *= 2
 
     def _time(self, draws: Array) -> float:
@@ -204,11 +239,26 @@ class _Path:
                     break
                 width, self.chains.states = width / 2, states
                 if width < _SHORTEST_BRIDGE:
-                    raise DegeneracyError(
-                        "log Z cannot be estimated: between these parameters and independence "
-                        "the model jumps abruptly from one kind of data to another."
-                    )
+                    raise Unmixed(_ABRUPT)
+            if self.axis is None:
+                self._require_equilibrium(last, node)
             self.nodes.append(node)
+
+    def _require_equilibrium(self, last: _Node, node: _Node) -> None:
+        """Refuse a path on which the chains stay in one mode after another has become heavier.
+
+        They change over late and all at once, so U's mean leaps by more than its variance, which
+        is its slope, explains. Where noise could hide such a leap, the other mode is probed for.
+        """
+        chains, spread = self.chains, max(last.energies.std(), node.energies.std())
+        explained = 2 * spread * (1 + spread * (node.position - last.position))
+        if node.energies.mean() - last.energies.mean() > explained + _LEAST_LEAP:
+            raise Unmixed(_ABRUPT)
+        is_due = any(last.position < position <= node.position for position in _PROBED)
+        if is_due and spread > _LEAST_LEAP and not chains.family.can_jump:
+            chains.probe(self.origin + node.position * self.direction)
+            if chains.cautions:
+                raise Unmixed(_ABRUPT)
 
     def _part(self, k: int) -> tuple[float, float]:
         """Node k's halves of the geometric bridges on either side, and their variance."""

@@ -3,7 +3,7 @@
 For discrete data it maximises the pseudo-likelihood.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from unnormstat.inference.existence import FlatDirection, factor, separation
 from unnormstat.sampling.chains import Chains
 
 _LEVEL = 1e-10
+# Modes move with θ, so they are found and weighed again from each new pilot.
+_WEIGHINGS = 3
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Pilot:
     doubt: FlatDirection | None = None
     #: Whether there was such an objective, and it had a maximum.
     is_maximum: bool = False
+    #: Whether the model is known to have several modes here.
+    has_modes: bool = False
 
 
 def solve(
@@ -44,6 +48,8 @@ def solve(
     try:
         return problem.maximize(objective, theta, stage, rough=rough)
     except Diverged as diverged:
+        if stage and not rough:  # a pilot may lie anywhere
+            _refuse_edge(problem, diverged)
         information, direction = target.information(theta), diverged.direction
         curvature = np.abs(np.diag(information))
         # Along a direction this level from the start, the climb was lost in rounding.
@@ -53,6 +59,19 @@ def solve(
         ):
             factor(information - _LEVEL * np.diag(curvature), problem.parameters)
         raise separation(problem, direction, np.sqrt(curvature), what) from None
+
+
+def _refuse_edge(problem: Problem, diverged: Diverged) -> None:
+    """A climb that heads for an infinite Z shows no separation, and a penalty would not stop it."""
+    family = problem.family
+    try:
+        for theta in (diverged.theta, diverged.theta + diverged.direction):
+            family.require_normalizable(problem.parameters.natural(theta))
+    except RunawayError:
+        raise RunawayError(
+            "No estimate was found: the fit goes on improving up to parameters that give no "
+            f"finite normalising constant. {family.remedy}"
+        ) from None
 
 
 def solve_from_zero(problem: Problem, objective: Objective, what: str, stage: str | None) -> Array:
@@ -87,7 +106,10 @@ def _shrinkage(problem: Problem) -> Array:
 
 def _shrunken(problem: Problem, objective: Objective) -> Array:
     target = Target(objective, problem.parameters, _shrinkage(problem))
-    return maximize(target, problem.parameters.start, lambda _: problem.run.check())
+    try:
+        return maximize(target, problem.parameters.start, lambda _: problem.run.check())
+    except Diverged as stalled:  # there is a maximum, and this is near enough to start from
+        return stalled.theta
 
 
 def find_pilot(problem: Problem) -> Pilot:
@@ -125,6 +147,27 @@ def find_pilot(problem: Problem) -> Pilot:
     pilot = Pilot(theta if given is None else given, metric, doubt, doubt is None)
     problem.remember(metric)
     problem.record("pilot", pilot.theta)
+    return pilot
+
+
+def across_modes(problem: Problem, pilot: Pilot) -> Pilot:
+    """The pilot for a method that simulates the model.
+
+    A pseudo-likelihood is blind to the weights of modes, and from a start that leaves one mode all
+    the mass, simulations are blind to them too.
+    """
+    natural, start = problem.parameters.natural, pilot.theta
+    for _ in range(_WEIGHINGS):
+        objective = problem.family.likelihood_across_modes(natural(start), problem.run)
+        if objective is None:
+            break
+        try:
+            found = problem.maximize(objective, start, rough=True)
+            problem.family.require_normalizable(natural(found))
+        except (Diverged, RunawayError):
+            break
+        start, metric = found, problem.target(objective).information(found)
+        pilot = replace(pilot, theta=found, metric=metric, has_modes=True)
     return pilot
 
 

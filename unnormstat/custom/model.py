@@ -28,6 +28,7 @@ from unnormstat.inputs.weights import (
     weight_facts,
 )
 from unnormstat.model import Model
+from unnormstat.model_base import ModelBase, keeps_remarks
 from unnormstat.results.protocol import Feature
 from unnormstat.sampling.statistics import Statistics
 
@@ -100,6 +101,7 @@ class ExponentialFamily(Model):
 
     _family: CustomBinaryFamily | CountFamily | CustomContinuousFamily
 
+    @keeps_remarks
     def __init__(
         self,
         data: Any,
@@ -181,8 +183,25 @@ class ExponentialFamily(Model):
     def _decode(self, states: States) -> pd.DataFrame:
         return self._table.decode(np.asarray(states), {})
 
+    def _own_table(self) -> pd.DataFrame:
+        return self._table.decode(self._family.data, self._family.unobserved)
+
+    def _has_same_data(self, other: ModelBase) -> bool:
+        if not isinstance(other, ExponentialFamily):
+            return False
+        ours, theirs = self._own_table(), other._own_table()
+        if set(ours.columns) == set(theirs.columns):
+            theirs = theirs[ours.columns]
+        return (
+            ours.set_axis(range(ours.shape[1]), axis=1).equals(
+                theirs.set_axis(range(theirs.shape[1]), axis=1)
+            )
+            and np.array_equal(self._family.weights, other._family.weights)
+            and self._family.sample_space() == other._family.sample_space()
+        )
+
     def _arguments(self) -> dict[str, Any]:
-        data = self._table.decode(self._family.data, self._family.unobserved)
+        data = self._own_table()
         functions = {name: given for name, given in self._functions.items() if given is not None}
         weights = weight_arguments(self._family, RowLabels.numbered(len(data)))
         arguments = {"data": data, "names": self.param_names, "support": self._support}

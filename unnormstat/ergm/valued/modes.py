@@ -88,7 +88,7 @@ class BlockSearch:
 
     def modes(self) -> Modes:
         family, state, relaxed = self.family, self.state, []
-        levels = np.union1d(_LEVELS[_LEVELS < (family.n_levels or np.inf)], [self.top])
+        levels = np.union1d(np.minimum(_LEVELS, self.top if family.n_levels else _LEVELS), self.top)
         own = family.summarize([state])[0] @ self.eta
         for block, n_nodes in self._blocks():
             self.run.check()
@@ -146,7 +146,7 @@ class BlockSearch:
         ]
         last = np.inf
         for stage in range(1, _MOST_STAGES + 1):
-            summary = [draws_from(family, chain, _SWEEPS_A_STAGE, run)[-1] for chain in chains][0]
+            summary, _ = (draws_from(family, chain, _SWEEPS_A_STAGE, run)[-1] for chain in chains)
             far, own = (chain.state() for chain in chains)
             low, high = sorted([far[block].sum(), own[block].sum()])
             if high <= 1.5 * low + 4 * np.sqrt(family.scale * (low + 1)):

@@ -7,7 +7,7 @@ from networks import Case
 from timing import SEEDS, print_head, print_row, require_same, timed
 
 import unnormstat as us
-from unnormstat.sampling.chains import Chains
+from unnormstat.mcmc.chains import Chains
 
 NETWORKS = ["flo_triangle", "samplk3_mutual", "samplk1_maxout", "mesa_gwesp", "magnolia_gwesp"]
 

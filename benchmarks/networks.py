@@ -17,7 +17,7 @@ import numpy as np
 from timing import SEEDS, print_head, print_row, require_same, timed
 
 import unnormstat as us
-from unnormstat.sampling.mixing import autocorrelation_times
+from unnormstat.mcmc.diagnostics import autocorrelation_times
 
 HERE = Path(__file__).parent
 CASES = {case["id"]: case for case in json.loads((HERE / "ergm_models.json").read_text())}

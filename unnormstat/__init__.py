@@ -33,8 +33,8 @@ from unnormstat.io.r_files import read_rdata
 from unnormstat.items.groups import compare_groups
 from unnormstat.items.model import PairwiseIsing
 from unnormstat.items.potts.model import PairwisePotts
-from unnormstat.results.results import Results, load
-from unnormstat.results.studies.side_by_side import table
+from unnormstat.results import Results, load
+from unnormstat.tables import table
 
 __version__ = VERSION
 

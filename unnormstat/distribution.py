@@ -17,16 +17,16 @@ from unnormstat.core.family import States
 from unnormstat.core.limits import check_amount, check_thinning
 from unnormstat.core.problem import Problem
 from unnormstat.core.run import Run
-from unnormstat.estimators.ed_loss import Loss, energy_discrepancy
+from unnormstat.estimators.ed import Loss, energy_discrepancy
 from unnormstat.inference.partition import (
     LogPartition,
     log_likelihood,
     log_partition,
 )
 from unnormstat.model_base import ModelBase
-from unnormstat.results.checks.monitored import monitored_draws
-from unnormstat.results.protocol import FittedModel
-from unnormstat.sampling.chains import N_CHAINS, Chains
+from unnormstat.postfit.simulation import monitored_draws
+from unnormstat.spec import FittedModel
+from unnormstat.mcmc.chains import N_CHAINS, Chains
 
 
 class Distribution(ModelBase):

@@ -26,18 +26,18 @@ from unnormstat.estimators.registry import (
     needs_drift_check,
     refusal,
 )
-from unnormstat.inference.collinearity import collinearity_cautions
-from unnormstat.inference.drift import with_drift_checked
+from unnormstat.inference.checks import collinearity_cautions
+from unnormstat.inference.checks import with_drift_checked
 from unnormstat.inference.existence import fix_extremes, warn_of_infinite, within_bounds
 from unnormstat.inference.partition import require_distribution
-from unnormstat.inference.score_variance import covariance_options
-from unnormstat.results.record import last_iterate, public_error, record_fit
-from unnormstat.results.replicates import check_simulable
-from unnormstat.results.results import Results
-from unnormstat.results.studies.comparison import Comparison, run_comparison
+from unnormstat.inference.sandwich import covariance_options
+from unnormstat.fitting import last_iterate, public_error, record_fit
+from unnormstat.postfit.refits import check_simulable
+from unnormstat.results import Results
+from unnormstat.comparison import Comparison, run_comparison
 from unnormstat.results.studies.plans import Methods, checked_plans
-from unnormstat.results.studies.posterior import Posterior, run_posterior
-from unnormstat.results.studies.study import Simulator, Study, run_study
+from unnormstat.postfit.posterior import Posterior, run_posterior
+from unnormstat.postfit.study import Simulator, Study, run_study
 
 
 class Model(Distribution):

@@ -13,21 +13,21 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array, Seed
-from unnormstat.core.console import printable
+from unnormstat.core.errors import printable
 from unnormstat.core.errors import heard
 from unnormstat.core.family import Family, States
-from unnormstat.core.jit import dumps
+from unnormstat._jit.decorators import dumps
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.problem import Problem
 from unnormstat.core.row_labels import RowLabels
 from unnormstat.core.run import Run
-from unnormstat.inference.densities import log_densities
+from unnormstat.inference.partition import log_densities
 from unnormstat.inference.partition import (
     LogPartition,
     log_completions,
 )
-from unnormstat.results.protocol import Feature, FittedModel
-from unnormstat.results.results import Results
+from unnormstat.spec import Feature, FittedModel
+from unnormstat.results import Results
 
 Builder = TypeVar("Builder", bound=Callable[..., Any])
 

@@ -4,8 +4,8 @@ Energy discrepancy perturbs an observation x to y, draws alternatives to x from 
 model to tell which of them is x. A model's ``fit`` lists the perturbations that go by name.
 """
 
-from unnormstat.sampling.perturbations.bernoulli import Bernoulli
-from unnormstat.sampling.perturbations.diffusion import Diffusion
-from unnormstat.sampling.perturbations.own import Deterministic, Neighborhood
+from unnormstat.estimators.perturbations.bernoulli import Bernoulli
+from unnormstat.estimators.perturbations.continuous import Diffusion
+from unnormstat.estimators.perturbations.own import Deterministic, Neighborhood
 
 __all__ = ["Bernoulli", "Deterministic", "Diffusion", "Neighborhood"]

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import unnormstat as us
-from unnormstat.core.jit import address_of, allocating_kernel, call_at, inlined, kernel, subroutine
-from unnormstat.core.references import by_reference
+from unnormstat._jit.decorators import address_of, allocating_kernel, call_at, inlined, kernel, subroutine
+from unnormstat._jit.references import by_reference
 
 
 class Inner(NamedTuple):

@@ -19,10 +19,11 @@ from numba.core import event
 from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import unnormstat as us
-from unnormstat.core import cache, compile_clock
+from unnormstat._jit import cache
+from unnormstat._jit import compiler as compile_clock
 from unnormstat.core import run as running
 from unnormstat.core.errors import OutOfTime
-from unnormstat.core.jit import kernel
+from unnormstat._jit.decorators import kernel
 from unnormstat.core.problem import Problem
 from unnormstat.core.random import Streams, uniform
 

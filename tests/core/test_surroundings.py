@@ -15,8 +15,8 @@ import xarray
 
 import unnormstat as us
 from unnormstat.core.errors import warn
-from unnormstat.results.checks.diagnostics import to_arviz
-from unnormstat.results.replicates import attempt
+from unnormstat.postfit.diagnostics import to_arviz
+from unnormstat.postfit.refits import attempt
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "ascii"])

@@ -19,8 +19,8 @@ from unnormstat.ergm.terms.catalogue import OPERATORS, TERMS
 from unnormstat.ergm.terms.registry import On
 from unnormstat.estimators.registry import METHODS
 from unnormstat.model import Model
-from unnormstat.results.report import Report
-from unnormstat.sampling.perturbations.base import BY_NAME
+from unnormstat.postfit.report import Report
+from unnormstat.estimators.perturbations.base import BY_NAME
 
 REFERENCE = Path(__file__).parents[2] / "docs/reference"
 PACKAGE = Path(us.__file__).parent

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unnormstat.core.jit import kernel
+from unnormstat._jit.decorators import kernel
 from unnormstat.ergm.graph.adjacency import IN, OUT, count_shared, find_shared, found, has_tie
 from unnormstat.ergm.graph.ties import add, no_ties
 

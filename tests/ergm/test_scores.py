@@ -15,7 +15,7 @@ from unnormstat import ERGM
 from unnormstat.core.random import Streams
 from unnormstat.core.run import Run
 from unnormstat.ergm.samplers.scores import scored_toggles
-from unnormstat.sampling.chains import Chains
+from unnormstat.mcmc.chains import Chains
 
 FORMULAS = [
     (False, ["edges", "nodematch('group')", "gwesp(0.7, fixed=TRUE)"]),
@@ -95,7 +95,7 @@ def test_fit_is_the_enumerated_mle_within_its_stated_error():
 
 
 def test_long_fits_take_more_chains_and_one_seed_gives_one_result(monkeypatch):
-    monkeypatch.setattr("unnormstat.sampling.chains._LEAST_UPDATES", 1)
+    monkeypatch.setattr("unnormstat.mcmc.chains._LEAST_UPDATES", 1)
     counts, suit = [], Chains.suit
     monkeypatch.setattr(Chains, "suit", lambda self, *a: (suit(self, *a), counts.append(len(self))))
     model = ERGM(random_network(30, 0.1, False, seed=1)[0], "edges + gwesp(0.3, fixed=TRUE)")

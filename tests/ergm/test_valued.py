@@ -15,7 +15,7 @@ from scipy import special
 import unnormstat as us
 from tests.support.valued_spaces import DEFINITIONS, DIRECTED, EITHER, UNDIRECTED, graph_of
 from unnormstat.ergm.graph.sites import nodes_of
-from unnormstat.sampling.discrete import NO_SITES
+from unnormstat.mcmc.discrete.family import NO_SITES
 
 CASES = [(term, False) for term in EITHER | UNDIRECTED] + [(t, True) for t in EITHER | DIRECTED]
 

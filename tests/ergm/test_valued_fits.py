@@ -14,7 +14,7 @@ from unnormstat.core.random import Streams
 from unnormstat.ergm.valued import family as family_module
 from unnormstat.estimators.cd import Divergence
 from unnormstat.estimators.ed import Discrepancy
-from unnormstat.sampling.perturbations.names import perturbation_for
+from unnormstat.estimators.perturbations.base import perturbation_for
 
 TRUTHS = {"Poisson": [0.3, -1.0, 0.3], "Binomial(2)": [-0.5, -0.6, 0.7]}
 

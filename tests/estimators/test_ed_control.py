@@ -11,7 +11,7 @@ from scipy import stats
 
 import unnormstat as us
 from unnormstat.core.random import Streams
-from unnormstat.estimators import ed_control
+from unnormstat.estimators.perturbations import control_variate as ed_control
 from unnormstat.estimators.ed import Discrepancy
 from unnormstat.perturbations import Bernoulli
 

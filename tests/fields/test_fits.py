@@ -181,7 +181,7 @@ def test_predictions_condition_on_the_other_observed_sites(small):
 
 def test_sampled_predictions_match_enumerated_ones(small, monkeypatch):
     exact = small[1].predict(PARTIAL)
-    monkeypatch.setattr("unnormstat.sampling.conditionals._MOST_ENUMERATED", 0)
+    monkeypatch.setattr("unnormstat.mcmc.discrete.conditionals._MOST_ENUMERATED", 0)
     sampled = small[1].predict(PARTIAL, seed=1)
     assert 0 < abs(sampled - exact).max() < 0.015
 

@@ -16,7 +16,7 @@ from tests.support.level_equations import cd_root, ed_scores, pseudo_likelihood_
 from tests.support.potts_spaces import MASK, TREND, potts_space, potts_statistics
 from unnormstat.core.run import Run
 from unnormstat.fields.potts.modes import log_mass
-from unnormstat.sampling.chains import Chains
+from unnormstat.mcmc.chains import Chains
 
 TRUTH = [0.3, -0.4, 0.7]
 NAMES = np.array(["oak", "ash", "elm"], object)

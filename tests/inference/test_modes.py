@@ -10,7 +10,7 @@ import pytest
 from scipy.special import comb, logsumexp, softmax
 
 import unnormstat as us
-from unnormstat.sampling.mixing import r_hat
+from unnormstat.mcmc.diagnostics import r_hat
 
 
 def blocks_of_items(sizes, fields, couplings):

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import unnormstat as us
 from unnormstat.core.run import Run
-from unnormstat.results.replicates import DataSets
+from unnormstat.postfit.refits import DataSets
 
 COUNTS = np.array([60, 9, 14, 21, 5, 30, 11, 150])
 PATTERNS = pd.DataFrame((np.arange(8)[:, None] >> np.arange(3)) & 1, list("stuvwxyz"), list("abc"))

@@ -15,7 +15,7 @@ from scipy.special import expit, logsumexp, softmax
 import unnormstat as us
 from unnormstat.core.random import Streams
 from unnormstat.estimators.ed import Discrepancy
-from unnormstat.sampling.perturbations.names import perturbation_for
+from unnormstat.estimators.perturbations.base import perturbation_for
 
 ITEMS = list("abc")
 STATES = (np.arange(8)[:, None] >> np.arange(3)) & 1

@@ -11,7 +11,7 @@ from scipy import optimize
 
 import unnormstat as us
 from tests.support.ising_spaces import ITEM_PARAMS, item_space
-from unnormstat.estimators.scoring import Scoring
+from unnormstat.estimators.solvers.fisher_scoring import Scoring
 from unnormstat.items.bit_counts import product_covariance
 
 LSAT = us.datasets.lsat()

@@ -12,7 +12,7 @@ import unnormstat as us
 from tests.support.small_models import ITEM_TRUTH, graph, items, lattices, true_mle
 from unnormstat.core.family import Family
 from unnormstat.core.random import Streams, uniform
-from unnormstat.sampling.mixing import autocorrelation_times, r_hat
+from unnormstat.mcmc.diagnostics import autocorrelation_times, r_hat
 
 
 @pytest.fixture(autouse=True)

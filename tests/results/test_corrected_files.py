@@ -12,7 +12,7 @@ import pytest
 from scipy import stats
 
 import unnormstat as us
-from unnormstat.results.saving.encoding import decode
+from unnormstat.postfit.encoding import decode
 
 FIXTURES = Path(__file__).parents[1] / "saved"
 CHANGES = {

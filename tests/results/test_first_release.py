@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import unnormstat as us
-from unnormstat.results.saving.encoding import decode
+from unnormstat.postfit.encoding import decode
 
 FIXTURES = Path(__file__).parents[1] / "saved"
 #: What the warning says, and the log-likelihood that the first release gave. The files lack it.

@@ -18,7 +18,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import unnormstat as us
-from unnormstat.results.saving.encoding import decode, encode
+from unnormstat.postfit.encoding import decode, encode
 
 FIXTURES = Path(__file__).parents[1] / "saved"
 pytestmark = pytest.mark.filterwarnings("ignore::unnormstat.BoundaryWarning")

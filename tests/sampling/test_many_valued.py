@@ -10,14 +10,14 @@ from scipy import special
 from tests.support.spaces import assert_drawn_from
 from unnormstat.core.errors import RunawayError
 from unnormstat.core.family import Unsupported
-from unnormstat.core.jit import implements
+from unnormstat._jit.decorators import implements
 from unnormstat.core.random import Streams
 from unnormstat.estimators.ed import Discrepancy
 from unnormstat.perturbations import Deterministic, Neighborhood
-from unnormstat.sampling.discrete import NO_SITES, DiscreteFamily
-from unnormstat.sampling.many_valued import count_value, many_valued
-from unnormstat.sampling.perturbations.names import perturbation_for
-from unnormstat.sampling.primitives import UNBOUNDED, log_gain, n_values
+from unnormstat.mcmc.discrete.family import NO_SITES, DiscreteFamily
+from unnormstat.mcmc.discrete.many_valued import count_value, many_valued
+from unnormstat.estimators.perturbations.base import perturbation_for
+from unnormstat.mcmc.discrete.primitives import UNBOUNDED, log_gain, n_values
 
 
 def definition(x):

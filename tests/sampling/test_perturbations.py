@@ -12,8 +12,8 @@ from unnormstat.core.random import Streams
 from unnormstat.ergm import sums
 from unnormstat.estimators.ed import Discrepancy
 from unnormstat.perturbations import Deterministic, Neighborhood
-from unnormstat.sampling.perturbations import picking
-from unnormstat.sampling.perturbations.names import perturbation_for
+from unnormstat.estimators.perturbations import picking
+from unnormstat.estimators.perturbations.base import perturbation_for
 
 
 def uneven_neighbours(x):

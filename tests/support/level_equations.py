@@ -5,7 +5,7 @@ from scipy import optimize
 
 from unnormstat.core.random import Streams
 from unnormstat.estimators.ed import Discrepancy
-from unnormstat.sampling.perturbations.names import perturbation_for
+from unnormstat.estimators.perturbations.base import perturbation_for
 
 
 def _states(space):

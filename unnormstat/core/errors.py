@@ -12,7 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from unnormstat.core.console import printable
+
+import sys
 
 _PACKAGE = str(Path(__file__).parents[1])
 # warnings.catch_warnings would change the filters of every thread, and may never restore them.
@@ -230,3 +231,18 @@ def check_positive(option: str, value: Any, *, or_zero: bool = False) -> None:
 def check_flag(option: str, value: Any) -> None:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{option} must be True or False, not {value!r}.")
+
+
+# Text that can be printed, whatever the console's encoding.
+
+
+_SPELT_OUT = {"→": "->", "−": "-", "×": "x", "±": "+/-", "≤": "<=", "≥": ">=", "θ": "theta"}
+
+
+def printable(text: str) -> str:
+    """The text, with whatever standard output cannot encode spelt out or escaped."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    for sign, spelt in _SPELT_OUT.items():
+        if not sign.encode(encoding, "ignore"):
+            text = text.replace(sign, spelt)
+    return text.encode(encoding, "backslashreplace").decode(encoding)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.blocks import Fixed, Identity, ParameterBlock
+from unnormstat.core.parameter_blocks import Fixed, Identity, ParameterBlock
 from unnormstat.core.errors import quoted
 from unnormstat.core.frames import named_values
 

@@ -16,7 +16,7 @@ from numba.extending import overload
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, listing, warn
-from unnormstat.core.jit import call_at, inlined, kernel, njit
+from unnormstat._jit.decorators import call_at, inlined, kernel, njit
 
 # The function's number in _IN_PYTHON, a site, the observation, and where to write the values.
 _ARGUMENTS = (numba.int64, numba.int64, numba.float64[::1], numba.float64[::1])

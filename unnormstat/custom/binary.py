@@ -8,14 +8,14 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError
 from unnormstat.core.family import Exact, States, Unsupported
-from unnormstat.core.jit import implements, subroutine
+from unnormstat._jit.decorators import implements, subroutine
 from unnormstat.core.objectives import LogSumExp, Normalizer
 from unnormstat.core.user_function import UserFunction, evaluate, shown
-from unnormstat.sampling.binary import BinaryFamily
-from unnormstat.sampling.crossing import CrossingFamily
-from unnormstat.sampling.discrete import NO_SITES, Deferred
-from unnormstat.sampling.primitives import count_flip, log_odds, toggle
-from unnormstat.sampling.statistics import Statistics, require_finite, write_statistics
+from unnormstat.mcmc.discrete.family import BinaryFamily
+from unnormstat.mcmc.discrete.crossing import CrossingFamily
+from unnormstat.mcmc.discrete.family import NO_SITES, Deferred
+from unnormstat.mcmc.discrete.primitives import count_flip, log_odds, toggle
+from unnormstat.mcmc.statistics import Statistics, require_finite, write_statistics
 
 _MOST_ENUMERATED_CELLS = 2**27
 

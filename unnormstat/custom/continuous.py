@@ -10,10 +10,10 @@ from unnormstat.core.linalg import Cholesky, Singular
 from unnormstat.core.objectives import Likelihood, LogSumExp, Objective
 from unnormstat.core.user_function import shown
 from unnormstat.inference.importance import log_weights
-from unnormstat.sampling.continuous import ContinuousFamily
-from unnormstat.sampling.derivatives import ScoreMatching, numerical_derivatives, rough_statistics
-from unnormstat.sampling.ellipse import Ellipse
-from unnormstat.sampling.peaks import landmarks
+from unnormstat.mcmc.continuous.family import ContinuousFamily
+from unnormstat.mcmc.continuous.derivatives import ScoreMatching, numerical_derivatives, rough_statistics
+from unnormstat.mcmc.continuous.peaks import Ellipse
+from unnormstat.mcmc.continuous.peaks import landmarks
 
 # Up to this many columns, a few thousand weighted points stand in well for the whole density.
 _FEW_COLUMNS = 2

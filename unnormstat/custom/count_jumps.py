@@ -12,10 +12,10 @@ import numpy as np
 from scipy.special import logsumexp
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.jit import inlined, kernel, subroutine
+from unnormstat._jit.decorators import inlined, kernel, subroutine
 from unnormstat.core.random import below, uniform
 from unnormstat.custom.count_summits import energy_at
-from unnormstat.sampling.primitives import copy_into, log_gain, metropolis_update, set_value
+from unnormstat.mcmc.discrete.primitives import copy_into, log_gain, metropolis_update, set_value
 
 _BINS = 32
 

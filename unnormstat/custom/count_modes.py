@@ -12,12 +12,12 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.modes import Modes
+from unnormstat.core.family import Modes
 from unnormstat.core.random import Streams
 from unnormstat.core.run import Run, check_current_run
 from unnormstat.custom.count_jumps import Mixture, jumping_sweeps
-from unnormstat.sampling.chains import N_CHAINS, slowest_time
-from unnormstat.sampling.modes import Basin, new_basin
+from unnormstat.mcmc.chains import N_CHAINS, slowest_time
+from unnormstat.mcmc.modes import Basin, new_basin
 
 if TYPE_CHECKING:
     from unnormstat.custom.counts import CountFamily

@@ -12,14 +12,14 @@ from scipy.special import expit, softmax
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import warn
-from unnormstat.core.modes import Unmixed
+from unnormstat.core.family import Unmixed
 from unnormstat.core.run import Run
 from unnormstat.custom.count_jumps import Mixture
 from unnormstat.custom.count_modes import Walk
 from unnormstat.custom.counts import CountFamily
 from unnormstat.inference.partition import LogPartition, unknown_if_unmixed
-from unnormstat.sampling.chains import N_CHAINS, Chains
-from unnormstat.sampling.mixing import autocorrelation_times
+from unnormstat.mcmc.chains import N_CHAINS, Chains
+from unnormstat.mcmc.diagnostics import autocorrelation_times
 
 _BATCH, _MOST_DRAWS = 500, 50_000
 _BRIDGE_BATCH, _MOST_BRIDGE_DRAWS, _MOST_BRIDGE_UPDATES = 2000, 1_000_000, 30_000_000

@@ -3,9 +3,9 @@
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.jit import inlined, kernel
-from unnormstat.sampling.rays import pair_rays
-from unnormstat.sampling.statistics import Statistics, write_statistics
+from unnormstat._jit.decorators import inlined, kernel
+from unnormstat.mcmc.rays import pair_rays
+from unnormstat.mcmc.statistics import Statistics, write_statistics
 
 # As multiples of each column's largest count.
 _NEAR, _FAR = 2 ** np.arange(5), 4 ** np.arange(3, 8)

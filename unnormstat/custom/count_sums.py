@@ -7,11 +7,11 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import RunawayError
 from unnormstat.core.objectives import Likelihood, LogSumExp, Normalizer
-from unnormstat.core.rows import Rows
+from unnormstat.core.design import Rows
 from unnormstat.core.user_function import shown
 from unnormstat.custom.count_summits import Ladder
-from unnormstat.sampling.rays import Horizon, pair_rays
-from unnormstat.sampling.statistics import Statistics
+from unnormstat.mcmc.rays import Horizon, pair_rays
+from unnormstat.mcmc.statistics import Statistics
 
 # As multiples of the largest count. No farther, as a user's function may loop up to x.
 _RADII = 4 ** np.arange(8)

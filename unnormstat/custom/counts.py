@@ -7,20 +7,20 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Chain, Exact, States, Unsupported
-from unnormstat.core.jit import implements, subroutine
-from unnormstat.core.modes import Modes
+from unnormstat._jit.decorators import implements, subroutine
+from unnormstat.core.family import Modes
 from unnormstat.core.objectives import Likelihood, LogSumExp, Objective
 from unnormstat.core.run import Run
 from unnormstat.custom.count_jumps import Mixture, jumping_sweeps
 from unnormstat.custom.count_modes import CountModeSearch
 from unnormstat.custom.count_summits import Ladder
 from unnormstat.custom.count_sums import CountGrid, CountTails, GridLikelihood
-from unnormstat.sampling.discrete import NO_SITES, DiscreteFamily, SystemChain
-from unnormstat.sampling.ellipse import Ellipse
-from unnormstat.sampling.many_valued import count_scales, count_value, many_valued, put_value
-from unnormstat.sampling.peaks import landmarks
-from unnormstat.sampling.primitives import UNBOUNDED, copy_into, log_gain, n_values
-from unnormstat.sampling.statistics import Statistics, require_finite, write_statistics
+from unnormstat.mcmc.discrete.family import NO_SITES, DiscreteFamily, SystemChain
+from unnormstat.mcmc.continuous.peaks import Ellipse
+from unnormstat.mcmc.discrete.many_valued import count_scales, count_value, many_valued, put_value
+from unnormstat.mcmc.continuous.peaks import landmarks
+from unnormstat.mcmc.discrete.primitives import UNBOUNDED, copy_into, log_gain, n_values
+from unnormstat.mcmc.statistics import Statistics, require_finite, write_statistics
 
 _PILOT_DRAWS = 20_000
 # The entries of ``CountSystem.known``.

@@ -29,8 +29,8 @@ from unnormstat.inputs.weights import (
 )
 from unnormstat.model import Model
 from unnormstat.model_base import ModelBase, keeps_remarks
-from unnormstat.results.protocol import Feature
-from unnormstat.sampling.statistics import Statistics
+from unnormstat.spec import Feature
+from unnormstat.mcmc.statistics import Statistics
 
 #: Rows × columns × statistics, which is what pseudo-likelihood and score matching store.
 MAX_CELLS = 200_000_000

@@ -19,10 +19,10 @@ from unnormstat.custom.counts import CountFamily
 from unnormstat.inference.importance import continuous_log_partition
 from unnormstat.inference.partition import LogPartition
 from unnormstat.inputs.binary_values import Levels, split_unobserved
-from unnormstat.inputs.item_tables import TableCoding, as_table, read_items
-from unnormstat.results.protocol import Feature
-from unnormstat.sampling.statistics import Statistics
-from unnormstat.sampling.supports import TURN, Circle, Interval, Positive, Support
+from unnormstat.inputs.tables import TableCoding, as_table, read_items
+from unnormstat.spec import Feature
+from unnormstat.mcmc.statistics import Statistics
+from unnormstat.mcmc.continuous.supports import TURN, Circle, Interval, Positive, Support
 
 MAX_CONTINUOUS_COLUMNS = 200
 MAX_COUNT = 10**6

@@ -9,7 +9,7 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.family import Family
 from unnormstat.core.run import Run
 from unnormstat.ergm.graph.sites import nodes_of
-from unnormstat.sampling.chains import N_CHAINS, Chains
+from unnormstat.mcmc.chains import N_CHAINS, Chains
 
 
 def grouped(sites: Array, network_of: Array) -> tuple[Array, Array]:

@@ -14,7 +14,7 @@ from unnormstat.ergm.samplers.moves import CERTAIN
 from unnormstat.ergm.samplers.scores import Scan, scored_toggles
 from unnormstat.ergm.samplers.system import GraphSystem
 from unnormstat.ergm.samplers.toggles import metropolis_hastings
-from unnormstat.sampling.discrete import NO_SITES
+from unnormstat.mcmc.discrete.family import NO_SITES
 
 if TYPE_CHECKING:
     from unnormstat.ergm.family import GraphFamily

@@ -13,8 +13,8 @@ from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.effects.strata import signs_in, signs_outside
 from unnormstat.ergm.samplers.moves import ALL_BUT_FORBIDDEN, CERTAIN
 from unnormstat.ergm.terms.base import Dependent
-from unnormstat.sampling.binary import BinaryFamily
-from unnormstat.sampling.discrete import NO_SITES
+from unnormstat.mcmc.discrete.family import BinaryFamily
+from unnormstat.mcmc.discrete.family import NO_SITES
 
 _ROUNDING = 1e-8
 _MOST_ENUMERATED = 12

@@ -8,7 +8,7 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Chain, States, Unsupported
-from unnormstat.core.modes import Modes
+from unnormstat.core.family import Modes
 from unnormstat.core.objectives import Logistic, SumOverObservations
 from unnormstat.core.run import Run
 from unnormstat.ergm.by_network import ByNetwork, grouped
@@ -42,8 +42,8 @@ from unnormstat.ergm.samplers.walk import take_walk
 from unnormstat.ergm.scanner import Scanner
 from unnormstat.ergm.sums import DyadSums
 from unnormstat.ergm.terms.base import Block, Dependent, Dyadic
-from unnormstat.sampling import kernels
-from unnormstat.sampling.discrete import NO_SITES, SWEEPS, starts_of
+from unnormstat.mcmc.discrete import kernels
+from unnormstat.mcmc.discrete.family import NO_SITES, SWEEPS, starts_of
 
 # The noise in a mean of this many draws adds a tenth of a per cent to a variance.
 _SCORE_DRAWS, _VARIANCE_DRAWS = 1000, 200

@@ -8,7 +8,7 @@ from unnormstat.ergm.constraints.degrees import row_degrees
 from unnormstat.ergm.graph.distances import pairs_by_distance, pairs_by_partners
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of
-from unnormstat.results.protocol import Feature
+from unnormstat.spec import Feature
 
 # In a larger network, distances are measured from a fixed, evenly spread sample of the nodes.
 _MOST_NODES_FOR_ALL_PAIRS = 2000

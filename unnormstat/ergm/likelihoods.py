@@ -8,10 +8,10 @@ from scipy import sparse
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.objectives import LogSumExp, SumOverObservations
-from unnormstat.core.rows import equal_groups
-from unnormstat.core.sparse_rows import SparseRows
+from unnormstat.core.design import equal_groups
+from unnormstat.core.design import SparseRows
 from unnormstat.ergm.graph.sites import nodes_of, site_of
-from unnormstat.sampling.discrete import NO_SITES
+from unnormstat.mcmc.discrete.family import NO_SITES
 
 
 @dataclass(frozen=True)

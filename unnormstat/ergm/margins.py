@@ -14,12 +14,12 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.family import States, Unsupported
 from unnormstat.core.run import Run
 from unnormstat.ergm.family import GraphFamily
-from unnormstat.results.checks.gof import completed
-from unnormstat.results.checks.margins import MarginalEffects
-from unnormstat.results.protocol import FittedModel
-from unnormstat.results.record import Record
-from unnormstat.results.wald import Wald
-from unnormstat.sampling.discrete import NO_SITES
+from unnormstat.postfit.gof import completed
+from unnormstat.postfit.margins import MarginalEffects
+from unnormstat.spec import FittedModel
+from unnormstat.fitting import Record
+from unnormstat.postfit.wald import Wald
+from unnormstat.mcmc.discrete.family import NO_SITES
 
 _MEANING = (
     "The change in a tie's probability, given the rest of the network, for one more unit of a "

@@ -52,8 +52,8 @@ from unnormstat.ergm.valued.model import ValuedERGM
 from unnormstat.inference.partition import LogPartition
 from unnormstat.model import Model
 from unnormstat.model_base import keeps_remarks
-from unnormstat.results.protocol import Feature
-from unnormstat.sampling.discrete import NO_SITES
+from unnormstat.spec import Feature
+from unnormstat.mcmc.discrete.family import NO_SITES
 
 _NOTHING_OBSERVED = "Every dyad is fixed by the constraints or unobserved."
 

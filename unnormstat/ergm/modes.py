@@ -14,14 +14,14 @@ import numpy as np
 from scipy.special import entr, expit, logsumexp
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.modes import Modes
+from unnormstat.core.family import Modes
 from unnormstat.core.run import Run
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.graph.ties import OVERFLOWED
 from unnormstat.ergm.regions import Regions, ranks_within, regions_of
-from unnormstat.sampling.discrete import NO_SITES
-from unnormstat.sampling.jumps import weighed_blocks
-from unnormstat.sampling.modes import draws_from
+from unnormstat.mcmc.discrete.family import NO_SITES
+from unnormstat.mcmc.discrete.jumps import weighed_blocks
+from unnormstat.mcmc.modes import draws_from
 
 if TYPE_CHECKING:
     from unnormstat.ergm.family import GraphFamily

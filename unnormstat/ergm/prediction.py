@@ -10,16 +10,16 @@ from scipy.special import expit
 
 from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import DataError, warn
-from unnormstat.core.jit import kernel
+from unnormstat._jit.decorators import kernel
 from unnormstat.core.run import Run
 from unnormstat.ergm.constraints.degrees import row_degrees
 from unnormstat.ergm.family import GraphFamily
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.samplers.system import GraphSystem
-from unnormstat.sampling.chains import N_CHAINS, Chains
-from unnormstat.sampling.discrete import NO_SITES
-from unnormstat.sampling.primitives import log_odds
+from unnormstat.mcmc.chains import N_CHAINS, Chains
+from unnormstat.mcmc.discrete.family import NO_SITES
+from unnormstat.mcmc.discrete.primitives import log_odds
 
 MAX_NODES = 10_000
 _MOST_DRAWS, _LEAST_DRAWS = 2000, 200

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array
-from unnormstat.results.plots import literal, panels
-from unnormstat.results.report import Report
+from unnormstat.postfit.report import literal, panels
+from unnormstat.postfit.report import Report
 
 _MOST_PANELS, _LABELLED_BEYOND, _MOST_LABELS = 24, 2.0, 5
 

@@ -12,9 +12,9 @@ from unnormstat.core.run import Run
 from unnormstat.ergm.margins import tie_margins
 from unnormstat.ergm.monitors import beyond_defaults
 from unnormstat.ergm.residuals import NetworkResiduals
-from unnormstat.results.checks.margins import MarginalEffects
-from unnormstat.results.protocol import FittedModel
-from unnormstat.results.results import Results
+from unnormstat.postfit.margins import MarginalEffects
+from unnormstat.spec import FittedModel
+from unnormstat.results import Results
 
 
 class ERGMResults(Results):

@@ -8,16 +8,16 @@ from scipy import sparse
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Exact, States
 from unnormstat.core.objectives import Logistic, SumOverObservations
-from unnormstat.core.rows import Rows
-from unnormstat.core.sparse_rows import SparseRows
+from unnormstat.core.design import Rows
+from unnormstat.core.design import SparseRows
 from unnormstat.ergm.effects.classes import PAIRS_AT_ONCE
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.effects.strata import Strata, census, stratify
 from unnormstat.ergm.likelihoods import InParts, over_pairs_of_nodes
 from unnormstat.ergm.samplers.system import dependent_changes
 from unnormstat.ergm.terms.base import Dependent
-from unnormstat.sampling.binary import BinaryFamily
-from unnormstat.sampling.discrete import NO_SITES, Deferred
+from unnormstat.mcmc.discrete.family import BinaryFamily
+from unnormstat.mcmc.discrete.family import NO_SITES, Deferred
 
 # With fewer dyads than this, listing them all is quicker than stratifying.
 _FEW_DYADS = 5000

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.blocks import Curved, Identity, ParameterBlock
+from unnormstat.core.parameter_blocks import Curved, Identity, ParameterBlock
 from unnormstat.core.errors import FormulaError, listing, quoted, warn
 from unnormstat.core.frames import as_pandas, named_values
 from unnormstat.core.parameters import Parameters

@@ -19,7 +19,7 @@ from unnormstat.core.family import Exact, States, Unsupported
 from unnormstat.core.objectives import Likelihood, LogSumExp, SumOverObservations
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.random import Streams
-from unnormstat.core.rows import Rows
+from unnormstat.core.design import Rows
 from unnormstat.core.solver import Target, maximize
 from unnormstat.ergm.constraints.family import ConstrainedFamily, family_on
 from unnormstat.ergm.effects.strata import census

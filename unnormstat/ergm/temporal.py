@@ -20,8 +20,8 @@ from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.series import future_values, held_out, read_series, step_forward
 from unnormstat.ergm.model import ERGM
 from unnormstat.model_base import keeps_remarks
-from unnormstat.results.protocol import Feature
-from unnormstat.sampling.chains import Chains
+from unnormstat.spec import Feature
+from unnormstat.mcmc.chains import Chains
 
 MAX_TIME_SLICES = 10_000
 #: Over all the series of one forecast. Each step builds a model, which takes milliseconds.

@@ -11,10 +11,10 @@ from unnormstat.core.errors import check_count, check_flag, check_positive
 from unnormstat.core.family import Family, States
 from unnormstat.core.limits import check_limit
 from unnormstat.core.problem import Estimate, Problem
-from unnormstat.core.rows import equal_groups
-from unnormstat.estimators.noisy import Equation, solve_noisy
-from unnormstat.estimators.persistent import fit_persistent
-from unnormstat.inference.pilot import checked_pilot
+from unnormstat.core.design import equal_groups
+from unnormstat.estimators.solvers.averaged_newton import Equation, solve_noisy
+from unnormstat.estimators.solvers.stochastic_approximation import fit_persistent
+from unnormstat.inference.initial import checked_pilot
 
 _SWEEPS = 4
 # The number of chains needed grows as one over their length.

@@ -11,7 +11,7 @@ from unnormstat.core.objectives import Objective
 from unnormstat.core.problem import Estimate, Problem
 from unnormstat.inference.covariance import likelihood_uncertainty
 from unnormstat.inference.existence import factor
-from unnormstat.inference.pilot import find_pilot, solve, solve_from_zero
+from unnormstat.inference.initial import find_pilot, solve, solve_from_zero
 from unnormstat.inference.unobserved import (
     fit_at_extremes,
     level_towards,

@@ -15,11 +15,11 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DegeneracyError, RunawayError
 from unnormstat.core.linalg import Cholesky, covariance_of
-from unnormstat.core.modes import Modes
+from unnormstat.core.family import Modes
 from unnormstat.core.problem import Problem
 from unnormstat.inference.priors import Prior
-from unnormstat.sampling.chains import N_CHAINS, Chains, slowest_time
-from unnormstat.sampling.mixing import autocorrelation_times, r_hat
+from unnormstat.mcmc.chains import N_CHAINS, Chains, slowest_time
+from unnormstat.mcmc.diagnostics import autocorrelation_times, r_hat
 
 ENOUGH_EFFECTIVE = 1000
 R_HAT_LIMIT = 1.01

@@ -14,12 +14,13 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.problem import Estimate, Problem, effort_needed
-from unnormstat.estimators import exact, scoring
-from unnormstat.estimators.approach import Approach, Strayed
-from unnormstat.estimators.batches import LEAST_EFFECTIVE, Batch, pooled_likelihood, score_noise
+from unnormstat.estimators import exact
+from unnormstat.estimators.solvers import fisher_scoring as scoring
+from unnormstat.estimators.solvers.trust_region import Approach, Strayed
+from unnormstat.estimators.solvers.batches import LEAST_EFFECTIVE, Batch, pooled_likelihood, score_noise
 from unnormstat.inference.covariance import likelihood_uncertainty
 from unnormstat.inference.existence import FlatDirection, factor
-from unnormstat.inference.pilot import Pilot, checked_pilot, solve
+from unnormstat.inference.initial import Pilot, checked_pilot, solve
 from unnormstat.inference.unobserved import (
     fit_at_extremes,
     level_towards,

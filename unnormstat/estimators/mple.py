@@ -12,7 +12,7 @@ from unnormstat.core.objectives import SumOverObservations
 from unnormstat.core.problem import Estimate, Problem
 from unnormstat.estimators import exact
 from unnormstat.inference.covariance import Scores, equation_uncertainty
-from unnormstat.inference.pilot import solve_from_zero
+from unnormstat.inference.initial import solve_from_zero
 
 
 def fit(problem: Problem) -> Estimate:

@@ -10,7 +10,7 @@ from unnormstat.core.family import CHEAP, Family, Unsupported
 from unnormstat.core.problem import Estimate, Problem
 from unnormstat.estimators import cd, ed, exact, mcmcmle, mple, nce, sm
 from unnormstat.inference.covariance import has_many_observations
-from unnormstat.inference.score_variance import ROBUST
+from unnormstat.inference.sandwich import ROBUST
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,9 @@ from unnormstat.core.linalg import Cholesky
 from unnormstat.core.problem import Estimate, Problem
 from unnormstat.inference.covariance import Scores, equation_uncertainty
 from unnormstat.inference.existence import FlatDirection, factor
-from unnormstat.sampling.continuous import ContinuousFamily, continuous
-from unnormstat.sampling.derivatives import Field, ScoreMatching, coefficient, rough_statistics
-from unnormstat.sampling.perturbations.diffusion import Diffusion
+from unnormstat.mcmc.continuous.family import ContinuousFamily, continuous
+from unnormstat.mcmc.continuous.derivatives import Field, ScoreMatching, coefficient, rough_statistics
+from unnormstat.estimators.perturbations.continuous import Diffusion
 
 
 def fit(problem: Problem, *, diffusion: Any = None) -> Estimate:

@@ -12,8 +12,8 @@ from unnormstat.fields.cluster import ClusterChain
 from unnormstat.fields.modes import JumpingChain, patches
 from unnormstat.fields.sites import SiteGraph
 from unnormstat.inputs.binary_values import observed_mask
-from unnormstat.sampling.crossing import CrossingFamily
-from unnormstat.sampling.primitives import System
+from unnormstat.mcmc.discrete.crossing import CrossingFamily
+from unnormstat.mcmc.discrete.primitives import System
 
 
 class SiteFamily(CrossingFamily):

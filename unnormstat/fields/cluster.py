@@ -6,11 +6,11 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Chain
-from unnormstat.core.jit import inlined, kernel
+from unnormstat._jit.decorators import inlined, kernel
 from unnormstat.core.random import next_bits
 from unnormstat.fields.system import FieldSystem, count_statistics
-from unnormstat.sampling.primitives import System, gibbs_update
-from unnormstat.sampling.variates import draw_logistic
+from unnormstat.mcmc.discrete.primitives import System, gibbs_update
+from unnormstat.core.random import draw_logistic
 
 
 class Clusters(NamedTuple):

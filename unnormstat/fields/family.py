@@ -16,8 +16,8 @@ from unnormstat.fields.system import (
 )
 from unnormstat.fields.transfer import EITHER, transfer_matrix
 from unnormstat.inputs.binary_values import observed_mask
-from unnormstat.sampling.conditionals import IsingFamily
-from unnormstat.sampling.discrete import NO_SITES
+from unnormstat.mcmc.discrete.conditionals import IsingFamily
+from unnormstat.mcmc.discrete.family import NO_SITES
 
 # tanh(β/2) × branching is 1.24 at the square lattice's critical point, and 1.07 at β = 0.75.
 _NEAR_CRITICAL = 1.05

@@ -6,7 +6,7 @@ from scipy.sparse.csgraph import connected_components
 
 from unnormstat.core.arrays import Array
 from unnormstat.fields.sites import SiteGraph
-from unnormstat.results.protocol import Feature
+from unnormstat.spec import Feature
 
 
 def correlation_by_distance(graph: SiteGraph, states: Array) -> Feature:

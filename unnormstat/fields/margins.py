@@ -16,10 +16,10 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.run import Run
 from unnormstat.fields.site_table import SiteTable
 from unnormstat.inputs.binary_values import observed_mask
-from unnormstat.results.checks.gof import completed
-from unnormstat.results.checks.margins import MarginalEffects
-from unnormstat.results.record import Record
-from unnormstat.results.wald import Wald
+from unnormstat.postfit.gof import completed
+from unnormstat.postfit.margins import MarginalEffects
+from unnormstat.fitting import Record
+from unnormstat.postfit.wald import Wald
 
 if TYPE_CHECKING:
     from unnormstat.fields.base_model import FieldModel

@@ -8,7 +8,7 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.family import Chain
 from unnormstat.fields.cluster import ClusterChain
 from unnormstat.fields.sites import SiteGraph
-from unnormstat.sampling.jumps import NO_BIAS, Jumps, jump
+from unnormstat.mcmc.discrete.jumps import NO_BIAS, Jumps, jump
 
 # scipy's capacities are 32-bit integers, and a residual can reach twice a capacity.
 _LARGEST_CAPACITY = 2**29

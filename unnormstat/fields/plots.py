@@ -7,7 +7,7 @@ import networkx as nx
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.results.plots import literal, panels
+from unnormstat.postfit.report import literal, panels
 
 _OFF, _ON, _UNKNOWN = "#f2efe6", "#24425e", "#d9893b"
 # From Paul Tol's muted scheme, which is safe for colour-blind readers.

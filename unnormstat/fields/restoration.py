@@ -15,7 +15,7 @@ from unnormstat.core.random import Streams
 from unnormstat.fields.family import FieldFamily
 from unnormstat.fields.modes import most_probable
 from unnormstat.fields.plots import plot_fields
-from unnormstat.sampling.conditionals import site_probabilities
+from unnormstat.mcmc.discrete.conditionals import site_probabilities
 
 if TYPE_CHECKING:
     from unnormstat.fields.base_model import FieldModel

@@ -13,10 +13,10 @@ from unnormstat.fields.margins import site_margins
 from unnormstat.fields.plots import plot_fields
 from unnormstat.fields.restoration import Restoration
 from unnormstat.inputs.binary_values import with_gaps
-from unnormstat.results.checks.margins import MarginalEffects
-from unnormstat.results.plots import literal
-from unnormstat.results.results import Results
-from unnormstat.sampling.conditionals import site_probabilities
+from unnormstat.postfit.margins import MarginalEffects
+from unnormstat.postfit.report import literal
+from unnormstat.results import Results
+from unnormstat.mcmc.discrete.conditionals import site_probabilities
 
 if TYPE_CHECKING:
     from unnormstat.fields.base_model import FieldModel

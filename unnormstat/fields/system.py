@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.jit import implements, inlined, kernel
+from unnormstat._jit.decorators import implements, inlined, kernel
 from unnormstat.core.random import below, next_bits
-from unnormstat.sampling.primitives import advance, clear, count_flip, gibbs_update, log_odds
+from unnormstat.mcmc.discrete.primitives import advance, clear, count_flip, gibbs_update, log_odds
 
 # Odds overflow near exp(709).
 _LARGEST_LOG_ODDS = 600.0

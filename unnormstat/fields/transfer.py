@@ -13,7 +13,7 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Exact, Unsupported
-from unnormstat.core.jit import inlined, kernel, subroutine
+from unnormstat._jit.decorators import inlined, kernel, subroutine
 from unnormstat.core.objectives import Normalizer
 from unnormstat.fields.sites import SiteGraph
 

@@ -16,10 +16,10 @@ from unnormstat.core.errors import DegeneracyError, listing
 from unnormstat.core.family import Family, States, Unsupported
 from unnormstat.core.linalg import Cholesky, Singular, covariance_of, damped_cholesky
 from unnormstat.core.problem import Estimate, Freedom, Problem
-from unnormstat.inference.leverage import Parts, effective_scores
-from unnormstat.inference.score_variance import ROBUST, score_variance
-from unnormstat.inference.scores import likelihood_scores
-from unnormstat.sampling.chains import Chains
+from unnormstat.inference.sandwich import Parts, effective_scores
+from unnormstat.inference.sandwich import ROBUST, score_variance
+from unnormstat.inference.sandwich import likelihood_scores
+from unnormstat.mcmc.chains import Chains
 
 # The thresholds on counts of scores were chosen on the beds of docs/calibration.md.
 _MANY_REPLICATES, _MANY_STRETCHES = 100, 30

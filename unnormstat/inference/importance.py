@@ -11,9 +11,9 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DegeneracyError, warn
 from unnormstat.core.run import Run
 from unnormstat.inference.partition import LogPartition, unknown_if_unmixed
-from unnormstat.sampling.chains import Chains
-from unnormstat.sampling.continuous import ContinuousFamily
-from unnormstat.sampling.ellipse import Ellipse
+from unnormstat.mcmc.chains import Chains
+from unnormstat.mcmc.continuous.family import ContinuousFamily
+from unnormstat.mcmc.continuous.peaks import Ellipse
 
 _SCRAMBLINGS = 16
 _FIRST_POINTS, _POINTS_AT_ONCE = 2**9, 2**14

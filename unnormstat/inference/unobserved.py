@@ -20,8 +20,8 @@ from unnormstat.core.objectives import Objective
 from unnormstat.core.problem import Estimate, Problem
 from unnormstat.inference.existence import FlatDirection, at_infinity, extreme_signs, separation
 from unnormstat.inference.partition import log_likelihood
-from unnormstat.inference.pilot import Pilot, checked_pilot, solve_from_zero
-from unnormstat.sampling.chains import Chains
+from unnormstat.inference.initial import Pilot, checked_pilot, solve_from_zero
+from unnormstat.mcmc.chains import Chains
 
 # Distances in a coefficient, in steps of its statistic.
 _LOOSE, _ELSEWHERE, _FAR, _NEARLY_INFINITE = 0.3, 2.0, 8.0, 25.0

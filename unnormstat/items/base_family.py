@@ -5,7 +5,7 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import States
 from unnormstat.inputs.binary_values import observed_mask
-from unnormstat.sampling.crossing import CrossingFamily
+from unnormstat.mcmc.discrete.crossing import CrossingFamily
 
 _LEADING_AXES = 3
 

@@ -13,9 +13,9 @@ from unnormstat.core.errors import DataError, check_choice, check_positive, quot
 from unnormstat.core.family import States
 from unnormstat.core.row_labels import RowLabels
 from unnormstat.core.run import Run
-from unnormstat.inference.score_variance import replicate_weights
+from unnormstat.inference.sandwich import replicate_weights
 from unnormstat.inputs.binary_values import with_gaps
-from unnormstat.inputs.item_tables import TableCoding
+from unnormstat.inputs.tables import TableCoding
 from unnormstat.inputs.weights import (
     TableRows,
     count_unobserved,
@@ -31,7 +31,7 @@ from unnormstat.items.regularized import (
 )
 from unnormstat.model import Model
 from unnormstat.model_base import ModelBase
-from unnormstat.results.replicates import refitted_params
+from unnormstat.postfit.refits import refitted_params
 
 
 class TableModel(Model):

@@ -11,10 +11,10 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Chain
-from unnormstat.core.jit import kernel
+from unnormstat._jit.decorators import kernel
 from unnormstat.core.random import next_bits
-from unnormstat.sampling.primitives import copy_into
-from unnormstat.sampling.variates import draw_logistic
+from unnormstat.mcmc.discrete.primitives import copy_into
+from unnormstat.core.random import draw_logistic
 
 # Every variate is smaller than the first. Up to the second, parameters are rounded by under 1e-6.
 _LEAST_RANGE, _MOST_RANGE = 32.0, 1024.0

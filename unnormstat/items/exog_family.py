@@ -10,17 +10,17 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Exact, States, Unsupported
-from unnormstat.core.jit import implements
+from unnormstat._jit.decorators import implements
 from unnormstat.core.objectives import SumOverObservations
 from unnormstat.core.run import Run
 from unnormstat.inputs.binary_values import observed_mask
 from unnormstat.items.exog_objectives import Design, ExogPseudoLikelihood, RowDesign, RowEnumeration
 from unnormstat.items.family import PairFamily
-from unnormstat.sampling.chains import Chains
-from unnormstat.sampling.conditionals import IsingFamily
-from unnormstat.sampling.crossing import CrossingFamily
-from unnormstat.sampling.discrete import NO_SITES
-from unnormstat.sampling.primitives import count_flip, log_odds
+from unnormstat.mcmc.chains import Chains
+from unnormstat.mcmc.discrete.conditionals import IsingFamily
+from unnormstat.mcmc.discrete.crossing import CrossingFamily
+from unnormstat.mcmc.discrete.family import NO_SITES
+from unnormstat.mcmc.discrete.primitives import count_flip, log_odds
 
 MAX_ENUMERATED_ITEMS = 17
 _EXACT_BUDGET = 2e10

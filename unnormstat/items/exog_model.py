@@ -14,7 +14,7 @@ from unnormstat.core.family import States, Unsupported
 from unnormstat.core.frames import as_pandas
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.row_labels import RowLabels
-from unnormstat.inputs.item_tables import as_table
+from unnormstat.inputs.tables import as_table
 from unnormstat.inputs.row_covariates import (
     aligned_covariates,
     covariate_matrix,
@@ -28,7 +28,7 @@ from unnormstat.items.model import PairwiseIsing
 from unnormstat.items.potts.covariates import LevelExogFamily
 from unnormstat.items.potts.model import PairwisePotts
 from unnormstat.model_base import keeps_remarks
-from unnormstat.results.protocol import Feature
+from unnormstat.spec import Feature
 
 
 class WithCovariates(TableModel):

@@ -12,7 +12,7 @@ from scipy.special import logsumexp
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Unsupported
 from unnormstat.core.objectives import Normalizer, SumOverObservations, logistic_fit
-from unnormstat.core.rows import Rows
+from unnormstat.core.design import Rows
 from unnormstat.core.run import check_current_run
 from unnormstat.items.rows import PairRows, Pairs
 

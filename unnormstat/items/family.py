@@ -7,18 +7,18 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Chain, Exact, States, Unsupported
-from unnormstat.core.jit import implements
+from unnormstat._jit.decorators import implements
 from unnormstat.core.objectives import SumOverObservations
-from unnormstat.core.rows import Rows
+from unnormstat.core.design import Rows
 from unnormstat.inputs.binary_values import observed_mask
 from unnormstat.items.base_family import TableFamily, leading_axes
 from unnormstat.items.chain import FixedPoint, PairChain, fixed_point
 from unnormstat.items.existence import refuse_constant_items, refuse_empty_cells, refuse_too_wide
 from unnormstat.items.objectives import PairEnumeration, PairPseudoLikelihood
 from unnormstat.items.rows import PairRows, Pairs
-from unnormstat.sampling.conditionals import IsingFamily
-from unnormstat.sampling.discrete import MAX_ENUMERATED_SITES, NO_SITES
-from unnormstat.sampling.primitives import count_flip, log_odds, toggle
+from unnormstat.mcmc.discrete.conditionals import IsingFamily
+from unnormstat.mcmc.discrete.family import MAX_ENUMERATED_SITES, NO_SITES
+from unnormstat.mcmc.discrete.primitives import count_flip, log_odds, toggle
 
 
 class PairSystem(NamedTuple):

@@ -6,7 +6,7 @@ from math import comb
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.results.protocol import Feature
+from unnormstat.spec import Feature
 
 _MOST_TRIPLETS = 120
 

@@ -23,8 +23,8 @@ from unnormstat.items.model import PairwiseIsing
 from unnormstat.items.regularized import METHOD
 from unnormstat.items.results import NetworkResults
 from unnormstat.items.shuffling import Pool
-from unnormstat.results.report import Report
-from unnormstat.results.wald import Wald
+from unnormstat.postfit.report import Report
+from unnormstat.postfit.wald import Wald
 
 _PERMUTATIONS = 999
 # With fewer rows than this for each parameter, the Wald statistic is far from chi-squared.

@@ -12,7 +12,7 @@ from scipy.special import logit
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import EstimationError
-from unnormstat.core.jit import kernel
+from unnormstat._jit.decorators import kernel
 from unnormstat.core.run import Run
 from unnormstat.items.rows import Pairs
 

@@ -15,7 +15,7 @@ from unnormstat.core.family import States
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.run import Run
 from unnormstat.inputs.binary_values import split_unobserved
-from unnormstat.inputs.item_tables import as_table, read_items
+from unnormstat.inputs.tables import as_table, read_items
 from unnormstat.inputs.weights import (
     has_labels,
     split_weights,
@@ -33,10 +33,10 @@ from unnormstat.items.regularized import (
 from unnormstat.items.results import PairResults
 from unnormstat.items.rows import Pairs
 from unnormstat.model_base import keeps_remarks
-from unnormstat.results.checks.gof import POPULATION_COUNTS
-from unnormstat.results.protocol import Feature
-from unnormstat.results.record import Record
-from unnormstat.sampling.conditionals import site_probabilities
+from unnormstat.postfit.gof import POPULATION_COUNTS
+from unnormstat.spec import Feature
+from unnormstat.fitting import Record
+from unnormstat.mcmc.discrete.conditionals import site_probabilities
 
 
 class PairwiseIsing(TableModel):

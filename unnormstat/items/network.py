@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array
-from unnormstat.results.plots import literal, panels
-from unnormstat.results.protocol import FittedModel
+from unnormstat.postfit.report import literal, panels
+from unnormstat.spec import FittedModel
 
 MEASURES = ("strength", "expected_influence", "closeness", "betweenness")
 

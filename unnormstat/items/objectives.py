@@ -5,7 +5,7 @@ import copy
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.jit import kernel
+from unnormstat._jit.decorators import kernel
 from unnormstat.core.objectives import Normalizer, SumOverObservations, logistic_fit
 from unnormstat.items.descent import proven_maximum
 from unnormstat.items.rows import Pairs

@@ -10,7 +10,7 @@ import pandas as pd
 from unnormstat.core.errors import check_choice, quoted
 from unnormstat.core.frames import as_pandas, with_row_labels
 from unnormstat.items.network import ItemNetwork
-from unnormstat.results.plots import literal, panels
+from unnormstat.postfit.report import literal, panels
 
 _POSITIVE, _NEGATIVE, _UNSIGNED, _LABEL_BOX = "#2166ac", "#c0392b", "#555555", "#f2efe6"
 

@@ -14,11 +14,11 @@ from unnormstat.core.parameters import Parameters
 from unnormstat.core.run import Run
 from unnormstat.items.results import NetworkResults, PairResults
 from unnormstat.items.spread import EdgeStability
-from unnormstat.results.record import Record
-from unnormstat.results.replicates import Failure, describe_failures, run_replicates, seeds_for
-from unnormstat.results.resampling import Resampler
-from unnormstat.results.summary import number
-from unnormstat.results.tables import FitSummary
+from unnormstat.fitting import Record
+from unnormstat.postfit.refits import Failure, describe_failures, run_replicates, seeds_for
+from unnormstat.postfit.refits import Resampler
+from unnormstat.postfit.summary import number
+from unnormstat.postfit.summary import FitSummary
 
 if TYPE_CHECKING:
     from unnormstat.items.base_model import TableModel

@@ -15,7 +15,7 @@ from unnormstat.items.network import Centrality, ItemModel, ItemNetwork
 from unnormstat.items.plots import plot_network
 from unnormstat.items.spread import NetworkBootstrap
 from unnormstat.items.stability import run_case_dropping
-from unnormstat.results.results import Results
+from unnormstat.results import Results
 
 if TYPE_CHECKING:
     from unnormstat.items.model import PairwiseIsing

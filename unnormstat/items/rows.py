@@ -10,8 +10,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.jit import kernel
-from unnormstat.core.rows import Rows
+from unnormstat._jit.decorators import kernel
+from unnormstat.core.design import Rows
 from unnormstat.items.bit_counts import product_covariance
 
 # Small enough that a block of 100 items stays in the cache.

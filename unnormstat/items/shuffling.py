@@ -9,7 +9,7 @@ from unnormstat.core.errors import DataError, EstimationError, quoted, warn
 from unnormstat.core.row_labels import RowLabels
 from unnormstat.core.run import Run
 from unnormstat.items.results import NetworkResults
-from unnormstat.results.replicates import (
+from unnormstat.postfit.refits import (
     Failure,
     describe_failures,
     has_lost_too_many,

@@ -10,11 +10,11 @@ import pandas as pd
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import EstimationError, check_choice
 from unnormstat.items.network import MEASURES, ItemModel, ItemNetwork, plot_centrality
-from unnormstat.results.checks.bootstrap import Bootstrap
-from unnormstat.results.plots import literal, panels
-from unnormstat.results.record import Record
-from unnormstat.results.report import Report
-from unnormstat.results.wald import check_alpha
+from unnormstat.postfit.bootstrap import Bootstrap
+from unnormstat.postfit.report import literal, panels
+from unnormstat.fitting import Record
+from unnormstat.postfit.report import Report
+from unnormstat.postfit.wald import check_alpha
 
 MAX_COMPARED = 1000
 # Beyond this many, a plot has no room for names.

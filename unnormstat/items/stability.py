@@ -13,12 +13,12 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import EstimationError, warn
 from unnormstat.core.run import Run
 from unnormstat.items.network import MEASURES, ItemModel, ItemNetwork
-from unnormstat.results.checks.bootstrap import refit_options
-from unnormstat.results.plots import panels
-from unnormstat.results.record import Record
-from unnormstat.results.replicates import Failure, describe_failures, run_replicates, seeds_for
-from unnormstat.results.report import Report
-from unnormstat.results.resampling import Resampler
+from unnormstat.postfit.bootstrap import refit_options
+from unnormstat.postfit.report import panels
+from unnormstat.fitting import Record
+from unnormstat.postfit.refits import Failure, describe_failures, run_replicates, seeds_for
+from unnormstat.postfit.report import Report
+from unnormstat.postfit.refits import Resampler
 
 _LEAST_DROPPED, _MOST_DROPPED, _LEVELS = 0.05, 0.75, 10
 _CORRELATION, _CERTAINTY = 0.7, 0.95

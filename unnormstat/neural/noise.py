@@ -9,7 +9,7 @@ from torch import Tensor
 from unnormstat.core.arrays import Array
 from unnormstat.neural.spaces import Space
 from unnormstat.neural.tensors import Random
-from unnormstat.sampling.noise import OwnNoise
+from unnormstat.mcmc.noise import OwnNoise
 
 
 class _TensorNoise:

@@ -6,7 +6,7 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.neural.record import Record
-from unnormstat.results.plots import literal, panels
+from unnormstat.postfit.report import literal, panels
 
 _GRID = 160
 # Energies this far above the lowest have no mass to speak of, and would wash out the rest.

@@ -19,8 +19,8 @@ from unnormstat.neural.record import Record
 from unnormstat.neural.rows import Layout
 from unnormstat.neural.spaces import SPACES
 from unnormstat.neural.tensors import type_of
-from unnormstat.results.saving.encoding import Unstorable, decode, encode
-from unnormstat.results.saving.file import NEURAL_FORMAT, write_atomically
+from unnormstat.postfit.encoding import Unstorable, decode, encode
+from unnormstat.postfit.saving import NEURAL_FORMAT, write_atomically
 
 _FORMAT_VERSION = 1
 # The rows whose energies are stored, to show that a rebuilt module is the one that was saved.

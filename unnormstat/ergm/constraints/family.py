@@ -11,7 +11,7 @@ from unnormstat.core.errors import NoEstimateError
 from unnormstat.core.family import States, Unsupported
 from unnormstat.core.objectives import Logistic, SumOverObservations
 from unnormstat.core.random import Streams
-from unnormstat.core.rows import Rows
+from unnormstat.core.design import Rows
 from unnormstat.ergm.constraints.counting import log_sum_by_network, log_sum_by_row, tilt
 from unnormstat.ergm.constraints.degrees import row_degrees
 from unnormstat.ergm.effects.dyads import Dyads

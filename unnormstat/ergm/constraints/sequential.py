@@ -8,7 +8,7 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Unsupported
-from unnormstat.core.jit import inlined, kernel
+from unnormstat._jit.decorators import inlined, kernel
 from unnormstat.core.objectives import SumOverObservations
 from unnormstat.core.random import uniform
 from unnormstat.ergm.constraints.degrees import row_degrees

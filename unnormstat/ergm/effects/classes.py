@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.jit import inlined
+from unnormstat._jit.decorators import inlined
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 
 #: The most class pairs, or dyads, that anything goes through one by one.

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.jit import inlined, kernel, subroutine
+from unnormstat._jit.decorators import inlined, kernel, subroutine
 from unnormstat.core.random import below, uniform
 from unnormstat.ergm.effects.classes import PairIndex, pair_at
 from unnormstat.ergm.graph.sites import nodes_of, site_of

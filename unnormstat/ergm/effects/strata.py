@@ -12,11 +12,11 @@ from scipy import sparse
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Unsupported
-from unnormstat.core.jit import allocating_kernel, kernel
+from unnormstat._jit.decorators import allocating_kernel, kernel
 from unnormstat.ergm.effects.classes import MAX_PAIRS, PAIRS_AT_ONCE, Classes
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.graph.sites import nodes_of, site_of
-from unnormstat.sampling.discrete import NO_SITES
+from unnormstat.mcmc.discrete.family import NO_SITES
 
 _LEAST_FOR_A_PAIR = 16
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.bits import lowest_one, ones_in
-from unnormstat.core.jit import inlined
-from unnormstat.core.lowlevel import checkpoint
+from unnormstat._jit.intrinsics import lowest_one, ones_in
+from unnormstat._jit.decorators import inlined
+from unnormstat._jit.intrinsics import checkpoint
 
 #: The two sides of a node. In an undirected graph they are the same.
 OUT, IN = 0, 1

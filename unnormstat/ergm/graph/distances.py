@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.bits import ones_in
-from unnormstat.core.jit import kernel
+from unnormstat._jit.intrinsics import ones_in
+from unnormstat._jit.decorators import kernel
 
 _WORD = 64
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from unnormstat.core.jit import inlined
+from unnormstat._jit.decorators import inlined
 
 
 @inlined

@@ -10,16 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.bits import prefetch
-from unnormstat.core.jit import inlined, kernel, subroutine
-from unnormstat.core.references import by_reference
+from unnormstat._jit.intrinsics import prefetch
+from unnormstat._jit.decorators import inlined, kernel, subroutine
+from unnormstat._jit.references import by_reference
 from unnormstat.ergm.effects.classes import free_pair_at
 from unnormstat.ergm.effects.steps import add_dyad, chance_of_dyad, draw_dyad, place_in_list
 from unnormstat.ergm.graph.adjacency import Adjacency, count_shared, has_tie, partners
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.graph.ties import OVERFLOWED
 from unnormstat.ergm.samplers.system import GraphSystem, ordered
-from unnormstat.sampling.primitives import advance, copy_into, log_odds
+from unnormstat.mcmc.discrete.primitives import advance, copy_into, log_odds
 
 
 @by_reference

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.jit import call_at, implements, inlined, kernel, subroutine
-from unnormstat.core.references import by_reference
+from unnormstat._jit.decorators import call_at, implements, inlined, kernel, subroutine
+from unnormstat._jit.references import by_reference
 from unnormstat.ergm.effects.classes import free_pair_at, pair_at
 from unnormstat.ergm.effects.steps import DyadOdds, Effects, add_dyad, draw_dyad, dyad_log_odds
 from unnormstat.ergm.graph.adjacency import (
@@ -23,8 +23,8 @@ from unnormstat.ergm.graph.ties import COUNT, Ties, add, drop, hide, note, show
 from unnormstat.ergm.samplers.operators import Operators, evaluate_operators
 from unnormstat.ergm.samplers.term_table import TermTable
 from unnormstat.ergm.terms.base import Settings
-from unnormstat.sampling.jumps import redraw, weighed_coin
-from unnormstat.sampling.primitives import (
+from unnormstat.mcmc.discrete.jumps import redraw, weighed_coin
+from unnormstat.mcmc.discrete.primitives import (
     clear,
     copy_into,
     count_flip,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.jit import address_of
+from unnormstat._jit.decorators import address_of
 from unnormstat.ergm.graph.adjacency import empty_adjacency
 from unnormstat.ergm.terms.base import Dependent, Settings, check_table
 

@@ -17,8 +17,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.bits import prefetch
-from unnormstat.core.jit import implements, inlined, kernel, subroutine
+from unnormstat._jit.intrinsics import prefetch
+from unnormstat._jit.decorators import implements, inlined, kernel, subroutine
 from unnormstat.core.random import below, uniform
 from unnormstat.ergm.effects.classes import free_pair_at
 from unnormstat.ergm.effects.steps import DyadOdds, chance_of_dyad, draw_dyad
@@ -34,7 +34,7 @@ from unnormstat.ergm.samplers.system import (
     ordered,
 )
 from unnormstat.ergm.terms.base import Dependent
-from unnormstat.sampling.primitives import advance, copy_into
+from unnormstat.mcmc.discrete.primitives import advance, copy_into
 
 REMOVAL_SHARE = 0.45
 #: The entries of a plan: three uniform numbers, and a dyad from anywhere.

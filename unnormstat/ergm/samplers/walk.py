@@ -3,7 +3,7 @@
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.jit import inlined, kernel
+from unnormstat._jit.decorators import inlined, kernel
 from unnormstat.core.random import uniform
 from unnormstat.ergm.effects.classes import pair_at
 from unnormstat.ergm.graph.adjacency import Adjacency
@@ -18,7 +18,7 @@ from unnormstat.ergm.samplers.system import (
     toggle_tie,
 )
 from unnormstat.ergm.samplers.toggles import MOVE, REMOVAL_SHARE, attempt, draw_plan, propose
-from unnormstat.sampling.primitives import copy_into, restore
+from unnormstat.mcmc.discrete.primitives import copy_into, restore
 
 
 @inlined

@@ -12,7 +12,7 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
-from unnormstat.core.jit import inlined
+from unnormstat._jit.decorators import inlined
 from unnormstat.ergm.graph.adjacency import (
     IN,
     OUT,

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, FormulaError, quoted, warn
-from unnormstat.core.jit import inlined
+from unnormstat._jit.decorators import inlined
 from unnormstat.ergm.graph.adjacency import Adjacency, find_shared, found, has_tie
 from unnormstat.ergm.graph.lookalikes import lookalikes
 from unnormstat.ergm.graph.marks import DISTINCT_IDS

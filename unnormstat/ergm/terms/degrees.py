@@ -8,7 +8,7 @@ from scipy.special import comb
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
-from unnormstat.core.jit import inlined
+from unnormstat._jit.decorators import inlined
 from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, partners
 from unnormstat.ergm.graph.adjacency import degree as degree_of
 from unnormstat.ergm.graph.network import Network

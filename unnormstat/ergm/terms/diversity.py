@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.jit import inlined
+from unnormstat._jit.decorators import inlined
 from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, degree, partners
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.language.attributes import categorical, numeric

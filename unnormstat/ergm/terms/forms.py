@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.jit import inlined
+from unnormstat._jit.decorators import inlined
 from unnormstat.ergm.graph.sites import site_of
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
-from unnormstat.core.lowlevel import compile_step, expose_methods
+from unnormstat._jit.intrinsics import compile_step, expose_methods
 from unnormstat.ergm.graph.adjacency import (
     IN,
     OUT,

@@ -6,8 +6,8 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
-from unnormstat.core.jit import inlined
-from unnormstat.core.lowlevel import stack_array
+from unnormstat._jit.decorators import inlined
+from unnormstat._jit.intrinsics import stack_array
 from unnormstat.ergm.graph.adjacency import (
     IN,
     OUT,

@@ -5,7 +5,7 @@ from typing import Any
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
-from unnormstat.core.jit import inlined
+from unnormstat._jit.decorators import inlined
 from unnormstat.ergm.graph.adjacency import (
     IN,
     OUT,

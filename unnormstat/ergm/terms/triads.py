@@ -11,7 +11,7 @@ from scipy.special import comb
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
-from unnormstat.core.jit import inlined
+from unnormstat._jit.decorators import inlined
 from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, count_shared, has_tie
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.language.arguments import AsIs, as_list, flag

@@ -7,8 +7,8 @@ from unnormstat.core.run import Run
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.valued.family import ValuedFamily
-from unnormstat.results.protocol import Feature
-from unnormstat.sampling.chains import N_CHAINS, Chains
+from unnormstat.spec import Feature
+from unnormstat.mcmc.chains import N_CHAINS, Chains
 
 # Higher counts are grouped, in classes that double in width.
 _SINGLE_COUNTS = 16

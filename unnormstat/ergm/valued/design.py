@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.jit import address_of
+from unnormstat._jit.decorators import address_of
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.graph.adjacency import Adjacency
 from unnormstat.ergm.graph.network import Network
@@ -21,7 +21,7 @@ from unnormstat.ergm.valued.dependence import Counts, Valued
 from unnormstat.ergm.valued.formula import ValuedTerm
 from unnormstat.ergm.valued.system import Dependence, Independent, ValuedSystem, fill, layer
 from unnormstat.ergm.valued.transforms import NONZERO, Reference, Transform
-from unnormstat.sampling.discrete import NO_SITES
+from unnormstat.mcmc.discrete.family import NO_SITES
 
 _TABULATED_COUNTS = 128
 _MOST_OPTIONS = 4

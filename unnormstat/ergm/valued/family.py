@@ -10,9 +10,9 @@ from scipy.special import logsumexp, softmax
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import RunawayError
 from unnormstat.core.family import Chain, Exact, States
-from unnormstat.core.modes import Modes
+from unnormstat.core.family import Modes
 from unnormstat.core.objectives import LogSumExp, Normalizer, Objective, SumOverObservations
-from unnormstat.core.rows import Rows, equal_groups
+from unnormstat.core.design import Rows, equal_groups
 from unnormstat.core.run import Run, check_current_run
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.likelihoods import InParts
@@ -21,7 +21,7 @@ from unnormstat.ergm.valued.design import Design
 from unnormstat.ergm.valued.modes import BlockSearch, DyadPeaks
 from unnormstat.ergm.valued.system import ValuedSystem, metropolis_hastings
 from unnormstat.ergm.valued.tails import has_finite_sum, has_rising_pattern
-from unnormstat.sampling.discrete import (
+from unnormstat.mcmc.discrete.family import (
     NO_SITES,
     SWEEPS,
     Deferred,
@@ -29,9 +29,9 @@ from unnormstat.sampling.discrete import (
     SystemChain,
     strata_by,
 )
-from unnormstat.sampling.jumps import weighed_sweep
-from unnormstat.sampling.multinomial import Multinomial
-from unnormstat.sampling.primitives import UNBOUNDED
+from unnormstat.mcmc.discrete.jumps import weighed_sweep
+from unnormstat.core.objectives import Multinomial
+from unnormstat.mcmc.discrete.primitives import UNBOUNDED
 
 # Sites × values × statistics, for what is worked out at once.
 _CELLS_AT_ONCE = 20_000_000

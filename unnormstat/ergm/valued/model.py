@@ -35,9 +35,9 @@ from unnormstat.ergm.valued.formula import bind_valued, over_dyads
 from unnormstat.ergm.valued.transforms import read_reference
 from unnormstat.model import Model
 from unnormstat.model_base import keeps_remarks
-from unnormstat.results.protocol import Feature
-from unnormstat.results.results import Results
-from unnormstat.sampling.discrete import NO_SITES
+from unnormstat.spec import Feature
+from unnormstat.results import Results
+from unnormstat.mcmc.discrete.family import NO_SITES
 
 MAX_DYADS = 2_000_000
 # Each node has a row of counts as long as the largest network.

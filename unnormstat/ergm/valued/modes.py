@@ -10,12 +10,12 @@ import numpy as np
 from scipy.special import xlogy
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.modes import Modes
+from unnormstat.core.family import Modes
 from unnormstat.core.run import Run
 from unnormstat.ergm.valued.blocks import cohesive_orders, has_triads, sites_among
 from unnormstat.ergm.valued.design import Design
 from unnormstat.ergm.valued.transforms import BETWEEN
-from unnormstat.sampling.modes import draws_from
+from unnormstat.mcmc.modes import draws_from
 
 if TYPE_CHECKING:
     from unnormstat.ergm.valued.family import ValuedFamily

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.jit import call_at, implements, inlined, kernel, subroutine
+from unnormstat._jit.decorators import call_at, implements, inlined, kernel, subroutine
 from unnormstat.core.random import below, uniform
-from unnormstat.core.references import by_reference
+from unnormstat._jit.references import by_reference
 from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, degree, spend
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.graph.ties import COUNT, Ties, add, drop, hide, show
@@ -19,14 +19,14 @@ from unnormstat.ergm.samplers.term_table import TermTable
 from unnormstat.ergm.terms.base import Settings
 from unnormstat.ergm.valued.dependence import Counts, count_at
 from unnormstat.ergm.valued.transforms import transformed
-from unnormstat.sampling.many_valued import (
+from unnormstat.mcmc.discrete.many_valued import (
     count_scales,
     count_value,
     many_valued,
     propose_count,
     put_value,
 )
-from unnormstat.sampling.primitives import (
+from unnormstat.mcmc.discrete.primitives import (
     UNBOUNDED,
     advance,
     clear,

@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from unnormstat.core.errors import FormulaError
-from unnormstat.core.jit import subroutine
-from unnormstat.sampling.primitives import UNBOUNDED
+from unnormstat._jit.decorators import subroutine
+from unnormstat.mcmc.discrete.primitives import UNBOUNDED
 
 POWER, BETWEEN, LOG_FACTORIAL, LOG_CHOOSE = range(4)
 MAX_LEVELS = 10_000

@@ -10,10 +10,10 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Chain
-from unnormstat.core.jit import inlined, kernel
+from unnormstat._jit.decorators import inlined, kernel
 from unnormstat.core.random import next_bits
 from unnormstat.fields.checkerboard import Board, Layout, copy_ghosts, neighbouring_spins
-from unnormstat.sampling.variates import next_uniform_pair
+from unnormstat.core.random import next_uniform_pair
 
 _STRETCH = 1024
 

@@ -3,12 +3,12 @@
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.jit import inlined, kernel
+from unnormstat._jit.decorators import inlined, kernel
 from unnormstat.core.random import next_bits
 from unnormstat.fields.cluster import ClusterChain, Clusters, grow_clusters
 from unnormstat.fields.potts.system import PottsSystem, count_statistics, field_at
-from unnormstat.sampling.many_valued import draw_weighted
-from unnormstat.sampling.primitives import gibbs_update
+from unnormstat.mcmc.discrete.many_valued import draw_weighted
+from unnormstat.mcmc.discrete.primitives import gibbs_update
 
 
 class PottsClusterChain(ClusterChain):

@@ -6,7 +6,7 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Chain, Exact, States, Unsupported
-from unnormstat.core.modes import Modes
+from unnormstat.core.family import Modes
 from unnormstat.core.run import Run
 from unnormstat.fields.base_family import SiteFamily
 from unnormstat.fields.checkerboard import fits_float32
@@ -17,10 +17,10 @@ from unnormstat.fields.potts.modes import expansion_optimum, log_mass
 from unnormstat.fields.potts.system import PottsSystem, code_surroundings, summarize_fields
 from unnormstat.fields.potts.transfer import ANY, potts_transfer_matrix
 from unnormstat.fields.sites import SiteGraph
-from unnormstat.sampling.conditionals import PottsLikeFamily
-from unnormstat.sampling.crossing import CrossingFamily
-from unnormstat.sampling.discrete import NO_SITES, strata_by
-from unnormstat.sampling.modes import Basin, new_basins
+from unnormstat.mcmc.discrete.conditionals import PottsLikeFamily
+from unnormstat.mcmc.discrete.crossing import CrossingFamily
+from unnormstat.mcmc.discrete.family import NO_SITES, strata_by
+from unnormstat.mcmc.modes import Basin, new_basins
 
 # The share of the critical coupling beyond which clusters mix faster than single sites.
 _NEAR_CRITICAL = 0.92

@@ -10,8 +10,8 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.run import Run
 from unnormstat.fields.modes import most_probable
-from unnormstat.sampling.discrete import DiscreteFamily
-from unnormstat.sampling.modes import draws_from
+from unnormstat.mcmc.discrete.family import DiscreteFamily
+from unnormstat.mcmc.modes import draws_from
 
 _NODES, _BURNIN, _BLOCKS, _DRAWS_A_BLOCK = 24, 20, 8, 10
 # Times η, this freezes an ordered field.

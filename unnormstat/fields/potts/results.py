@@ -12,7 +12,7 @@ from unnormstat.fields.potts.family import PottsFamily
 from unnormstat.fields.potts.modes import expansion_optimum
 from unnormstat.fields.restoration import Restoration
 from unnormstat.fields.results import FieldResults
-from unnormstat.sampling.conditionals import level_probabilities
+from unnormstat.mcmc.discrete.conditionals import level_probabilities
 
 if TYPE_CHECKING:
     from unnormstat.fields.potts.model import Potts

@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.jit import implements, inlined, kernel
-from unnormstat.sampling.many_valued import count_value, is_ordered, many_valued
-from unnormstat.sampling.primitives import log_gain, log_weights, n_values
+from unnormstat._jit.decorators import implements, inlined, kernel
+from unnormstat.mcmc.discrete.many_valued import count_value, is_ordered, many_valued
+from unnormstat.mcmc.discrete.primitives import log_gain, log_weights, n_values
 
 
 @many_valued

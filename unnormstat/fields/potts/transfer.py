@@ -11,7 +11,7 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Exact, Unsupported
-from unnormstat.core.jit import inlined, kernel
+from unnormstat._jit.decorators import inlined, kernel
 from unnormstat.fields.sites import SiteGraph
 from unnormstat.fields.transfer import CELLS_PER_CALL, MAX_CELLS, MAX_WIDTH, Transfer
 

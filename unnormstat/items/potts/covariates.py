@@ -7,18 +7,18 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import States
-from unnormstat.core.jit import implements, inlined
+from unnormstat._jit.decorators import implements, inlined
 from unnormstat.core.objectives import SumOverObservations
-from unnormstat.core.rows import Rows
+from unnormstat.core.design import Rows
 from unnormstat.inputs.binary_values import observed_mask
 from unnormstat.items.exog_family import RowsFamily
 from unnormstat.items.exog_objectives import RowDesign
 from unnormstat.items.potts.pseudo import LevelPseudoLikelihood
 from unnormstat.items.potts.rows import LevelRows, Terms
-from unnormstat.sampling.conditionals import PottsLikeFamily
-from unnormstat.sampling.discrete import NO_SITES
-from unnormstat.sampling.many_valued import count_value, is_ordered, many_valued
-from unnormstat.sampling.primitives import log_gain, log_weights, n_values
+from unnormstat.mcmc.discrete.conditionals import PottsLikeFamily
+from unnormstat.mcmc.discrete.family import NO_SITES
+from unnormstat.mcmc.discrete.many_valued import count_value, is_ordered, many_valued
+from unnormstat.mcmc.discrete.primitives import log_gain, log_weights, n_values
 
 
 @dataclass(frozen=True)

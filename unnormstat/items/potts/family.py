@@ -9,18 +9,18 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import NoEstimateError, listing
 from unnormstat.core.family import Exact, States, Unsupported
-from unnormstat.core.jit import implements
+from unnormstat._jit.decorators import implements
 from unnormstat.core.objectives import LogSumExp, Normalizer, SumOverObservations
-from unnormstat.core.rows import Rows
+from unnormstat.core.design import Rows
 from unnormstat.inputs.binary_values import observed_mask
 from unnormstat.items.base_family import TableFamily, leading_axes
 from unnormstat.items.existence import refuse_too_wide
 from unnormstat.items.potts.pseudo import LevelPseudoLikelihood
 from unnormstat.items.potts.rows import LevelRows, Terms
-from unnormstat.sampling.conditionals import PottsLikeFamily
-from unnormstat.sampling.discrete import NO_SITES, Deferred
-from unnormstat.sampling.many_valued import count_value, is_ordered, many_valued, put_value
-from unnormstat.sampling.primitives import log_gain, log_weights, n_values
+from unnormstat.mcmc.discrete.conditionals import PottsLikeFamily
+from unnormstat.mcmc.discrete.family import NO_SITES, Deferred
+from unnormstat.mcmc.discrete.many_valued import count_value, is_ordered, many_valued, put_value
+from unnormstat.mcmc.discrete.primitives import log_gain, log_weights, n_values
 
 MAX_PATTERNS = 2**22
 

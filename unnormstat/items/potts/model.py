@@ -13,7 +13,7 @@ from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import DataError, check_choice, listing, quoted
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.run import Run
-from unnormstat.inputs.item_tables import as_table
+from unnormstat.inputs.tables import as_table
 from unnormstat.inputs.levels import refuse_codes, split_codes
 from unnormstat.inputs.weights import has_labels, split_weights
 from unnormstat.items.base_model import TableModel, allowed_pairs
@@ -26,9 +26,9 @@ from unnormstat.items.potts.rows import Terms
 from unnormstat.items.potts.scales import ScaleCoding, level_notes, warn_of_rare_levels
 from unnormstat.items.regularized import METHOD
 from unnormstat.model_base import keeps_remarks
-from unnormstat.results.protocol import Feature
-from unnormstat.results.record import Record
-from unnormstat.sampling.conditionals import level_probabilities
+from unnormstat.spec import Feature
+from unnormstat.fitting import Record
+from unnormstat.mcmc.discrete.conditionals import level_probabilities
 
 #: The levels after the first, over all the items of a nominal model.
 MAX_INDICATORS = 1000

@@ -10,8 +10,8 @@ from functools import cached_property
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.jit import inlined, kernel
-from unnormstat.core.rows import Rows
+from unnormstat._jit.decorators import inlined, kernel
+from unnormstat.core.design import Rows
 
 _BLOCK_ROWS = 2048
 

@@ -9,7 +9,7 @@ import pandas as pd
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, listing, quoted, warn
 from unnormstat.inputs.binary_values import Levels
-from unnormstat.inputs.item_tables import TableCoding, check_item_count
+from unnormstat.inputs.tables import TableCoding, check_item_count
 from unnormstat.inputs.levels import Scale, read_scale, seen_once
 
 

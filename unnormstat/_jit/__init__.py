@@ -1,0 +1,1 @@
+"""All use of numba's private interface, and nothing else."""

@@ -1,0 +1,1 @@
+"""How energy discrepancy disturbs an observation."""

@@ -1,0 +1,1 @@
+"""The Monte Carlo loops that estimators share."""

@@ -1,0 +1,148 @@
+"""Batches of draws from the model, and the likelihood that they approximate."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.objectives import Likelihood, Normalizer
+from unnormstat.core.problem import Problem
+from unnormstat.estimators.solvers.draws import Draws
+from unnormstat.estimators.solvers.draws import ScoredDraws
+from unnormstat.mcmc.chains import Chains, slowest_time
+
+#: Fewer effective draws than this would leave the standard errors themselves too noisy.
+LEAST_EFFECTIVE = 400
+_LONGEST_THIN = 1024
+_MOST_RECORDS, _NARROW = 8, 256
+# A score may cost at most this many sweeps.
+_DEAREST_SCORE = 8.0
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Draws at one value of θ, with draws of the unobserved sites if there are any."""
+
+    theta: Array
+    model: Draws
+    completions: Draws | None
+    #: The longest autocorrelation time, in units of ``thin`` sweeps.
+    time: float
+    thin: int
+    #: The sweeps from one stored draw to the next.
+    spacing: int
+
+    @property
+    def draw_time(self) -> float:
+        """That time in stored draws."""
+        return self.time * self.thin / self.spacing
+
+    @property
+    def effective_size(self) -> float:
+        return len(self.model.rows) / self.draw_time
+
+    @property
+    def sweeps(self) -> int:
+        return len(self.model.rows) * self.spacing
+
+    @cached_property
+    def gain(self) -> float:
+        return self.model.gain(self.draw_time)
+
+    def thinned(self, size: float) -> "Batch":
+        return replace(self, model=self.model.thinned(size))
+
+
+class Sampler:
+    """Draws batches, whose size is counted in ``thin`` sweeps: a few to an autocorrelation time.
+
+    That time is of the slowest statistic, and a parameter's is often far shorter. So a ``thrifty``
+    sampler also stores draws in between, and ``is_near`` the data it adds their scores.
+    """
+
+    def __init__(self, problem: Problem, *, thrifty: bool = False) -> None:
+        family, run = problem.family, problem.run
+        self.problem, self.thin, self.sweeps = problem, 1, 0.0
+        self.chains = Chains(family, run, stop_on_runaway=True)
+        self.completing = Chains.completing(family, list(family.unobserved), run)
+        #: Whether the next θ should be near the last one, and near the data.
+        self.is_near = False
+        is_thrifty = thrifty and family.has_free_summaries and len(family.dependent) <= _NARROW
+        self._most_records = _MOST_RECORDS if is_thrifty else 1
+        self._score_cost = family.score_cost() if is_thrifty else np.inf
+
+    @property
+    def is_scoring(self) -> bool:
+        return self.is_near and self._score_cost <= _DEAREST_SCORE
+
+    def stop_scoring(self) -> None:
+        self._score_cost = np.inf
+
+    @property
+    def spacing(self) -> int:
+        """The sweeps from one stored draw to the next."""
+        # Scores taken closer than this repeat each other, and those further apart waste sweeps.
+        least = int(np.sqrt(1.6 * self._score_cost * self.thin)) if self.is_scoring else 1
+        return max(1, least, self.thin // self._most_records)
+
+    def draw(self, theta: Array, size: float) -> Batch:
+        problem, thin, burnin = self.problem, self.thin, self.thin * (8 if self.is_near else 16)
+        self.sweeps, spacing = self.sweeps + size * thin, self.spacing
+        stored = size * max(1.0, thin / spacing)
+        self.chains.suit(size, thin)
+        model = self._draws(self.chains, theta, int(np.ceil(stored / len(self.chains))), burnin)
+        completions = None
+        if problem.family.unobserved:
+            # Enough that the completions, whatever their weights, add no more noise than the rest.
+            squares = max(problem.n_obs, (problem.family.incomplete_weights**2).sum())
+            each = max(64, int(stored * squares / problem.n_obs**2))
+            if self.chains.modes.suit_any_sites:
+                self.completing.modes = self.chains.modes
+            completions = self._draws(self.completing, theta, each, burnin)
+        is_curved = problem.parameters.is_curved
+        draws = problem.parameters.pull(theta, model.draws) if is_curved else model.draws
+        return Batch(theta, model, completions, slowest_time(draws) * spacing / thin, thin, spacing)
+
+    def _draws(self, chains: Chains, theta: Array, n: int, burnin: int) -> Draws:
+        problem, is_pooled = self.problem, chains is self.chains
+        eta = problem.parameters.natural(theta)
+        if self.is_scoring:
+            draws, scores = chains.draw_scored(eta, n, self.spacing, burnin)
+            scored = ScoredDraws(problem, theta, draws, scores, is_pooled=is_pooled)
+            if scored.is_sound():
+                return scored
+        else:
+            draws = chains.draw(eta, n, self.spacing, burnin)
+        return Draws(problem, eta, draws, chains.log_weights(draws), is_pooled=is_pooled)
+
+    def is_scoring_a_loss(self, batch: Batch) -> bool:
+        return self.is_scoring and batch.gain < 1 + self._score_cost / batch.spacing / 2
+
+    @property
+    def is_stuck(self) -> bool:
+        return self.thin > _LONGEST_THIN
+
+    def adapt(self, batch: Batch) -> None:
+        if batch.time > 5.0:
+            self.thin *= 2 if batch.time < 20.0 else 4
+        elif batch.time < 1.5:
+            self.thin = max(1, self.thin // 2)
+
+
+def pooled_likelihood(problem: Problem, pool: Sequence[tuple[float, Batch]]) -> Likelihood:
+    """The average of the batches' approximations, with weights that sum to one."""
+    parts: list[tuple[float, Normalizer]] = [(w * problem.n_obs, b.model) for w, b in pool]
+    parts += [(-weight, batch.completions) for weight, batch in pool if batch.completions]
+    return Likelihood(problem.total, parts)
+
+
+def score_noise(problem: Problem, pool: Sequence[tuple[float, Batch]], theta: Array) -> Array:
+    """Rows R such that R'R is the Monte Carlo variance of the pooled likelihood's gradient."""
+    eta, parts = problem.parameters.natural(theta), []
+    for weight, batch in pool:
+        parts.append(weight * problem.n_obs * batch.model.mean_noise(eta, batch.draw_time))
+        if batch.completions:
+            parts.append(weight * batch.completions.mean_noise(eta, batch.draw_time))
+    return problem.parameters.pull(theta, np.concatenate(parts))

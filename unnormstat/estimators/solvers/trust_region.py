@@ -1,0 +1,240 @@
+"""Walk towards the MLE until simulations surround the data.
+
+Each step is a Newton step on the simulated mean and covariance of T, kept inside a trust region.
+A step that overshoots, or sends a chain running away, is taken back and the region shrinks.
+Distances are in standard deviations of one observation's T.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.linalg import eigh
+from scipy.optimize import brentq
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DegeneracyError, RunawayError, listing
+from unnormstat.core.linalg import damped_cholesky
+from unnormstat.core.problem import Estimate, Problem
+from unnormstat.estimators.solvers.batches import Batch, Sampler, pooled_likelihood
+from unnormstat.inference.initial import Pilot, across_modes, independent_fit
+
+_FIRST_RADIUS, _LEAST_RADIUS = 3.0, 0.1
+# From a pilot this far out, it is quicker and safer to start from independence.
+_HOPELESS = 20.0
+_MOST_STEPS, _MOST_RETREATS = 150, 4
+# Once this many sweeps for each observation have led nowhere, there is no further retreat.
+_PATIENT_SWEEPS = 1_000_000
+_MIXED = 8.0
+# A batch this far from the data, or this slow to mix, is no guide to a further step.
+_STRAYED, _FROZEN = 2.0, 30.0
+
+
+@dataclass(frozen=True)
+class _Point:
+    """A batch, with the gradient and information of the likelihood per observation."""
+
+    batch: Batch
+    gradient: Array
+    information: Array
+    distance: float
+    states: list[Array]
+
+
+def _gain(here: _Point, there: _Point, step: Array) -> float:
+    """The rise in the log-likelihood over a step, from its slopes at both ends."""
+    before, after = float(here.gradient @ step), float(there.gradient @ step)
+    curvature = max(step @ point.information @ step for point in (here, there))
+    # If the slope fell far more than either end explains, it did so abruptly, as when another level
+    # takes over a field. That may have been at once, so only the last slope is sure.
+    return after if before - after > 3 * curvature + 1 else (before + after) / 2
+
+
+class Strayed(Exception):
+    """Longer chains have left the data behind."""
+
+
+class Approach:
+    """The walk. It can be resumed if longer chains later show that it stopped too soon."""
+
+    def __init__(self, problem: Problem, pilot: Pilot, *, thrifty: bool = False) -> None:
+        self.problem, self.sampler = problem, Sampler(problem, thrifty=thrifty)
+        if not pilot.is_maximum:
+            # Only plain draws can show that the data lie on the edge of all that is possible.
+            self.sampler.stop_scoring()
+        pilot = across_modes(problem, pilot)
+        self._pilot, self._is_thrifty = pilot, thrifty
+        # The pilot's curvature keeps steps finite when a frozen chain's covariance is zero.
+        self._floor = pilot.metric / (2 * problem.n_obs)
+        self._size = max(256, 10 * len(pilot.theta))
+        self._path: list[_Point] = []
+        self._radius, self._steps, self._retreats = _FIRST_RADIUS, 0, 0
+        self._culprits = ""
+        self._patience = _PATIENT_SWEEPS * problem.n_obs
+
+    @property
+    def has_estimate(self) -> bool:
+        """Whether the MLE is known to exist, as it does when the pilot's maximum does."""
+        return self._pilot.is_maximum and not self.problem.family.unobserved
+
+    def solve(self, finish: Callable[[list[Batch]], Estimate], within: float = 1.0) -> Estimate:
+        """Walk to the data and ``finish`` from there, again if that fails or missed a mode."""
+        while True:
+            try:
+                estimate = finish(self._walk(within))
+            except (RunawayError, Strayed):
+                self._retreat()
+                continue
+            chains = self.sampler.chains
+            if not chains.probe(self.problem.parameters.natural(estimate.theta)):
+                return replace(estimate, cautions=[*estimate.cautions, *chains.cautions])
+            self._path, self._pilot = [], replace(self._pilot, theta=estimate.theta)
+
+    def _walk(self, within: float) -> list[Batch]:
+        """Return well-mixed batches, of which the last is ``within`` reach of the data."""
+        if not self._path:
+            self._start()
+        while True:
+            here = self._path[-1]
+            if here.distance < within and here.batch.time < _MIXED:
+                return [point.batch for point in self._path if point.batch.time < _MIXED]
+            self._step_from(here)
+
+    def _retreat(self) -> None:
+        """Give up the latest point, where the chains only seemed to behave."""
+        self._retreats += 1
+        if self.problem.family.can_jump:
+            self.sampler.chains.probe(self.problem.parameters.natural(self._path[-1].batch.theta))
+        if self._retreats > _MOST_RETREATS or self.sampler.sweeps > self._patience:
+            raise self.degeneracy()
+        if len(self._path) > 1:
+            self._path.pop()
+            self._radius = _FIRST_RADIUS / 2**self._retreats
+        else:
+            self._path = [self._independence(otherwise=self._path[0])]
+        self._step_from(self._path[-1])
+
+    @property
+    def is_young(self) -> bool:
+        """Whether so little has been drawn that several times as much would still be cheap."""
+        return self.sampler.sweeps < self._patience / 5
+
+    def short_step(self, batch: Batch) -> Array:
+        """A θ uphill from the batch's, within its reach. Raises ``Strayed`` if it is no guide."""
+        point = self._point(batch)
+        if point.distance > _STRAYED or batch.time > _FROZEN:
+            raise Strayed
+        return batch.theta + self._trusted_step(point, 1.0)[0]
+
+    def degeneracy(self) -> DegeneracyError:
+        problem, parameters = self.problem, self.problem.parameters
+        dependent = parameters.touching(problem.family.dependent)[parameters.free]
+        terms = listing(np.array(parameters.free_names)[dependent])
+        remedy = problem.family.remedy
+        if parameters.is_curved:
+            remedy += " An estimated decay can also drift off; try fixed=TRUE."
+        return DegeneracyError(
+            "The model is degenerate: no parameters were found whose simulations stay near the "
+            f"data. {self._culprits}The dependence comes from {terms or 'the offsets'}. "
+            f"{remedy}"
+        )
+
+    def _start(self) -> None:
+        point = self._visit(self._pilot.theta)
+        if point is not None and self._finds_modes(point):
+            point = self._visit(self._pilot.theta)
+        if point is None or point.distance > _HOPELESS:
+            self.sampler.thin = 1
+            point = self._independence(otherwise=point)
+        self._path.append(point)
+
+    def _finds_modes(self, point: _Point) -> bool:
+        """Chains that began in different modes would look stuck, unless they learn to jump."""
+        eta = self.problem.parameters.natural(point.batch.theta)
+        is_suspect = point.batch.time > _MIXED or self._pilot.has_modes
+        return self.problem.family.can_jump and is_suspect and self.sampler.chains.probe(eta)
+
+    def _independence(self, otherwise: _Point | None) -> _Point:
+        """A continuous model may have no density there, and then needs another point."""
+        self.sampler.chains.states = self.sampler.chains.starts
+        point = self._visit(independent_fit(self.problem)) or otherwise
+        if point is None:
+            raise self.degeneracy()
+        return point
+
+    def _step_from(self, here: _Point) -> None:
+        step, length = self._trusted_step(here, self._radius)
+        self.sampler.chains.states = here.states
+        there = self._visit(here.batch.theta + step)
+        slope = here.gradient @ step
+        promised = slope - step @ here.information @ step / 2
+        gained = -np.inf if there is None else _gain(here, there, step)
+        # The margins of 0.25 and 0.5 allow for noise in the two gradients.
+        if gained < promised / 4 - 0.25:
+            self._radius = length / 3
+        elif gained > promised * 0.6 and length > 0.9 * self._radius:
+            self._radius *= 2
+        if there is not None and gained > -0.5:
+            self._path.append(there)
+        elif self._radius < _LEAST_RADIUS:
+            self._retreat()
+
+    def _trusted_step(self, here: _Point, radius: float) -> tuple[Array, float]:
+        """The best step within the radius, and its length."""
+        metric = here.information + self._floor
+        newton = damped_cholesky(here.information + 1e-9 * metric).solve(here.gradient)
+        if (length := float(np.sqrt(newton @ metric @ newton))) <= radius:
+            return newton, length
+        curvatures, axes = eigh(here.information, metric)
+        curvatures, pulls = np.maximum(curvatures, 1e-9), axes.T @ here.gradient
+
+        def excess(damping: float) -> float:
+            return float(np.linalg.norm(pulls / (curvatures + damping))) - radius
+
+        most = 2 * np.linalg.norm(pulls) / radius
+        damping = brentq(excess, 0.0, most) if excess(0.0) > 0 else 0.0
+        return axes @ (pulls / (curvatures + damping)), excess(damping) + radius
+
+    def _visit(self, theta: Array) -> _Point | None:
+        """Simulate at θ; None if a chain runs away."""
+        problem = self.problem
+        self._steps += 1
+        if self._steps > _MOST_STEPS or self.sampler.is_stuck:
+            raise self.degeneracy()
+        try:
+            batch = self.sampler.draw(theta, self._size)
+        except RunawayError as runaway:
+            self._culprits, self.sampler.is_near = f"{runaway} ", False
+            problem.record("runaway", theta, distance=np.inf)
+            return None
+        point = self._point(batch)
+        self.sampler.is_near = self._is_thrifty and point.distance < _FIRST_RADIUS
+        if point.distance < _STRAYED and batch.time < _MIXED:
+            problem.remember(problem.n_obs * point.information)
+        problem.record(
+            "approach", theta, distance=point.distance, draws=self._size, thin=batch.thin
+        )
+
+        misses = np.abs(point.gradient) > 3 * np.sqrt(np.diag(point.information))
+        if misses.any():
+            missed = listing(np.array(problem.parameters.free_names)[misses])
+            self._culprits = f"The last ones missed the observed {missed}. "
+        # Far from the data, even a poorly mixed batch points the right way.
+        if point.distance < 5.0 or batch.time < 5.0:
+            self.sampler.adapt(batch)
+        return point
+
+    def _point(self, batch: Batch) -> _Point:
+        problem, parameters, n = self.problem, self.problem.parameters, self.problem.n_obs
+        theta = batch.theta
+        gradient = problem.target(pooled_likelihood(problem, [(1.0, batch)])).evaluate(theta)[1] / n
+        covariance = batch.model.covariance(parameters.natural(theta))
+        information = parameters.pull_matrix(theta, covariance) + np.diag(problem.penalty) / n
+        squared = gradient @ damped_cholesky(information + 1e-3 * self._floor).solve(gradient)
+        return _Point(
+            batch=batch,
+            gradient=gradient,
+            information=information,
+            distance=float(np.sqrt(np.maximum(squared - len(theta) / self._size, 0.0))),
+            states=self.sampler.chains.states,
+        )

@@ -1,0 +1,122 @@
+"""Whether simulations at θ reproduce the data's statistics, as those at the MLE do."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import stdtrit
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DegeneracyError, OutOfTime, RunawayError, listing
+from unnormstat.core.problem import Estimate, Problem
+from unnormstat.core.design import equal_groups
+from unnormstat.mcmc.chains import Chains
+
+import numpy as np
+
+from unnormstat.core.errors import listing
+from unnormstat.core.linalg import Cholesky, Singular
+from unnormstat.core.problem import Estimate, Problem
+
+_BLOCKS_PER_CHAIN, _DRAWS_PER_BLOCK = 16, 32
+_FALSE_ALARMS = 1e-4
+_OVERALL = ["overall level", "overall dependence"]
+
+
+def missed_statistics(problem: Problem, theta: Array, chains: Chains, thin: int) -> list[str]:
+    """Those that the chains miss by more than sampling and Monte Carlo error explain, worst first.
+
+    Many small misses of one sign show in the totals, which are judged too.
+    """
+    family, parameters, n = problem.family, problem.parameters, problem.n_obs
+    draws = chains.draw(parameters.natural(theta), _BLOCKS_PER_CHAIN * _DRAWS_PER_BLOCK, thin)
+    rows = family.rows(np.concatenate(list(draws)))
+    shares = np.full(len(rows), 1 / _DRAWS_PER_BLOCK)
+    means = parameters.pull(theta, rows.sums(shares, equal_groups(len(rows), _DRAWS_PER_BLOCK)))
+    observed = family.rows(family.observed).total(family.weights)
+    wanted = (parameters.pull(theta, observed) - problem.penalty * theta) / n
+
+    is_dependent = parameters.touching(family.dependent)[parameters.free]
+    totals = np.column_stack([~is_dependent, is_dependent]) / parameters.free_units[:, None]
+    gaps = np.hstack([means - wanted, (means - wanted) @ totals])
+    # A statistic that was never seen to change may just be rare.
+    rarity = np.r_[parameters.free_units, 1.0, 1.0] * np.abs(gaps.mean(axis=0))
+    variances = np.where(np.ptp(gaps, axis=0) > 0, _DRAWS_PER_BLOCK * gaps.var(axis=0), 0.0)
+    errors = np.sqrt(np.maximum(variances, rarity) * (1 / len(rows) + 1 / _effective(problem)))
+    sizes = np.abs(gaps.mean(axis=0)) / np.maximum(errors, 1e-300)
+    limit = -stdtrit(len(means) - 1, _FALSE_ALARMS / (2 * len(sizes)))
+    names = [*parameters.free_names, *_OVERALL]
+    return [names[k] for k in np.argsort(-sizes) if sizes[k] > limit]
+
+
+def _effective(problem: Problem) -> float:
+    """The number of equally weighted observations whose mean is as precise as the data's."""
+    family = problem.family
+    return float(problem.n_obs**2 / (family.weights**2 / family.copies).sum())
+
+
+def with_drift_checked(problem: Problem, estimate: Estimate) -> Estimate:
+    """For a method that never had to simulate the model, and so might not notice a miss."""
+    problem = replace(problem, parameters=estimate.parameters or problem.parameters)
+    chains = Chains(problem.family, problem.run, stop_on_runaway=True)
+    try:
+        problem.run.report("checking the fit")
+        thin = chains.settle(problem.parameters.natural(estimate.theta), apart=0.5, strict=True)
+        missed, cautions = missed_statistics(problem, estimate.theta, chains, thin), chains.cautions
+    except OutOfTime:
+        cautions = ["The fit ran out of time before checking that the model reproduces the data."]
+    except RunawayError as error:
+        cautions = [
+            f"The estimate is not a distribution like the data's. {error} Try method='mle'."
+        ]
+    except DegeneracyError as error:
+        cautions = [f"The fitted model may not reproduce the data. {error} Prefer method='mle'."]
+    else:
+        if missed:
+            cautions.append(
+                "The fitted model does not reproduce the data: its simulations miss the observed "
+                f"{listing(missed, 5)}. So do not rely on what it simulates or on its likelihood. "
+                "Prefer method='mle', which matches every statistic."
+            )
+    return replace(estimate, cautions=[*estimate.cautions, *cautions])
+
+
+# Terms that are so nearly collinear that the data cannot tell their coefficients apart.
+#
+# The measure is the variance inflation factor: by how much a coefficient's variance exceeds what it
+# would be if certain others were known. Intercepts are not among those others, so an uncentred
+# covariate raises no alarm. Nor are coefficients that are clearly not zero in spite of it, such as
+# those of x and x² for data far from the origin.
+
+
+#: In standard errors, so the square root of the variance inflation factor.
+_MOST_INFLATION = 20.0
+_CLEARLY_NOT_ZERO = 4.0
+
+
+def collinearity_cautions(problem: Problem, estimate: Estimate) -> list[str]:
+    parameters = estimate.parameters or problem.parameters
+    covariance = problem.rough_covariance(parameters)
+    if covariance is None or not estimate.converged:
+        return []
+    variances = np.diag(covariance if estimate.covariance is None else estimate.covariance)
+    is_suspect = (parameters.penalized & ~parameters.is_shape)[parameters.free]
+    is_suspect &= estimate.theta**2 < _CLEARLY_NOT_ZERO**2 * variances
+    if is_suspect.sum() > 1:
+        is_suspect &= ~parameters.touching(problem.family.intercepts)[parameters.free]
+    if is_suspect.sum() < 2:
+        return []
+    among = covariance[np.ix_(is_suspect, is_suspect)]
+    try:
+        inflations = np.sqrt(np.diag(among) * np.diag(Cholesky(among).inverse()))
+    except Singular as singular:
+        inflations = np.where(singular.involved, np.inf, 1.0)
+    if inflations.max() < _MOST_INFLATION:
+        return []
+    # A term's partners in the relation may fall just short of the limit themselves.
+    blamed = np.array(parameters.free_names)[is_suspect][inflations > _MOST_INFLATION / 4]
+    return [
+        f"These terms are nearly collinear: {listing(blamed)}. That makes a standard error about "
+        f"{min(inflations.max(), 1e6):,.0f} times as large, so their separate coefficients and "
+        "p-values say little. Remove one, centre the variables in a power or product, or test "
+        "them together with wald_test."
+    ]

@@ -1,0 +1,1 @@
+"""Markov chains and their kernels, written once for any model."""

@@ -1,0 +1,1 @@
+"""Samplers for vectors of real numbers."""

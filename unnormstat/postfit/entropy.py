@@ -1,0 +1,66 @@
+"""The entropy of a fitted model: log Z − E[η·T], for one observation."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.family import Family
+from unnormstat.core.run import Run
+from unnormstat.spec import FittedModel
+from unnormstat.fitting import Record
+from unnormstat.mcmc.chains import Chains
+from unnormstat.mcmc.diagnostics import autocorrelation_times
+
+_EXACT_BUDGET = 5e9
+# Each part of the Monte Carlo error is about this share of the standard error.
+_MC_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Entropy:
+    """The entropy of one observation, as a fit's ``entropy`` returns it.
+
+    Attributes
+    ----------
+    value : float
+        The entropy, in nats.
+    se : float
+        Its standard error, from the uncertainty in θ and the Monte Carlo error together. It is NaN
+        if the fit has no valid errors.
+    mcse : float
+        The Monte Carlo error alone, which is 0 when the value is exact.
+    """
+
+    value: float
+    se: float
+    mcse: float
+
+
+def estimate_entropy(model: FittedModel, record: Record, run: Run) -> Entropy:
+    family, eta = model._family, model._natural(record.params)
+    if family.is_cheap_exactly(_EXACT_BUDGET):
+        normalizer = family.exact().log_partition
+        log_partition, mean = normalizer.evaluate(eta)
+        value, mcse, slope = log_partition - eta @ mean, 0.0, -normalizer.covariance(eta) @ eta
+    else:
+        energy, error, slope = _mean_energy(family, eta, run)
+        found = model.log_partition(record.params, tol=max(error, 1e-4), seed=run.generator())
+        value, mcse = found.value - energy, float(np.hypot(error, found.mcse))
+    if not record.has_valid_errors:
+        return Entropy(float(value), np.nan, mcse)
+    parameters = model._parameters.fixing(~record.free, record.params)
+    slope = parameters.pull(record.params[record.free], slope)
+    return Entropy(float(value), float(np.sqrt(slope @ record.covariance @ slope + mcse**2)), mcse)
+
+
+def _mean_energy(family: Family, eta: Array, run: Run) -> tuple[float, float, Array]:
+    """The mean unnormalised log density, its Monte Carlo error, and the entropy's slope in η."""
+    chains = Chains(family, run)
+    thin = chains.settle(eta, apart=1.0)
+    each = int(max(1000, family.n_obs / _MC_SHARE**2) / len(chains))
+    rows = family.rows(np.concatenate(chains.draw(eta, each, thin)))
+    energies = rows.dot(eta)
+    time = autocorrelation_times(energies.reshape(len(chains), -1, 1))[0]
+    slope = -rows.total(energies - energies.mean()) / len(rows)
+    return float(energies.mean()), float(np.sqrt(energies.var() * time / len(rows))), slope

@@ -1,1 +1,0 @@
-"""What a fit returns, and the tables and plots made from it."""

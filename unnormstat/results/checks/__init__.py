@@ -1,1 +1,0 @@
-"""Checks of one fit, by simulation or resampling."""

@@ -1,1 +1,0 @@
-"""A fit in a file, and back."""

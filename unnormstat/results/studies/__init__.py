@@ -1,1 +1,0 @@
-"""Work that takes several fits: comparisons, simulation studies and posteriors."""

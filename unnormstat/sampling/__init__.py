@@ -1,1 +1,0 @@
-"""Kernels written once for any binary model, and the running of chains for any model."""

@@ -1,1 +1,0 @@
-"""The perturbations of energy discrepancy: a file for each kind."""

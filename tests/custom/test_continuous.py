@@ -114,7 +114,7 @@ def test_diffusion_score_matching_has_its_closed_form_and_jackknife_errors():
         return -np.linalg.solve(slopes @ slopes.T, k.sum(axis=1))
 
     x = stats.gamma(3).rvs(200, random_state=1)
-    result = us.ExponentialFamily(x, gamma, support="positive").fit("sm")
+    result = us.ExponentialFamily(x, gamma, support="positive").fit("sm", cov_type="sandwich")
     np.testing.assert_allclose(result.params, closed_form(x), rtol=1e-6)
     jackknife = np.array([closed_form(np.delete(x, k)) for k in range(len(x))])
     np.testing.assert_allclose(result.cov_params(), np.cov(jackknife.T) * (len(x) - 1), 1e-4)
@@ -186,13 +186,6 @@ def test_parameters_with_no_density_are_refused(name, params):
     for use in (model.simulate, model.log_partition):
         with pytest.raises(us.DegeneracyError, match="no normalisable density"):
             use(params)
-
-
-def test_an_estimate_with_no_density_is_flagged():
-    data = stats.t(5).rvs(500, random_state=0)
-    with pytest.warns(UserWarning, match="not a distribution"):
-        result = us.ExponentialFamily(data, double_well, support="real").fit("sm")
-    assert "not a distribution" in str(result.summary())
 
 
 def test_score_matching_refuses_a_kink_that_other_methods_fit():

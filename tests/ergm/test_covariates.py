@@ -67,9 +67,9 @@ def test_every_term_under_every_view(operator, kind, view, inner):
     covariates = covariates_for(options.pop("covariates")["distance"], kind, inner)
     terms = list(DEFINITIONS[inner])
     formula = " + ".join(operator.format(f"~{term}") for term in terms)
-    found = us.ERGM(graph, formula, covariates=covariates, **options).statistics()
-    np.testing.assert_allclose(found, seen(view, graph, terms, covariates), atol=1e-8)
-    assert found.index.is_unique
+    model = us.ERGM(graph, formula, covariates=covariates, **options)
+    np.testing.assert_allclose(model.statistics(), seen(view, graph, terms, covariates), atol=1e-8)
+    assert len(set(model.param_names)) == len(model.param_names)
 
 
 @pytest.mark.parametrize("kind", DEFINITIONS)

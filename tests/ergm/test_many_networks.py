@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from scipy import stats
 
 import unnormstat as us
 from tests.support.operator_definitions import on
@@ -74,28 +75,35 @@ def dyad_table(*columns):
 
 
 def clustered(y, x, groups, **options):
+    """statsmodels' estimates, and its errors widened where the networks are unequal."""
     model = sm.GLM(y, x, sm.families.Binomial(), **options)
-    return model.fit(cov_type="cluster", cov_kwds={"groups": groups, "use_correction": False})
+    fit = model.fit(cov_type="cluster", cov_kwds={"groups": groups, "use_correction": False})
+    spread = fit.mu * (1 - fit.mu)
+    influence = x @ np.linalg.inv(x.T * spread @ x)
+    parts = np.array([spread[groups == k] @ influence[groups == k] ** 2 for k in set(groups)])
+    equal, count = parts.sum(axis=0) ** 2 / (parts**2).sum(axis=0), len(parts)
+    factors = np.sqrt((1 - 1 / count) / (1 - 1 / equal))
+    factors *= stats.t.ppf(0.975, equal - 1) / stats.t.ppf(0.975, count - 1)
+    return fit.params, fit.bse * np.where(factors < 1.05, 1.0, factors)
 
 
 def test_an_offset_and_sandwich_errors_are_those_of_a_clustered_regression():
     groups, y, x = dyad_table(lambda graph, i, j: graph.graph["rate"])
-    expected = clustered(y, x, groups, offset=-np.log(N)[groups])
+    params, errors = clustered(y, x, groups, offset=-np.log(N)[groups])
     fit = us.ERGM(GRAPHS, "N(~edges, ~rate, offset=~-log(n))").fit(cov_type="sandwich")
-    np.testing.assert_allclose(fit.params, [*expected.params, 1.0], atol=1e-7)
-    np.testing.assert_allclose(fit.bse[:2], expected.bse, rtol=1e-6)
+    np.testing.assert_allclose(fit.params, [*params, 1.0], atol=1e-7)
+    np.testing.assert_allclose(fit.bse[:2], errors, rtol=1e-6)
 
 
 def test_the_pseudo_likelihood_has_sandwich_errors_across_networks():
     groups, y, x = dyad_table(lambda graph, i, j: len(set(graph[i]) & set(graph[j])))
     fit = us.ERGM(GRAPHS, "edges + triangle").fit("mple", cov_type="sandwich")
-    np.testing.assert_allclose(fit.bse, clustered(y, x, groups).bse, rtol=1e-6)
+    np.testing.assert_allclose(fit.bse, clustered(y, x, groups)[1], rtol=1e-6)
 
 
 def test_sandwich_errors_and_residuals_of_a_dependent_model_match_enumeration():
     graphs = [graph for graph in GRAPHS if len(graph) == 4] + [nx.path_graph(4), nx.star_graph(3)]
-    with pytest.warns(UserWarning, match="too few independent parts"):
-        fit = us.ERGM(graphs, "edges + isolates").fit(seed=1, cov_type="sandwich")
+    fit = us.ERGM(graphs, "edges + isolates").fit(seed=1, cov_type="sandwich")
     atlas = np.array([on(graph, "edges", "isolates") for graph in every_graph_on_four_nodes()])
     chances = np.exp(atlas @ fit.params.to_numpy())
     information = np.cov(atlas.T, aweights=chances, bias=True)

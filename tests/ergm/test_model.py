@@ -39,7 +39,7 @@ def with_edge(graph, *edge, **data):
         (WAVES, {"missing_dyads": [[]]}, "each of the 2 networks"),
         (nx.path_graph(2), {"missing_dyads": [(0, 1)]}, "Every dyad"),
         (DAVIS, {"bipartite": "bipartit"}, "Did you mean 'bipartite'"),
-        (DAVIS, {"bipartite": True}, "must name the node attribute"),
+        (nx.path_graph(4), {"bipartite": True}, "must name the node attribute"),
         (DAVIS, {"bipartite": "bipartite", "missing_dyads": [list(DAVIS)[:2]]}, "same mode"),
         (KARATE, {"bipartite": "club"}, "ties join nodes of the same mode"),
         (MONKS, {"bipartite": "group"}, "must be undirected"),

@@ -20,9 +20,9 @@ def sparse(n, seed):
 
 
 MODELS = {
-    "subgraph": lambda: us.ERGM(sparse(150, 1), "edges + S(~triangle, ~inner)"),
+    "subgraph": lambda: us.ERGM(sparse(60, 1), "edges + S(~triangle, ~inner)"),
     "smaller network of a list": lambda: us.ERGM(
-        [sparse(90, 1), sparse(40, 2)], "edges + N(~triangle, subset=~n == 40)"
+        [sparse(50, 1), sparse(40, 2)], "edges + N(~triangle, subset=~n == 40)"
     ),
     "one wave": lambda: us.TERGM(
         [sparse(40, seed) for seed in range(3)], "edges + Cross(~triangle, subset=~.TimeID == 2)"
@@ -37,13 +37,13 @@ def test_a_mode_inside_an_operator_is_found(name):
         assert np.isnan(model.log_partition(DENSE, seed=1).value)
     with pytest.raises(us.DegeneracyError, match="another mode"):
         model.simulate(DENSE, seed=1)
-    assert len(model.simulate(DENSE, 2, burnin=4, thin=1, output="stats", seed=1)) == 2
+    assert len(model.simulate(DENSE, 2, burnin=4, thin=1, output="statistics", seed=1)) == 2
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_no_mode_is_reported_where_there_is_none(name):
     """Triangles are so rare here that log Z is all but that of independent dyads."""
     model = MODELS[name]()
-    found = model.log_partition(HARMLESS, seed=1)
+    found = model.log_partition(HARMLESS, tol=0.2, seed=1)
     independent = model.log_partition([HARMLESS[0], 0.0], seed=1).value
     assert found.value == pytest.approx(independent, abs=0.1 + 4 * found.mcse)

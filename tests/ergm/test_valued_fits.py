@@ -133,7 +133,7 @@ def test_a_heavier_mode_of_high_counts_is_reported():
     """Each tie of a full graph gains 3 × 2.2, which outweighs the few ways to be sparse."""
     graph = graph_of(np.zeros((30, 30), int), False)
     model = us.ERGM(graph, "sum + transitiveweights", response="weight", reference="Binomial(3)")
-    with pytest.warns(UserWarning, match="far higher counts"):
+    with pytest.raises(us.DegeneracyError, match="far higher counts"):
         model.simulate([-14.0, 16.2], seed=1)
     model.simulate([-14.0, 5.0], seed=1)
 

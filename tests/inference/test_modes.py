@@ -54,7 +54,7 @@ def test_a_chosen_thinning_crosses_modes_and_a_chosen_sampler_says_that_it_canno
     model = sparse_items(40)
     draws = model.simulate(params, 200, burnin=20, thin=2, seed=1)
     assert abs(draws.sum(axis=1).mean() - softmax(masses) @ counts[:, 0]) < 0.5
-    with pytest.warns(UserWarning, match="another mode"):
+    with pytest.raises(us.DegeneracyError, match=r"another mode.*sampler='auto'"):
         model.simulate(params, 200, sampler="metropolis", seed=1)
 
 
@@ -134,7 +134,7 @@ def test_a_network_with_an_unseen_dense_mode_has_no_likelihood(method):
     with pytest.warns(UserWarning, match="cannot be estimated"):
         assert np.isnan([result.llf, result.aic, result.bic]).all()
     assert "another mode" in str(result.summary())
-    with pytest.warns(UserWarning, match="another mode"):
+    with pytest.raises(us.DegeneracyError, match="another mode"):
         result.simulate(5, seed=1)
 
 

@@ -26,7 +26,7 @@ def linear_by_linear(table):
     cells = pd.crosstab(table["a"], table["b"]).stack().rename("n").reset_index()
     design = pd.get_dummies(cells[["a", "b"]].astype(str), drop_first=True, dtype=float)
     design = design.assign(const=1.0, J=cells["a"] * cells["b"])
-    return sm.GLM(cells["n"], design, family=sm.families.Poisson()).fit().params["J"]
+    return sm.Poisson(cells["n"], design).fit(disp=False, maxiter=200).params["J"]
 
 
 def coupling(table):

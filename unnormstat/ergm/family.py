@@ -286,7 +286,8 @@ class GraphFamily(DyadSums):
         if self.bounded is not None:
             return self.bounded.other_modes(eta[:-1], states, seen[:, :, :-1], sites, run)
         search = ModeSearch(self, eta, states[0], np.concatenate(list(seen)), run)
-        return search.by_weight() if self.is_constrained else search.by_blocks()
+        has_gaps = self.is_constrained or may_split_space(self.dependents, eta[self.dependent])
+        return search.by_weight() if has_gaps else search.by_blocks()
 
     @property
     def n_replicates(self) -> int:

@@ -24,7 +24,7 @@ import unnormstat as us
 
 MC_TOL = 0.1
 # With more parameters than this, a bed's figures are pooled over them.
-MOST_SHOWN = 4
+MAX_SHOWN = 4
 PERTURBATIONS = ("grid", "block", "pool", "grad_grid", "grad_bernoulli")
 # The beds on which Monte Carlo errors are checked, with the methods that each adds to its own.
 MCSE_BEDS = {
@@ -39,7 +39,7 @@ MCSE_BEDS = {
 
 
 def joined(values, digits):
-    shown = [np.mean(values)] if len(values) > MOST_SHOWN else values
+    shown = [np.mean(values)] if len(values) > MAX_SHOWN else values
     return " / ".join(f"{value:.{digits}f}" for value in shown)
 
 

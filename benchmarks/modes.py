@@ -14,16 +14,16 @@ NETWORKS = ["flo_triangle", "samplk3_mutual", "samplk1_maxout", "mesa_gwesp", "m
 
 def share_of_probe(model, seed):
     """The fit's seconds, and the probe's as a share of the rest."""
-    probe, spent = Chains.probe, []
+    probe, spent = Chains.find_modes, []
 
     def timed_probe(chains, eta):
         seconds, found = timed(probe, chains, eta)
         spent.append(seconds)
         return found
 
-    with mock.patch.object(Chains, "probe", timed_probe):
+    with mock.patch.object(Chains, "find_modes", timed_probe):
         seconds, result = timed(model.fit, "mcmcmle", seed=seed, n_jobs=1, progress=False)
-    with mock.patch.object(Chains, "probe", return_value=False):
+    with mock.patch.object(Chains, "find_modes", return_value=False):
         plain = model.fit("mcmcmle", seed=seed, n_jobs=1, progress=False)
     require_same("With and without the probe", result.params, plain.params, 0.2 * plain.bse)
     assert "another mode" not in str(result.summary())

@@ -10,7 +10,7 @@ and ``TERGM`` for networks, ``Ising`` and ``Potts`` for maps, ``PairwiseIsing`` 
 {'edges': -3.23, 'nodematch.club': 2.11}
 """
 
-from unnormstat import datasets, perturbations, terms
+from unnormstat import datasets, estimators, perturbations, terms
 from unnormstat.core.errors import (
     BoundaryWarning,
     DataError,
@@ -55,6 +55,7 @@ __all__ = [
     "Results",
     "compare_groups",
     "datasets",
+    "estimators",
     "load",
     "perturbations",
     "read_adjacency",

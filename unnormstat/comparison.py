@@ -1,17 +1,18 @@
 """Several estimators of one model, side by side."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from unnormstat import fitting
 from unnormstat.core.errors import EstimationError, suggestion, warn
-from unnormstat.postfit.report import literal, panels
-from unnormstat.spec import FittedModel
-from unnormstat.postfit.report import Report
-from unnormstat.results import Results
+from unnormstat.fitting import Plan, Record
+from unnormstat.postfit.report import Report, literal, panels
 from unnormstat.postfit.summary import number
+from unnormstat.results import Results
+from unnormstat.spec import Spec
 
 
 class Comparison(Report, Mapping[str, Results]):
@@ -47,7 +48,7 @@ class Comparison(Report, Mapping[str, Results]):
     def table(self) -> pd.DataFrame:
         """A row for each method and parameter: estimate, standard error, MC error, seconds."""
         rows = [
-            (label, name, *values, fit._record.seconds)
+            (label, name, *values, fit.record.seconds)
             for label, fit in self.items()
             for name, *values in zip(self._names, fit.params, fit.bse, fit.mcse, strict=True)
         ]
@@ -59,14 +60,12 @@ class Comparison(Report, Mapping[str, Results]):
         for label, fit in self.items():
             errors = [f" ({number(se, 3)})" if np.isfinite(se) else "" for se in fit.bse]
             cells = [number(value, 3) + se for value, se in zip(fit.params, errors, strict=True)]
-            columns[label] = [*cells, f"{fit._record.seconds:.2f}"]
+            columns[label] = [*cells, f"{fit.record.seconds:.2f}"]
         return pd.DataFrame(columns, index=[*self._names, "seconds"])
 
     def _notes(self) -> list[str]:
         notes = ["Standard errors are in parentheses."]
-        notes += [
-            f"{label}: {text}" for label, fit in self.items() for text in fit._record.cautions
-        ]
+        notes += [f"{label}: {text}" for label, fit in self.items() for text in fit.record.warnings]
         return notes + [f"{label} failed: {error}" for label, error in self.failures.items()]
 
     def plot(self, params: list[str] | None = None) -> Any:
@@ -104,15 +103,17 @@ class Comparison(Report, Mapping[str, Results]):
         return figure
 
 
-def run_comparison(model: FittedModel, plans: dict[str, dict[str, Any]], seed: int) -> Comparison:
+def run_comparison(
+    spec: Spec, plans: dict[str, Plan], present: Callable[[Record], Results]
+) -> Comparison:
     results, failures = {}, {}
-    for label, options in plans.items():
+    for label, plan in plans.items():
         try:
-            results[label] = model.fit(**{"seed": seed, **options})
+            results[label] = present(fitting.fit(spec, plan, on_interrupt=present))
         except EstimationError as error:
             failures[label] = error
     if not results:
         raise next(iter(failures.values()))
     for label, failure in failures.items():
         warn(f"{label} failed: {failure}")
-    return Comparison(model.param_names, results, failures)
+    return Comparison(list(spec.parameters.names), results, failures)

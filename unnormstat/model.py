@@ -1,51 +1,97 @@
-"""Estimation of any model. ``fit`` finds an estimator and wraps what it returns."""
+"""The one model class. A public model adds a constructor that builds its ``Spec``."""
 
-from collections.abc import Mapping
-from functools import partial
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial, wraps
+from typing import Any, ClassVar, Self, TypeVar, cast
 
-from statsmodels.tools.sm_exceptions import ConvergenceWarning
+import networkx as nx
+import pandas as pd
 
-from unnormstat.core.arrays import Seed
-from unnormstat.core.errors import (
-    EstimationError,
-    OutOfTime,
-    check_flag,
-    check_positive,
-    warn,
-)
-from unnormstat.core.family import Unsupported
-from unnormstat.core.limits import check_amount
-from unnormstat.core.problem import Problem
-from unnormstat.core.run import Run
-from unnormstat.distribution import Distribution
-from unnormstat.estimators.registry import (
-    METHODS,
-    check_has_scores,
-    choose_method,
-    needs_drift_check,
-    refusal,
-)
-from unnormstat.inference.checks import collinearity_cautions
-from unnormstat.inference.checks import with_drift_checked
-from unnormstat.inference.existence import fix_extremes, warn_of_infinite, within_bounds
-from unnormstat.inference.partition import require_distribution
-from unnormstat.inference.sandwich import covariance_options
-from unnormstat.fitting import last_iterate, public_error, record_fit
-from unnormstat.postfit.refits import check_simulable
-from unnormstat.results import Results
 from unnormstat.comparison import Comparison, run_comparison
-from unnormstat.results.studies.plans import Methods, checked_plans
+from unnormstat.core.arrays import Seed
+from unnormstat.core.errors import check_positive, heard
+from unnormstat.core.family import LogPartition, Unsupported
+from unnormstat.core.limits import check_cells
+from unnormstat.core.run import Run
+from unnormstat.estimators.ed import ED, Loss, energy_discrepancy
+from unnormstat.fitting import Method, Methods, Plan, checked_plans, fit
 from unnormstat.postfit.posterior import Posterior, run_posterior
+from unnormstat.postfit.simulation import simulate
 from unnormstat.postfit.study import Simulator, Study, run_study
+from unnormstat.results import Results
+from unnormstat.spec import Spec
+
+Builder = TypeVar("Builder", bound=Callable[..., Any])
 
 
-class Model(Distribution):
+def keeps_remarks(build: Builder) -> Builder:
+    """For a constructor: its warnings, and what a reader said of the data, stay with the model."""
+
+    @wraps(build)
+    def remarked(owner: Any, *arguments: Any, **options: Any) -> Any:
+        tables = [x.attrs for x in (*arguments, *options.values()) if isinstance(x, pd.DataFrame)]
+        given = [
+            *tables,
+            *([graph.graph] if isinstance(graph := options.get("graph"), nx.Graph) else []),
+        ]
+        with heard() as warnings:
+            built = build(owner, *arguments, **options)
+        model = owner if built is None else built
+        model.spec = replace(
+            model.spec,
+            warnings=(*_remarks(given, "reading_warnings"), *warnings),
+            notes=_remarks(given, "reading_notes"),
+        )
+        return built
+
+    return cast(Builder, remarked)
+
+
+def _remarks(stores: list[dict[Any, Any]], key: str) -> tuple[str, ...]:
+    return tuple(
+        dict.fromkeys(remark for store in stores for remark in store.get(key, "").splitlines())
+    )
+
+
+class Model:
     """A model log p(x) = θ·T(x) − log Z(θ), bound to observed data."""
+
+    spec: Spec
+    #: A model whose results have methods of their own names a subclass here.
+    _results_type: ClassVar[type[Results]] = Results
+
+    @classmethod
+    def _restored(cls, arguments: dict[str, Any], is_first_reading: bool) -> Self:
+        """From the ``Coding.arguments`` of a saved fit, which may be the first release's."""
+        return cls(**arguments)
+
+    def __repr__(self) -> str:
+        return self.spec.describe()
+
+    @property
+    def param_names(self) -> list[str]:
+        """The names of the parameters, in order."""
+        return list(self.spec.parameters.names)
+
+    @property
+    def exog_names(self) -> list[str]:
+        """``param_names``, under the name that statsmodels' tables look for."""
+        return self.param_names
+
+    @property
+    def endog(self) -> Any:
+        """The data, in the form that the model takes. An estimator of your own can read them."""
+        return self.spec.coding.endog(self.spec)
+
+    @property
+    def endog_names(self) -> str:
+        """The model's kind or response, which statsmodels' tables use as a column heading."""
+        return self.spec.coding.endog_name()
 
     def fit(
         self,
-        method: str = "mle",
+        method: Method = "mle",
         *,
         seed: Seed = None,
         start_params: Any = None,
@@ -66,8 +112,9 @@ class Model(Distribution):
 
         Parameters
         ----------
-        method : {"mle", "exact", "mcmcmle", "mple", "nce", "cd", "ed", "sm"}, default "mle"
-            The estimator. Only the first three take data with unobserved values.
+        method : str, Estimator or callable, default "mle"
+            An object from ``unnormstat.estimators``, or its name. Of these, only the first three
+            take data with unobserved values.
 
             - ``"mle"``: ``"exact"`` where that is cheap, and ``"mcmcmle"`` otherwise.
             - ``"exact"``: maximum likelihood, with Z summed in full.
@@ -78,6 +125,9 @@ class Model(Distribution):
             - ``"cd"``: contrastive divergence, with ``sweeps`` and ``persistent``.
             - ``"ed"``: energy discrepancy, with ``perturbation``, ``m`` and ``w``.
             - ``"sm"``: score matching, for continuous data, with ``diffusion``.
+
+            Or a function ``f(model, rng)`` of your own, which returns the parameters, or a tuple
+            of them and their covariance.
         seed : int or numpy.random.Generator, optional
             One seed gives one result, whatever ``n_jobs`` is.
         start_params : array_like or mapping, optional
@@ -109,49 +159,12 @@ class Model(Distribution):
         progress : bool, optional
             By default a terminal or notebook shows a bar once a fit has run for two seconds.
         **options
-            The method's own, which are listed under Other Parameters.
+            The method's own, which its class in ``unnormstat.estimators`` documents.
 
         Returns
         -------
         Results
             The estimates. Networks, fields and items each add some methods of their own.
-
-        Other Parameters
-        ----------------
-        noise : str or distribution, default "model"
-            For ``"nce"``, what the data are told from. ``"model"`` is the model itself, at
-            parameters near the data. Simpler noise suits only a few sites or columns: it is
-            ``"bernoulli"`` for binary data, ``"independent"`` for other discrete data and
-            ``"gaussian"`` for continuous data. Any object with ``rvs`` and ``logpmf`` or
-            ``logpdf``, as in scipy.stats, also serves.
-        n_noise : int, optional
-            For ``"nce"``, a fixed number of noise draws, at least 100, in place of ``mc_tol``.
-        sweeps : float, optional
-            For ``"cd"``, the length of the chains that start at the data: 4 by default, and it
-            may be a fraction. Short chains approach the pseudo-likelihood, and long ones the MLE.
-        persistent : bool, default False
-            For ``"cd"``, never restart the chains, which gives the MLE. ``sweeps`` is then the
-            whole number of sweeps between draws, by default chosen from the chains.
-        perturbation : str or perturbation, optional
-            For ``"ed"``, how an observation is disturbed: an object from
-            ``unnormstat.perturbations``, or one of these names.
-
-            - ``"bernoulli"``: change each site independently, about one in all. This is the
-              default for discrete data.
-            - ``"grid"``: change exactly one site.
-            - ``"grad_bernoulli"``, ``"grad_grid"``: the same two, favouring likely changes.
-            - ``"block"``: hide a few sites, and let all their fillings compete.
-            - ``"pool"``: keep only the sum of a few sites. This cannot identify an intercept.
-            - ``"gibbs"``: run three sweeps of the model's chain, which is the most precise.
-            - ``"gaussian"``: add normal noise. This is the default for continuous data.
-            - ``"ou"``: run an Ornstein–Uhlenbeck process on continuous data.
-        m : int, default 4
-            For ``"ed"``, the number of alternatives that compete with each observation.
-        w : float, default 1.0
-            For ``"ed"``, the stabiliser. Any other value biases the estimate, and warns.
-        diffusion : callable or array_like, optional
-            For ``"sm"``, the weight b(x) on the scores: a number, one for each column, or a
-            matrix. By default it vanishes at the edges of the support, and is 1 if there are none.
 
         Raises
         ------
@@ -171,33 +184,12 @@ class Model(Distribution):
         BoundaryWarning
             If a statistic is at its extreme. Its coefficient is then infinite.
         statsmodels.tools.sm_exceptions.ConvergenceWarning
-            If the fit stopped before it converged. The summary repeats this and other cautions.
+            If the fit stopped before it converged. The summary repeats this and other warnings.
 
         See Also
         --------
         compare : Fit by several methods.
         posterior : Draw from the Bayesian posterior.
-
-        References
-        ----------
-        Geyer and Thompson (1992). Constrained Monte Carlo maximum likelihood for dependent data.
-        Journal of the Royal Statistical Society B 54, 657-699.
-
-        Besag (1975). Statistical analysis of non-lattice data. The Statistician 24, 179-195.
-
-        Gutmann and Hyvärinen (2012). Noise-contrastive estimation of unnormalized statistical
-        models, with applications to natural image statistics. Journal of Machine Learning
-        Research 13, 307-361.
-
-        Hinton (2002). Training products of experts by minimizing contrastive divergence. Neural
-        Computation 14, 1771-1800.
-
-        Schröder, Ou, Lim, Li, Vollmer and Duncan (2023). Energy discrepancies: a
-        score-independent loss for energy-based models. Advances in Neural Information Processing
-        Systems 36.
-
-        Hyvärinen (2005). Estimation of non-normalized statistical models by score matching.
-        Journal of Machine Learning Research 6, 695-709.
 
         Examples
         --------
@@ -213,7 +205,8 @@ class Model(Distribution):
         >>> model.fit("cd", sweeps=1, mc_tol=0.2, seed=1).converged
         True
         """
-        chosen, problem = self._prepare(
+        plan = Plan.of(
+            self.spec,
             method,
             seed=seed,
             start_params=start_params,
@@ -227,62 +220,8 @@ class Model(Distribution):
             progress=progress,
             **options,
         )
-        try:
-            with problem.run:
-                # Even the observed statistics can take long enough to need the clock.
-                problem = fix_extremes(problem)
-                estimate = within_bounds(problem, partial(METHODS[chosen].fit, **options))
-                if estimate.converged:
-                    require_distribution(problem, estimate)
-                if needs_drift_check(problem, estimate, chosen, options):
-                    estimate = with_drift_checked(problem, estimate)
-        except OutOfTime:
-            estimate = last_iterate(problem, f"The fit ran out of time ({max_time=:g} s).")
-        except KeyboardInterrupt as interrupt:
-            estimate = last_iterate(problem, "The fit was interrupted.")
-            record = record_fit(problem, estimate, chosen, options)
-            interrupt.result = self._results_type(self, record)  # type: ignore[attr-defined]
-            interrupt.add_note(
-                "The last iterate is this exception's `result`; at a prompt, sys.last_value.result."
-            )
-            raise
-        except Unsupported as reason:
-            raise refusal(method, reason, self._family) from None
-        except EstimationError as error:
-            raise public_error(error, problem) from None
-        warn_of_infinite(self._parameters, estimate.parameters or problem.parameters)
-        estimate.cautions += collinearity_cautions(problem, estimate)
-        for caution in estimate.cautions:
-            warn(caution, UserWarning if estimate.converged else ConvergenceWarning)
-        estimate.cautions[:0] = self._warnings
-        settings = options if use_t is None else options | {"use_t": bool(use_t)}
-        return self._results_type(self, record_fit(problem, estimate, chosen, settings))
-
-    def _prepare(self, method: str, **options: Any) -> tuple[str, Problem]:
-        """The estimator and its problem, from any of the options of ``fit``, once checked."""
-        given = _FIT_DEFAULTS | options
-        chosen = self._check_method(method, options)
-        check_positive("mc_tol", given["mc_tol"])
-        check_positive("ridge", given["ridge"], or_zero=True)
-        if given["use_t"] is not None:
-            check_flag("use_t", given["use_t"])
-        errors = covariance_options(self._family, self._rows, given["cov_type"], given["cov_kwds"])
-        check_has_scores(self._family, chosen, options, errors.cov_type)
-        if (start := given["start_params"]) is not None:
-            start = self._parameters.aligned(start, "start_params")[self._parameters.free]
-        return chosen, Problem(
-            self._family,
-            self._parameters,
-            Run(given["seed"], given["n_jobs"], given["max_time"], given["progress"]),
-            start=start,
-            mc_tol=given["mc_tol"],
-            ridge=given["ridge"],
-            **errors._asdict(),
-        )
-
-    def _check_method(self, method: str, options: Mapping[str, Any]) -> str:
-        own = {name: value for name, value in options.items() if name not in _FIT_DEFAULTS}
-        return choose_method(self._family, method, own, list(_FIT_DEFAULTS))
+        present = partial(self._results_type, self)
+        return present(fit(self.spec, plan, on_interrupt=present))
 
     def compare(self, methods: Methods, *, seed: Seed = None, **options: Any) -> Comparison:
         """Fit by several methods, and set their estimates, errors and times side by side.
@@ -290,8 +229,9 @@ class Model(Distribution):
         Parameters
         ----------
         methods : list or mapping
-            Names, or a mapping from a label to options for ``fit``, such as
-            ``{"CD-1": {"method": "cd", "sweeps": 1}}``. All are checked before the first fit.
+            Methods, in any form that ``fit`` takes; or a mapping from a label to a method, or to
+            options for ``fit`` such as ``{"CD-1": {"method": "cd", "sweeps": 1}}``. All are
+            checked before the first fit.
         seed : int or numpy.random.Generator, optional
             The seed of every fit.
         **options
@@ -315,7 +255,8 @@ class Model(Distribution):
         >>> comparison.table["coef"].xs("J[Q1,Q2]", level="parameter").round(2).to_dict()
         {'exact': 0.46, 'mple': 0.47}
         """
-        return run_comparison(self, checked_plans(self, methods, options), Run(seed).seed)
+        plans = checked_plans(self.spec, methods, {"seed": Run(seed).seed} | options)
+        return run_comparison(self.spec, plans, partial(self._results_type, self))
 
     def study(
         self,
@@ -323,9 +264,11 @@ class Model(Distribution):
         methods: Methods,
         *,
         replicates: int,
+        sizes: Sequence[int] | None = None,
         simulator: Simulator | None = None,
         seed: Seed = None,
         n_jobs: int | None = None,
+        **options: Any,
     ) -> Study:
         """Measure each method's bias, RMSE, coverage and time on simulated data.
 
@@ -337,19 +280,25 @@ class Model(Distribution):
             As in ``compare``. Every method fits every data set.
         replicates : int
             The number of data sets. A fit that fails is counted, with a warning, and left out.
+        sizes : list of int, optional
+            Repeat the study for data sets of so many rows, fields or networks. They have the
+            model's covariates and unobserved values, in the same proportions.
         simulator : callable, optional
-            From a numpy Generator to a data set in the model's form, to study a wrong model. It is
-            called once for each replicate, in order and in this process. By default the data are
-            drawn at ``params``, of this model's size and with the same values unobserved.
+            From a numpy Generator to a data set in the model's form, to study a wrong model. With
+            ``sizes``, the size is its second argument. It is called once for each replicate, in
+            order and in this process. By default the data are drawn at ``params``, of this model's
+            size and with the same values unobserved.
         seed : int or numpy.random.Generator, optional
             Makes the study reproducible.
         n_jobs : int, optional
             The number of workers on joblib's active backend; by default, the available cores.
+        **options
+            Options of ``fit`` for every method that does not set them itself.
 
         Returns
         -------
         Study
-            With a ``table``, a ``plot()``, and every fit's ``estimates``.
+            With a ``table``, a ``plot()``, every fit's ``estimates``, and each set's ``data``.
 
         Raises
         ------
@@ -361,15 +310,12 @@ class Model(Distribution):
         >>> import unnormstat as us
         >>> model = us.PairwiseIsing(us.datasets.lsat()[["Q2", "Q3"]])
         >>> study = model.study([0, 0, 0.5], ["exact", "mple"], replicates=10, seed=1, n_jobs=1)
-        >>> list(study.table.columns)
+        >>> list(study.table.columns[:5])
         ['bias', 'rmse', 'coverage', 'failures', 'seconds']
         """
-        check_amount("replicates", replicates, least=2)
-        parameters, run = self._parameters, Run(seed)
-        truth = parameters.aligned(params, "params")
-        if (truth != parameters.values)[~parameters.free].any():
-            raise ValueError("params must give each offset the value that the model fixes it at.")
-        return run_study(self, truth, methods, replicates, run, n_jobs, simulator)
+        return run_study(
+            self.spec, params, methods, options, replicates, sizes, simulator, Run(seed), n_jobs
+        )
 
     def posterior(
         self, *, prior: Any = None, draws: int | None = None, seed: Seed = None
@@ -418,9 +364,256 @@ class Model(Distribution):
         >>> bool(-1.8 < posterior.draws["edges"].mean() < -1.4)
         True
         """
-        check_simulable(self._family, "posterior()")
-        return run_posterior(self, prior, draws, seed)
+        return run_posterior(self.spec, prior, draws, seed)
 
+    def statistics(self, data: Any = None) -> pd.Series:
+        """Compute the sufficient statistics T, summed over the observations.
 
-#: The options that every method takes.
-_FIT_DEFAULTS = dict(Model.fit.__kwdefaults__ or {})
+        Parameters
+        ----------
+        data : optional
+            Other data, in the form that the model was given. The default is the model's own.
+
+        Returns
+        -------
+        pandas.Series
+            The statistics, by name. They pair off with ``param_names``, except in a curved ERGM,
+            whose statistics are the frequencies that its decay weights.
+
+        Raises
+        ------
+        DataError
+            If ``data`` does not have the model's nodes, sites or columns.
+
+        Notes
+        -----
+        An unobserved dyad counts as a non-tie. Whatever involves another unobserved value adds
+        nothing, and an ``ExponentialFamily`` leaves out its incomplete rows.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> us.ERGM(us.datasets.florentine(), "edges + triangle").statistics().to_dict()
+        {'edges': 20.0, 'triangle': 3.0}
+        """
+        return self.spec.coding.statistics(self.spec, data)[~self.spec.parameters.is_known]
+
+    def change_statistics(self) -> pd.DataFrame:
+        """Tabulate by how much each site of binary data, in turning on, changes T.
+
+        The weighted logistic regression of ``value`` on the statistics, with no intercept, is the
+        pseudo-likelihood, as with statnet's ``ergmMPLE``. Its standard errors are not valid.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A column for each statistic, then the site's ``value``, and the ``weight``: how many
+            observed sites, dyads or answers the row stands for.
+
+        Raises
+        ------
+        ValueError
+            If the data are not binary or have unobserved values, or a constraint keeps a dyad from
+            changing on its own.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> rows = us.ERGM(us.datasets.florentine(), "edges + triangle").change_statistics()
+        >>> list(rows.columns), float(rows["weight"].sum()), float(rows["weight"] @ rows["value"])
+        (['edges', 'triangle', 'value', 'weight'], 120.0, 20.0)
+        """
+        family = self.spec.family
+        try:
+            if family.has_targets or (family.unobserved and family.dependent.any()):
+                raise Unsupported("they depend on values that were not observed")
+            changes = family.change_statistics(family.sample)
+        except Unsupported as reason:
+            raise ValueError(f"This model has no change statistics: {reason}.") from None
+        check_cells("The table of change statistics", len(changes.values) * len(family.dependent))
+        table = pd.DataFrame(changes.design.dense(), columns=self.spec.statistic_names)
+        sites = pd.DataFrame({"value": changes.values.astype(int), "weight": changes.weights})
+        return pd.concat([table, sites], axis=1)[changes.weights > 0].reset_index(drop=True)
+
+    def simulate(
+        self,
+        params: Any,
+        n: int = 1,
+        *,
+        output: str = "data",
+        monitor: Any = None,
+        given: Any = None,
+        seed: Seed = None,
+        sampler: str = "auto",
+        burnin: int | None = None,
+        thin: int | None = None,
+    ) -> Any:
+        """Draw observations from the model, by Markov chain Monte Carlo.
+
+        Parameters
+        ----------
+        params : array_like or mapping
+            A value for each of ``param_names``. A Series or mapping is matched by name.
+        n : int, default 1
+            The number of draws. One draw is a network, a field or a row.
+        output : {"data", "statistics"}, default "data"
+            Return the draws themselves, or only their T.
+        monitor : str or terms, optional
+            For a network, a formula of further statistics to report beside T. It implies
+            ``output="statistics"``.
+        given : optional
+            One observation with NaN where values are to be drawn; the rest stay as they are. For
+            a network, it is an adjacency matrix labelled by node.
+        seed : int or numpy.random.Generator, optional
+            Makes the draws reproducible.
+        sampler : {"auto", "gibbs", "metropolis", "cluster"}, default "auto"
+            The Markov chain. ``"cluster"``, Swendsen and Wang's, is for fields. An
+            ``ExponentialFamily`` of counts or continuous values has only ``"metropolis"``.
+        burnin, thin : int, optional
+            The sweeps before the first draw and between draws. By default they are chosen from
+            the chains, so that draws are nearly independent. With both given, nothing checks that
+            the chains have mixed.
+
+        Returns
+        -------
+        list, numpy.ndarray or pandas.DataFrame
+            The draws in the form of the data, even when ``n`` is 1: a list of graphs, a stack or
+            list of fields, or a table of rows. Statistics are a table with a row for each draw.
+
+        Raises
+        ------
+        DegeneracyError
+            If ``params`` give no distribution, as when a density does not fall off; or if the
+            chains do not mix, or cannot reach a mode that matters.
+        ValueError
+            If ``params`` lacks a value, or the model does not have that sampler.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> model = us.ERGM(us.datasets.florentine(), "edges")
+        >>> graphs = model.simulate({"edges": -1.6}, 3, seed=1)
+        >>> len(graphs), "Medici" in graphs[0]
+        (3, True)
+        >>> list(model.simulate([-1.6], 100, monitor="triangle", seed=1).columns)
+        ['edges', 'triangle']
+        """
+        return simulate(
+            self.spec,
+            params,
+            n,
+            output=output,
+            monitor=monitor,
+            given=given,
+            seed=seed,
+            sampler=sampler,
+            burnin=burnin,
+            thin=thin,
+        )
+
+    def log_partition(self, params: Any, *, tol: float = 0.1, seed: Seed = None) -> LogPartition:
+        """Compute log Z, the logarithm of the normalising constant of one observation.
+
+        It is exact where that is cheap, and otherwise simulated. For a constrained ERGM, the sum
+        is over the networks that meet the constraints.
+
+        Parameters
+        ----------
+        params : array_like or mapping
+            A value for each of ``param_names``.
+        tol : float, default 0.1
+            The Monte Carlo error to aim for. Halving it takes four times the draws.
+        seed : int or numpy.random.Generator, optional
+            Makes a simulated value reproducible.
+
+        Returns
+        -------
+        LogPartition
+            With ``value``, and its Monte Carlo error ``mcse``. The value is NaN, with a warning,
+            if the chains do not mix, or the model has a heavy second mode that they cannot reach.
+
+        Raises
+        ------
+        DegeneracyError
+            If Z is infinite at ``params``.
+
+        References
+        ----------
+        Gelman and Meng (1998). Simulating normalizing constants: from importance sampling to
+        bridge sampling to path sampling. Statistical Science 13, 163-185.
+
+        Examples
+        --------
+        At θ = 0, Z counts the 2⁵ patterns of five binary items.
+
+        >>> import numpy as np
+        >>> import unnormstat as us
+        >>> log_z = us.PairwiseIsing(us.datasets.lsat()).log_partition(np.zeros(15))
+        >>> print(f"{np.exp(log_z.value):.0f} ± {log_z.mcse:.0f}")
+        32 ± 0
+        """
+        check_positive("tol", tol)
+        return self.spec.log_partition(params, tol, seed)
+
+    def energy_discrepancy(
+        self,
+        params: Any,
+        *,
+        perturbation: Any = None,
+        m: int = 4,
+        w: float = 1.0,
+        draws: int | None = None,
+        seed: Seed = None,
+    ) -> Loss:
+        """Evaluate the loss that ``fit("ed")`` minimises.
+
+        It is the mean over the observations x of log(w + Σ_j exp(θ·(T(x_j) − T(x)))), for m
+        alternatives x_j, with offsets in the exponent if the perturbation is not symmetric.
+
+        Parameters
+        ----------
+        params : array_like or mapping
+            A value for each of ``param_names``.
+        perturbation : str or perturbation, optional
+            As in ``fit``. One that follows the model, such as ``"gibbs"``, follows the
+            pseudo-likelihood estimate, whatever ``params`` is.
+        m : int, default 4
+            The number of alternatives.
+        w : float, default 1.0
+            The stabiliser.
+        draws : int, optional
+            The least number of perturbations, over all observations; by default 20,000 or more.
+        seed : int or numpy.random.Generator, optional
+            One seed gives the same draws at all ``params``, and so a smooth curve.
+
+        Returns
+        -------
+        Loss
+            With ``value``, and its Monte Carlo error ``mcse``.
+
+        Raises
+        ------
+        ValueError
+            If some values are unobserved.
+
+        References
+        ----------
+        Schröder, Ou, Lim, Li, Vollmer and Duncan (2023). Energy discrepancies: a
+        score-independent loss for energy-based models. Advances in Neural Information Processing
+        Systems 36.
+
+        Examples
+        --------
+        At θ = 0 all candidates are alike, so the loss is log(w + m) = log 5.
+
+        >>> import numpy as np
+        >>> import unnormstat as us
+        >>> model = us.PairwiseIsing(us.datasets.lsat())
+        >>> round(model.energy_discrepancy(np.zeros(15), seed=1).value, 1)
+        1.6
+        """
+        method = ED(perturbation=perturbation, m=m, w=w)
+        with Run(seed, progress=None) as run:
+            return energy_discrepancy(
+                self.spec.problem(run), self.spec.natural(params), method, draws
+            )

@@ -10,11 +10,11 @@ import pandas as pd
 
 from unnormstat.core.errors import EstimationError, listing
 from unnormstat.core.family import Unsupported
-from unnormstat.results import Results
 from unnormstat.postfit.summary import html_text, latex_text
+from unnormstat.results import Results
 
 _STAR_LEVELS = (0.05, 0.01, 0.001)
-_MOST_DECIMALS = 6
+_MAX_DECIMALS = 6
 
 
 class Cell(NamedTuple):
@@ -222,12 +222,12 @@ def _coefficient_rows(results: list[Results]) -> list[Row]:
 def _style(sizes: list[float]) -> str:
     smallest = min((size for size in sizes if 0 < size < math.inf), default=1.0)
     decimals = max(2, 1 - math.floor(math.log10(smallest)))
-    return f".{decimals}f" if decimals <= _MOST_DECIMALS and smallest < 1e5 else ".2e"
+    return f".{decimals}f" if decimals <= _MAX_DECIMALS and smallest < 1e5 else ".2e"
 
 
 def _facts(fit: Results) -> dict[str, str]:
     facts = {"Observations": f"{fit.nobs:.0f}", "Method": fit.method, "Errors": fit.cov_type}
-    if fit.model._family.has_sampling_weights:
+    if fit.spec.family.has_sampling_weights:
         return facts
     try:
         error = f" ± {fit.llf_mcse:.2f}" if fit.llf_mcse >= 0.005 else ""
@@ -244,19 +244,20 @@ def _notes(labels: list[str], results: list[Results]) -> list[str]:
     notes = ["Standard errors in parentheses. * p < 0.05, ** p < 0.01, *** p < 0.001."]
     remarks: dict[str, list[str]] = {}
     for label, fit in zip(labels, results, strict=True):
-        names, record = np.array(fit.model.param_names), fit._record
-        own = [f"Warning: {caution}" for caution in record.cautions]
+        names, record = np.array(fit.params.index), fit.record
+        own = [f"Warning: {warning}" for warning in record.warnings]
         if not fit.converged:
             own.append("Did not converge.")
         if record.settings["ridge"]:
             own.append(f"Penalised, with ridge = {record.settings['ridge']:g}.")
-        if len(fixed := names[~fit.model._parameters.free]):
+        if len(fixed := names[~fit.spec.parameters.free]):
             own.append(f"Fixed, not estimated: {listing(fixed)}.")
         if record.log_likelihood is None:
             own.append("No log-likelihood could be found.")
         for remark in own:
             remarks.setdefault(remark, []).append(label)
     notes += [f"{', '.join(whose)}: {remark}" for remark, whose in remarks.items()]
-    if not all(results[0].model._has_same_data(fit.model) for fit in results[1:]):
+    first = results[0].spec
+    if not all(first.coding.has_same_data(first, fit.spec) for fit in results[1:]):
         notes.append("The fits are not all of the same data, so AIC and BIC do not compare.")
     return notes

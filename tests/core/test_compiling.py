@@ -12,7 +12,14 @@ import numpy as np
 import pytest
 
 import unnormstat as us
-from unnormstat._jit.decorators import address_of, allocating_kernel, call_at, inlined, kernel, subroutine
+from unnormstat._jit.decorators import (
+    address_of,
+    allocating_kernel,
+    call_at,
+    inlined,
+    kernel,
+    subroutine,
+)
 from unnormstat._jit.references import by_reference
 
 

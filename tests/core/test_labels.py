@@ -129,6 +129,9 @@ def test_offsets_by_name(foreign):
         {"mutual": 2.0, "offset(edges)": -1.0},
     )
     for given in (row, pd.Series(row), foreign(pd.DataFrame([row])), pd.Series([-1.0, 2.0])):
-        assert list(us.ERGM(GRAPH, formula, offset_coef=given)._parameters.values[:2]) == [-1, 2]
+        assert list(us.ERGM(GRAPH, formula, offset_coef=given).spec.parameters.values[:2]) == [
+            -1,
+            2,
+        ]
     with pytest.raises(us.FormulaError, match="once each"):
         us.ERGM(GRAPH, formula, offset_coef={"edges": -1.0, "triangle": 2.0})

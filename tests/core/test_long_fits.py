@@ -20,10 +20,10 @@ from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import unnormstat as us
 from unnormstat._jit import cache
-from unnormstat._jit import compiler as compile_clock
+from unnormstat._jit import compiler as compiler
+from unnormstat._jit.decorators import kernel
 from unnormstat.core import run as running
 from unnormstat.core.errors import OutOfTime
-from unnormstat._jit.decorators import kernel
 from unnormstat.core.problem import Problem
 from unnormstat.core.random import Streams, uniform
 
@@ -95,7 +95,7 @@ def test_running_out_of_time_returns_the_last_iterate(method):
 
 def test_compiling_does_not_use_up_the_time_allowed(monkeypatch):
     now = [0.0]
-    monkeypatch.setattr(compile_clock._CLOCK, "_state", (0.0, None))
+    monkeypatch.setattr(compiler._CLOCK, "_state", (0.0, None))
     monkeypatch.setattr(time, "perf_counter", lambda: now[0])
     job = running.Run(max_time=10)
     with event.trigger_event("numba:compile"):

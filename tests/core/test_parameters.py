@@ -38,7 +38,7 @@ def test_natural_parameters_and_their_slopes(theta):
     expected = [a, 7, b, b + 2 * c, -c, *(d * np.exp(-decay * COUNTS)), 1]
     np.testing.assert_allclose(parameters.natural(theta), expected, atol=1e-12)
     jacobian = approx_fprime(theta, parameters.natural)
-    np.testing.assert_allclose(parameters.pull(theta, np.eye(9)), jacobian, atol=1e-5)
+    np.testing.assert_allclose(parameters.vjp(theta, np.eye(9)), jacobian, atol=1e-5)
 
 
 def test_an_infinite_parameter_reaches_only_its_own_statistics():

@@ -98,13 +98,13 @@ def test_the_sampler_reaches_the_summed_distribution():
 )
 def test_likelihood_methods_reach_the_summed_mle(options):
     model = pairs().model
-    wanted, result = best(model._family.data), model.fit(seed=1, mc_tol=0.1, **options)
+    wanted, result = best(model.spec.family.data), model.fit(seed=1, mc_tol=0.1, **options)
     assert (np.abs(result.params - wanted.x) < 1e-4 + 4 * result.mcse).all()
     assert result.llf == pytest.approx(-wanted.fun, abs=0.3)
 
 
 def test_pseudo_likelihood_is_the_product_of_the_summed_conditionals():
-    space, rows = pairs(), pairs().model._family.data
+    space, rows = pairs(), pairs().model.spec.family.data
 
     def loss(params):
         energies = space.energies([*params, 1.0]).reshape(25, 25)
@@ -129,7 +129,7 @@ def test_equations_have_their_root_at_the_truth(method):
 
 
 def test_missing_counts_are_summed_over(tmp_path):
-    rows = pairs().model._family.data[:120].astype(float)
+    rows = pairs().model.spec.family.data[:120].astype(float)
     rows[:8, 0] = rows[8:14, 1] = np.nan
     wanted, result = best(rows), pair_model(rows).fit(seed=1, mc_tol=0.1)
     assert (np.abs(result.params - wanted.x) < 4 * result.mcse).all()

@@ -12,15 +12,15 @@ import matplotlib.pyplot as plt
 import networkx as nx
 import pytest
 from numpydoc.docscrape import NumpyDocString
+from unnormstat.estimators.registry import METHODS
 
 import unnormstat as us
 from tests.support.signatures import MODULES, is_ours
 from unnormstat.ergm.terms.catalogue import OPERATORS, TERMS
 from unnormstat.ergm.terms.registry import On
-from unnormstat.estimators.registry import METHODS
+from unnormstat.estimators.perturbations.base import BY_NAME
 from unnormstat.model import Model
 from unnormstat.postfit.report import Report
-from unnormstat.estimators.perturbations.base import BY_NAME
 
 REFERENCE = Path(__file__).parents[2] / "docs/reference"
 PACKAGE = Path(us.__file__).parent

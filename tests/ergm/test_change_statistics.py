@@ -33,8 +33,8 @@ def test_change_statistics_match_the_definition(term, kind):
         before = np.ravel(definition(plain))
         np.testing.assert_allclose(model.statistics(), before, atol=1e-9)
 
-        sites = model._family.all_sites()
-        changes, values = model._family.changes(model._family.data, [sites])
+        sites = model.spec.family.all_sites()
+        changes, values = model.spec.family.changes(model.spec.family.data, [sites])
         expected = []
         for pair, is_tie in zip(model._network.pairs(sites), values, strict=True):
             assert is_tie == graph.has_edge(*pair)
@@ -53,7 +53,7 @@ def test_lists_and_rows_of_bits_give_the_same_chain(n, is_directed, monkeypatch)
     terms = ["edges", "gwesp(0.5, fixed=TRUE)", "gwdsp(0.5, fixed=TRUE)"]
     params, found = [np.log(2 / n), 1.0, -0.02], []
     for most_nodes in (n, 0):
-        monkeypatch.setattr(adjacency, "_MOST_NODES_FOR_BITS", most_nodes)
+        monkeypatch.setattr(adjacency, "_MAX_NODES_FOR_BITS", most_nodes)
         model = us.ERGM(graph, " + ".join(terms))
         found.append(model.simulate(params, 8, output="statistics", seed=0, burnin=20, thin=2))
     np.testing.assert_allclose(*found)
@@ -78,14 +78,14 @@ def test_strata_stand_exactly_for_all_dyads(kind, monkeypatch):
     graph, options = network_of_kind(kind, 100, density, seed=2)
     graph.add_edges_from([(b, a) for a, b in graph.edges][::3])
     for term in DEFINITIONS[kind]:
-        family = us.ERGM(graph, term, **options, missing_dyads=[(0, 71), (5, 99)])._family
+        family = us.ERGM(graph, term, **options, missing_dyads=[(0, 71), (5, 99)]).spec.family
         if any(block.reach is None for block in family.dependents) or len(family.dependent) > 20:
             continue
         eta = np.random.default_rng(0).normal(scale=0.1, size=len(family.dependent))
         found = []
         for few_dyads in (0, np.inf):
             monkeypatch.setattr(sums, "_FEW_DYADS", few_dyads)
-            found.append(np.hstack(family.pilot_objective().evaluate(eta)))
+            found.append(np.hstack(family.initial_objective().evaluate(eta)))
         np.testing.assert_allclose(*found, rtol=1e-9, atol=1e-9, err_msg=term)
 
 
@@ -117,7 +117,7 @@ def test_a_count_is_never_negative(kind):
     graph, options = network_of_kind(kind, 8, 0.5, seed=3)
     for term in DEFINITIONS[kind]:
         model = us.ERGM(graph, term, **options)
-        if any(block.is_count for block in model._family.dependents):
+        if any(block.is_count for block in model.spec.family.dependents):
             assert model.statistics().min() >= 0, term
             assert model.statistics(nx.create_empty_copy(graph)).min() >= 0, term
 

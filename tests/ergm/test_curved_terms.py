@@ -23,13 +23,13 @@ def test_counts_past_any_cutoff_keep_their_weight(term, kind):
     assert len(curved.statistics()) < 50
     for decay in (0.0, 0.7, 4.0):
         fixed = us.ERGM(graph, f"{term}({decay}, fixed=TRUE)", **options).statistics().item()
-        weights = curved._parameters.natural(np.array([1.0, decay]))
+        weights = curved.spec.parameters.natural(np.array([1.0, decay]))
         assert curved.statistics() @ weights == pytest.approx(fixed, rel=1e-8)
 
 
 @pytest.mark.parametrize("n", [2, 32, 61, 205, 3000])
 def test_weights_and_their_slopes_are_accurate_at_every_count(n):
-    (block,) = us.ERGM(nx.empty_graph(n), "gwdegree(fixed=FALSE)")._family.dependents
+    (block,) = us.ERGM(nx.empty_graph(n), "gwdegree(fixed=FALSE)").spec.family.dependents
     assert len(block.names) < 80
     k = np.arange(1, n)
     for decay in (1e-3, 0.5, 2.0, 3.5, 5.0, 8.0, 12.0):
@@ -53,8 +53,8 @@ def test_the_decay_maximises_the_profile_of_fixed_decays():
     result = us.ERGM(graph, "edges + gwesp(0.5, fixed=FALSE)").fit("mple", cov_type="none")
 
     def loss(theta):
-        family = us.ERGM(graph, f"edges + gwesp({theta[2]}, fixed=TRUE)")._family
-        return -family.pilot_objective().evaluate(theta[:2])[0]
+        family = us.ERGM(graph, f"edges + gwesp({theta[2]}, fixed=TRUE)").spec.family
+        return -family.initial_objective().evaluate(theta[:2])[0]
 
     best = minimize(loss, result.params.to_numpy() + 0.05, method="BFGS")
     np.testing.assert_allclose(result.params, best.x, atol=1e-3)

@@ -25,7 +25,7 @@ FORMULAS = {
 def both_ways(*arguments, **options):
     with untabled():
         compact = us.ERGM(*arguments, **options)
-    assert not compact._family.dyads.is_tabled.all()
+    assert not compact.spec.family.dyads.is_tabled.all()
     return us.ERGM(*arguments, **options), compact
 
 
@@ -46,7 +46,7 @@ def test_untabled_terms_equal_tabled_ones(kind, at_once, is_list, monkeypatch):
     for model in both_ways(
         graph, FORMULAS[kind], constraints="blocks('sex', levels2=3)", **options
     ):
-        family = model._family
+        family = model.spec.family
         eta = np.random.default_rng(0).normal(scale=0.1, size=len(family.dependent))
         objective, independent = family.observed_pseudo_likelihood(), eta * ~family.dependent
         logs = [family.independent_log_partition(independent, k) for k in (None, 0)]
@@ -55,7 +55,9 @@ def test_untabled_terms_equal_tabled_ones(kind, at_once, is_list, monkeypatch):
             objective.information(eta).ravel(),
             objective.scores(eta)[0],
         )
-        found.append(np.hstack([model.statistics(), family.extremes(), model._nobs, *logs, *parts]))
+        found.append(
+            np.hstack([model.statistics(), family.extremes(), model.spec.nobs, *logs, *parts])
+        )
     assert_allclose(*found, rtol=1e-9, atol=1e-9)
 
 
@@ -75,7 +77,7 @@ def test_an_infinite_offset_on_a_sparse_covariate():
 
 def test_reciprocity_alone_has_an_exact_likelihood():
     found = space(4, True, ["edges", "mutual", "sender", "absdiff('age')"])
-    exact, params = found.model._family.exact(), np.array([-0.5, 1.1, 0.3, -0.4, 0.8, -0.2])
+    exact, params = found.model.spec.family.exact(), np.array([-0.5, 1.1, 0.3, -0.4, 0.8, -0.2])
     assert exact.cost < 2**12
     chances = found.probabilities(params)
     value, mean = exact.log_partition.evaluate(params)
@@ -111,9 +113,9 @@ def test_a_sampled_pilot_weighs_as_much_as_all_the_dyads(monkeypatch):
     graph = with_ages(nx.gnm_random_graph(300, 500, seed=1))
     tabled, compact = both_ways(graph, "edges + absdiff('age') + gwesp(0.5, fixed=TRUE)")
     eta = np.array([-4.0, -0.5, 0.5])
-    whole = tabled._family.pilot_objective()
+    whole = tabled.spec.family.initial_objective()
     monkeypatch.setattr(sums, "_PILOT_DYADS", 5000)
-    sample = compact._family.pilot_objective()
+    sample = compact.spec.family.initial_objective()
     assert len(sample.weights) < 8000
     assert_allclose(sample.weights.sum(), 300 * 299 / 2)
     assert_allclose(sample.information(eta), whole.information(eta), rtol=0.05)
@@ -134,7 +136,7 @@ def test_fixed_dyads_are_the_same_whatever_the_formula():
     assert one._has_same_data(other)
     is_free = np.array([[(a % 4, b % 4 == 2) != (2, False) for b in graph] for a in graph])
     np.fill_diagonal(is_free, False)
-    assert_array_equal(one._family.dyads.free_degrees(), np.r_[is_free.sum(1), is_free.sum(0)])
+    assert_array_equal(one.spec.family.dyads.free_degrees(), np.r_[is_free.sum(1), is_free.sum(0)])
 
 
 @pytest.mark.parametrize("case", ["one", "list"])
@@ -149,7 +151,7 @@ def test_memory_does_not_grow_with_the_square_of_the_nodes(case, monkeypatch):
     formula = "edges + nodecov('age') + absdiff('age') + edgecov(x)"
     tracemalloc.start()
     try:
-        family = us.ERGM(network, formula, covariates={"x": covariate})._family
+        family = us.ERGM(network, formula, covariates={"x": covariate}).spec.family
         family.extremes()
         family.sample_space()
         peak = tracemalloc.get_traced_memory()[1]

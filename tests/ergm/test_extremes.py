@@ -76,7 +76,7 @@ def test_what_is_called_extreme_is_so_by_enumeration(n, formula):
         graph = nx.gnp_random_graph(n, rng.random(), seed=trial, directed=formula == DIRECTED)
         nx.set_node_attributes(graph, {node: "xy"[node // 3] for node in graph}, "a")
         missing = [(0, 1), (2, 3)][: trial % 3]
-        family = us.ERGM(graph, formula, missing_dyads=missing)._family
+        family = us.ERGM(graph, formula, missing_dyads=missing).spec.family
         if trial == 0:
             everything = family.enumerated(family.data[0], family.all_sites())
         filled = family.enumerated(family.data[0], family.unobserved.get(0, np.empty(0, int)))
@@ -93,7 +93,7 @@ def test_many_unobserved_dyads_count_only_if_they_could_close_a_triangle():
     across = [(a, b) for a in range(4) for b in range(6, 11)]
     for missing, expected in [(across, [-1, 1]), ([*across, (4, 5)], [0, 1])]:
         model = us.ERGM(graph, f"{GWESP} + {GWDEGREE}", missing_dyads=missing)
-        assert list(model._family.extremes()) == expected
+        assert list(model.spec.family.extremes()) == expected
 
 
 def test_triangles_among_fixed_dyads_are_the_least_there_can_be():

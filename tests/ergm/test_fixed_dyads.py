@@ -39,7 +39,9 @@ COVARIATES = {
 )
 def test_the_right_dyads_are_free(constraints, free):
     model = us.ERGM(GRAPH, "edges", constraints=constraints, covariates=COVARIATES)
-    assert [f"{a}{b}" for a, b in model._network.pairs(model._family.all_sites())] == free.split()
+    assert [
+        f"{a}{b}" for a, b in model._network.pairs(model.spec.family.all_sites())
+    ] == free.split()
 
 
 def test_observed_leaves_only_the_unobserved_dyads_to_simulate():

@@ -32,7 +32,7 @@ def test_levels_outrank_base(levels):
 
 def test_blocks_takes_its_arguments_in_rs_order():
     by_name, in_order = (
-        us.ERGM(GRAPH, "edges", constraints=text)._nobs
+        us.ERGM(GRAPH, "edges", constraints=text).spec.nobs
         for text in ("blocks('sex', levels2=2)", "blocks('sex', NULL, NULL, NULL, 2)")
     )
     assert by_name == in_order == 36 - 7 * 2
@@ -201,14 +201,14 @@ def test_a_graphs_own_attributes_serve_as_covariates():
 @pytest.mark.parametrize("scale", [1.0, 1.7, 6.0])
 def test_curved_altkstar_has_the_weights_of_the_fixed_one(scale):
     model = us.ERGM(GRAPH, "altkstar")
-    total, parameters = model.statistics().to_numpy(), model._parameters
+    total, parameters = model.statistics().to_numpy(), model.spec.parameters
 
     def fixed(scale):
         return statistics(GRAPH, f"altkstar({scale}, TRUE)").item()
 
     slope = (fixed(scale + 1e-6) - fixed(scale - 1e-6)) / 2e-6
     assert parameters.natural(np.array([2, scale])) @ total == pytest.approx(2 * fixed(scale))
-    assert parameters.pull(np.array([2, scale]), total) == pytest.approx([fixed(scale), 2 * slope])
+    assert parameters.vjp(np.array([2, scale]), total) == pytest.approx([fixed(scale), 2 * slope])
 
 
 def test_a_large_whole_level_is_found_by_its_value():

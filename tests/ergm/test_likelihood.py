@@ -60,7 +60,7 @@ def test_log_partition(name):
 )
 def test_log_partition_is_counted_exactly_without_dependence(name):
     found = named_space(name)
-    params = np.where(found.model._family.dependent, 0.0, SPACES[name][2])
+    params = np.where(found.model.spec.family.dependent, 0.0, SPACES[name][2])
     got = found.model.log_partition(params)
     assert (got.value, got.mcse) == (pytest.approx(found.log_partition(params), abs=1e-9), 0.0)
 

@@ -57,10 +57,13 @@ def test_a_curved_terms_coefficient_varies_while_its_decay_is_shared():
     model = us.ERGM(GRAPHS, "N(~gwdsp, ~rate)")
     assert model.param_names == ["N(1)~gwdsp", "N(rate)~gwdsp", "N(1)~gwdsp.decay"]
     total, theta = model.statistics().to_numpy(), np.array([0.5, -2.0, 0.4])
-    assert model._natural(theta) @ total == pytest.approx((0.5 - 2 * RATE) @ COUNTS[:, 5])
+    assert model.spec.natural(theta) @ total == pytest.approx((0.5 - 2 * RATE) @ COUNTS[:, 5])
     steps = 1e-6 * np.eye(3)
-    slopes = [(model._natural(theta + h) - model._natural(theta - h)) @ total / 2e-6 for h in steps]
-    np.testing.assert_allclose(model._parameters.pull(theta, total), slopes, rtol=1e-6)
+    slopes = [
+        (model.spec.natural(theta + h) - model.spec.natural(theta - h)) @ total / 2e-6
+        for h in steps
+    ]
+    np.testing.assert_allclose(model.spec.parameters.vjp(theta, total), slopes, rtol=1e-6)
 
 
 def dyad_table(*columns):

@@ -57,7 +57,7 @@ def test_a_marked_graph_is_two_mode_unless_told_otherwise(kind, bipartite, dyads
     fit = build(two_mode(), bipartite=bipartite).fit()
     assert_fits(fit, 5, dyads, times, tmp_path)
     for draw in graphs_in(fit.simulate(3, seed=1)):
-        assert us.ERGM(draw, "edges")._nobs == dyads
+        assert us.ERGM(draw, "edges").spec.nobs == dyads
 
 
 def test_a_projection_is_one_mode():
@@ -104,7 +104,7 @@ def test_structural_dyads_are_held_fixed(kind, tmp_path):
         draws += fit.simulate(3, time_slices=3, seed=1)
     for draw in graphs_in(draws):
         assert (draw.has_edge("w", "x"), draw.in_degree("z")) == (True, 0)
-        assert us.ERGM(draw, "edges")._nobs == 8
+        assert us.ERGM(draw, "edges").spec.nobs == 8
 
 
 def test_structural_dyads_go_with_constraints_and_unobserved_dyads():

@@ -195,7 +195,7 @@ def test_features_are_statnets(n, density, is_directed, seed):
     model = us.ERGM(graph, "edges")
     found = {
         title: +Counter(dict(zip(feature.labels, feature.values, strict=True)))
-        for title, feature in model._features(model._family.data).items()
+        for title, feature in model._features(model.spec.family.data).items()
     }
     y, distances = nx.to_numpy_array(graph), nx.floyd_warshall_numpy(graph)
     is_dyad = ~np.eye(n, dtype=bool) if is_directed else ~np.tri(n, dtype=bool)
@@ -209,7 +209,7 @@ def test_features_are_statnets(n, density, is_directed, seed):
 
 def test_features_of_a_list_add_up():
     single, double = (us.ERGM(x, "edges", bipartite="bipartite") for x in (DAVIS, [DAVIS] * 2))
-    one, two = (model._features(model._family.data) for model in (single, double))
+    one, two = (model._features(model.spec.family.data) for model in (single, double))
     assert one["Shared partners within a mode"].values.sum() == (18 * 17 + 14 * 13) / 2
     for title, feature in one.items():
         np.testing.assert_array_equal(two[title].labels, feature.labels)
@@ -231,7 +231,7 @@ def test_odds_ratios_and_a_table_of_models():
 
 def test_a_curved_term_keeps_the_quick_sampler():
     model = us.ERGM(KARATE, "edges + gwdegree(2, fixed=FALSE)")
-    assert model._family.move_shares(model._natural([-1.0, -3.0, 2.0])) is None
+    assert model.spec.family.move_shares(model.spec.natural([-1.0, -3.0, 2.0])) is None
 
 
 def test_too_many_classes_of_nodes_are_refused():

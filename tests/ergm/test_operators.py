@@ -46,8 +46,8 @@ def assert_matches(model, graph, definition):
     """The statistics; the change at every dyad; and the running statistics of a chain."""
     before = definition(graph)
     np.testing.assert_allclose(model.statistics(), before, atol=1e-7)
-    sites = model._family.all_sites()
-    changes, is_tie = model._family.changes(model._family.data, [sites])
+    sites = model.spec.family.all_sites()
+    changes, is_tie = model.spec.family.changes(model.spec.family.data, [sites])
     found = [definition(toggled(graph, pair)) - before for pair in model._network.pairs(sites)]
     np.testing.assert_allclose(changes, np.where(is_tie[:, None], -1, 1) * found, atol=1e-7)
     options = {"params": np.zeros(len(before)), "n": 4, "seed": 0, "burnin": 5, "thin": 1}
@@ -104,8 +104,8 @@ def test_views_catch_up_after_more_toggles_than_the_journal_holds():
     nx.set_node_attributes(graphs[1], dict(graphs[0].nodes(data=True)))
     model = us.ERGM(graphs[0], "Log(~Symmetrize(~triangle, 'strong'))")
     states = [model._encode(graph)[0][0] for graph in graphs]
-    sites = model._family.all_sites()[:40]
-    changes = model._family.changes(states, [sites, sites])[0][40:, 0]
+    sites = model.spec.family.all_sites()[:40]
+    changes = model.spec.family.changes(states, [sites, sites])[0][40:, 0]
 
     def value(graph):
         return np.log(on(RULES["strong"](graph), "triangle")[0])
@@ -141,12 +141,12 @@ def test_an_own_term_works_inside_an_operator():
     ],
 )
 def test_strata_stand_for_all_dyads_under_operators(formula, monkeypatch):
-    family = us.ERGM(network("directed", 120, 0.01)[0], formula)._family
+    family = us.ERGM(network("directed", 120, 0.01)[0], formula).spec.family
     eta, found = np.full(len(family.dependent), 0.1), []
     assert all(block.reach is not None for block in family.dependents)
     for few_dyads in (0, np.inf):
         monkeypatch.setattr(sums, "_FEW_DYADS", few_dyads)
-        found.append(np.hstack(family.pilot_objective().evaluate(eta)))
+        found.append(np.hstack(family.initial_objective().evaluate(eta)))
     np.testing.assert_allclose(*found, rtol=1e-9)
 
 
@@ -182,7 +182,7 @@ def test_a_curved_term_keeps_its_decay_inside_an_operator():
     model = us.ERGM(graph, "offset(F(~gwesp(0.3), ~nodematch('sex')), 2)", offset_coef=[0.7])
     assert model.param_names[1] == 'offset(F(nodematch("sex"))~gwesp.decay)'
     expected = on(plain.within_sex(graph), "gwesp(0.7, fixed=TRUE)")[0]
-    assert model._natural([1, 0.7]) @ model.statistics() == pytest.approx(expected)
+    assert model.spec.natural([1, 0.7]) @ model.statistics() == pytest.approx(expected)
 
 
 def test_statistics_with_one_name_are_told_apart():

@@ -37,7 +37,7 @@ def plain_score(graph, terms, covariates, params):
 
 
 def scores_of_data(model, params, visits_all, count):
-    family = model._family
+    family = model.spec.family
     family.scanner._visits_all = visits_all
     chain = family.chain(params, family.data[0], Streams(1).new())
     out, scores = np.zeros((count, len(params))), np.zeros((count, 1 + len(params), len(params)))
@@ -68,7 +68,7 @@ def test_score_is_its_definition(is_directed, terms, seed, is_tabled):
 def test_score_has_mean_zero_and_known_products(constraints, visits_all):
     graph, _ = random_network(12, 0.0, True, seed=3)
     graph.add_edges_from([(0, 1), (1, 2), (2, 0), (3, 4), (4, 3)])
-    family = ERGM(graph, "edges + mutual + ttriple", constraints=constraints)._family
+    family = ERGM(graph, "edges + mutual + ttriple", constraints=constraints).spec.family
     family.scanner._visits_all = visits_all
     draws, scores = Chains(family, Run(1, 1)).draw_scored(np.array([-2.2, 1, 0.3]), 2500, 3, 20)
 
@@ -95,8 +95,8 @@ def test_fit_is_the_enumerated_mle_within_its_stated_error():
 
 
 def test_long_fits_take_more_chains_and_one_seed_gives_one_result(monkeypatch):
-    monkeypatch.setattr("unnormstat.mcmc.chains._LEAST_UPDATES", 1)
-    counts, suit = [], Chains.suit
+    monkeypatch.setattr("unnormstat.mcmc.chains._MIN_UPDATES", 1)
+    counts, suit = [], Chains.resize
     monkeypatch.setattr(Chains, "suit", lambda self, *a: (suit(self, *a), counts.append(len(self))))
     model = ERGM(random_network(30, 0.1, False, seed=1)[0], "edges + gwesp(0.3, fixed=TRUE)")
 

@@ -31,8 +31,8 @@ def assert_matches(model, graphs, definition):
         return sum(map(definition, later, graphs, range(1, len(graphs))))
 
     np.testing.assert_allclose(model.statistics(), total(graphs[1:]), atol=1e-8)
-    sites = model._family.all_sites()
-    changes, is_tie = model._family.changes(model._family.data, [sites])
+    sites = model.spec.family.all_sites()
+    changes, is_tie = model.spec.family.changes(model.spec.family.data, [sites])
     expected = []
     for k, pairs in enumerate(model._network.pairs_by_network(sites)):
         before = definition(graphs[k + 1], graphs[k], k + 1)

@@ -37,7 +37,7 @@ def test_changes_match_the_definition(term, is_directed):
     expected = sum(definition(y, is_directed) for y in ys)
     assert_allclose(model.statistics().item(), expected, atol=1e-9)
 
-    family, y = model._family, ys[0]
+    family, y = model.spec.family, ys[0]
     changes = family.value_changes(family.data, [np.arange(5)], np.full(5, 4)).dense()[:, 0]
     for (site, value), change in np.ndenumerate(changes.reshape(5, 4)):
         other = y.copy()
@@ -99,7 +99,7 @@ def test_dyads_alike_in_count_and_reverse_share_a_row_of_the_pseudo_likelihood(c
     graph = graph_of(y, True)
     nx.set_node_attributes(graph, dict(enumerate(groups.tolist())), "group")
     model = valued(graph, "sum + nodematch('group') + mutual", constraints=constraints)
-    family = model._family
+    family = model.spec.family
     assert len(family.strata(family.data[0], NO_SITES)[0]) < family.n_sites / 3
 
     values = np.arange(60)
@@ -107,7 +107,7 @@ def test_dyads_alike_in_count_and_reverse_share_a_row_of_the_pseudo_likelihood(c
     logs = slopes[..., None] * values + params[2] * np.minimum(y.T[..., None], values)
     logs = special.log_softmax(logs - special.gammaln(values + 1), axis=2)
     own = np.take_along_axis(logs, y[..., None], axis=2)[..., 0]
-    eta = model._natural(params)
+    eta = model.spec.natural(params)
     found = family.pseudo_likelihood(family.data).covering(eta).evaluate(eta)[0]
     assert_allclose(found, own[nodes_of(family.design.dyads)].sum())
 
@@ -170,7 +170,7 @@ def test_refusals_name_the_cause(changes, message):
 )
 def test_parameters_with_no_finite_sum_are_refused(reference, formula, finite, infinite):
     model = valued(graph_of(counts(6, True), True), formula, reference)
-    model._family.require_normalizable(model._natural(finite))
+    model.spec.family.require_normalizable(model.spec.natural(finite))
     for task in (model.simulate, model.log_partition):
         with pytest.raises(us.DegeneracyError, match="no finite normalising constant"):
             task(infinite)

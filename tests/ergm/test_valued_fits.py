@@ -70,8 +70,8 @@ def likely_triads(reference):
 def test_divergence_and_discrepancy_have_their_root_at_the_truth(reference):
     """Each score is averaged over all the data that the model could give."""
     (space, states), streams = likely_triads(reference), Streams(1)
-    family, chances = space.model._family, space.probabilities(TRUTHS[reference])
-    truth = space.model._natural(TRUTHS[reference])
+    family, chances = space.model.spec.family, space.probabilities(TRUTHS[reference])
+    truth = space.model.spec.natural(TRUTHS[reference])
     equations = [
         Divergence(family, 2),
         Discrepancy(family, perturbation_for(family, None), truth, 3, 1.0),
@@ -91,7 +91,7 @@ def test_divergence_and_discrepancy_have_their_root_at_the_truth(reference):
 def test_reciprocity_alone_is_exact():
     terms = ["sum", "smallerthan(1)", "mutual", "B(~mutual, ~equalto(2))", "nodematch('group')"]
     space, params = valued_space(3, True, terms, "Binomial(2)"), [-0.4, 0.3, 0.6, 0.5, 0.2]
-    assert space.model._family.exact().cost < 3**6 * 50
+    assert space.model.spec.family.exact().cost < 3**6 * 50
     assert_allclose(space.model.log_partition(params).value, space.log_partition(params))
 
 

@@ -11,8 +11,8 @@ from scipy import stats
 
 import unnormstat as us
 from unnormstat.core.random import Streams
-from unnormstat.estimators.perturbations import control_variate as ed_control
 from unnormstat.estimators.ed import Discrepancy
+from unnormstat.estimators.perturbations import control_variate as control_variate
 from unnormstat.perturbations import Bernoulli
 
 
@@ -24,7 +24,7 @@ def test_the_additive_mean_is_the_sum_over_all_counts_of_hits(steps, chance):
     counts = np.array(list(product(range(30), repeat=2)))
     probabilities = stats.poisson.pmf(counts, 2 * chances).prod(axis=1)
     expected = -(probabilities * stats.logistic.cdf(counts @ gains)) @ counts
-    found = ed_control.additive_mean(np.eye(2), chances, gains, m=1)
+    found = control_variate.additive_mean(np.eye(2), chances, gains, m=1)
     np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-12)
 
 
@@ -65,7 +65,7 @@ def items_with_covariates():
 )
 def test_the_control_keeps_each_states_mean_score_and_cuts_its_variance(build, m):
     model, eta = build()
-    family, eta, parts = model._family, np.array(eta), 100
+    family, eta, parts = model.spec.family, np.array(eta), 100
     equation, streams = Discrepancy(family, Bernoulli(), eta, m, 1.0), Streams(1)
     weights = 1.0 + np.arange(len(family.data))
 
@@ -83,12 +83,12 @@ def test_the_control_keeps_each_states_mean_score_and_cuts_its_variance(build, m
 
 
 def test_a_chosen_rate_or_stabiliser_has_no_control():
-    family = sparse_graph()[0]._family
-    assert not ed_control.is_worthwhile(family, Bernoulli(0.001), 1.0)
-    assert not ed_control.is_worthwhile(family, Bernoulli(), 2.0)
+    family = sparse_graph()[0].spec.family
+    assert not control_variate.is_worthwhile(family, Bernoulli(0.001), 1.0)
+    assert not control_variate.is_worthwhile(family, Bernoulli(), 2.0)
 
 
 def test_a_wide_model_has_no_control_if_its_changes_would_fill_the_memory():
     graph = nx.gnm_random_graph(300, 3000, seed=0, directed=True)
-    family = us.ERGM(graph, "edges + sender + receiver + mutual")._family
-    assert not ed_control.is_worthwhile(family, Bernoulli(), 1.0)
+    family = us.ERGM(graph, "edges + sender + receiver + mutual").spec.family
+    assert not control_variate.is_worthwhile(family, Bernoulli(), 1.0)

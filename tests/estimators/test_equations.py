@@ -22,7 +22,7 @@ def strips():
     return lattice_space((2, 3), data=draws(lattice_space((2, 3)), [0.2, 0.5], 40, seed=2))
 
 
-def scores_of(name, exact, pilot):
+def scores_of(name, exact, initial):
     d = exact.n_sites
     blocks = SQUARES if d == 6 else list(product(range(d), repeat=2))
     bernoulli_odds = np.expm1(1 / d)
@@ -32,8 +32,10 @@ def scores_of(name, exact, pilot):
         "short cd": lambda at: exact.divergence(at, 2),
         "block": lambda at: exact.windows(blocks, at),
         "bernoulli": lambda at: exact.discrepancy(exact.flips(bernoulli_odds), at),
-        "gibbs": lambda at: exact.discrepancy(exact.gibbs_moves(pilot, 3 * d), at),
-        "grad_bernoulli": lambda at: exact.discrepancy(exact.flips(exact.informed_odds(pilot)), at),
+        "gibbs": lambda at: exact.discrepancy(exact.gibbs_moves(initial, 3 * d), at),
+        "grad_bernoulli": lambda at: exact.discrepancy(
+            exact.flips(exact.informed_odds(initial)), at
+        ),
     }[name]
 
 
@@ -64,7 +66,7 @@ def test_each_method_solves_its_exact_equation(build, name):
     result = build().model.fit(seed=2, mc_tol=0.04, **options)
     assert (result.mcse <= 0.04 * result.bse).all()
     # An informed perturbation has a pilot of its own, which moves the root only to second order.
-    assert_solves(result, exact, scores_of(name, exact, pilot=mle), mle)
+    assert_solves(result, exact, scores_of(name, exact, initial=mle), mle)
 
 
 def test_pooling_names_what_it_cannot_identify_and_fits_the_rest():

@@ -99,7 +99,7 @@ def test_a_long_first_step_leaves_no_bias():
 
 def test_missing_answers_by_monte_carlo_match_the_summed_likelihood():
     space, rng = items(), np.random.default_rng(3)
-    data = np.where(rng.random((400, 4)) < 0.2, np.nan, space.model._family.data)
+    data = np.where(rng.random((400, 4)) < 0.2, np.nan, space.model.spec.family.data)
     fits = ((data[:, None] == np.array(space.outcomes)) | np.isnan(data)[:, None]).all(axis=2)
     best = optimize.minimize(lambda p: -np.log(fits @ space.probabilities(p)).sum(), np.zeros(10))
     model = us.PairwiseIsing(data)
@@ -148,6 +148,6 @@ def test_hac_errors_are_not_fooled_by_repeated_rows(method):
 )
 def test_bad_options_are_refused_before_any_sampling(method, options, error, message, monkeypatch):
     model = us.Ising(us.datasets.heather())
-    monkeypatch.setattr(type(model._family), "chain", None)
+    monkeypatch.setattr(type(model.spec.family), "chain", None)
     with pytest.raises(error, match=message):
         model.fit(method, **options)

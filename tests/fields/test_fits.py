@@ -104,7 +104,7 @@ def test_restarted_chains_reach_the_model(name):
     space, expected = lattice_space(shape, **options), Counter()
     for statistics, chance in zip(space.statistics, space.probabilities(params), strict=True):
         expected[tuple(statistics.round(6))] += chance
-    family = space.model._family
+    family = space.model.spec.family
     ends = family.restarted_chains(np.array(params), family.data, 60, 4000, Streams(1).new())[1]
     assert_drawn_from([tuple(row) for row in ends.round(6)], expected)
 
@@ -181,7 +181,7 @@ def test_predictions_condition_on_the_other_observed_sites(small):
 
 def test_sampled_predictions_match_enumerated_ones(small, monkeypatch):
     exact = small[1].predict(PARTIAL)
-    monkeypatch.setattr("unnormstat.mcmc.discrete.conditionals._MOST_ENUMERATED", 0)
+    monkeypatch.setattr("unnormstat.mcmc.discrete.conditionals._MAX_ENUMERATED", 0)
     sampled = small[1].predict(PARTIAL, seed=1)
     assert 0 < abs(sampled - exact).max() < 0.015
 
@@ -211,7 +211,7 @@ def test_restoration_with_negative_beta_has_marginals_only():
 def test_features_match_their_definitions():
     field = us.datasets.heather(10)
     model = us.Ising(field)
-    correlation, clusters = model._features(model._family.data).values()
+    correlation, clusters = model._features(model.spec.family.data).values()
     z = (field - field.mean()) / field.std()
     products = np.r_[(z[3:] * z[:-3]).ravel(), (z[:, 3:] * z[:, :-3]).ravel()]
     assert correlation.values[correlation.labels == 3] == pytest.approx(products.mean())
@@ -225,7 +225,7 @@ def test_correlation_on_a_graph_follows_shortest_paths():
     y = np.array([club == "Officer" for _, club in graph.nodes(data="club")])
     model, z = us.Ising(dict(enumerate(y)), graph=graph), (y - y.mean()) / y.std()
     is_two_apart = nx.floyd_warshall_numpy(graph, weight=None) == 2
-    correlation = model._features(model._family.data)["Correlation"]
+    correlation = model._features(model.spec.family.data)["Correlation"]
     assert correlation.values[correlation.labels == 2] == pytest.approx(
         np.outer(z, z)[is_two_apart].mean()
     )
@@ -234,4 +234,4 @@ def test_correlation_on_a_graph_follows_shortest_paths():
 def test_the_picture_shows_the_observed_field_first(small):
     axes = small[1].plot(2, seed=1).axes
     assert [axis.get_title() for axis in axes] == ["observed", "simulated 1", "simulated 2"]
-    assert_allclose(axes[0].images[0].get_array().ravel(), small[1].model._family.data[0])
+    assert_allclose(axes[0].images[0].get_array().ravel(), small[1].model.spec.family.data[0])

@@ -35,7 +35,7 @@ def small():
 
 
 def true_mle(space):
-    n = len(space.model._family.data)
+    n = len(space.model.spec.family.data)
     return space.mle(space.model.statistics().to_numpy() / n, n)
 
 
@@ -160,7 +160,7 @@ def ten_levels(side):
 
 def test_the_phases_weigh_the_same_at_the_critical_point():
     """There the disordered phase has the mass of one of the ordered ones."""
-    family, beta = ten_levels(40)._family, np.log1p(np.sqrt(10))
+    family, beta = ten_levels(40).spec.family, np.log1p(np.sqrt(10))
     eta, divide = np.r_[np.zeros(9), beta], 1.32 * 1600 * beta
     scattered, error = log_mass(family, eta, False, divide, Run(1))
     filled, doubt = log_mass(family, eta, True, divide, Run(1))
@@ -170,11 +170,11 @@ def test_the_phases_weigh_the_same_at_the_critical_point():
 @pytest.mark.parametrize(("shift", "rival"), [(-0.015, "maps of small patches"), (0.02, None)])
 def test_a_heavier_phase_that_the_chains_cannot_reach_is_announced(shift, rival):
     """The chains are in the ordered phase, which lasts a long time even where it is the lighter."""
-    family, run = ten_levels(64)._family, Run(1)
+    family, run = ten_levels(64).spec.family, Run(1)
     eta = np.r_[np.zeros(9), np.log1p(np.sqrt(10)) + shift]
     chains = Chains(family, run, starts=[0 * family.data[0]] * 4)
     chains.draw(eta, 32, thin=1, burnin=20)
-    chains.probe(eta)
+    chains.find_modes(eta)
     assert chains.modes.rival == rival
 
 

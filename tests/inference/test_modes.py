@@ -87,7 +87,7 @@ def test_an_ordered_field_does_not_remember_its_data(monkeypatch, slope):
     data = np.zeros((10, 16))
     data[0, 0] = 1
     model, params = us.Ising(data, exog={"z": two_halves(data.shape)}), [0.0, slope, 2.0]
-    exact = model._family.exact().log_partition
+    exact = model.spec.family.exact().log_partition
     value, mean = exact.evaluate(np.array(params))
     spread = np.sqrt(np.diag(exact.covariance(np.array(params))))
 

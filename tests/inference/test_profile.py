@@ -30,7 +30,7 @@ def test_exact_ends_are_where_the_test_rejects(build):
     fit, total = space.model.fit("exact"), space.model.statistics().to_numpy()
 
     def loglik(params):
-        return params @ total - space.model._family.n_obs * logsumexp(space.statistics @ params)
+        return params @ total - space.model.spec.family.n_obs * logsumexp(space.statistics @ params)
 
     ends = fit.conf_int(method="profile")
     assert ((ends[0] < fit.params) & (fit.params < ends[1])).all()

@@ -121,7 +121,7 @@ def test_clusters_of_copies_add_nothing(method):
 def test_replicated_fields_have_a_sandwich():
     model = lattices().model
     plain, robust = model.fit("exact"), model.fit("exact", cov_type="sandwich")
-    each = np.array([model.statistics(field.reshape(3, 3)) for field in model._family.data])
+    each = np.array([model.statistics(field.reshape(3, 3)) for field in model.spec.family.data])
     bread, meat = plain.cov_params().to_numpy(), 30 * np.cov(each.T, bias=True)
     np.testing.assert_allclose(robust.cov_params(), bread @ meat @ bread, rtol=1e-6)
 

@@ -85,7 +85,7 @@ def test_simulated_llf_counts_each_incomplete_row(monkeypatch):
     model = models("gaps")[0]
     exact = model.fit()
     wanted = exact.llf
-    monkeypatch.setattr(type(model._family), "is_cheap_exactly", lambda *_: False)
+    monkeypatch.setattr(type(model.spec.family), "is_cheap_exactly", lambda *_: False)
     found = model._log_likelihood(exact.params, 1)
     assert found.mcse > 0
     assert abs(found.value - wanted) < 4.5 * found.mcse + 1e-8
@@ -218,4 +218,4 @@ def test_weights_are_saved(tmp_path):
 def test_a_saved_fit_with_weights_and_clusters_still_opens():
     fit = us.load(Path(__file__).parents[1] / "saved/weighted.v1.fit")
     assert (fit.nobs, fit.cov_type) == (1000, "cluster")
-    np.testing.assert_allclose(fit.model.fit(**fit._record.settings).bse, fit.bse)
+    np.testing.assert_allclose(fit.model.fit(**fit.record.settings).bse, fit.bse)

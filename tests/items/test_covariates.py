@@ -108,7 +108,7 @@ def test_energy_discrepancy_has_its_root_at_the_truth():
     rows = [table().assign(**dict(zip(ITEMS, state, strict=True))) for state in STATES]
     logs = np.transpose([row_logliks(truth, alike) for alike in rows])
     drawn = (logs + rng.gumbel(size=(400, *logs.shape))).argmax(axis=2)
-    tables, family = STATES[drawn].reshape(400, -1).astype(np.uint8), model()._family
+    tables, family = STATES[drawn].reshape(400, -1).astype(np.uint8), model().spec.family
     equation = Discrepancy(family, perturbation_for(family, None), truth, 4, 1.0)
 
     def distances(eta):

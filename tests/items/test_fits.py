@@ -11,7 +11,7 @@ from scipy import optimize
 
 import unnormstat as us
 from tests.support.ising_spaces import ITEM_PARAMS, item_space
-from unnormstat.estimators.solvers.fisher_scoring import Scoring
+from unnormstat.estimators.solvers.fisher_scoring import FisherScoring
 from unnormstat.items.bit_counts import product_covariance
 
 LSAT = us.datasets.lsat()
@@ -96,7 +96,7 @@ def test_monte_carlo_errors_allow_for_the_noise_in_the_information():
     space = item_space(4, data=ROWS)
     theta = space.model.fit("exact").params.to_numpy()
     covariance = np.cov(space.statistics.T, aweights=space.probabilities(theta), ddof=0)
-    rounds = Scoring(space.model._prepare("mcmcmle", seed=1, n_jobs=1)[1], theta)
+    rounds = FisherScoring(space.model._prepare("mcmcmle", seed=1, n_jobs=1)[1], theta)
     step, misses, variances = np.random.default_rng(0).normal(0, 0.1, len(theta)), [], []
     for _ in range(120):
         batch = rounds._draw(4000)
@@ -108,7 +108,7 @@ def test_monte_carlo_errors_allow_for_the_noise_in_the_information():
 
 def test_features_are_population_and_triplet_counts():
     model = us.PairwiseIsing(LSAT)
-    counts, triplets = model._features(model._family.data).values()
+    counts, triplets = model._features(model.spec.family.data).values()
     assert dict(enumerate(counts.values)) == LSAT.sum(axis=1).value_counts().to_dict()
     assert list(triplets.values) == [LSAT[k.split(",")].all(axis=1).sum() for k in triplets.labels]
 
@@ -123,7 +123,7 @@ def test_parameters_too_large_for_fixed_point_are_still_sampled():
 def test_rows_of_statistics_match_their_dense_form():
     rng = np.random.default_rng(0)
     states = rng.integers(2, size=(1300, 12), dtype=np.uint8)
-    rows = us.PairwiseIsing(states, coding="pm1")._family.rows(states)
+    rows = us.PairwiseIsing(states, coding="pm1").spec.family.rows(states)
     eta, weights = rng.normal(size=rows.width), np.r_[rng.random(1200), -rng.random(100)]
     assert_allclose(rows.dot(eta), rows.dense() @ eta)
     assert_allclose(rows.total(weights), weights @ rows.dense())
@@ -133,8 +133,8 @@ def test_rows_of_statistics_match_their_dense_form():
 def test_counting_bits_gives_the_covariance(coding):
     n = 2**14 + 77
     states = (np.random.default_rng(0).random((n, 6)) < 0.3).astype(np.uint8)
-    rows = us.PairwiseIsing(states, coding=coding)._family.rows(states)
-    found = rows.scatter(np.full(n, 1 / n), np.array([0, n]), np.array([3.0]))
+    rows = us.PairwiseIsing(states, coding=coding).spec.family.rows(states)
+    found = rows.within_group_covariance(np.full(n, 1 / n), np.array([0, n]), np.array([3.0]))
     assert_allclose(found, 3 * np.cov(rows.dense().T, bias=True), atol=1e-12)
 
 
@@ -155,7 +155,7 @@ def wide_table():
 
 @pytest.mark.parametrize(("coding", "ridge"), [("01", 0.0), ("pm1", 0.0), ("01", 2.0)])
 def test_the_wide_pseudo_likelihood_needs_no_hessian(coding, ridge):
-    family = us.PairwiseIsing(wide_table(), coding=coding)._family
+    family = us.PairwiseIsing(wide_table(), coding=coding).spec.family
     objective, penalty = family.pseudo_likelihood(family.data), ridge * family.dependent
     eta = objective.shortcut(penalty)
     gradient = objective.evaluate(eta)[1] - penalty * eta
@@ -167,7 +167,7 @@ def test_the_wide_pseudo_likelihood_needs_no_hessian(coding, ridge):
 def test_the_wide_pseudo_likelihood_claims_no_maximum_where_there_is_none():
     table = wide_table()
     table[:, 0] &= table[:, 1]
-    family = us.PairwiseIsing(table)._family
+    family = us.PairwiseIsing(table).spec.family
     assert family.pseudo_likelihood(family.data).shortcut(np.zeros(351)) is None
 
 

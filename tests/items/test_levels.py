@@ -34,14 +34,16 @@ def sample(kind):
 
 def true_mle(kind):
     space = sample(kind)
-    return space.mle(np.mean([space.definition(x) for x in space.model._family.data], axis=0), 600)
+    return space.mle(
+        np.mean([space.definition(x) for x in space.model.spec.family.data], axis=0), 600
+    )
 
 
 @given(st.lists(st.integers(2, 5), min_size=2, max_size=5), st.sampled_from(list(TRUTH)))
 def test_rows_of_statistics_follow_their_definition(levels, kind):
     rng = np.random.default_rng(0)
     data = np.column_stack([rng.permutation(np.arange(12) % count) for count in levels])
-    family = us.PairwisePotts(data, interaction=kind)._family
+    family = us.PairwisePotts(data, interaction=kind).spec.family
     picks = rng.integers(12, size=10_500)  # enough for sums by matrix products
     wanted = np.array([level_statistics(x, kind, levels) for x in data])[picks]
     rows, eta = family.rows(family.data[picks]), rng.normal(size=wanted.shape[1])
@@ -73,7 +75,7 @@ def test_monte_carlo_likelihood_methods_reach_the_mle(kind, options):
 @KINDS
 def test_pseudo_likelihood_has_its_enumerated_maximum_and_sandwich(kind):
     space = sample(kind)
-    result, family = space.model.fit("mple"), space.model._family
+    result, family = space.model.fit("mple"), space.model.spec.family
     np.testing.assert_allclose(result.params, pseudo_likelihood_maximum(space), atol=1e-6)
     outcomes = np.array(space.outcomes)
     own = (family.data[:, None] == outcomes).all(axis=2).argmax(axis=1)
@@ -203,7 +205,7 @@ def test_a_nominal_edge_has_a_size_that_no_reference_changes_and_no_sign():
 
 @KINDS
 def test_a_nodewise_regression_meets_the_lassos_optimality_conditions(kind):
-    family = sample(kind).model._family
+    family = sample(kind).model.spec.family
     design, own = family.terms.features(family.data), family.terms.own_features(2)
     is_candidate = family.terms.product[family.terms.owner == 2] >= 0
     regression = _Regression(design, np.ones(600), family.data[:, 2], own, is_candidate)

@@ -37,7 +37,7 @@ def plain_lasso(x, y, gamma, decades=4):
 
 
 def test_elasso_matches_a_general_optimiser(monkeypatch):
-    monkeypatch.setattr("unnormstat.items.lasso._LEAST_GAIN", -1)  # follow the whole path
+    monkeypatch.setattr("unnormstat.items.lasso._MIN_GAIN", -1)  # follow the whole path
     x, slopes, fields = VOTES.to_numpy(), np.zeros((5, 5)), np.zeros(5)
     for k in range(5):
         others = np.arange(5) != k

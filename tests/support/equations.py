@@ -16,7 +16,7 @@ class Equations:
         #: For each pair of outcomes, the sites at which they differ.
         self.differs = self.states[:, None] != self.states
         self.distance = self.differs.sum(axis=2)
-        data = np.asarray(space.model._family.data)
+        data = np.asarray(space.model.spec.family.data)
         self.counts = (data[:, None] == self.states).all(axis=2).sum(axis=0)
 
     def windows(self, windows, params, keeps_sum=False):

@@ -11,7 +11,7 @@ from unnormstat.estimators.perturbations.base import perturbation_for
 def _states(space):
     """Each outcome as a row of values, and the share of the data that it makes up."""
     states = np.array([space.model._encode(outcome)[0][0] for outcome in space.outcomes])
-    return states, (space.model._family.data[:, None] == states).all(axis=2).mean(axis=0)
+    return states, (space.model.spec.family.data[:, None] == states).all(axis=2).mean(axis=0)
 
 
 def _gibbs_moves(space, states):
@@ -47,7 +47,7 @@ def pseudo_likelihood_maximum(space):
 
 def ed_scores(space, truth, perturbation):
     """ED's mean score over all data, in Monte Carlo errors, at the truth and off it."""
-    family, truth, streams = space.model._family, np.array(truth), Streams(1)
+    family, truth, streams = space.model.spec.family, np.array(truth), Streams(1)
     states, chances = _states(space)[0], space.probabilities(truth)
     equation = Discrepancy(family, perturbation_for(family, perturbation), truth / 2, 3, 1.0)
 

@@ -37,5 +37,5 @@ def graph():
 def true_mle(build):
     """The estimate, its errors and the log-likelihood, without the package's estimators."""
     space = build()
-    n = len(space.model._family.data)
+    n = len(space.model.spec.family.data)
     return space.mle(space.model.statistics().to_numpy() / n, n)

@@ -25,7 +25,7 @@ def sparse_network(n, density, is_directed, seed):
 def space(*arguments, binned_pairs=6, **options):
     with untabled(binned_pairs), mock.patch.object(ergm_spaces, "random_network", sparse_network):
         found = ergm_spaces.graph_space(*arguments, **options)
-    assert not found.model._family.dyads.is_tabled.all()
+    assert not found.model.spec.family.dyads.is_tabled.all()
     return found
 
 

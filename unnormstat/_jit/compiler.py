@@ -6,6 +6,7 @@ step that calls it. Here an inlined step is only translated to LLVM's language, 
 
 import copy
 import gc
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -13,7 +14,7 @@ from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
 from numba import types
-from numba.core import compiler, typed_passes, untyped_passes
+from numba.core import compiler, event, typed_passes, untyped_passes
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_machinery import register_pass
 from numba.core.errors import NumbaError, TypingError
@@ -23,11 +24,6 @@ from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin
 
 from unnormstat._jit.references import Reference
-
-import time
-from typing import Any
-
-from numba.core import event
 
 # These serve inner functions, ``with``, ``isinstance`` and arithmetic on whole arrays.
 _UNUSED_PASSES = {

@@ -1,28 +1,23 @@
-"""What terms need of numba's internals: a way back into Python, stack space, and users' code."""
+"""What kernels need of numba's internals: a way back to Python, the stack, single instructions."""
 
 from collections.abc import Callable, Mapping
+from contextvars import ContextVar
 from functools import wraps
-from typing import Any, cast
-
-import numba
-from numba.core import cgutils
-from numba.extending import intrinsic, overload, overload_method
-
-from unnormstat.core.arrays import Array
-from unnormstat._jit.decorators import njit
-from unnormstat._jit.references import as_reference
-from unnormstat.core.run import check_current_run
-
-from collections.abc import Callable
 from typing import Any, cast
 
 import numba
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, overload, overload_method
+from numpy.typing import NDArray
+
+from unnormstat._jit.decorators import njit
+from unnormstat._jit.references import as_reference
 
 #: The length of a ``stack_array``.
 STACK_LENGTH = 16
+#: What ``checkpoint`` calls: the check of the job that is running.
+ON_CHECKPOINT: ContextVar[Callable[[], None] | None] = ContextVar("check", default=None)
 
 
 @intrinsic
@@ -30,7 +25,7 @@ def _call_check(typing_context: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         python = context.get_python_api(builder)
         lock = python.gil_ensure()
-        function = python.unserialize(python.serialize_object(check_current_run))
+        function = python.unserialize(python.serialize_object(checkpoint))
         result = python.call_function_objargs(function, [])
         python.decref(function)
         python.decref(result)
@@ -43,8 +38,9 @@ def _call_check(typing_context: Any) -> Any:
 
 
 def checkpoint() -> None:
-    """Let Ctrl-C or ``max_time`` end a kernel here. It takes the GIL, so call it seldom."""
-    check_current_run()
+    """Let Ctrl-C or ``max_time`` end the job here. A kernel takes the GIL, so call it seldom."""
+    if (check := ON_CHECKPOINT.get()) is not None:
+        check()
 
 
 @overload(checkpoint, jit_options={"_nrt": False}, strict=False)
@@ -61,7 +57,7 @@ def _stack_array(typing_context: Any) -> Any:
 
 
 #: Whole numbers on the calling function's stack, for code that cannot allocate.
-stack_array = cast(Callable[[], Array], _stack_array)
+stack_array = cast(Callable[[], NDArray[Any]], _stack_array)
 
 
 def expose_methods(owner: type, methods: Mapping[str, Callable[..., Any]]) -> None:
@@ -69,7 +65,7 @@ def expose_methods(owner: type, methods: Mapping[str, Callable[..., Any]]) -> No
 
     def expose(name: str, method: Callable[..., Any]) -> None:
         # Only with reference counting on may a function return part of an array.
-        options = {"forceinline": True, "_nrt": method.__annotations__["return"] is Array}
+        options = {"forceinline": True, "_nrt": method.__annotations__["return"] == NDArray[Any]}
 
         @overload_method(numba.types.BaseNamedTuple, name, jit_options=options, strict=False)
         @wraps(method)

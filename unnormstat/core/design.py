@@ -1,19 +1,15 @@
-"""Rows of statistics behind an operator, so that a wide model need not store them."""
-
-import numpy as np
-
-from unnormstat.core.arrays import Array
-from unnormstat._jit.decorators import kernel
+"""A *design*: rows of statistics behind an operator, so that a wide model need not store them."""
 
 import numpy as np
 from scipy import sparse
 
+from unnormstat._jit.decorators import kernel
 from unnormstat.core.arrays import Array
 
 _BLOCK_CELLS = 2**24
 
 
-class Rows:
+class Design:
     """One row of T for each stored summary. By default a summary is T itself.
 
     Consecutive rows form groups: group g is rows ``starts[g]`` up to ``starts[g + 1]``.
@@ -55,7 +51,7 @@ class Rows:
             gram += scaled.T @ scaled
         return gram
 
-    def scatter(self, shares: Array, starts: Array, group_weights: Array) -> Array:
+    def within_group_covariance(self, shares: Array, starts: Array, group_weights: Array) -> Array:
         """The weighted sum of the groups' covariances; ``shares`` sum to one in each group."""
         scatter = np.zeros((self.width, self.width))
         size = max(1, _BLOCK_CELLS // self.width)
@@ -103,7 +99,7 @@ def _centre_and_scale(
 # Rows of statistics that are nearly all zero, such as the effects of single nodes.
 
 
-class SparseRows(Rows):
+class SparseDesign(Design):
     def __init__(self, matrix: sparse.csr_array) -> None:
         self.summaries = matrix
 
@@ -127,7 +123,7 @@ class SparseRows(Rows):
     def gram(self, weights: Array) -> Array:
         return _gram(self.summaries, weights)
 
-    def scatter(self, shares: Array, starts: Array, group_weights: Array) -> Array:
+    def within_group_covariance(self, shares: Array, starts: Array, group_weights: Array) -> Array:
         squares = self.gram(shares * np.repeat(group_weights, np.diff(starts)))
         return squares - _gram(self._sums(shares, starts), group_weights)
 

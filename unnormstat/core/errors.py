@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+import sys
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,13 +13,22 @@ from typing import Any
 
 import numpy as np
 
-
-import sys
-
 _PACKAGE = str(Path(__file__).parents[1])
 # warnings.catch_warnings would change the filters of every thread, and may never restore them.
 _IS_SILENCED = ContextVar("is_silenced", default=False)
 _HEARD: ContextVar[list[str] | None] = ContextVar("heard", default=None)
+
+
+_SPELT_OUT = {"→": "->", "−": "-", "×": "x", "±": "+/-", "≤": "<=", "≥": ">=", "θ": "theta"}
+
+
+def printable(text: str) -> str:
+    """The text, with whatever standard output cannot encode spelt out or escaped."""
+    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
+    for sign, spelt in _SPELT_OUT.items():
+        if not sign.encode(encoding, "ignore"):
+            text = text.replace(sign, spelt)
+    return text.encode(encoding, "backslashreplace").decode(encoding)
 
 
 class _Printable(Exception):
@@ -231,18 +241,3 @@ def check_positive(option: str, value: Any, *, or_zero: bool = False) -> None:
 def check_flag(option: str, value: Any) -> None:
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{option} must be True or False, not {value!r}.")
-
-
-# Text that can be printed, whatever the console's encoding.
-
-
-_SPELT_OUT = {"→": "->", "−": "-", "×": "x", "±": "+/-", "≤": "<=", "≥": ">=", "θ": "theta"}
-
-
-def printable(text: str) -> str:
-    """The text, with whatever standard output cannot encode spelt out or escaped."""
-    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    for sign, spelt in _SPELT_OUT.items():
-        if not sign.encode(encoding, "ignore"):
-            text = text.replace(sign, spelt)
-    return text.encode(encoding, "backslashreplace").decode(encoding)

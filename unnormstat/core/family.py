@@ -2,27 +2,58 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Self, TypeAlias, cast
 
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.objectives import Likelihood, Normalizer, Objective, SumOverObservations
-from unnormstat.core.design import Rows
-from unnormstat.core.run import Run
-
-from dataclasses import dataclass, field
-from typing import Any
-
-from unnormstat.core.arrays import Array
+from unnormstat.core.design import Design
 from unnormstat.core.errors import DegeneracyError
+from unnormstat.core.objectives import (
+    ChangeStatistics,
+    Likelihood,
+    Logistic,
+    Normalizer,
+    Objective,
+    SumOverObservations,
+)
+from unnormstat.core.parameters import Parameters
+from unnormstat.core.run import Run
 
 #: Independent observations, each in the form that its family chooses.
 States: TypeAlias = Sequence[Array] | Array
-#: The ``Exact.cost`` of a likelihood that takes about a second to evaluate.
-CHEAP = 1e9
+#: The ``Exact.cost`` of about a second, for what is evaluated many times or was not asked for; and
+#: the most that is spent on one value that was.
+CHEAP, AFFORDABLE = 1e9, 2e10
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Independent observations: the data, or a data set that was simulated in their place."""
+
+    states: States
+    #: For each incomplete observation, by position, its unobserved sites.
+    unobserved: dict[int, Array] = field(default_factory=dict)
+    #: Each observation's multiplier in an objective, if they differ.
+    weights: Array | None = None
+
+
+@dataclass(frozen=True)
+class LogPartition:
+    """log Z, as a model's ``log_partition`` returns it.
+
+    Attributes
+    ----------
+    value : float
+        The logarithm of the normalising constant.
+    mcse : float
+        Its Monte Carlo standard error, which is 0 when it is exact.
+    """
+
+    value: float
+    mcse: float = 0.0
 
 
 class Chain(ABC):
@@ -65,6 +96,27 @@ class Noise(ABC):
 
 class Unsupported(ValueError):
     """The model cannot do what a method needs. The message says why."""
+
+
+class Unmixed(DegeneracyError):
+    """The chains do not reach all of the distribution, so their draws are no sample from it."""
+
+
+@dataclass(frozen=True)
+class Modes:
+    """What a search found. A *mode* is a region that a chain does not leave."""
+
+    """What lies beyond the mode that a chain is in. By default, nothing."""
+
+    count: int = 1
+    #: What another mode holds, if one has at least about as much probability.
+    rival: str | None = None
+    #: Moves between the modes, for ``Family.jumping_chain``, if the family has any.
+    jumps: Any = None
+    #: A state in each mode that may be the heaviest.
+    starts: list[Array] = field(default_factory=list)
+    #: Whether the jumps also serve a chain that moves only some of the sites.
+    suit_any_sites: bool = False
 
 
 class Family(ABC):
@@ -153,6 +205,12 @@ class Family(ABC):
     def with_data(self, data: States, unobserved: dict[int, Array]) -> "Family":
         """The same family with other observations, and no weights."""
 
+    @cached_property
+    def sample(self) -> Sample:
+        """The data."""
+        weights = None if self.given_weights is None else self.weights
+        return Sample(self.data, self.unobserved, weights)
+
     def weighted(self, weights: Array | None, are_sampling: bool = False) -> Self:
         """The same family and data, with a positive weight for each observation."""
         # A fresh family has cached nothing that depends on the weights.
@@ -177,7 +235,7 @@ class Family(ABC):
         return self.weights[list(self.unobserved)]
 
     @cached_property
-    def copies(self) -> Array:
+    def freq_weights(self) -> Array:
         """How many independent observations each entry of ``data`` stands for."""
         if self.has_sampling_weights:
             return np.ones(len(self.data), np.int64)
@@ -186,7 +244,7 @@ class Family(ABC):
     @cached_property
     def n_obs(self) -> int:
         """The number of independent observations."""
-        return int(self.copies.sum())
+        return int(self.freq_weights.sum())
 
     @property
     def n_replicates(self) -> int:
@@ -213,8 +271,8 @@ class Family(ABC):
         """T summed over the data, leaving out whatever involves an unobserved site."""
         return self.rows(self.observed).total(self.weights)
 
-    def rows(self, summaries: Array) -> Rows:
-        return Rows(summaries)
+    def rows(self, summaries: Array) -> Design:
+        return Design(summaries)
 
     def states_from(self, summaries: Array) -> States | None:
         """The states themselves, if their summaries reveal them."""
@@ -238,7 +296,23 @@ class Family(ABC):
         objective = self.pseudo_likelihood(self.data, self.unobserved)
         return objective if self.given_weights is None else objective.weighted(self.weights)
 
-    def pilot_objective(self) -> Objective:
+    def pseudo_likelihood_of(self, sample: Sample) -> SumOverObservations:
+        if sample is self.sample:
+            return self.observed_pseudo_likelihood()
+        objective = self.pseudo_likelihood(sample.states, sample.unobserved)
+        return objective if sample.weights is None else objective.weighted(sample.weights)
+
+    def change_statistics(self, sample: Sample) -> ChangeStatistics:
+        """For binary data: by how much each site, in turning on, changes T."""
+        if not isinstance(regression := self.pseudo_likelihood_of(sample), Logistic):
+            raise Unsupported("change statistics are for binary data")
+        return ChangeStatistics.of(regression)
+
+    def require_single_flips(self) -> None:
+        """Raise ``Unsupported`` unless the data are sites, each of which can change on its own."""
+        raise Unsupported("this model has no pseudo-likelihood")
+
+    def initial_objective(self) -> Objective:
         """An objective, free of Z, whose maximum is a fair first guess."""
         return self.observed_pseudo_likelihood()
 
@@ -273,6 +347,27 @@ class Family(ABC):
         For an incomplete ``observation``, the sum runs over its completions only.
         """
         raise Unsupported("this model has no reference with a known normalising constant")
+
+    def countable(
+        self, parameters: Parameters, tol: float, seed: int
+    ) -> tuple["Family", Parameters]:
+        """The same distribution, in a form that has an ``independent_log_partition``.
+
+        If that has to be simulated, it aims for the error ``tol`` and reports ``reference_mcse``.
+        """
+        return self, parameters
+
+    @property
+    def reference_mcse(self) -> float:
+        return 0.0
+
+    def log_partition(self, eta: Array, tol: float, run: Run) -> LogPartition | None:
+        """log Z, if the family has a way of its own. By default it is found by bridge sampling."""
+        return None
+
+    def log_completions(self, eta: Array, tol: float, run: Run) -> LogPartition | None:
+        """Likewise the sum, over incomplete observations, of log Σ exp(η·T) over completions."""
+        return None
 
     def extremes(self) -> Array:
         """-1 or +1 for each statistic known to be as low or as high as it can be, else 0.
@@ -321,25 +416,3 @@ class Family(ABC):
             return self.exact().cost <= budget
         except Unsupported:
             return False
-
-
-# What a search for other modes can find. A *mode* is a region that a chain does not leave.
-
-
-class Unmixed(DegeneracyError):
-    """The chains do not reach all of the distribution, so their draws are no sample from it."""
-
-
-@dataclass(frozen=True)
-class Modes:
-    """What lies beyond the mode that a chain is in. By default, nothing."""
-
-    count: int = 1
-    #: What another mode holds, if one has at least about as much probability.
-    rival: str | None = None
-    #: Moves between the modes, for ``Family.jumping_chain``, if the family has any.
-    jumps: Any = None
-    #: A state in each mode that may be the heaviest.
-    starts: list[Array] = field(default_factory=list)
-    #: Whether the jumps also serve a chain that moves only some of the sites.
-    suit_any_sites: bool = False

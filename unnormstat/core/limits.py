@@ -17,9 +17,9 @@ MOST = {
     "m": 10**5,
     "n_jobs": 4096,
 }
-MOST_BYTES = 16 * 10**9
+MAX_BYTES = 16 * 10**9
 #: Over all the draws of one call.
-MOST_SWEEPS = 10**10
+MAX_SWEEPS = 10**10
 
 
 def check_amount(option: str, value: Any, least: int = 1, *, bytes_each: float = 0.0) -> None:
@@ -27,11 +27,20 @@ def check_amount(option: str, value: Any, least: int = 1, *, bytes_each: float =
     check_count(option, value, least)
     check_limit(option, value)
     needed = float(value) * bytes_each
-    if needed > MOST_BYTES:
+    if needed > MAX_BYTES:
         raise ValueError(
             f"{option}={value:,} would take about {needed / 1e9:,.0f} GB of memory, and "
-            f"the limit is {MOST_BYTES // 10**9} GB. Here {option} can be at most "
-            f"{int(MOST_BYTES / bytes_each):,}."
+            f"the limit is {MAX_BYTES // 10**9} GB. Here {option} can be at most "
+            f"{int(MAX_BYTES / bytes_each):,}."
+        )
+
+
+def check_cells(what: str, cells: float) -> None:
+    """Refuse a table of numbers that, with one copy, would not fit in memory."""
+    if (needed := 16 * cells) > MAX_BYTES:
+        raise ValueError(
+            f"{what} would take about {needed / 1e9:,.0f} GB of memory, and the limit is "
+            f"{MAX_BYTES // 10**9} GB."
         )
 
 
@@ -42,7 +51,7 @@ def check_limit(option: str, value: float) -> None:
 
 def check_thinning(n: int, thin: int) -> None:
     check_amount("thin", thin)
-    if int(n) * int(thin) > MOST_SWEEPS:
+    if int(n) * int(thin) > MAX_SWEEPS:
         raise ValueError(
-            f"n × thin comes to {int(n) * int(thin):,} sweeps, and the limit is {MOST_SWEEPS:,}."
+            f"n × thin comes to {int(n) * int(thin):,} sweeps, and the limit is {MAX_SWEEPS:,}."
         )

@@ -2,24 +2,16 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Self, TypeAlias
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
 from unnormstat._jit.decorators import kernel
-from unnormstat.core.design import Rows
-
-import copy
-from collections.abc import Callable
-from typing import Self
-
-import numpy as np
-
 from unnormstat.core.arrays import Array
+from unnormstat.core.design import Design
 from unnormstat.core.errors import RunawayError
-from unnormstat.core.design import Rows
 
 
 class Objective(ABC):
@@ -59,9 +51,9 @@ class SumOverObservations(Objective):
         """The same for each of the family's replicates, where those are parts of observations."""
         return self.scores(eta)
 
-    @abstractmethod
     def weighted(self, weights: Array) -> "SumOverObservations":
         """The objective with each observation's part, and so its score, times its weight."""
+        raise NotImplementedError
 
 
 class Normalizer(ABC):
@@ -105,7 +97,7 @@ class LogSumExp(Normalizer):
 
     def __init__(
         self,
-        rows: Rows,
+        rows: Design,
         *,
         offsets: Array | float = 0.0,
         starts: Array | None = None,
@@ -133,7 +125,7 @@ class LogSumExp(Normalizer):
         return self._softmax(eta)[0], self.rows.total(self.row_weights(eta))
 
     def covariance(self, eta: Array) -> Array:
-        return self.rows.scatter(self.shares(eta), self.starts, self.weights)
+        return self.rows.within_group_covariance(self.shares(eta), self.starts, self.weights)
 
 
 class Logistic(SumOverObservations):
@@ -142,7 +134,7 @@ class Logistic(SumOverObservations):
     ``starts`` groups the rows by observation.
     """
 
-    def __init__(self, rows: Rows, outcomes: Array, weights: Array, starts: Array) -> None:
+    def __init__(self, rows: Design, outcomes: Array, weights: Array, starts: Array) -> None:
         self.rows, self.weights, self.starts = rows, weights, starts
         self.signs = 2.0 * outcomes - 1.0
 
@@ -175,6 +167,56 @@ class Logistic(SumOverObservations):
         return objective
 
 
+#: From margins to a concave function's value, slope and second derivative at each.
+MarginFunction: TypeAlias = Callable[[Array], tuple[Array, Array, Array]]
+
+
+@dataclass(frozen=True)
+class ChangeStatistics:
+    """A row for each site of binary data, or for several that are alike: T on, less T off."""
+
+    design: Design
+    #: The sites' values, 0 or 1, and how many sites each row stands for.
+    values: Array
+    weights: Array
+    #: Groups the rows by replicate.
+    starts: Array
+
+    @classmethod
+    def of(cls, regression: SumOverObservations) -> Self:
+        """Those that a pseudo-likelihood regresses on."""
+        assert isinstance(regression, Logistic)
+        return cls(
+            regression.rows, (regression.signs + 1) / 2, regression.weights, regression.starts
+        )
+
+    def objective(self, function: MarginFunction) -> SumOverObservations:
+        """The sum over the sites of a function of the *margin*: the log-odds of the site's "
+        "value."""
+        return _SumOfMargins(self, function)
+
+
+class _SumOfMargins(SumOverObservations):
+    def __init__(self, changes: ChangeStatistics, function: MarginFunction) -> None:
+        self.changes, self.function, self.signs = changes, function, 2.0 * changes.values - 1.0
+
+    def _terms(self, eta: Array) -> list[Array]:
+        margins = self.signs * self.changes.design.dot(eta)
+        return [self.changes.weights * part for part in self.function(margins)]
+
+    def evaluate(self, eta: Array) -> tuple[float, Array]:
+        values, slopes, _ = self._terms(eta)
+        return float(values.sum()), self.changes.design.total(self.signs * slopes)
+
+    def information(self, eta: Array) -> Array:
+        if ((curvatures := self._terms(eta)[2]) > 0).any():
+            raise ValueError("The objective is maximised, so its second derivative must be ≤ 0.")
+        return self.changes.design.gram(-curvatures)
+
+    def scores(self, eta: Array) -> Array:
+        return self.changes.design.sums(self.signs * self._terms(eta)[1], self.changes.starts)
+
+
 def logistic_fit(log_odds: Array, signs: Array, weights: Array) -> tuple[float, Array]:
     """The weighted log-likelihood of ±1 outcomes, and the probability of each one's opposite."""
     margins = signs * log_odds
@@ -205,7 +247,7 @@ def _softmax(values: Array, starts: Array, weights: Array) -> float:
 
 # A count's sum may stop where its last term is this small a share of it.
 _NEGLIGIBLE = 1e-13
-_MOST_DOUBLINGS = 6
+_MAX_DOUBLINGS = 6
 
 
 class Multinomial(SumOverObservations):
@@ -241,7 +283,7 @@ class TruncatedMultinomial(Multinomial):
 
     def __init__(
         self,
-        rows_below: Callable[[int], Rows],
+        rows_below: Callable[[int], Design],
         reach: int,
         weights: Array,
         starts: Array,
@@ -259,7 +301,7 @@ class TruncatedMultinomial(Multinomial):
         last = self.choices.shares(eta).reshape(-1, self._reach)[:, -4:]
         if last.max(initial=0.0) < _NEGLIGIBLE and self._reach >= self._least_reach(eta):
             return False
-        if self._doublings == _MOST_DOUBLINGS:
+        if self._doublings == _MAX_DOUBLINGS:
             raise RunawayError(
                 f"The model has no finite normalising constant at these parameters, or none within "
                 f"reach: counts of {self._reach:,}, far beyond the data, still have a chance."

@@ -34,7 +34,7 @@ class ParameterBlock(ABC):
         """The η of the block's statistics."""
 
     @abstractmethod
-    def pull(self, values: Array, gradients: Array) -> Array:
+    def vjp(self, values: Array, gradients: Array) -> Array:
         """Turn gradients in that η, along the last axis, into gradients in the parameters."""
 
 
@@ -47,7 +47,7 @@ class Identity(ParameterBlock):
     def natural(self, values: Array) -> Array:
         return values
 
-    def pull(self, values: Array, gradients: Array) -> Array:
+    def vjp(self, values: Array, gradients: Array) -> Array:
         return gradients
 
 
@@ -66,7 +66,7 @@ class Linear(ParameterBlock):
         # An infinite parameter leaves alone the statistics that it does not weight.
         return (self.matrix * np.where(self.matrix == 0, 0.0, values)).sum(axis=1)
 
-    def pull(self, values: Array, gradients: Array) -> Array:
+    def vjp(self, values: Array, gradients: Array) -> Array:
         return gradients @ self.matrix
 
 
@@ -79,7 +79,7 @@ class Fixed(ParameterBlock):
     def natural(self, values: Array) -> Array:
         return self.eta
 
-    def pull(self, values: Array, gradients: Array) -> Array:
+    def vjp(self, values: Array, gradients: Array) -> Array:
         return gradients[..., :0]
 
 
@@ -110,7 +110,7 @@ class Curved(ParameterBlock):
         weights = self.weights(values[-1])[0][:, None]
         return (weights * np.where(weights == 0, 0.0, values[:-1])).ravel()
 
-    def pull(self, values: Array, gradients: Array) -> Array:
+    def vjp(self, values: Array, gradients: Array) -> Array:
         weights, slopes = self.weights(values[-1])
         # At an infinite coefficient the decay no longer matters.
         coefficients = np.where(np.isinf(values[:-1]), 0.0, values[:-1])

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.parameter_blocks import Fixed, Identity, ParameterBlock
 from unnormstat.core.errors import quoted
 from unnormstat.core.frames import named_values
+from unnormstat.core.parameter_blocks import Fixed, Identity, ParameterBlock
 
 # Log-odds that stand in for infinity: exp(-1000) is exactly zero, and 0 × 1000 is not NaN.
 _CERTAIN = 1000.0
@@ -100,12 +100,12 @@ class Parameters:
         return np.concatenate([block.extremes(signs[block.statistics]) for block in self.blocks])
 
     @property
-    def is_moot(self) -> Array:
+    def is_unidentified(self) -> Array:
         """Marks the shapes that mean nothing because their block's coefficient is infinite."""
-        is_moot = np.zeros(len(self.names), bool)
+        is_unidentified = np.zeros(len(self.names), bool)
         for _, span in self._spans:
-            is_moot[span] = self.is_shape[span] & np.isinf(self.values[span]).any()
-        return is_moot
+            is_unidentified[span] = self.is_shape[span] & np.isinf(self.values[span]).any()
+        return is_unidentified
 
     def touching(self, statistics: Array) -> Array:
         """Marks the parameters that weight a marked statistic, or share a block with one."""
@@ -167,30 +167,30 @@ class Parameters:
             eta[block.statistics] = block.natural(values[span])
         return np.where(np.isinf(eta), np.sign(eta) * _CERTAIN / self.units, eta)
 
-    def pull(self, theta: Array, gradients: Array) -> Array:
+    def vjp(self, theta: Array, gradients: Array) -> Array:
         """Turn gradients in η, along the last axis, into gradients in θ."""
         if not self.is_identity:
             values = self.full(theta)
             parts = [
-                block.pull(values[span], gradients[..., block.statistics])
+                block.vjp(values[span], gradients[..., block.statistics])
                 for block, span in self._spans
             ]
             gradients = np.concatenate(parts, axis=-1)
         return gradients if self.free.all() else gradients[..., self.free]
 
-    def pull_matrix(self, theta: Array, matrix: Array) -> Array:
+    def information_in_theta(self, theta: Array, matrix: Array) -> Array:
         """Turn a symmetric information matrix in η into one in θ."""
-        return self.pull(theta, self.pull(theta, matrix).T)
+        return self.vjp(theta, self.vjp(theta, matrix).T)
 
     def jacobian(self, theta: Array) -> Array:
         """The slope of each η, a row each, in θ."""
-        return self.pull(theta, np.eye(len(self.units)))
+        return self.vjp(theta, np.eye(len(self.units)))
 
     def bend(self, theta: Array, gradient: Array) -> Array:
         """What the curvature of this map adds to the Hessian in θ, given the gradient in η."""
         bend = np.zeros((len(theta),) * 2)
         for k in np.flatnonzero(self.is_shape[self.free]):
             step = _SMALL_STEP * (np.arange(len(theta)) == k)
-            rise = self.pull(theta + step, gradient) - self.pull(theta, gradient)
+            rise = self.vjp(theta + step, gradient) - self.vjp(theta, gradient)
             bend[k] = bend[:, k] = rise / _SMALL_STEP
         return bend

@@ -1,5 +1,6 @@
 """What goes into an estimator, and what comes out."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from unnormstat.core.run import Run
 from unnormstat.core.solver import Target, maximize
 
 # Beyond this many parameters, one more inverse is no longer almost free.
-_MOST_REMEMBERED = 2000
+_MAX_REMEMBERED = 2000
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Problem:
     history: list[tuple[Array, dict[str, Any]]] = field(default_factory=list)
     #: The latest curvature of any of the fit's objectives, under the names of its parameters.
     curvature: dict[tuple[str, ...], Array] = field(default_factory=dict)
+    #: Builds the model as its user knows it, for an estimator that is the user's own function.
+    as_model: Callable[[], object] = object
 
     @property
     def n_obs(self) -> int:
@@ -77,7 +80,7 @@ class Problem:
 
     def remember(self, information: Array) -> None:
         """Keep an objective's curvature in θ, penalty included, for ``rough_covariance``."""
-        if len(information) <= _MOST_REMEMBERED:
+        if len(information) <= _MAX_REMEMBERED:
             self.curvature.clear()
             self.curvature[tuple(self.parameters.free_names)] = information
 
@@ -115,7 +118,7 @@ class Estimate:
     mcse: Array | float = 0.0
     converged: bool = True
     #: Shown in the summary, and raised as warnings.
-    cautions: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     #: Settings and by-products worth showing in the summary.
     details: dict[str, Any] = field(default_factory=dict)
     #: The map that ``theta`` belongs to, if the fit held more parameters than it was asked to.

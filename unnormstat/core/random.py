@@ -2,14 +2,9 @@
 
 import numpy as np
 
+from unnormstat._jit.decorators import inlined
 from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import check_count
-from unnormstat._jit.decorators import inlined
-
-import numpy as np
-
-from unnormstat.core.arrays import Array
-from unnormstat._jit.decorators import inlined
 
 
 class Streams:

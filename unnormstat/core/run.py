@@ -1,28 +1,24 @@
 """The context of one job: its random streams, threads, clock, progress bar and Ctrl-C."""
 
 import copy
+import multiprocessing
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, CancelledError, ThreadPoolExecutor, wait
-from contextvars import ContextVar, copy_context
+from contextvars import copy_context
 from functools import cache
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 
-from unnormstat.core.arrays import Array, Seed
 from unnormstat._jit.compiler import seconds_compiling
-from unnormstat.core.errors import OutOfTime, check_positive
+from unnormstat._jit.intrinsics import ON_CHECKPOINT
+from unnormstat.core.arrays import Array, Seed
+from unnormstat.core.errors import OutOfTime, check_flag, check_positive
 from unnormstat.core.limits import check_amount
 from unnormstat.core.random import Streams
-
-import multiprocessing
-import sys
-import threading
-from typing import Any
-
-from unnormstat.core.errors import check_flag
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -33,20 +29,60 @@ _WORTH_THREADS = 50_000
 _LONG_TASK = 2_000_000
 _PATIENCE_SECONDS = 0.5
 
-_CURRENT: ContextVar["Run | None"] = ContextVar("run", default=None)
-
-
-def check_current_run() -> None:
-    """``Run.check`` for code that is handed no run. Just entering Python delivers Ctrl-C."""
-    if (run := _CURRENT.get()) is not None:
-        run.check()
-
 
 @cache
 def _available_cores() -> int:
     from joblib import cpu_count
 
     return int(cpu_count())
+
+
+_QUIET_SECONDS = 2.0
+
+
+def _is_interactive() -> bool:
+    if multiprocessing.parent_process() is not None:  # many workers' bars would garble each other
+        return False
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
+def _new_bar(stage: str, elapsed: float) -> Any:
+    """A text bar, which notebooks show too, with or without widgets."""
+    from tqdm import tqdm
+
+    class Bar(tqdm):
+        monitor_interval = 0  # or a thread would outlive the fit
+
+    layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}"
+    bar = Bar(total=1.0, desc=stage, bar_format=layout, leave=False, miniters=0, disable=False)
+    bar.start_t -= elapsed
+    return bar
+
+
+class Progress:
+    """With ``show=None``, a terminal or notebook shows the bar once the job has proved long."""
+
+    def __init__(self, show: bool | None) -> None:
+        if show is not None:
+            check_flag("progress", show)
+        self.stage, self.done = "starting", 0.0
+        self.is_shown = _is_interactive() if show is None else show
+        self._show_after = _QUIET_SECONDS if show is None else 0.0
+        self._bar: Any = None
+        self._owner = threading.current_thread()
+
+    def draw(self, seconds: float) -> None:
+        if seconds < self._show_after or threading.current_thread() is not self._owner:
+            return
+        if self._bar is None:
+            self._bar = _new_bar(self.stage, seconds)
+        self._bar.set_description_str(self.stage, refresh=False)
+        self._bar.n = self.done
+        self._bar.update(0)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
 
 
 class Run:
@@ -75,11 +111,11 @@ class Run:
         self._progress = Progress(progress)
 
     def __enter__(self) -> Self:
-        self._token = _CURRENT.set(self)
+        self._token = ON_CHECKPOINT.set(self.check)
         return self
 
     def __exit__(self, *_: object) -> None:
-        _CURRENT.reset(self._token)
+        ON_CHECKPOINT.reset(self._token)
         self._progress.close()
 
     @property
@@ -155,54 +191,3 @@ class Run:
             if not wait([f for f in futures if not f.cancelled()], patience).not_done:
                 pool.shutdown()
                 self._cancelled.clear()
-
-
-# The progress bar of a long job.
-
-
-_QUIET_SECONDS = 2.0
-
-
-def _is_interactive() -> bool:
-    if multiprocessing.parent_process() is not None:  # many workers' bars would garble each other
-        return False
-    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-
-
-def _new_bar(stage: str, elapsed: float) -> Any:
-    """A text bar, which notebooks show too, with or without widgets."""
-    from tqdm import tqdm
-
-    class Bar(tqdm):
-        monitor_interval = 0  # or a thread would outlive the fit
-
-    layout = "{desc}: {percentage:3.0f}%|{bar}| {elapsed}"
-    bar = Bar(total=1.0, desc=stage, bar_format=layout, leave=False, miniters=0, disable=False)
-    bar.start_t -= elapsed
-    return bar
-
-
-class Progress:
-    """With ``show=None``, a terminal or notebook shows the bar once the job has proved long."""
-
-    def __init__(self, show: bool | None) -> None:
-        if show is not None:
-            check_flag("progress", show)
-        self.stage, self.done = "starting", 0.0
-        self.is_shown = _is_interactive() if show is None else show
-        self._show_after = _QUIET_SECONDS if show is None else 0.0
-        self._bar: Any = None
-        self._owner = threading.current_thread()
-
-    def draw(self, seconds: float) -> None:
-        if seconds < self._show_after or threading.current_thread() is not self._owner:
-            return
-        if self._bar is None:
-            self._bar = _new_bar(self.stage, seconds)
-        self._bar.set_description_str(self.stage, refresh=False)
-        self._bar.n = self.done
-        self._bar.update(0)
-
-    def close(self) -> None:
-        if self._bar is not None:
-            self._bar.close()

@@ -44,11 +44,11 @@ class Target:
     def evaluate(self, theta: Array) -> tuple[float, Array]:
         value, gradient = self.objective.evaluate(self.parameters.natural(theta))
         shrinkage = self.penalty * theta
-        return value - shrinkage @ theta / 2, self.parameters.pull(theta, gradient) - shrinkage
+        return value - shrinkage @ theta / 2, self.parameters.vjp(theta, gradient) - shrinkage
 
     def information(self, theta: Array) -> Array:
         natural = self.objective.information(self.parameters.natural(theta))
-        information = self.parameters.pull_matrix(theta, natural)
+        information = self.parameters.information_in_theta(theta, natural)
         return plus_diagonal(information, self.penalty) if self.penalty.any() else information
 
 

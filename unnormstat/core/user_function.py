@@ -14,9 +14,10 @@ import numba
 import numpy as np
 from numba.extending import overload
 
+from unnormstat._jit.compiler import address_in
+from unnormstat._jit.decorators import call_at, inlined, kernel, njit
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, listing, warn
-from unnormstat._jit.decorators import call_at, inlined, kernel, njit
 
 # The function's number in _IN_PYTHON, a site, the observation, and where to write the values.
 _ARGUMENTS = (numba.int64, numba.int64, numba.float64[::1], numba.float64[::1])
@@ -140,8 +141,7 @@ def _map(handle: tuple[int, int], states: Array, out: Array) -> None:
 
 
 def _address(dispatcher: Any) -> int:
-    result = dispatcher.overloads[_ARGUMENTS]
-    return int(result.library.get_pointer_to_function(result.fndesc.llvm_func_name))
+    return address_in(dispatcher.overloads[_ARGUMENTS])
 
 
 def _frozen_values(function: Any) -> str:

@@ -5,19 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unnormstat._jit.decorators import implements, subroutine
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError
 from unnormstat.core.family import Exact, States, Unsupported
-from unnormstat._jit.decorators import implements, subroutine
 from unnormstat.core.objectives import LogSumExp, Normalizer
 from unnormstat.core.user_function import UserFunction, evaluate, shown
-from unnormstat.mcmc.discrete.family import BinaryFamily
 from unnormstat.mcmc.discrete.crossing import CrossingFamily
-from unnormstat.mcmc.discrete.family import NO_SITES, Deferred
+from unnormstat.mcmc.discrete.family import NO_SITES, BinaryFamily, Deferred
 from unnormstat.mcmc.discrete.primitives import count_flip, log_odds, toggle
 from unnormstat.mcmc.statistics import Statistics, require_finite, write_statistics
 
-_MOST_ENUMERATED_CELLS = 2**27
+_MAX_ENUMERATED_CELLS = 2**27
 
 
 class CustomSystem(NamedTuple):
@@ -148,7 +147,7 @@ class CustomBinaryFamily(CrossingFamily, BinaryFamily):
     def exact(self) -> Exact:
         exact = super().exact()
         rows = 2.0**self.n_sites + sum(2.0 ** len(sites) for sites in self.unobserved.values())
-        if rows * len(self.dependent) > _MOST_ENUMERATED_CELLS:
+        if rows * len(self.dependent) > _MAX_ENUMERATED_CELLS:
             raise Unsupported(f"the statistics of all {rows:.3g} states would not fit in memory")
         return Exact(exact.log_partition, rows * 50 * len(self.dependent), exact.completions)
 

@@ -1,4 +1,4 @@
-"""A user's statistics on continuous data: the pilot, and checks on their derivatives."""
+"""A user's statistics on continuous data: the initial estimate, and checks on their derivatives."""
 
 from functools import cached_property
 
@@ -6,28 +6,36 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, RunawayError
+from unnormstat.core.family import LogPartition
 from unnormstat.core.linalg import Cholesky, Singular
 from unnormstat.core.objectives import Likelihood, LogSumExp, Objective
+from unnormstat.core.run import Run
 from unnormstat.core.user_function import shown
-from unnormstat.inference.importance import log_weights
+from unnormstat.inference.importance import continuous_log_partition, log_weights
+from unnormstat.mcmc.continuous.derivatives import (
+    ScoreMatching,
+    numerical_derivatives,
+    rough_statistics,
+)
 from unnormstat.mcmc.continuous.family import ContinuousFamily
-from unnormstat.mcmc.continuous.derivatives import ScoreMatching, numerical_derivatives, rough_statistics
-from unnormstat.mcmc.continuous.peaks import Ellipse
-from unnormstat.mcmc.continuous.peaks import landmarks
+from unnormstat.mcmc.continuous.peaks import Ellipse, landmarks
 
 # Up to this many columns, a few thousand weighted points stand in well for the whole density.
 _FEW_COLUMNS = 2
-_PILOT_POINTS = 4000
-# The widths, as shares of the data's, at which the pilot looks for small modes.
+_INITIAL_POINTS = 4000
+# The widths, as shares of the data's, at which the initial estimate looks for small modes.
 _LOCAL_WIDTHS = 0.3, 0.03
 
 
 class CustomContinuousFamily(ContinuousFamily):
-    def pilot_objective(self) -> Objective:
-        return self._pilot
+    def log_partition(self, eta: Array, tol: float, run: Run) -> LogPartition:
+        return continuous_log_partition(self, eta, tol, run)
+
+    def initial_objective(self) -> Objective:
+        return self._initial
 
     @cached_property
-    def _pilot(self) -> Objective:
+    def _initial(self) -> Objective:
         """Score matching, which is blind to the weights of modes, or else a rough likelihood."""
         if self.dimension > _FEW_COLUMNS:
             objective = ScoreMatching(self, self.data, self._natural_scale).weighted(self.weights)
@@ -37,13 +45,13 @@ class CustomContinuousFamily(ContinuousFamily):
                     if 1 / (normalizer.shares(eta) ** 2).sum() > 100 + len(eta):
                         return Likelihood(self.complete_total, [(float(self.n_obs), normalizer)])
                 return objective
-        normalizer = self._rough_normalizer(self._pilot_shapes())
+        normalizer = self._rough_normalizer(self._initial_shapes())
         return Likelihood(self.complete_total, [(float(self.n_obs), normalizer)])
 
     def _rough_normalizer(self, shapes: list[Ellipse]) -> LogSumExp:
         """log Z by importance sampling from t distributions of these shapes."""
         rng = np.random.default_rng(0)
-        each = (_PILOT_POINTS * self.dimension + 20 * len(self.dependent)) // len(shapes)
+        each = (_INITIAL_POINTS * self.dimension + 20 * len(self.dependent)) // len(shapes)
         points = np.vstack([s.t_points(rng.random((each, self.dimension + 2))) for s in shapes])
         statistics, offsets = log_weights(self, points, shapes)
         # The few points that lie very far out would only make the solver's steps tiny.
@@ -51,7 +59,7 @@ class CustomContinuousFamily(ContinuousFamily):
         is_near &= np.isfinite(offsets)
         return LogSumExp(self.rows(statistics[is_near]), offsets=offsets[is_near])
 
-    def _pilot_shapes(self) -> list[Ellipse]:
+    def _initial_shapes(self) -> list[Ellipse]:
         """Half are the data's outline, and half are narrow ones at points that lie far apart."""
         outline = self.outline
         local = [

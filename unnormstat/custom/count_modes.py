@@ -11,12 +11,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.special import logsumexp, softmax
 
+from unnormstat._jit.intrinsics import checkpoint
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Modes
 from unnormstat.core.random import Streams
-from unnormstat.core.run import Run, check_current_run
+from unnormstat.core.run import Run
 from unnormstat.custom.count_jumps import Mixture, jumping_sweeps
-from unnormstat.mcmc.chains import N_CHAINS, slowest_time
+from unnormstat.mcmc.chains import N_CHAINS, slowest_autocorrelation_time
 from unnormstat.mcmc.modes import Basin, new_basin
 
 if TYPE_CHECKING:
@@ -24,14 +25,14 @@ if TYPE_CHECKING:
 
 _UPDATES_PER_CALL = 200_000
 _BASIN_DRAWS, _LONGEST_THIN = 128, 32
-_MOST_SUMMITS, _MOST_MODES = 24, 32
+_MAX_SUMMITS, _MAX_MODES = 24, 32
 # The search ends once this many further starts in a row have led nowhere new.
 _PATIENCE = 48
 # A stand-in is fitted to short runs from several states, since a long one might leave its mode.
 _RUNS, _BURNIN, _DRAWS_A_RUN = 16, 24, 96
 # In log mass. A mode this light moves no moment, however far away it is.
 _NEGLIGIBLE = 30.0
-_LEAST_SHARE = 0.05
+_MIN_SHARE = 0.05
 _TOO_MANY = Modes(count=2, rival="quite different counts, one of too many to jump between")
 
 
@@ -52,7 +53,7 @@ class Walk:
         out, states = np.empty((n, len(self.eta))), np.empty((n, len(state)), np.int64)
         size = max(1, _UPDATES_PER_CALL // (thin * len(self.free)))
         for first in range(0, n, size):
-            check_current_run()
+            checkpoint()
             some = out[first : first + size], states[first : first + size]
             jumping_sweeps(system, mixture, self.by_site_only, stream, *some, thin)
         return out, states
@@ -94,7 +95,7 @@ class CountJumps:
             samples = [draws for draws, _, _ in surveys]
             mixture = Mixture.of(samples, family.n_sites)
             masses = softmax([high for _, _, high in surveys])
-            shares = _LEAST_SHARE * mixture.shares + (1 - _LEAST_SHARE) * masses
+            shares = _MIN_SHARE * mixture.shares + (1 - _MIN_SHARE) * masses
             last = self._last = eta.tobytes(), samples, mixture._replace(shares=shares)
         return last[1], last[2]
 
@@ -111,7 +112,10 @@ class CountModeSearch:
         # A slow chain that has yet to come back is not in another mode.
         while True:
             self.own = self._basin(self.state, _BASIN_DRAWS)
-            if self.thin == _LONGEST_THIN or slowest_time(self.own.summaries[None]) < 12:
+            if (
+                self.thin == _LONGEST_THIN
+                or slowest_autocorrelation_time(self.own.summaries[None]) < 12
+            ):
                 break
             self.state, self.thin = self.own.state, 2 * self.thin
 
@@ -122,14 +126,14 @@ class CountModeSearch:
         if len(basins) == 1:
             return Modes()
         jumps = CountJumps([self._some_states(basin) for basin in basins], self.free, self.thin)
-        if len(basins) >= _MOST_MODES:
+        if len(basins) >= _MAX_MODES:
             # Perhaps each column has modes of its own, which make ever so many together.
             self.walk = Walk(
                 self.family, self.eta, self.free, jumps.at(self.family, self.eta)[1], True
             )
             self.own = self._basin(self.own.state, 4 * _BASIN_DRAWS)
             basins, masses = self._search(occupied, [*far, *(basin.state for basin in basins)])
-            if len(basins) >= _MOST_MODES:
+            if len(basins) >= _MAX_MODES:
                 return _TOO_MANY
             more = [self._some_states(basin) for basin in basins]
             jumps = CountJumps([*jumps.starts, *more], self.free, self.thin, is_sample=True)
@@ -153,7 +157,7 @@ class CountModeSearch:
         if not old.is_sample:
             basins = [self._basin(starts[-1], _BASIN_DRAWS) for starts in old.starts]
             new = [starts for starts in found.jumps.starts if self._new(basins, starts[-1])]
-            if len(old.starts) + len(new) > 2 * _MOST_MODES:
+            if len(old.starts) + len(new) > 2 * _MAX_MODES:
                 return _TOO_MANY
             if new:
                 jumps = CountJumps([*old.starts, *new], self.free, self.thin)
@@ -162,7 +166,7 @@ class CountModeSearch:
         walk = Walk(self.family, self.eta, self.free, old.at(self.family, self.eta)[1])
         starts = [found.starts[k % len(found.starts)] for k in range(N_CHAINS)]
         runs = [walk.draws(x, 2 * _BASIN_DRAWS, _LONGEST_THIN, self.stream)[1] for x in starts]
-        is_mixed = slowest_time(np.array(runs)[:, _BASIN_DRAWS:]) < 16
+        is_mixed = slowest_autocorrelation_time(np.array(runs)[:, _BASIN_DRAWS:]) < 16
         return known if is_mixed else Modes(count=2, rival=found.rival)
 
     def _basin(self, state: Array, n: int, burnin: int = 16) -> Basin:
@@ -205,7 +209,7 @@ class CountModeSearch:
             return self.walk.survey(self._some_states(basin)[::4], self.thin, self.stream)[1:]
 
         def is_fruitful(start: Array, negligible: float = _NEGLIGIBLE) -> bool:
-            if len(kept) >= _MOST_MODES or (basin := self._new(known, start)) is None:
+            if len(kept) >= _MAX_MODES or (basin := self._new(known, start)) is None:
                 return False
             known.append(basin)
             masses.extend([] if masses else [weigh(self.own)])
@@ -221,14 +225,14 @@ class CountModeSearch:
         for start in far:
             is_fruitful(start)
         idle = 0
-        while 1 < len(kept) < _MOST_MODES and idle < _PATIENCE:
+        while 1 < len(kept) < _MAX_MODES and idle < _PATIENCE:
             idle = 0 if is_fruitful(self._blend(kept)) else idle + 1
         return kept, masses or [(0.0, 0.0)]
 
     def _far_states(self) -> Iterator[Array]:
         """Peaks; and scattered counts, for a mode that has no peak."""
         family = self.family
-        yield from family.ladder(self.state, self.free).summits(self.eta)[0][:_MOST_SUMMITS]
+        yield from family.ladder(self.state, self.free).summits(self.eta)[0][:_MAX_SUMMITS]
         means, largest = family.data.mean(axis=0) + 0.1, family.data.max(axis=0) + 1
         for share in np.linspace(0.25, 1.25, 5):
             yield self.rng.poisson(means * (2 * largest / means) ** share)

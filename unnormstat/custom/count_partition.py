@@ -12,19 +12,19 @@ from scipy.special import expit, softmax
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import warn
-from unnormstat.core.family import Unmixed
+from unnormstat.core.family import LogPartition, Unmixed
 from unnormstat.core.run import Run
 from unnormstat.custom.count_jumps import Mixture
 from unnormstat.custom.count_modes import Walk
 from unnormstat.custom.counts import CountFamily
-from unnormstat.inference.partition import LogPartition, unknown_if_unmixed
+from unnormstat.inference.partition import unknown_if_unmixed
 from unnormstat.mcmc.chains import N_CHAINS, Chains
 from unnormstat.mcmc.diagnostics import autocorrelation_times
 
-_BATCH, _MOST_DRAWS = 500, 50_000
-_BRIDGE_BATCH, _MOST_BRIDGE_DRAWS, _MOST_BRIDGE_UPDATES = 2000, 1_000_000, 30_000_000
+_BATCH, _MAX_DRAWS = 500, 50_000
+_BRIDGE_BATCH, _MAX_BRIDGE_DRAWS, _MAX_BRIDGE_UPDATES = 2000, 1_000_000, 30_000_000
 # The bridge's error is itself unsure unless this many draws on each side lie where the other's do.
-_LEAST_OVERLAP = 100
+_MIN_OVERLAP = 100
 _WEIGHING_ROUNDS = 20
 # In log probability, below the highest.
 _LOWEST_PEAK = 40.0
@@ -68,14 +68,14 @@ def _log_sum(
     state, log_chance, variance = state.copy(), 0.0, 0.0
     for k, site in enumerate(sites[:-1]):
         chains = Chains(family, run, starts=[state] * N_CHAINS, sites=[sites[k:]] * N_CHAINS)
-        thin = chains.settle(eta, apart=0.5)
+        thin = chains.warm_up(eta, apart=0.5)
         if chains.is_jumping:
             rest = _bridged(chains, eta, thin, np.sqrt(max(tol**2 - variance, tol**2 / 4)))
             return LogPartition(rest.value - log_chance, float(np.sqrt(variance + rest.mcse**2)))
         # A likely value has a probability that is easy to estimate.
         state = np.median(chains.draw_states(eta, 25, thin), axis=0).astype(np.int64)
         chances, error = np.empty((N_CHAINS, 0)), np.inf
-        while error > tol**2 / len(sites) and chances.size < _MOST_DRAWS:
+        while error > tol**2 / len(sites) and chances.size < _MAX_DRAWS:
             run.report("log Z", k / len(sites))
             draws = np.array(chains.draw_states(eta, _BATCH, thin))
             draws[:, site] = state[site]
@@ -109,7 +109,7 @@ def _bridged(chains: Chains, eta: Array, thin: int, tol: float) -> LogPartition:
     trial = advance()
     mixture = _weighed(Mixture.of([*samples, trial], family.n_sites), advance(), jumps.free)
     log_c = float(np.median(walk.log_ratios(mixture, trial)))
-    most = min(_MOST_BRIDGE_DRAWS, _MOST_BRIDGE_UPDATES / (thin * len(jumps.free)))
+    most = min(_MAX_BRIDGE_DRAWS, _MAX_BRIDGE_UPDATES / (thin * len(jumps.free)))
     ours, theirs = np.empty((len(states), 0)), np.empty(0)
     while True:
         run.report("log Z", ours.size / most)
@@ -118,7 +118,7 @@ def _bridged(chains: Chains, eta: Array, thin: int, tol: float) -> LogPartition:
             fresh = mixture.sample(len(trial), states[0], jumps.free, stream)
             ours = np.hstack([ours, more])
             theirs = np.r_[theirs, expit(walk.log_ratios(mixture, fresh) - log_c)]
-        if min(ours.sum(), theirs.sum()) >= _LEAST_OVERLAP:
+        if min(ours.sum(), theirs.sum()) >= _MIN_OVERLAP:
             time = autocorrelation_times(ours[:, :, None])[0]
             spread = time * ours.var() / ours.mean() ** 2 + theirs.var() / theirs.mean() ** 2
             if (mcse := float(np.sqrt(spread / ours.size))) <= tol or ours.size >= most:

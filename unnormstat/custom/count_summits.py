@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
 from unnormstat._jit.decorators import inlined, kernel
+from unnormstat.core.arrays import Array
 from unnormstat.mcmc.rays import pair_rays
 from unnormstat.mcmc.statistics import Statistics, write_statistics
 
 # As multiples of each column's largest count.
 _NEAR, _FAR = 2 ** np.arange(5), 4 ** np.arange(3, 8)
 _RANDOM_RAYS, _BEST_OF_A_RUNG = 16, 6
-_MOST_PASSES = 100
+_MAX_PASSES = 100
 
 
 class Ladder:
@@ -70,7 +70,7 @@ def _climb(
     for k in range(len(points)):
         x = points[k]
         heights[k] = energy_at(handles, eta, x, spare)
-        for _ in range(_MOST_PASSES):
+        for _ in range(_MAX_PASSES):
             before = heights[k]
             for site in free:
                 here, step = x[site], -max(1.0, x[site] // 4)

@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.design import Design
 from unnormstat.core.errors import RunawayError
 from unnormstat.core.objectives import Likelihood, LogSumExp, Normalizer
-from unnormstat.core.design import Rows
 from unnormstat.core.user_function import shown
 from unnormstat.custom.count_summits import Ladder
 from unnormstat.mcmc.rays import Horizon, pair_rays
@@ -16,7 +16,7 @@ from unnormstat.mcmc.statistics import Statistics
 # As multiples of the largest count. No farther, as a user's function may loop up to x.
 _RADII = 4 ** np.arange(8)
 _RANDOM_RAYS = 24
-_MOST_CELLS, _MOST_WIDENINGS = 2**24, 8
+_MAX_CELLS, _MAX_WIDENINGS = 2**24, 8
 # A box is large enough once its outer quarter has no more than this share of the mass.
 _NEGLIGIBLE = 1e-11
 # A start is good enough if its box has all but this much of log Z.
@@ -123,9 +123,9 @@ class CountGrid(Normalizer):
         self._statistics, self._reach, self.tails, self._ladder = statistics, reach, tails, ladder
         d = len(reach)
         log_cells = np.log2(reach).sum() + math.log2(statistics.size + d)
-        self.n_boxes = int((math.log2(_MOST_CELLS) - log_cells) // d) + 1
+        self.n_boxes = int((math.log2(_MAX_CELLS) - log_cells) // d) + 1
         self.cost = 50 * 2.0 ** min(log_cells + d, 100)
-        self._boxes: dict[int, tuple[Rows, Array]] = {}
+        self._boxes: dict[int, tuple[Design, Array]] = {}
 
     def box(self, k: int) -> tuple[LogSumExp, Array]:
         """The sum over a box, and a mark on the rows of its outer quarter."""
@@ -133,7 +133,7 @@ class CountGrid(Normalizer):
             sides = self._reach << k
             counts = np.indices(sides.tolist(), float).reshape(len(sides), -1).T
             is_outer = np.asarray((counts >= 0.75 * sides).any(axis=1))
-            self._boxes[k] = Rows(self._statistics(counts)), is_outer
+            self._boxes[k] = Design(self._statistics(counts)), is_outer
         return LogSumExp(self._boxes[k][0]), self._boxes[k][1]
 
     def covering(self, eta: Array) -> LogSumExp | None:
@@ -173,7 +173,7 @@ class GridLikelihood(Likelihood):
         if whole - own < _NEAR_ENOUGH:
             return False
         self._box += 1
-        if self._box == min(self._grid.n_boxes, _MOST_WIDENINGS):
+        if self._box == min(self._grid.n_boxes, _MAX_WIDENINGS):
             raise RunawayError(
                 "The likelihood is highest where the model has no finite normalising constant, or "
                 "none within reach. Remove the fastest-growing statistic, or add one that grows "

@@ -5,24 +5,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
-from unnormstat.core.family import Chain, Exact, States, Unsupported
 from unnormstat._jit.decorators import implements, subroutine
-from unnormstat.core.family import Modes
+from unnormstat.core.arrays import Array
+from unnormstat.core.family import Chain, Exact, LogPartition, Modes, States, Unsupported
 from unnormstat.core.objectives import Likelihood, LogSumExp, Objective
 from unnormstat.core.run import Run
 from unnormstat.custom.count_jumps import Mixture, jumping_sweeps
 from unnormstat.custom.count_modes import CountModeSearch
 from unnormstat.custom.count_summits import Ladder
 from unnormstat.custom.count_sums import CountGrid, CountTails, GridLikelihood
+from unnormstat.mcmc.continuous.peaks import Ellipse, landmarks
 from unnormstat.mcmc.discrete.family import NO_SITES, DiscreteFamily, SystemChain
-from unnormstat.mcmc.continuous.peaks import Ellipse
 from unnormstat.mcmc.discrete.many_valued import count_scales, count_value, many_valued, put_value
-from unnormstat.mcmc.continuous.peaks import landmarks
 from unnormstat.mcmc.discrete.primitives import UNBOUNDED, copy_into, log_gain, n_values
 from unnormstat.mcmc.statistics import Statistics, require_finite, write_statistics
 
-_PILOT_DRAWS = 20_000
+_INITIAL_DRAWS = 20_000
 # The entries of ``CountSystem.known``.
 _HAS_CURRENT, _SITE, _VALUE = range(3)
 
@@ -214,6 +212,16 @@ class CountFamily(DiscreteFamily):
     def _grid(self) -> CountGrid:
         return CountGrid(self.statistics, self._reach, self._tails, self._whole_ladder)
 
+    def log_partition(self, eta: Array, tol: float, run: Run) -> LogPartition:
+        from unnormstat.custom.count_partition import count_log_partition
+
+        return count_log_partition(self, eta, tol, run)
+
+    def log_completions(self, eta: Array, tol: float, run: Run) -> LogPartition:
+        from unnormstat.custom.count_partition import log_completions
+
+        return log_completions(self, eta, tol, run)
+
     def exact(self) -> Exact:
         if self.unobserved:
             raise Unsupported("some counts are unobserved")
@@ -221,10 +229,10 @@ class CountFamily(DiscreteFamily):
             raise Unsupported("the counts have too many likely values to sum over")
         return Exact(self._grid, self._grid.cost)
 
-    def pilot_objective(self) -> Objective:
+    def initial_objective(self) -> Objective:
         if self.is_cheap_exactly(np.inf):
             return GridLikelihood(self.complete_total, self.n_obs, self._grid)
-        return super().pilot_objective()
+        return super().initial_objective()
 
     def likelihood_across_modes(self, eta: Array, run: Run) -> Objective | None:
         """By importance sampling, with as many draws from a light mode as from a heavy one."""
@@ -234,7 +242,7 @@ class CountFamily(DiscreteFamily):
         if (jumps := CountModeSearch(self, eta, self.data[0], sites, run).modes([]).jumps) is None:
             return None
         mixture = Mixture.of(jumps.at(self, eta)[0], self.n_sites)
-        draws = mixture.sample(_PILOT_DRAWS + 20 * len(eta), self.data[0], sites, run.stream())
+        draws = mixture.sample(_INITIAL_DRAWS + 20 * len(eta), self.data[0], sites, run.stream())
         offsets = -mixture.log_chances(draws, sites)
         total = self.rows(self.observed).total(self.weights)
         return Likelihood(

@@ -7,19 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unnormstat.core.arrays import Array, Seed
-from unnormstat.core.errors import DataError, check_choice, check_positive, quoted
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DataError, check_choice, quoted
 from unnormstat.core.family import States
 from unnormstat.core.parameters import Parameters
-from unnormstat.core.problem import Problem
 from unnormstat.core.row_labels import RowLabels
-from unnormstat.core.run import Run
 from unnormstat.core.user_function import UserFunction
 from unnormstat.custom.binary import CustomBinaryFamily
 from unnormstat.custom.continuous import CustomContinuousFamily
 from unnormstat.custom.counts import CountFamily
 from unnormstat.custom.tables import as_columns, checked_support, table_on
-from unnormstat.inference.partition import LogPartition
 from unnormstat.inputs.weights import (
     count_unobserved,
     has_labels,
@@ -27,15 +24,14 @@ from unnormstat.inputs.weights import (
     weight_arguments,
     weight_facts,
 )
-from unnormstat.model import Model
-from unnormstat.model_base import ModelBase, keeps_remarks
-from unnormstat.spec import Feature
+from unnormstat.legacy import Model, ModelBase
 from unnormstat.mcmc.statistics import Statistics
+from unnormstat.model import keeps_remarks
+from unnormstat.spec import Feature
 
 #: Rows × columns × statistics, which is what pseudo-likelihood and score matching store.
 MAX_CELLS = 200_000_000
 _EXAMPLES = 16
-_LLF_TOLERANCE = 0.1
 _BASE = "log_base"
 
 
@@ -216,52 +212,6 @@ class ExponentialFamily(Model):
 
     def _features(self, states: States) -> dict[str, Feature]:
         return self._table.features(np.asarray(states))
-
-    def _predict(self, params: Array, data: Any, seed: Seed) -> Any:
-        raise NotImplementedError(
-            "ExponentialFamily has no predict(). To draw some columns given the others, use "
-            "simulate(n, given=row), with NaN in the row where values are to be drawn."
-        )
-
-    def _natural(self, params: Any) -> Array:
-        if np.isinf(self._parameters.aligned(params, "params")).any():
-            raise ValueError("params must be finite for an ExponentialFamily.")
-        return super()._natural(params)
-
-    def statistics(self, data: Any = None) -> pd.Series:
-        return super().statistics(data)[self.param_names]
-
-    def simulate(self, params: Any, n: int = 1, **options: Any) -> Any:
-        draws = super().simulate(params, n, **options)
-        return draws[self.param_names] if options.get("output") == "statistics" else draws
-
-    simulate.__wrapped__ = Model.simulate  # type: ignore[attr-defined]
-
-    def log_partition(self, params: Any, *, tol: float = 0.1, seed: Seed = None) -> LogPartition:
-        if (sums := self._table.log_sums) is None:
-            return super().log_partition(params, tol=tol, seed=seed)
-        check_positive("tol", tol)
-        with Run(seed, progress=None) as run:
-            return sums.log_partition(self._family, self._natural(params), tol, run)
-
-    def _log_completions(self, problem: Problem, eta: Array) -> LogPartition:
-        sums = self._table.log_sums
-        if sums is None or sums.log_completions is None:
-            return super()._log_completions(problem, eta)
-        return sums.log_completions(problem.family, eta, _LLF_TOLERANCE, problem.run)
-
-    def _log_likelihood(self, params: Any, seed: Seed) -> LogPartition:
-        family, n = self._family, self._family.n_obs
-        if (sums := self._table.log_sums) is None:
-            return super()._log_likelihood(params, seed)
-        eta = self._natural(params)
-        log_z = self.log_partition(params, tol=_LLF_TOLERANCE / n, seed=seed)
-        unobserved = LogPartition(0.0)
-        if sums.log_completions is not None:
-            with Run(seed, progress=None) as run:
-                unobserved = sums.log_completions(family, eta, _LLF_TOLERANCE, run)
-        value = float(eta @ family.complete_total) + unobserved.value - n * log_z.value
-        return LogPartition(value, float(np.hypot(n * log_z.mcse, unobserved.mcse)))
 
 
 def _check_shapes(functions: dict[str, UserFunction], n_values: int) -> None:

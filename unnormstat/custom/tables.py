@@ -1,9 +1,8 @@
 """The table of an ``ExponentialFamily``: its checks, and its translation to and from states."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,19 +13,16 @@ from unnormstat.core.frames import is_foreign
 from unnormstat.core.user_function import UserFunction
 from unnormstat.custom.binary import CustomBinaryFamily
 from unnormstat.custom.continuous import CustomContinuousFamily
-from unnormstat.custom.count_partition import count_log_partition, log_completions
 from unnormstat.custom.counts import CountFamily
-from unnormstat.inference.importance import continuous_log_partition
-from unnormstat.inference.partition import LogPartition
 from unnormstat.inputs.binary_values import Levels, split_unobserved
 from unnormstat.inputs.tables import TableCoding, as_table, read_items
-from unnormstat.spec import Feature
-from unnormstat.mcmc.statistics import Statistics
 from unnormstat.mcmc.continuous.supports import TURN, Circle, Interval, Positive, Support
+from unnormstat.mcmc.statistics import Statistics
+from unnormstat.spec import Feature
 
 MAX_CONTINUOUS_COLUMNS = 200
 MAX_COUNT = 10**6
-_MOST_TALLIED = 40
+_MAX_TALLIED = 40
 _NAMED = {"real": Support(), "positive": Positive(), "circular": Circle()}
 # Fewer values than this may well be whole by chance.
 _ENOUGH_TO_BE_COUNTS = 10
@@ -74,17 +70,7 @@ def _with_gaps(states: Array, unobserved: dict[int, Array]) -> Array:
     return numbers
 
 
-class LogSums(NamedTuple):
-    """Functions of (family, η, tolerance, run), for a support that bridge sampling cannot serve."""
-
-    log_partition: Callable[..., LogPartition]
-    #: Over the completions of the incomplete rows, if the support allows any.
-    log_completions: Callable[..., LogPartition] | None = None
-
-
 class BinaryTable:
-    log_sums: LogSums | None = None
-
     def __init__(self, data: Any) -> None:
         table = as_columns(data)
         try:
@@ -125,8 +111,6 @@ class BinaryTable:
 
 class NumberTable(ABC):
     """Columns of numbers, which the user's functions see as they are."""
-
-    log_sums: LogSums
 
     def __init__(self, data: Any) -> None:
         table = as_columns(data)
@@ -193,8 +177,6 @@ class NumberTable(ABC):
 
 
 class CountTable(NumberTable):
-    log_sums = LogSums(count_log_partition, log_completions)
-
     def __init__(self, data: Any) -> None:
         super().__init__(data)
         if (is_empty := np.isnan(self.values).all(axis=0)).any():
@@ -229,7 +211,7 @@ class CountTable(NumberTable):
 
     def features(self, states: Array) -> dict[str, Feature]:
         """How often each count occurs, where the data's are small; otherwise their quantiles."""
-        if self.values.max() > _MOST_TALLIED:
+        if self.values.max() > _MAX_TALLIED:
             return super().features(states)
         return {
             f"Column {name}": Feature.of_counts(np.bincount(column), "Count")
@@ -238,8 +220,6 @@ class CountTable(NumberTable):
 
 
 class ContinuousTable(NumberTable):
-    log_sums = LogSums(continuous_log_partition)
-
     def __init__(self, data: Any, support: Support) -> None:
         self._support = support
         super().__init__(data)

@@ -42,7 +42,7 @@ class ByNetwork:
         """At least ``n`` draws: of everything, or of only the unobserved dyads."""
         sites = [self.family.unobserved[0]] * N_CHAINS if completing else None
         chains = Chains(self.family, run, sites=sites)
-        for states in chains.batches_of_states(eta, n, chains.settle(eta)):
+        for states in chains.batches_of_states(eta, n, chains.warm_up(eta)):
             yield from map(self.of_state, states)
 
     def mean(self, eta: Array, n: int, run: Run, *, completing: bool = False) -> Array:

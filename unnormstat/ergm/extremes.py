@@ -13,11 +13,10 @@ from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.effects.strata import signs_in, signs_outside
 from unnormstat.ergm.samplers.moves import ALL_BUT_FORBIDDEN, CERTAIN
 from unnormstat.ergm.terms.base import Dependent
-from unnormstat.mcmc.discrete.family import BinaryFamily
-from unnormstat.mcmc.discrete.family import NO_SITES
+from unnormstat.mcmc.discrete.family import NO_SITES, BinaryFamily
 
 _ROUNDING = 1e-8
-_MOST_ENUMERATED = 12
+_MAX_ENUMERATED = 12
 
 
 def dyadic_extremes(dyads: Dyads, ties: Array, unobserved: Array) -> Array:
@@ -87,7 +86,7 @@ def _stays_put(family: BinaryFamily, asked: Array, never_falls: Array) -> Array:
     """Marks those ``asked`` statistics that the unobserved dyads are sure not to change."""
     ties, unobserved = family.data[0], family.unobserved[0]
     observed = family.observed[0, family.dependent]
-    if asked.any() and len(unobserved) <= _MOST_ENUMERATED:
+    if asked.any() and len(unobserved) <= _MAX_ENUMERATED:
         completions = family.enumerated(ties, unobserved)[:, family.dependent]
         return asked & (np.abs(completions - observed) < _ROUNDING).all(axis=0)
     # What never falls is highest with every such dyad tied. A few ties usually show a rise.

@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.family import Chain, States, Unsupported
-from unnormstat.core.family import Modes
+from unnormstat.core.family import Chain, Modes, States, Unsupported
 from unnormstat.core.objectives import Logistic, SumOverObservations
 from unnormstat.core.run import Run
 from unnormstat.ergm.by_network import ByNetwork, grouped
@@ -48,7 +47,7 @@ from unnormstat.mcmc.discrete.family import NO_SITES, SWEEPS, starts_of
 # The noise in a mean of this many draws adds a tenth of a per cent to a variance.
 _SCORE_DRAWS, _VARIANCE_DRAWS = 1000, 200
 # A score has a row for each statistic, so its memory is their number squared.
-_MOST_SCORED = 48
+_MAX_SCORED = 48
 _ACROSS_GAPS = moves.shares_of(
     {TOGGLE: 0.5, EXCURSION: 0.15, PIVOT: 0.05, STAR: 0.23, HANDOVER: 0.05, CHAIN: 0.02}
 )
@@ -274,7 +273,7 @@ class GraphFamily(DyadSums):
         return Scanner(self, self.space)
 
     def score_cost(self) -> float:
-        if self.has_fixed_count or len(self.dependent) > _MOST_SCORED:
+        if self.has_fixed_count or len(self.dependent) > _MAX_SCORED:
             return np.inf
         return self.scanner.visits / self.sweep_size
 

@@ -11,7 +11,7 @@ from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.spec import Feature
 
 # In a larger network, distances are measured from a fixed, evenly spread sample of the nodes.
-_MOST_NODES_FOR_ALL_PAIRS = 2000
+_MAX_NODES_FOR_ALL_PAIRS = 2000
 _SAMPLED_SOURCES = 200
 
 
@@ -45,7 +45,7 @@ def features(network: Network, ties: Array) -> dict[str, Feature]:
 def _distances(network: Network, matrix: sparse.csr_array) -> dict[str, Feature]:
     """How many pairs in one network are each distance apart; infinite if no path joins them."""
     n, sources, title = network.n, np.arange(network.n), "Geodesic distance"
-    if is_sampled := n > _MOST_NODES_FOR_ALL_PAIRS:
+    if is_sampled := n > _MAX_NODES_FOR_ALL_PAIRS:
         sources = np.linspace(0, n - 1, _SAMPLED_SOURCES).astype(int)
         title += f" from {_SAMPLED_SOURCES} nodes"
     counts = pairs_by_distance(matrix, sources)

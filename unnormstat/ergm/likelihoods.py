@@ -7,9 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.design import SparseDesign, equal_groups
 from unnormstat.core.objectives import LogSumExp, SumOverObservations
-from unnormstat.core.design import equal_groups
-from unnormstat.core.design import SparseRows
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.mcmc.discrete.family import NO_SITES
 
@@ -67,5 +66,5 @@ def over_pairs_of_nodes(
     states = [neither, one_way, changes(NO_SITES, back), one_way + changes(there, back)]
     by_pair = np.arange(4 * len(there)).reshape(4, -1).T.ravel()
     stacked = sparse.vstack([*states, sparse.csr_array(empty[None])], format="csr")
-    rows = SparseRows(stacked[np.r_[by_pair, len(by_pair)]])
+    rows = SparseDesign(stacked[np.r_[by_pair, len(by_pair)]])
     return LogSumExp(rows, starts=np.r_[equal_groups(len(by_pair), 4), len(rows)])

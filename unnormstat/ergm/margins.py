@@ -14,12 +14,12 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.family import States, Unsupported
 from unnormstat.core.run import Run
 from unnormstat.ergm.family import GraphFamily
+from unnormstat.fitting import Record
+from unnormstat.legacy import FittedModel
+from unnormstat.mcmc.discrete.family import NO_SITES
 from unnormstat.postfit.gof import completed
 from unnormstat.postfit.margins import MarginalEffects
-from unnormstat.spec import FittedModel
-from unnormstat.fitting import Record
 from unnormstat.postfit.wald import Wald
-from unnormstat.mcmc.discrete.family import NO_SITES
 
 _MEANING = (
     "The change in a tie's probability, given the rest of the network, for one more unit of a "
@@ -36,7 +36,9 @@ def tie_margins(model: FittedModel, record: Record, wald: Wald) -> MarginalEffec
             raise Unsupported("it has target statistics in place of a network")
         family.require_single_flips()
         with Run(record.settings["seed"], progress=None) as run:
-            data_sets = completed(model, record.params, run) if family.dependents else [family.data]
+            data_sets = (
+                completed(model.spec, record.params, run) if family.dependents else [family.data]
+            )
             sums = [_slope_sums(family, eta, states) for states in data_sets]
     except Unsupported as reason:
         raise ValueError(
@@ -47,13 +49,13 @@ def tie_margins(model: FittedModel, record: Record, wald: Wald) -> MarginalEffec
 
     theta = record.params[record.free]
     estimated = parameters.fixing(~record.free, record.params)
-    jacobian = slope * np.eye(len(theta)) + np.outer(theta, estimated.pull(theta, gradient))
+    jacobian = slope * np.eye(len(theta)) + np.outer(theta, estimated.vjp(theta, gradient))
     is_shown = (parameters.penalized & ~parameters.is_shape)[record.free]  # all but the intercept
     if not is_shown.any():
         raise ValueError("Marginal effects need an estimated term besides edges.")
     effects = pd.Series(slope * theta, estimated.free_names)
     found = wald.at(np.flatnonzero(record.free)).transformed(effects[is_shown], jacobian[is_shown])
-    return MarginalEffects(found, record.cautions, _MEANING)
+    return MarginalEffects(found, record.warnings, _MEANING)
 
 
 def _slope_sums(family: GraphFamily, eta: Array, states: States) -> tuple[float, Array]:

@@ -1,9 +1,8 @@
 """The ``ERGM`` model."""
 
-import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial, wraps
-from typing import Any, cast
+from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -14,16 +13,13 @@ from unnormstat.core.errors import (
     DataError,
     FormulaError,
     NoEstimateError,
-    check_positive,
     listing,
     quoted,
 )
 from unnormstat.core.family import States, Unsupported
-from unnormstat.core.random import Streams
 from unnormstat.ergm.constraints.degrees import check_degrees
-from unnormstat.ergm.constraints.family import ConstrainedFamily, family_on
+from unnormstat.ergm.constraints.family import family_on
 from unnormstat.ergm.constraints.parse import read_constraints
-from unnormstat.ergm.constraints.sequential import FixedDegrees
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.effects.strata import census
 from unnormstat.ergm.family import GraphFamily
@@ -49,11 +45,10 @@ from unnormstat.ergm.terms.base import Dyadic
 from unnormstat.ergm.terms.objects import storable
 from unnormstat.ergm.terms.references import reconciled
 from unnormstat.ergm.valued.model import ValuedERGM
-from unnormstat.inference.partition import LogPartition
-from unnormstat.model import Model
-from unnormstat.model_base import keeps_remarks
-from unnormstat.spec import Feature
+from unnormstat.legacy import Model
 from unnormstat.mcmc.discrete.family import NO_SITES
+from unnormstat.model import keeps_remarks
+from unnormstat.spec import Feature
 
 _NOTHING_OBSERVED = "Every dyad is fixed by the constraints or unobserved."
 
@@ -283,14 +278,10 @@ class ERGM(Model):
         is_infinite = np.isinf(self._offsets[~self._family.dependent])
         return self._count_dyads(is_infinite, lambda rows: abs(rows).sum(axis=1) == 0, NO_SITES)
 
-    def _check_method(self, method: str, options: Mapping[str, Any]) -> str:
-        chosen, family = super()._check_method(method, options), self._family
+    def _check(self) -> None:
+        family = self._family
         if len(family.unobserved.get(0, NO_SITES)) == family.n_sites:
             raise DataError(f"{_NOTHING_OBSERVED} Fit without the constraint observed.")
-        if family.has_targets and chosen not in ("exact", "mcmcmle"):
-            raise ValueError(
-                f"Method {method!r} needs an observed network. With target_stats, use method='mle'."
-            )
         if family.has_fixed_count:
             varies = ~family.held_constant
             if (is_held := self._parameters.free & ~self._parameters.touching(varies)).any():
@@ -299,7 +290,6 @@ class ERGM(Model):
                     f"{listing(np.array(self.param_names)[is_held])} constant, so there is nothing "
                     "to estimate for it. Remove it from the formula."
                 )
-        return chosen
 
     def _encode(self, data: Any) -> tuple[States, dict[int, Array]]:
         ties, unobserved = encode(self._network, data)
@@ -359,47 +349,6 @@ class ERGM(Model):
             self._require_observed("predict")
         family = self._family if data is None else self._family.with_data(*self._allowed(data))
         return tie_probabilities(self._network, family, self._natural(params), seed)
-
-    def log_partition(self, params: Any, *, tol: float = 0.1, seed: Seed = None) -> LogPartition:
-        check_positive("tol", tol)
-        return self._from_reference(
-            lambda model, values, share: Model.log_partition(
-                model, values, tol=share * tol, seed=seed
-            ),
-            params,
-            tol,
-            seed,
-        )
-
-    def _log_likelihood(self, params: Any, seed: Seed) -> LogPartition:
-        if self._family.has_targets:
-            return LogPartition(np.nan, 0.0)
-        return self._from_reference(
-            lambda model, values, _: Model._log_likelihood(model, values, seed), params, 0.1, seed
-        )
-
-    def _from_reference(
-        self,
-        find: Callable[["ERGM", Array, float], LogPartition],
-        params: Any,
-        tol: float,
-        seed: Seed,
-    ) -> LogPartition:
-        """Call ``find`` with a form of this model that has a reference with a known log Z, the
-        parameters of that form, and the share of ``tol`` that is left.
-        """
-        family, values = self._family, self._parameters.aligned(params, "params")
-        if family.is_countable:
-            return find(self, values, 1.0)
-        model, family = copy.copy(self), cast(ConstrainedFamily, family)
-        if family.is_pinned.all():
-            stream = Streams(Streams(seed).generator()).new()
-            model._family = sampled = FixedDegrees(family, stream, 0.28 * tol)
-            found = find(model, values, 0.96)
-            return LogPartition(found.value, float(np.hypot(found.mcse, sampled.mcse)))
-        model._family = family.relaxed()
-        model._parameters = self._parameters.with_fixed_statistic(-np.inf)
-        return find(model, values, 1.0)
 
     def _describe(self) -> dict[str, Any]:
         facts = self._network.describe(self._family.data[0]) | {"Dyads": self._nobs}

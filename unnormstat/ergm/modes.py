@@ -28,17 +28,17 @@ if TYPE_CHECKING:
 
 _FIRST_BLOCK, _SMALL_BLOCK, _LARGEST_BLOCK = 8, 128, 2048
 # The dyads at which a block's log-odds are sampled, and the most over all blocks.
-_SAMPLED_DYADS, _MOST_SAMPLED = 48, 50_000
+_SAMPLED_DYADS, _MAX_SAMPLED = 48, 50_000
 _DYADS_PER_CALL = 2**14
 # Of the blocks that are tried together, only the most promising are kept beyond this many dyads.
-_MOST_DYADS = 2**18
+_MAX_DYADS = 2**18
 # Dyads times configurations counted at each, which is what a sweep of a full block costs.
-_MOST_WORK = 3e9
+_MAX_WORK = 3e9
 _SWEEPS_TO_STAY, _SWEEPS_IF_CLOSE, _SWEEPS_IF_SEEN = 8, 64, 2048
 # In log mass. A sweep overstates a mode by this much with chance below exp(−12).
 _MARGIN = 12.0
 # Modes matter if leaving them out would cost log Z more than this.
-_LEAST_LOSS = 0.1
+_MIN_LOSS = 0.1
 
 
 def entropy_bound(n_ties: Any, n_dyads: Any) -> Any:
@@ -125,7 +125,7 @@ class ModeSearch:
             yield blocks.only((shared >= np.where(is_small, 0.5, 2.0)) | (n <= min(size, 64)))
 
             may_grow = (size < 64) | (odds > last_odds + 0.3) | (n * np.exp(2 * odds) >= 2.0)
-            is_affordable = work * np.maximum(4, work / last_work) < _MOST_WORK
+            is_affordable = work * np.maximum(4, work / last_work) < _MAX_WORK
             kept = np.flatnonzero((size < np.minimum(n, _LARGEST_BLOCK)) & may_grow & is_affordable)
             size *= 2
             kept = _affordable(kept, promise[kept], np.minimum(size, n[kept]) ** 2 / 2)
@@ -144,7 +144,7 @@ class ModeSearch:
         family, counts = self.family, np.bincount(blocks.owners, minlength=len(growth))
         odds, promise, work = np.full((3, len(growth)), [[-np.inf], [-np.inf], [0.0]])
         if (held := counts > 0).any():
-            each = int(np.clip(_MOST_SAMPLED // held.sum(), 4, _SAMPLED_DYADS))
+            each = int(np.clip(_MAX_SAMPLED // held.sum(), 4, _SAMPLED_DYADS))
             places = rng.integers(counts[held, None], size=(held.sum(), each))
             some = blocks.sites[(np.cumsum(counts) - counts)[held, None] + places]
             changes = family.changes([np.sort(blocks.sites)], [some.ravel()])[0]
@@ -194,7 +194,7 @@ class ModeSearch:
                 is_over = done >= (
                     _SWEEPS_IF_SEEN if was_seen else _SWEEPS_IF_CLOSE * (1 + multiplicity)
                 )
-                matters = np.logaddexp(0.0, gain).sum() > _LEAST_LOSS
+                matters = np.logaddexp(0.0, gain).sum() > _MIN_LOSS
                 if (far_mass > most)[is_apart].any() or (is_over and matters):
                     is_denser = (far_ties > own_ties)[is_apart][gain.argmax()]
                     return Modes(
@@ -246,7 +246,7 @@ class ModeSearch:
         groups = np.repeat(np.arange(len(regions.sizes)), -(-regions.sizes // size))
         skipped = size * ranks_within(groups)
         costs = np.minimum(regions.sizes[groups] - skipped, size) ** 2 / 2
-        most = max(_MOST_DYADS, 10 * family.sweep_size)
+        most = max(_MAX_DYADS, 10 * family.sweep_size)
         kept = _affordable(
             np.arange(len(groups)), regions.sizes[groups] / (1 + skipped), costs, most
         )
@@ -284,7 +284,7 @@ class ModeSearch:
         return np.bincount(np.resize(space.network_of, len(degrees)), is_broken) == 0
 
 
-def _affordable(groups: Array, promise: Array, costs: Array, most: float = _MOST_DYADS) -> Array:
+def _affordable(groups: Array, promise: Array, costs: Array, most: float = _MAX_DYADS) -> Array:
     """The most promising of these groups, until their blocks have too many dyads; one at least."""
     order = np.argsort(-promise, kind="stable")
     return np.sort(groups[order[np.cumsum(costs[order]) - costs[order] < most]])

@@ -6,7 +6,7 @@ from typing import Any
 from unnormstat.core.errors import silenced
 from unnormstat.ergm.language.syntax import parse, right_side
 from unnormstat.ergm.terms.objects import Formula, as_formula
-from unnormstat.spec import FittedModel
+from unnormstat.legacy import FittedModel
 
 # The words of statnet's gof that are not terms. Nearly all name what is shown anyway.
 _SHOWN_ANYWAY = re.compile("(i|o|b1|b2)?degree|espartners|distance|model")

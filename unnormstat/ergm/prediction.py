@@ -8,9 +8,9 @@ import pandas as pd
 from scipy import sparse
 from scipy.special import expit
 
+from unnormstat._jit.decorators import kernel
 from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import DataError, warn
-from unnormstat._jit.decorators import kernel
 from unnormstat.core.run import Run
 from unnormstat.ergm.constraints.degrees import row_degrees
 from unnormstat.ergm.family import GraphFamily
@@ -22,7 +22,7 @@ from unnormstat.mcmc.discrete.family import NO_SITES
 from unnormstat.mcmc.discrete.primitives import log_odds
 
 MAX_NODES = 10_000
-_MOST_DRAWS, _LEAST_DRAWS = 2000, 200
+_MAX_DRAWS, _MIN_DRAWS = 2000, 200
 _SITES_PER_CALL = 1_000_000
 
 
@@ -68,11 +68,11 @@ def _conditional_log_odds(family: GraphFamily, eta: Array, state: Array) -> Arra
 
 def _draws(family: GraphFamily, eta: Array, seed: Seed) -> Iterator[Array]:
     """Networks from the model, with the observed dyads kept if any are unobserved."""
-    total = int(np.clip(5e7 / family.n_sites, _LEAST_DRAWS, _MOST_DRAWS))
+    total = int(np.clip(5e7 / family.n_sites, _MIN_DRAWS, _MAX_DRAWS))
     sites = [family.unobserved[0]] * N_CHAINS if family.unobserved else None
     with Run(seed, progress=None) as run:
         chains = Chains(family, run, sites=sites)
-        for states in chains.batches_of_states(eta, total, chains.settle(eta)):
+        for states in chains.batches_of_states(eta, total, chains.warm_up(eta)):
             yield from states
 
 

@@ -21,7 +21,7 @@ from unnormstat.ergm.graph.views import BETWEEN, FILTER, INTERSECTION, SUBGRAPH,
 from unnormstat.ergm.terms.base import Dependent
 from unnormstat.ergm.terms.plan import Plan
 
-_MOST_FILTER_CELLS = 4 * PAIRS_AT_ONCE
+_MAX_FILTER_CELLS = 4 * PAIRS_AT_ONCE
 
 
 def ranks_within(labels: Array) -> Array:
@@ -172,7 +172,7 @@ def _through(view: View, regions: Regions, numbers: Array) -> tuple[Regions, Arr
         regions = replace(regions, labels=np.where(numbers < 0, -1, regions.labels), sides=sides)
     elif view.rule == INTERSECTION:
         regions = replace(regions, ties=view.previous, is_only_ties=True)
-    elif view.rule == FILTER and len(view.keeps) <= _MOST_FILTER_CELLS:
+    elif view.rule == FILTER and len(view.keeps) <= _MAX_FILTER_CELLS:
         places, classes, sizes = np.unique(view.nodes, return_inverse=True, return_counts=True)
         (starts, steps), cells = nodes_of(places), np.flatnonzero(view.keeps)
         rows = np.searchsorted(starts, cells, side="right") - 1

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array
-from unnormstat.postfit.report import literal, panels
-from unnormstat.postfit.report import Report
+from unnormstat.postfit.report import Report, literal, panels
 
-_MOST_PANELS, _LABELLED_BEYOND, _MOST_LABELS = 24, 2.0, 5
+_MAX_PANELS, _LABELLED_BEYOND, _MAX_LABELS = 24, 2.0, 5
 
 
 class NetworkResiduals(Report):
@@ -80,14 +79,14 @@ class NetworkResiduals(Report):
         >>> waves = [us.datasets.sampson(k) for k in (1, 2, 3)]
         >>> figure = us.ERGM(waves, "edges").fit().gof_by_network(50, seed=1).plot()
         """
-        names = self.observed.columns[:_MOST_PANELS]
+        names = self.observed.columns[:_MAX_PANELS]
         figure, axes = panels(len(names), width=3.2, columns=3, share_y=True)
         for axis, name in zip(axes, names, strict=True):
             means, residuals = self.mean[name], self.residuals[name]
             axis.axhspan(-_LABELLED_BEYOND, _LABELLED_BEYOND, color="0.92", lw=0)
             axis.axhline(0.0, color="0.45", lw=0.8)
             axis.plot(means, residuals, "o", color="C0", ms=3.5)
-            sizes = residuals.abs().nlargest(_MOST_LABELS)
+            sizes = residuals.abs().nlargest(_MAX_LABELS)
             for network in sizes.index[sizes > _LABELLED_BEYOND]:
                 point = means[network], residuals[network]
                 axis.annotate(literal(network), point, (3, 3), textcoords="offset points", size=7)

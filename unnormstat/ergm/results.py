@@ -10,10 +10,9 @@ from unnormstat.core.arrays import Seed
 from unnormstat.core.errors import check_count
 from unnormstat.core.run import Run
 from unnormstat.ergm.margins import tie_margins
-from unnormstat.ergm.monitors import beyond_defaults
 from unnormstat.ergm.residuals import NetworkResiduals
 from unnormstat.postfit.margins import MarginalEffects
-from unnormstat.spec import FittedModel
+from unnormstat.postfit.wald import wald_of
 from unnormstat.results import Results
 
 
@@ -24,10 +23,6 @@ class ERGMResults(Results):
     dyads. Where a constraint fixes the number of ties the others would settle the matter, so
     there it gives the share of simulated networks that have the tie.
     """
-
-    def _monitor(self, terms: Any) -> FittedModel | None:
-        formula = beyond_defaults(terms)
-        return None if formula is None else self.model._monitor(formula)
 
     def odds_ratios(self, *, alpha: float = 0.05) -> pd.DataFrame:
         """Compute exp(coefficient), with its Wald interval.
@@ -58,7 +53,7 @@ class ERGMResults(Results):
             {"odds ratio": self.params, "lower": intervals[0], "upper": intervals[1]}
         )
         with np.errstate(over="ignore"):
-            return table[~self.model._parameters.is_shape].apply(np.exp)
+            return table[~self.spec.parameters.is_shape].apply(np.exp)
 
     def get_margeff(self) -> MarginalEffects:
         """Compute average marginal effects on a tie's probability, given the rest of the network.
@@ -90,7 +85,7 @@ class ERGMResults(Results):
         >>> fit.get_margeff().margeff.round(2).to_dict()
         {'nodematch.club': 0.23}
         """
-        return tie_margins(self.model, self._record, self._wald())
+        return tie_margins(self.model, self.record, wald_of(self.spec, self.record))
 
     def gof_by_network(
         self, n: int = 200, *, terms: Any = None, seed: Seed = None
@@ -130,7 +125,7 @@ class ERGMResults(Results):
         model: Any = self.model
         model._require_observed("gof_by_network")
         measured: Any = model if terms is None else model._monitor(terms)
-        parts, params = measured._family.by_network(model._family), self._record.params
+        parts, params = measured._family.by_network(model._family), self.record.params
         eta, parameters = model._natural(params), measured._parameters
         with Run(seed, progress=None) as run:
             observed = parts.observed(eta, n, run)
@@ -141,6 +136,6 @@ class ERGMResults(Results):
         elif not parameters.is_identity:
             # A curved term is shown by the sums of its counts that the fit matches.
             theta = np.nan_to_num(params, posinf=0, neginf=0)[parameters.free]
-            observed, draws = parameters.pull(theta, observed), parameters.pull(theta, draws)
+            observed, draws = parameters.vjp(theta, observed), parameters.vjp(theta, draws)
             names = parameters.free_names
         return NetworkResiduals(observed, draws, model._network_index, names)

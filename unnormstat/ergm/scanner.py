@@ -11,7 +11,7 @@ from unnormstat.ergm.samplers.moves import Space
 from unnormstat.ergm.samplers.scores import Scan
 from unnormstat.ergm.sums import DyadSums
 
-_PROBES, _MOST_PROBES = 9, 200_000
+_PROBES, _MAX_PROBES = 9, 200_000
 
 
 class Scanner:
@@ -32,7 +32,7 @@ class Scanner:
         degrees = np.bincount(np.concatenate(nodes_of(ties)), minlength=1).astype(float)
         near = len(ties) + (degrees @ (degrees - 1) / 2 if self._reach == 2 else 0)
         sparse = near * (1 + dyads.is_directed) + len(dyads.forms.listed) + 2 * self._n_sampled
-        self._visits_all = family.n_sites < 1.5 * sparse or len(dyads.counts) > _MOST_PROBES
+        self._visits_all = family.n_sites < 1.5 * sparse or len(dyads.counts) > _MAX_PROBES
         #: About how many dyads a scan evaluates.
         self.visits = float(family.n_sites if self._visits_all else sparse)
 
@@ -41,7 +41,7 @@ class Scanner:
         """δ for each class pair. Medians pass over the few probes that are near or listed."""
         family, dyads = self._family, self._family.dyads
         pairs = np.flatnonzero(dyads.is_free)
-        each = min(_PROBES, _MOST_PROBES // len(pairs))
+        each = min(_PROBES, _MAX_PROBES // len(pairs))
         sites = dyads.classes.sample(np.repeat(pairs, each), np.random.default_rng(0))
         probed = family.sparse_changes(family.data[0], sites).toarray()
         changes = np.zeros((len(dyads.counts), probed.shape[1]))

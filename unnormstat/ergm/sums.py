@@ -1,4 +1,5 @@
-"""An ERGM's sums over dyads: its pseudo-likelihood, its pilot, and log Z where that is exact."""
+"""An ERGM's sums over dyads: its pseudo-likelihood, its initial estimate, and log Z where that "
+"is exact."""
 
 from collections.abc import Iterator
 
@@ -6,24 +7,22 @@ import numpy as np
 from scipy import sparse
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.family import Exact, States
-from unnormstat.core.objectives import Logistic, SumOverObservations
-from unnormstat.core.design import Rows
-from unnormstat.core.design import SparseRows
+from unnormstat.core.design import Design, SparseDesign
+from unnormstat.core.family import Exact, Sample, States
+from unnormstat.core.objectives import ChangeStatistics, Logistic, SumOverObservations
 from unnormstat.ergm.effects.classes import PAIRS_AT_ONCE
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.effects.strata import Strata, census, stratify
 from unnormstat.ergm.likelihoods import InParts, over_pairs_of_nodes
 from unnormstat.ergm.samplers.system import dependent_changes
 from unnormstat.ergm.terms.base import Dependent
-from unnormstat.mcmc.discrete.family import BinaryFamily
-from unnormstat.mcmc.discrete.family import NO_SITES, Deferred
+from unnormstat.mcmc.discrete.family import NO_SITES, BinaryFamily, Deferred
 
 # With fewer dyads than this, listing them all is quicker than stratifying.
 _FEW_DYADS = 5000
-_PILOT_DYADS = 500_000
-_MOST_DENSE_COLUMNS = 16
-_MOST_PAIRED = 4_000_000
+_INITIAL_DYADS = 500_000
+_MAX_DENSE_COLUMNS = 16
+_MAX_PAIRED = 4_000_000
 
 
 class DyadSums(BinaryFamily):
@@ -50,10 +49,10 @@ class DyadSums(BinaryFamily):
             return super().strata(state, unobserved)
         return strata.whole()
 
-    def pilot_strata(self) -> tuple[Array, Array]:
+    def initial_strata(self) -> tuple[Array, Array]:
         """The data's strata, or where those are many, a weighted sample of them."""
         state, unobserved = self.data[0], self.unobserved.get(0, NO_SITES)
-        size = max(_PILOT_DYADS, 10 * self.dyads.n, len(self.dyads.counts))
+        size = max(_INITIAL_DYADS, 10 * self.dyads.n, len(self.dyads.counts))
         if self.n_sites <= 2 * size:
             return self.strata(state, unobserved)
         strata = self._stratified(state, unobserved)
@@ -71,18 +70,18 @@ class DyadSums(BinaryFamily):
 
     @property
     def _is_sparse(self) -> bool:
-        return int(np.sum(~self.dyads.is_tabled)) > _MOST_DENSE_COLUMNS
+        return int(np.sum(~self.dyads.is_tabled)) > _MAX_DENSE_COLUMNS
 
     def _logistic(self, state: Array, sites: Array, weights: Array) -> Logistic:
         starts = np.array([0, len(sites)])
         if self._is_sparse:
-            rows = SparseRows(self.sparse_changes(state, sites))
+            rows = SparseDesign(self.sparse_changes(state, sites))
             return Logistic(rows, np.isin(sites, state), weights, starts)
         changes, values = self.changes([state], [sites])
-        return Logistic(Rows(changes), values, weights, starts)
+        return Logistic(Design(changes), values, weights, starts)
 
-    def pilot_objective(self) -> SumOverObservations:
-        return self._logistic(self.data[0], *self.pilot_strata())
+    def initial_objective(self) -> SumOverObservations:
+        return self._logistic(self.data[0], *self.initial_strata())
 
     def pseudo_likelihood(
         self, states: States, unobserved: dict[int, Array] | None = None
@@ -100,6 +99,11 @@ class DyadSums(BinaryFamily):
             return (self._logistic(states[k], *part) for part in strata[k].in_parts())
 
         return InParts(parts, np.ones(len(states)))
+
+    def change_statistics(self, sample: Sample) -> ChangeStatistics:
+        if isinstance(regression := self.pseudo_likelihood_of(sample), InParts):
+            regression = BinaryFamily.pseudo_likelihood(self, sample.states, sample.unobserved)
+        return ChangeStatistics.of(regression)
 
     def is_independent(self) -> bool:
         return self.dyads.is_countable and super().is_independent()
@@ -136,7 +140,7 @@ class DyadSums(BinaryFamily):
         # Ordinary models of this kind are sampled in moments, so only slower ones need it.
         is_slow = not dyads.is_tabled.all() or any(block.recipe for block in self.dependents)
         has_pairs = dyads.is_directed and dyads.are_all_free and is_slow
-        if not has_pairs or self.unobserved or self.n_sites > _MOST_PAIRED:
+        if not has_pairs or self.unobserved or self.n_sites > _MAX_PAIRED:
             return super().exact()
         if not all(block.is_reciprocal for block in self.dependents):
             return super().exact()

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.parameter_blocks import Curved, Identity, ParameterBlock
 from unnormstat.core.errors import FormulaError, listing, quoted, warn
 from unnormstat.core.frames import as_pandas, named_values
+from unnormstat.core.parameter_blocks import Curved, Identity, ParameterBlock
 from unnormstat.core.parameters import Parameters
 from unnormstat.ergm.language.arguments import as_list
 from unnormstat.ergm.terms.base import Block, Dependent, check_table

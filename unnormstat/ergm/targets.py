@@ -14,12 +14,12 @@ import pandas as pd
 from scipy import sparse
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.design import Design
 from unnormstat.core.errors import DataError, quoted
 from unnormstat.core.family import Exact, States, Unsupported
 from unnormstat.core.objectives import Likelihood, LogSumExp, SumOverObservations
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.random import Streams
-from unnormstat.core.design import Rows
 from unnormstat.core.solver import Target, maximize
 from unnormstat.ergm.constraints.family import ConstrainedFamily, family_on
 from unnormstat.ergm.effects.strata import census
@@ -45,7 +45,7 @@ class TargetFamily(GraphFamily):
     def complete_total(self) -> Array:
         return np.nan_to_num(self.targets)
 
-    def pilot_objective(self) -> SumOverObservations:
+    def initial_objective(self) -> SumOverObservations:
         raise Unsupported("it has target statistics in place of a network")
 
     def check_estimable(self, penalized: bool) -> None:
@@ -77,7 +77,7 @@ class TargetFamily(GraphFamily):
         states = np.stack([np.zeros_like(rows), rows], axis=1).reshape(-1, rows.shape[1])
         starts = np.r_[np.arange(0, len(states) + 1, 2), len(states) + 1]
         weights = np.r_[counts, 1.0]
-        return LogSumExp(Rows(np.vstack([states, base])), starts=starts, weights=weights)
+        return LogSumExp(Design(np.vstack([states, base])), starts=starts, weights=weights)
 
     @cached_property
     def bounds(self) -> tuple[Array, Array]:

@@ -19,15 +19,15 @@ from unnormstat.ergm.graph.basis import Basis
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.series import future_values, held_out, read_series, step_forward
 from unnormstat.ergm.model import ERGM
-from unnormstat.model_base import keeps_remarks
-from unnormstat.spec import Feature
 from unnormstat.mcmc.chains import Chains
+from unnormstat.model import keeps_remarks
+from unnormstat.spec import Feature
 
 MAX_TIME_SLICES = 10_000
 #: Over all the series of one forecast. Each step builds a model, which takes milliseconds.
 MAX_STEPS = 1_000_000
 # The sweeps that make one step of a series, in spacings of two autocorrelation times.
-_SPACINGS_A_STEP, _LEAST_SWEEPS = 5, 30
+_SPACINGS_A_STEP, _MIN_SWEEPS = 5, 30
 # The graph attribute that tells a draw of each transition from a series.
 _DRAWN = "drawn_transition"
 # Half of what stands in for one step of a statistic whose coefficient is infinite.
@@ -164,7 +164,7 @@ class TERGM(ERGM):
         forcing = eta - self._natural(np.where(np.isinf(params), 0.0, params))
 
         def reached(chains: Chains) -> float:
-            summaries = np.concatenate(chains.draw(eta, 1, _LEAST_SWEEPS))
+            summaries = np.concatenate(chains.draw(eta, 1, _MIN_SWEEPS))
             return float(family.rows(summaries).dot(forcing).max())
 
         with Run(seed, progress=None) as run:
@@ -292,7 +292,7 @@ class TERGM(ERGM):
         starts = [family.data[0]]
         if family.unobserved:
             filling, eta = Chains.completing(family, [0], run), self._natural(params)
-            starts = list(filling.draw_states(eta, n, filling.settle(eta)))[:n]
+            starts = list(filling.draw_states(eta, n, filling.warm_up(eta)))[:n]
         last = network.graph(starts[0])[-1]
         step = step_forward(self._series, last, values, 1)
         states = [step.sites(network.pairs_by_network(start)[-1]) for start in starts]
@@ -305,9 +305,9 @@ class TERGM(ERGM):
             for k, ties in enumerate(states):
                 model = self._on(step.varied(previous=ties, ties=ties, notes=[]))
                 eta = model._natural(params)
-                sweeps = sweeps or _SPACINGS_A_STEP * Chains(model._family, run).settle(eta)
+                sweeps = sweeps or _SPACINGS_A_STEP * Chains(model._family, run).warm_up(eta)
                 chain = Chains(model._family, run, starts=[ties])
-                (states[k],) = chain.draw_states(eta, 1, max(sweeps, _LEAST_SWEEPS))
+                (states[k],) = chain.draw_states(eta, 1, max(sweeps, _MIN_SWEEPS))
                 all_series[k] += step.graph(states[k])
         return all_series
 

@@ -4,21 +4,24 @@ Solve Σ T(x) − E_θ[T(X_k) | X_0 = x] = 0, where X_k is k sweeps of a reversi
 observation. The equation is unbiased for every k, but it is the gradient of no objective.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.design import equal_groups
 from unnormstat.core.errors import check_count, check_flag, check_positive
 from unnormstat.core.family import Family, States
 from unnormstat.core.limits import check_limit
 from unnormstat.core.problem import Estimate, Problem
-from unnormstat.core.design import equal_groups
-from unnormstat.estimators.solvers.averaged_newton import Equation, solve_noisy
+from unnormstat.estimators.base import Estimator
+from unnormstat.estimators.solvers.averaged_newton import Equation, averaged_newton
 from unnormstat.estimators.solvers.stochastic_approximation import fit_persistent
-from unnormstat.inference.initial import checked_pilot
+from unnormstat.inference.initial import checked_initial_estimate
 
 _SWEEPS = 4
 # The number of chains needed grows as one over their length.
-_LEAST_SWEEPS = 1e-4
+_MIN_SWEEPS = 1e-4
 
 
 class Divergence(Equation):
@@ -68,23 +71,66 @@ class Divergence(Equation):
         by_state = summaries.reshape(len(weights), -1, summaries.shape[1])
         rows = self.family.rows(np.concatenate(by_state[:, :few]))
         shares, unbiased = np.full(len(rows), 1 / few), weights * few / (few - 1)
-        return rows.scatter(shares, equal_groups(len(rows), few), unbiased)
+        return rows.within_group_covariance(shares, equal_groups(len(rows), few), unbiased)
 
 
-def fit(problem: Problem, *, sweeps: float | None = None, persistent: bool = False) -> Estimate:
-    check_flag("persistent", persistent)
-    if persistent:
-        if sweeps is not None:
+@dataclass(frozen=True, kw_only=True)
+class CD(Estimator):
+    """Contrastive divergence.
+
+    Parameters
+    ----------
+    sweeps : float, optional
+        The length of the chains that start at the data: 4 by default, and it may be a fraction.
+        Short chains approach the pseudo-likelihood, and long ones the MLE.
+    persistent : bool, default False
+        Never restart the chains, which gives the MLE. ``sweeps`` is then the whole number of
+        sweeps between draws, by default chosen from the chains.
+
+    References
+    ----------
+    Hinton (2002). Training products of experts by minimizing contrastive divergence. Neural
+    Computation 14, 1771-1800.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> model = us.PairwiseIsing(us.datasets.lsat())
+    >>> model.fit(us.estimators.CD(sweeps=1), mc_tol=0.2, seed=1).converged
+    True
+    """
+
+    title = "Contrastive divergence"
+    sweeps: float | None = None
+    persistent: bool = False
+
+    def __post_init__(self) -> None:
+        check_flag("persistent", self.persistent)
+        if (sweeps := self.sweeps) is None:
+            return
+        if self.persistent:
             check_count("With persistent=True, sweeps", sweeps)
-            check_limit("sweeps", sweeps)
-        return fit_persistent(problem, None if sweeps is None else int(sweeps))
-    sweeps = _SWEEPS if sweeps is None else sweeps
-    check_positive("sweeps", sweeps)
-    check_limit("sweeps", sweeps)
-    if sweeps < _LEAST_SWEEPS:
-        raise ValueError(f"{sweeps=:g} is too small: the limit is {_LEAST_SWEEPS:g}.")
-    pilot = checked_pilot(problem)
-    chains = max(100, 10 * len(pilot.theta)) / min(1.0, sweeps) / len(problem.family.data)
-    estimate = solve_noisy(problem, Divergence(problem.family, sweeps), pilot, max(8, chains), "cd")
-    estimate.details["Sweeps"] = sweeps
-    return estimate
+        check_positive("sweeps", sweeps)
+        check_limit("sweeps", sweeps)
+        if sweeps < _MIN_SWEEPS:
+            raise ValueError(f"{sweeps=:g} is too small: the limit is {_MIN_SWEEPS:g}.")
+
+    @property
+    def matches_moments(self) -> bool:
+        return self.persistent
+
+    @property
+    def scores_parts(self) -> bool:
+        return self.persistent
+
+    def fit(self, problem: Problem) -> Estimate:
+        if self.persistent:
+            return fit_persistent(problem, None if self.sweeps is None else int(self.sweeps))
+        family, sweeps = problem.family, self.sweeps or _SWEEPS
+        initial = checked_initial_estimate(problem)
+        chains = max(100, 10 * len(initial.theta)) / min(1.0, sweeps) / len(family.data)
+        estimate = averaged_newton(
+            problem, Divergence(family, sweeps), initial, max(8, chains), "cd"
+        )
+        estimate.details["Sweeps"] = sweeps
+        return estimate

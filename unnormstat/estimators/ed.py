@@ -9,56 +9,47 @@ conditional logit for which candidate is the datum: convex, with an unbiased sco
 """
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.design import equal_groups
 from unnormstat.core.errors import NoEstimateError, check_positive, listing
 from unnormstat.core.family import Family, States
 from unnormstat.core.limits import check_amount
 from unnormstat.core.linalg import Cholesky, Singular, damped_cholesky
 from unnormstat.core.objectives import Likelihood, LogSumExp
 from unnormstat.core.problem import Estimate, Problem
-from unnormstat.core.design import equal_groups
-from unnormstat.estimators.perturbations import control_variate as ed_control
-from unnormstat.estimators.solvers.averaged_newton import Equation, solve_noisy
+from unnormstat.estimators.base import Estimator
+from unnormstat.estimators.perturbations import control_variate as control_variate
+from unnormstat.estimators.perturbations.base import Contrasts, Perturbation, perturbation_for
+from unnormstat.estimators.solvers.averaged_newton import Equation, averaged_newton
 from unnormstat.inference.existence import FlatDirection, factor, penalty_advice
-from unnormstat.inference.initial import Pilot, checked_pilot, solve
-from unnormstat.estimators.perturbations.base import Contrasts, Perturbation
-from unnormstat.estimators.perturbations.base import perturbation_for
+from unnormstat.inference.initial import (
+    InitialEstimate,
+    checked_initial_estimate,
+    initial_estimate,
+    solve,
+)
 
-import math
-from dataclasses import dataclass
-
-import numpy as np
-
-from unnormstat.core.arrays import Array
-from unnormstat.core.errors import check_positive
-from unnormstat.core.limits import check_amount
-from unnormstat.core.objectives import LogSumExp
-from unnormstat.core.problem import Problem
-from unnormstat.inference.initial import find_pilot
-from unnormstat.estimators.perturbations.base import Perturbation
-from unnormstat.estimators.perturbations.base import perturbation_for
-
-_MOST_STORED_CELLS, _MOST_STORED_UPDATES = 30_000_000, 200_000_000
+_MAX_STORED_CELLS, _MAX_STORED_UPDATES = 30_000_000, 200_000_000
 _REFINEMENTS = 2
 _CONTROLLED_PARTS = 200
 
 
 class Discrepancy(Equation):
     def __init__(
-        self, family: Family, perturbation: Perturbation, pilot: Array, m: int, w: float
+        self, family: Family, perturbation: Perturbation, initial: Array, m: int, w: float
     ) -> None:
-        self.family, self.perturbation, self.pilot = family, perturbation, pilot
+        self.family, self.perturbation, self.initial = family, perturbation, initial
         self.m, self.w = m, w
         self.cost = perturbation.updates_per_row(family, m)
         self.enough_for_slope = int(
             max(10 * perturbation.rows_per_data_set(family), 4000, 200 * len(family.dependent))
         )
-        self.is_controlled = ed_control.is_worthwhile(family, perturbation, w)
+        self.is_controlled = control_variate.is_worthwhile(family, perturbation, w)
         if self.is_controlled:
             self.most_parts = _CONTROLLED_PARTS
 
@@ -68,7 +59,7 @@ class Discrepancy(Equation):
         return self, max(draws, self.enough_for_slope / total) if self.is_controlled else draws
 
     def _contrasts(self, states: States, count: int, stream: Array) -> Contrasts:
-        return self.perturbation.draw(self.family, self.pilot, states, count, self.m, stream)
+        return self.perturbation.draw(self.family, self.initial, states, count, self.m, stream)
 
     def _loss(self, drawn: Contrasts, of_states: Array, which: slice = slice(None)) -> LogSumExp:
         """The log-sum-exp of some of the rows, averaged within each state, with these weights."""
@@ -85,7 +76,7 @@ class Discrepancy(Equation):
         """Minus the loss, on as many as ``count`` rows for each observation as memory allows."""
         family, n_states = self.family, len(self.family.data)
         size = self.perturbation.candidates(family, self.m) * (family.observed.shape[1] + 4)
-        most = min(_MOST_STORED_CELLS / size, _MOST_STORED_UPDATES / self.cost) / n_states
+        most = min(_MAX_STORED_CELLS / size, _MAX_STORED_UPDATES / self.cost) / n_states
         count = max(1, min(count, int(most)))
         draw, updates = (
             partial(self._contrasts, family.data, count),
@@ -107,7 +98,7 @@ class Discrepancy(Equation):
     ) -> tuple[Array, Array]:
         control: Array | float = 0.0
         if self.is_controlled:
-            drawn, control = ed_control.rows_and_control(
+            drawn, control = control_variate.rows_and_control(
                 self.family, eta, states, parts=parts, count=count, m=self.m, stream=stream
             )
         else:
@@ -130,60 +121,117 @@ def _repeated(states: States, times: int) -> States:
     return [state for state in states for _ in range(times)]
 
 
-def fit(
-    problem: Problem, *, perturbation: str | Perturbation | None = None, m: int = 4, w: float = 1.0
-) -> Estimate:
-    check_amount("m", m, bytes_each=problem.family.observed.nbytes + 32 * len(problem.family.data))
-    check_positive("w", w)
-    family, chosen = problem.family, perturbation_for(problem.family, perturbation)
-    pilot = checked_pilot(problem)
-    equation = Discrepancy(family, chosen, problem.parameters.natural(pilot.theta), m=m, w=w)
-    rows = max(chosen.rows_per_data_set(family), 100, 20 * len(pilot.theta))
-    count = max(2, math.ceil(rows / len(family.data)))
+@dataclass(frozen=True, kw_only=True)
+class ED(Estimator):
+    """Energy discrepancy.
 
-    lost = np.zeros_like(problem.parameters.free)
-    if chosen.hides_coefficients:
-        problem, pilot, lost = _hold_unidentified(problem, equation, pilot, count)
-    for _ in range(_REFINEMENTS if chosen.is_informed else 0):
-        pilot = _refined(problem, equation, pilot, count)
-        equation.pilot = problem.parameters.natural(pilot.theta)
-    pilot = _first_minimum(problem, equation, pilot, count)
-    estimate = solve_noisy(problem, equation, pilot, count, "ed")
+    Parameters
+    ----------
+    perturbation : str or perturbation, optional
+        How an observation is disturbed: an object from ``unnormstat.perturbations``, or one of
+        these names.
 
-    estimate.details.update(
-        {"Perturbation": chosen.name, "Candidates": chosen.candidates(family, m)}
-    )
-    if lost.any():
-        estimate = _withdrawn(problem, estimate, lost, chosen.name)
-    if w != 1:
-        estimate.details["w"] = w
-        estimate.cautions.append(
-            f"w={w:g} biases energy discrepancy {'towards' if w > 1 else 'away from'} zero, and "
-            "the intervals do not allow for that. Use w=1, or a larger m to lessen the bias."
+        - ``"bernoulli"``: change each site independently, about one in all. This is the default
+          for discrete data.
+        - ``"grid"``: change exactly one site.
+        - ``"grad_bernoulli"``, ``"grad_grid"``: the same two, favouring likely changes.
+        - ``"block"``: hide a few sites, and let all their fillings compete.
+        - ``"pool"``: keep only the sum of a few sites. This cannot identify an intercept.
+        - ``"gibbs"``: run three sweeps of the model's chain, which is the most precise.
+        - ``"gaussian"``: add normal noise. This is the default for continuous data.
+        - ``"ou"``: run an Ornstein–Uhlenbeck process on continuous data.
+    m : int, default 4
+        The number of alternatives that compete with each observation.
+    w : float, default 1.0
+        The stabiliser. Any other value biases the estimate, and warns.
+
+    References
+    ----------
+    Schröder, Ou, Lim, Li, Vollmer and Duncan (2023). Energy discrepancies: a score-independent
+    loss for energy-based models. Advances in Neural Information Processing Systems 36.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> model = us.PairwiseIsing(us.datasets.lsat())
+    >>> model.fit(us.estimators.ED(perturbation="grid"), mc_tol=0.2, seed=1).converged
+    True
+    """
+
+    title = "Energy discrepancy"
+    perturbation: str | Perturbation | None = None
+    m: int = 4
+    w: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_amount("m", self.m)
+        check_positive("w", self.w)
+
+    @property
+    def scores_parts(self) -> bool:
+        return False
+
+    def check(self, family: Family) -> None:
+        check_amount("m", self.m, bytes_each=family.observed.nbytes + 32 * len(family.data))
+        perturbation_for(family, self.perturbation)
+
+    def fit(self, problem: Problem) -> Estimate:
+        perturbation, m, w = self.perturbation, self.m, self.w
+        family, chosen = problem.family, perturbation_for(problem.family, perturbation)
+        initial = checked_initial_estimate(problem)
+        equation = Discrepancy(family, chosen, problem.parameters.natural(initial.theta), m=m, w=w)
+        rows = max(chosen.rows_per_data_set(family), 100, 20 * len(initial.theta))
+        count = max(2, math.ceil(rows / len(family.data)))
+
+        lost = np.zeros_like(problem.parameters.free)
+        if chosen.hides_coefficients:
+            problem, initial, lost = _hold_unidentified(problem, equation, initial, count)
+        for _ in range(_REFINEMENTS if chosen.is_informed else 0):
+            initial = _refined(problem, equation, initial, count)
+            equation.initial = problem.parameters.natural(initial.theta)
+        initial = _first_minimum(problem, equation, initial, count)
+        estimate = averaged_newton(problem, equation, initial, count, "ed")
+
+        estimate.details.update(
+            {"Perturbation": chosen.name, "Candidates": chosen.candidates(family, m)}
         )
-    return estimate
+        if lost.any():
+            estimate = _withdrawn(problem, estimate, lost, chosen.name)
+        if w != 1:
+            estimate.details["w"] = w
+            estimate.warnings.append(
+                f"w={w:g} biases energy discrepancy {'towards' if w > 1 else 'away from'} zero, "
+                "and the intervals do not allow for that. Use w=1, or a larger m to lessen the "
+                "bias."
+            )
+        return estimate
 
 
-def _refined(problem: Problem, equation: Discrepancy, pilot: Pilot, count: int) -> Pilot:
-    """One short Newton step. Solving in full from a poor pilot can overshoot or separate."""
+def _refined(
+    problem: Problem, equation: Discrepancy, initial: InitialEstimate, count: int
+) -> InitialEstimate:
+    """One short Newton step. Solving in full from a poor initial estimate can overshoot or "
+    "separate."""
     target = problem.target(equation.stored(problem, count))
-    curvature = target.information(pilot.theta) + 0.05 * pilot.metric
-    step = damped_cholesky(curvature).solve(target.evaluate(pilot.theta)[1])
-    length = np.sqrt(step @ pilot.metric @ step / problem.n_obs)
-    return replace(pilot, theta=pilot.theta + step * 3.0 / max(length, 3.0))
+    curvature = target.information(initial.theta) + 0.05 * initial.curvature
+    step = damped_cholesky(curvature).solve(target.evaluate(initial.theta)[1])
+    length = np.sqrt(step @ initial.curvature @ step / problem.n_obs)
+    return replace(initial, theta=initial.theta + step * 3.0 / max(length, 3.0))
 
 
-def _first_minimum(problem: Problem, equation: Discrepancy, pilot: Pilot, count: int) -> Pilot:
+def _first_minimum(
+    problem: Problem, equation: Discrepancy, initial: InitialEstimate, count: int
+) -> InitialEstimate:
     """Minimise over stored rows, where a line search makes any start safe."""
     for more in (1, 8, 64):
         objective = equation.stored(problem, more * count)
         try:
-            factor(problem.target(objective).information(pilot.theta), problem.parameters)
-            theta = solve(problem, objective, pilot.theta, "objective", rough=True)
+            factor(problem.target(objective).information(initial.theta), problem.parameters)
+            theta = solve(problem, objective, initial.theta, "objective", rough=True)
         except FlatDirection as flat:
             failure = flat  # too few rows can miss a rare statistic altogether
         else:
-            return replace(pilot, theta=theta)
+            return replace(initial, theta=theta)
     names = listing(np.array(problem.parameters.free_names)[failure.involved])
     raise NoEstimateError(
         f"Energy discrepancy with the {equation.perturbation.name!r} perturbation has no finite "
@@ -193,18 +241,21 @@ def _first_minimum(problem: Problem, equation: Discrepancy, pilot: Pilot, count:
 
 
 def _hold_unidentified(
-    problem: Problem, equation: Discrepancy, pilot: Pilot, count: int
-) -> tuple[Problem, Pilot, Array]:
-    """Fix one parameter of each combination that the rows cannot see, at the pilot's value.
+    problem: Problem, equation: Discrepancy, initial: InitialEstimate, count: int
+) -> tuple[Problem, InitialEstimate, Array]:
+    """Fix one parameter of each combination that the rows cannot see, at its initial value.
 
-    Returns the problem and pilot without them, and a mark on each parameter of a combination.
+    Returns the problem and initial estimate without them, and a mark on each parameter of a
+    combination.
     """
     parameters, objective = problem.parameters, equation.stored(problem, 16 * count)
-    information = parameters.pull_matrix(pilot.theta, objective.information(equation.pilot))
-    free, kept = np.flatnonzero(parameters.free), np.arange(len(pilot.theta))
+    information = parameters.information_in_theta(
+        initial.theta, objective.information(equation.initial)
+    )
+    free, kept = np.flatnonzero(parameters.free), np.arange(len(initial.theta))
     lost = np.zeros_like(parameters.free)
     # Where there is no information at all, rounding leaves a trace.
-    information[np.diag(information) < 1e-20 * np.diag(pilot.metric)] = 0.0
+    information[np.diag(information) < 1e-20 * np.diag(initial.curvature)] = 0.0
     while len(kept):
         try:
             Cholesky(information[np.ix_(kept, kept)])
@@ -218,15 +269,15 @@ def _hold_unidentified(
             f"{listing(parameters.free_names)}. Use another, such as 'bernoulli'."
         )
     is_held = np.isin(np.arange(len(lost)), np.delete(free, kept))
-    held = problem.holding(is_held, parameters.full(pilot.theta))
-    return held, Pilot(pilot.theta[kept], pilot.metric[np.ix_(kept, kept)]), lost
+    held = problem.holding(is_held, parameters.full(initial.theta))
+    return held, InitialEstimate(initial.theta[kept], initial.curvature[np.ix_(kept, kept)]), lost
 
 
 def _withdrawn(problem: Problem, estimate: Estimate, lost: Array, name: str) -> Estimate:
     """The estimate without the unidentified parameters, so that they get no errors."""
     parameters, covariance = problem.parameters, estimate.covariance
     kept = ~lost[parameters.free]
-    caution = (
+    warning = (
         f"The {name!r} perturbation cannot identify {listing(np.array(parameters.names)[lost])}. "
         "What is shown for them rests on the pseudo-likelihood, and has no standard error."
     )
@@ -236,7 +287,7 @@ def _withdrawn(problem: Problem, estimate: Estimate, lost: Array, name: str) -> 
         theta=estimate.theta[kept],
         mcse=np.asarray(estimate.mcse)[kept],
         covariance=None if covariance is None else covariance[np.ix_(kept, kept)],
-        cautions=[*estimate.cautions, caution],
+        warnings=[*estimate.warnings, warning],
     )
 
 
@@ -245,7 +296,7 @@ def _withdrawn(problem: Problem, estimate: Estimate, lost: Array, name: str) -> 
 
 # Independent parts, whose spread gives the Monte Carlo error.
 _PARTS = 32
-_LEAST_DRAWS = 20_000
+_MIN_DRAWS = 20_000
 
 
 @dataclass(frozen=True)
@@ -264,26 +315,18 @@ class Loss:
     mcse: float
 
 
-def energy_discrepancy(
-    problem: Problem,
-    eta: Array,
-    perturbation: str | Perturbation | None,
-    m: int,
-    w: float,
-    draws: int | None,
-) -> Loss:
-    family = problem.family
-    check_amount("m", m, bytes_each=family.observed.nbytes + 32 * len(family.data))
-    check_positive("w", w)
+def energy_discrepancy(problem: Problem, eta: Array, method: ED, draws: int | None) -> Loss:
+    family, perturbation, m, w = problem.family, method.perturbation, method.m, method.w
+    method.check(family)
     if draws is not None:
         check_amount("draws", draws)
     if family.unobserved:
         raise ValueError("Energy discrepancy needs complete data, and some values are unobserved.")
     chosen = perturbation_for(family, perturbation)
     # The perturbation must not move with η, or the values at two points would not be comparable.
-    theta = find_pilot(problem).theta if chosen.is_informed else problem.parameters.start
+    theta = initial_estimate(problem).theta if chosen.is_informed else problem.parameters.start
     equation = Discrepancy(family, chosen, problem.parameters.natural(theta), m, w)
-    wanted = draws or max(_LEAST_DRAWS, chosen.rows_per_data_set(family))
+    wanted = draws or max(_MIN_DRAWS, chosen.rows_per_data_set(family))
     count, made = math.ceil(wanted / (_PARTS * len(family.data))), 0
     values: list[float] = []
     while len(values) < _PARTS or made < wanted:

@@ -7,11 +7,13 @@ likelihood is that of a logistic regression.
 from dataclasses import replace
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.family import Family
 from unnormstat.core.objectives import Objective
 from unnormstat.core.problem import Estimate, Problem
+from unnormstat.estimators.base import Estimator
 from unnormstat.inference.covariance import likelihood_uncertainty
 from unnormstat.inference.existence import factor
-from unnormstat.inference.initial import find_pilot, solve, solve_from_zero
+from unnormstat.inference.initial import initial_estimate, solve, solve_from_zero
 from unnormstat.inference.unobserved import (
     fit_at_extremes,
     level_towards,
@@ -22,14 +24,31 @@ from unnormstat.inference.unobserved import (
 _ROUNDING = 1e-7
 
 
-def fit(problem: Problem) -> Estimate:
-    if problem.family.is_independent():
-        likelihood = problem.family.observed_pseudo_likelihood()
-        theta = solve_from_zero(problem, likelihood, "likelihood", "exact")
-        return _estimate(problem, theta, _inverse_information(problem, likelihood, theta))
-    if problem.family.unobserved:
-        return fit_at_extremes(problem, _fit_dependent, release_exactly)
-    return _fit_dependent(problem)
+class Exact(Estimator):
+    """Maximum likelihood, with Z summed in full. It takes unobserved values.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> us.PairwiseIsing(us.datasets.lsat()).fit(us.estimators.Exact()).method
+    'exact'
+    """
+
+    title = "Exact maximum likelihood"
+    takes_missing = is_mle = True
+
+    def check(self, family: Family) -> None:
+        if not family.is_independent():
+            family.exact()
+
+    def fit(self, problem: Problem) -> Estimate:
+        if problem.family.is_independent():
+            likelihood = problem.family.observed_pseudo_likelihood()
+            theta = solve_from_zero(problem, likelihood, "likelihood", "exact")
+            return _estimate(problem, theta, _inverse_information(problem, likelihood, theta))
+        if problem.family.unobserved:
+            return fit_at_extremes(problem, _fit_dependent, release_exactly)
+        return _fit_dependent(problem)
 
 
 def _fit_dependent(problem: Problem) -> Estimate:
@@ -55,8 +74,8 @@ def _estimate(problem: Problem, theta: Array, inverse: Array) -> Estimate:
 
 def _start(problem: Problem, likelihood: Objective) -> Array:
     """The user's start, if it is better and safe: from far out, a slope to infinity looks level."""
-    pilot, target = find_pilot(replace(problem, start=None)), problem.target(likelihood)
+    initial, target = initial_estimate(replace(problem, start=None)), problem.target(likelihood)
     # With unobserved values, the search for a rival point shows whether the slope was level.
-    if problem.start is None or not (pilot.is_maximum or problem.family.unobserved):
-        return pilot.theta
-    return max(pilot.theta, problem.start, key=lambda theta: target.evaluate(theta)[0])
+    if problem.start is None or not (initial.is_maximum or problem.family.unobserved):
+        return initial.theta
+    return max(initial.theta, problem.start, key=lambda theta: target.evaluate(theta)[0])

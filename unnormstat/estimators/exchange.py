@@ -14,21 +14,21 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DegeneracyError, RunawayError
-from unnormstat.core.linalg import Cholesky, covariance_of
 from unnormstat.core.family import Modes
+from unnormstat.core.linalg import Cholesky, covariance_of
 from unnormstat.core.problem import Problem
 from unnormstat.inference.priors import Prior
-from unnormstat.mcmc.chains import N_CHAINS, Chains, slowest_time
+from unnormstat.mcmc.chains import N_CHAINS, Chains, slowest_autocorrelation_time
 from unnormstat.mcmc.diagnostics import autocorrelation_times, r_hat
 
 ENOUGH_EFFECTIVE = 1000
 R_HAT_LIMIT = 1.01
-_FIRST_DRAWS, _MOST_DRAWS = 2000, 16_000
+_FIRST_DRAWS, _MAX_DRAWS = 2000, 16_000
 # In autocorrelation times. A chain's memory falls by about e^−2 in each.
 _BURNIN, _SPACING = 4, 2
-_LEAST_BURNIN = 10
+_MIN_BURNIN = 10
 _MEASURING_DRAWS = 500
-_LEAST_WARM_UPS, _MOST_WARM_UPS = 2, 30
+_MIN_WARM_UPS, _MAX_WARM_UPS = 2, 30
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Sample:
     #: The sweeps before an inner chain's first observation, and between its observations.
     burnin: int
     spacing: int
-    cautions: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 class _Walker:
@@ -51,7 +51,7 @@ class _Walker:
         self.total = family.complete_total
         self._inner = Chains(family, run, starts=family.data[:1], stop_on_runaway=True)
         incomplete = list(family.unobserved)
-        each_copy = np.repeat(incomplete, family.copies[incomplete]).tolist()
+        each_copy = np.repeat(incomplete, family.freq_weights[incomplete]).tolist()
         self._filling = Chains.completing(family, each_copy, run)
 
     def learn(self, modes: Modes) -> None:
@@ -87,7 +87,7 @@ class Exchange:
     def __init__(self, problem: Problem, prior: Prior, centre: Array, covariance: Array) -> None:
         self.problem, self.prior, self.rng = problem, prior, problem.run.generator()
         self.walkers = [_Walker(problem) for _ in range(N_CHAINS)]
-        self.time, self.cautions = 1.0, list[str]()
+        self.autocorrelation_time, self.warnings = 1.0, list[str]()
         centre, self.covariance = _with_prior(centre, covariance, prior)
         # The simulation doubles the variance of the log ratio, so the usual 2.4 shrinks by √2.
         self.size, self.thin = 1.7 / np.sqrt(len(centre)), 2 * len(centre)
@@ -97,11 +97,11 @@ class Exchange:
 
     @property
     def burnin(self) -> int:
-        return max(_LEAST_BURNIN, int(np.ceil(_BURNIN * self.time)))
+        return max(_MIN_BURNIN, int(np.ceil(_BURNIN * self.autocorrelation_time)))
 
     @property
     def spacing(self) -> int:
-        return int(np.ceil(_SPACING * self.time))
+        return int(np.ceil(_SPACING * self.autocorrelation_time))
 
     def _jumps(self) -> Array:
         scale = np.sqrt(np.diag(self.covariance))
@@ -127,19 +127,19 @@ class Exchange:
         problem, eta = self.problem, self.problem.parameters.natural(theta)
         chains = Chains(problem.family, problem.run, stop_on_runaway=True)
         try:
-            thin = chains.settle(eta, apart=0.4, strict=True)
-            time = thin * slowest_time(chains.draw(eta, _MEASURING_DRAWS, thin))
+            thin = chains.warm_up(eta, apart=0.4, strict=True)
+            time = thin * slowest_autocorrelation_time(chains.draw(eta, _MEASURING_DRAWS, thin))
         except RunawayError:
             return False
         except DegeneracyError:
-            self.cautions = [
+            self.warnings = [
                 "The model's chains do not mix at some of the parameters visited, so the "
                 "posterior may be too wide there. The model is near-degenerate."
             ]
             return False
-        self.time = max(self.time, time)
-        if chains.cautions:
-            self.cautions = [
+        self.autocorrelation_time = max(self.autocorrelation_time, time)
+        if chains.warnings:
+            self.warnings = [
                 "At some of the parameters visited the model has another mode, of "
                 f"{chains.modes.rival}, which its chains never reach. The posterior takes no "
                 "account of that mode, and so describes the data's own mode only."
@@ -183,7 +183,7 @@ class Exchange:
     def warm_up(self) -> None:
         """Adapt the proposal and the inner length. Both are fixed before any draw is kept."""
         p = self.thetas.shape[1]
-        for stage in range(1, _MOST_WARM_UPS + 1):
+        for stage in range(1, _MAX_WARM_UPS + 1):
             draws = self.run(60, "warm-up", is_adapting=True)[:, 20:]
             pooled, before = np.concatenate(list(draws)), np.diag(self.covariance)
             weight = len(pooled) / (len(pooled) + 20 * p)
@@ -191,7 +191,7 @@ class Exchange:
             growth = np.diag(self.covariance) / before
             self.size /= np.sqrt(np.median(growth))
             is_steady = np.abs(np.log(growth)).max() < 0.5 and r_hat(draws).max() < 1.3
-            if stage >= _LEAST_WARM_UPS and is_steady:
+            if stage >= _MIN_WARM_UPS and is_steady:
                 break
         # Mixing is slowest at some edge of the posterior, so look at its most extreme draws.
         lengths = np.abs(pooled - pooled.mean(axis=0)) / np.sqrt(np.diag(self.covariance))
@@ -220,10 +220,10 @@ def sample_posterior(
     exchange = Exchange(problem, prior, centre, covariance)
     exchange.warm_up()
     kept = exchange.run(math.ceil((draws or _FIRST_DRAWS) / N_CHAINS), "posterior")
-    while draws is None and (left := _MOST_DRAWS // N_CHAINS - kept.shape[1]) > 0:
+    while draws is None and (left := _MAX_DRAWS // N_CHAINS - kept.shape[1]) > 0:
         effective = N_CHAINS * kept.shape[1] / autocorrelation_times(kept).max()
         if effective >= ENOUGH_EFFECTIVE and r_hat(kept).max() <= R_HAT_LIMIT:
             break
         extra = kept.shape[1] * np.clip(1.1 * ENOUGH_EFFECTIVE / effective - 1, 0.25, 3.0)
         kept = np.hstack([kept, exchange.run(min(int(extra), left), "posterior")])
-    return Sample(kept, exchange.accepted, exchange.burnin, exchange.spacing, exchange.cautions)
+    return Sample(kept, exchange.accepted, exchange.burnin, exchange.spacing, exchange.warnings)

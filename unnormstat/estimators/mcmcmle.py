@@ -3,7 +3,7 @@
 With draws x_j from the model at ψ, maximise θ·ΣT(x) − N log mean_j exp((θ − ψ)·T(x_j)).
 Unobserved sites add a like term, over draws of those sites alone. Every batch drawn near the
 answer stays in use, and batches are added until ``mc_tol`` is met. A network's draws carry the
-control variate of ``scored.py``. Tables of items take the route in ``scoring.py``.
+control variate of ``solvers/draws.py``. Tables of items take ``solvers/fisher_scoring.py``.
 """
 
 from collections.abc import Callable
@@ -13,71 +13,119 @@ from functools import partial
 import numpy as np
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.family import CHEAP
 from unnormstat.core.problem import Estimate, Problem, effort_needed
-from unnormstat.estimators import exact
-from unnormstat.estimators.solvers import fisher_scoring as scoring
-from unnormstat.estimators.solvers.trust_region import Approach, Strayed
-from unnormstat.estimators.solvers.batches import LEAST_EFFECTIVE, Batch, pooled_likelihood, score_noise
+from unnormstat.estimators.base import Estimator
+from unnormstat.estimators.exact import Exact
+from unnormstat.estimators.solvers import fisher_scoring as fisher_scoring
+from unnormstat.estimators.solvers.batches import (
+    MIN_EFFECTIVE,
+    Batch,
+    pooled_likelihood,
+    score_noise,
+)
+from unnormstat.estimators.solvers.trust_region import LeftTrustRegion, TrustRegion
 from unnormstat.inference.covariance import likelihood_uncertainty
 from unnormstat.inference.existence import FlatDirection, factor
-from unnormstat.inference.initial import Pilot, checked_pilot, solve
+from unnormstat.inference.initial import InitialEstimate, checked_initial_estimate, solve
 from unnormstat.inference.unobserved import (
     fit_at_extremes,
+    initial_for_simulation,
     level_towards,
-    pilot_for_simulation,
     release_by_simulation,
     rival_point,
 )
 
-_MOST_GROWTH, _GROWTH_FROM_AFAR, _GROWTH_AFTER_FAILURE = 12.0, 3.0, 2.0
+_MAX_GROWTH, _GROWTH_FROM_AFAR, _GROWTH_AFTER_FAILURE = 12.0, 3.0, 2.0
 # The largest variance of the log importance weights at which a maximum is believed.
 _FARTHEST, _CLOSE = 4.0, 0.25
 # With fewer independent draws of the slowest statistic, the Monte Carlo error is itself unsure.
-_LEAST_SLOW = 80
+_MIN_SLOW = 80
 # A batch has at least this many draws, or twice as many if those take this few updates.
-_LEAST_SIZE, _FEW_UPDATES = 128, 2_000_000
+_MIN_SIZE, _FEW_UPDATES = 128, 2_000_000
 # What the control variate is taken to gain, until that has been measured.
-_USUAL_GAIN = 16.0
+_USUAL_REDUCTION = 16.0
 _ONLY_SIMULATED = (
     "This is judged from simulations, which cannot tell an infinite estimate from a very "
     "uncertain one. For a small model, method='exact' can."
 )
-_MOST_FAILURES = 8
-# The operations in an exact likelihood that costs next to nothing.
-_INSTANT = 1e8
+_MAX_FAILURES = 8
 # Draws show the likelihood wherever this many of them carry weight; this many show it finely.
-_LEAST_WEIGHTY, _FOR_FINE_DIFFERENCES = 100, 40_000
+_MIN_WEIGHTY, _FOR_FINE_DIFFERENCES = 100, 40_000
 
 
-def fit(problem: Problem) -> Estimate:
-    family = problem.family
-    if not (family.unobserved and family.dependent.any()):
-        return _fit(problem)
-    if not family.is_cheap_exactly(_INSTANT):
-        each = partial(_fit, find_pilot=pilot_for_simulation)
-        return fit_at_extremes(problem, each, partial(release_by_simulation, each))
-    # Only the exact likelihood is sure to find which of several maxima is the highest.
-    top = exact.fit(replace(problem, cov_type="none", history=[]))
-    held = replace(problem, parameters=top.parameters or problem.parameters, start=top.theta)
-    return replace(_fit(held), parameters=held.parameters)
+class MLE(Estimator):
+    """Maximum likelihood: ``Exact`` where that is cheap, and ``MCMCMLE`` otherwise.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> us.PairwiseIsing(us.datasets.lsat()).fit(us.estimators.MLE()).method
+    'exact'
+    """
+
+    takes_missing = is_mle = True
+
+    def chosen_for(self, problem: Problem) -> Estimator:
+        family = problem.family
+        is_cheap = family.is_independent() or family.is_cheap_exactly(CHEAP)
+        return (Exact() if is_cheap else MCMCMLE()).chosen_for(problem)
+
+    def fit(self, problem: Problem) -> Estimate:
+        return self.chosen_for(problem).fit(problem)
 
 
-def _fit(problem: Problem, find_pilot: Callable[[Problem], Pilot] = checked_pilot) -> Estimate:
-    pilot = find_pilot(problem)
-    if scoring.suits(problem, pilot):
-        rounds = scoring.Scoring(problem, pilot.theta)
-        del pilot  # large, when there are thousands of parameters
+class MCMCMLE(Estimator):
+    """Maximum likelihood, with Z approximated from simulations. It takes unobserved values.
+
+    References
+    ----------
+    Geyer and Thompson (1992). Constrained Monte Carlo maximum likelihood for dependent data.
+    Journal of the Royal Statistical Society B 54, 657-699.
+
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> model = us.PairwiseIsing(us.datasets.lsat())
+    >>> model.fit(us.estimators.MCMCMLE(), mc_tol=0.2, seed=1).converged
+    True
+    """
+
+    title = "Monte Carlo maximum likelihood"
+    takes_missing = is_mle = True
+
+    def fit(self, problem: Problem) -> Estimate:
+        family = problem.family
+        if not (family.unobserved and family.dependent.any()):
+            return _fit(problem)
+        if not family.is_cheap_exactly(CHEAP / 10):
+            each = partial(_fit, initial_estimate=initial_for_simulation)
+            return fit_at_extremes(problem, each, partial(release_by_simulation, each))
+        # Only the exact likelihood is sure to find which of several maxima is the highest.
+        top = Exact().fit(replace(problem, cov_type="none", history=[]))
+        held = replace(problem, parameters=top.parameters or problem.parameters, start=top.theta)
+        return replace(_fit(held), parameters=held.parameters)
+
+
+def _fit(
+    problem: Problem,
+    initial_estimate: Callable[[Problem], InitialEstimate] = checked_initial_estimate,
+) -> Estimate:
+    initial = initial_estimate(problem)
+    if fisher_scoring.suits(problem, initial):
+        rounds = fisher_scoring.FisherScoring(problem, initial.theta)
+        del initial  # large, when there are thousands of parameters
         return rounds.fit()
-    approach = Approach(problem, pilot, thrifty=True)
-    return approach.solve(partial(_refine, problem, approach))
+    trust_region = TrustRegion(problem, initial, keep_unthinned=True)
+    return trust_region.solve(partial(_refine, problem, trust_region))
 
 
-def _refine(problem: Problem, approach: Approach, batches: list[Batch]) -> Estimate:
+def _refine(problem: Problem, trust_region: TrustRegion, batches: list[Batch]) -> Estimate:
     theta, failures = batches[-1].theta, 0
-    worths = _worths(problem, batches, theta)
+    sizes = _effective_sweeps(problem, batches, theta)
     while True:
-        total = sum(worth for worth, _ in worths)
-        pool = [(worth / total, batch) for worth, batch in worths]
+        total = sum(size_in_sweeps for size_in_sweeps, _ in sizes)
+        pool = [(size_in_sweeps / total, batch) for size_in_sweeps, batch in sizes]
         likelihood = pooled_likelihood(problem, pool)
         effective = sum(batch.effective_size for _, batch in pool)
         try:
@@ -86,16 +134,16 @@ def _refine(problem: Problem, approach: Approach, batches: list[Batch]) -> Estim
             inverse = factor(target.information(theta), problem.parameters).inverse()
             moved = _squared_distance(problem, batches[-1], theta)
             if moved > _FARTHEST:
-                raise Strayed
-        except (FlatDirection, Strayed) as failure:
+                raise LeftTrustRegion
+        except (FlatDirection, LeftTrustRegion) as failure:
             # These draws put the maximum out of their reach. More, a step on, may yet surround it.
             failures += 1
-            if failures == _MOST_FAILURES or (failures > 1 and not approach.is_young):
-                if approach.has_estimate:
-                    raise Strayed from None
+            if failures == _MAX_FAILURES or (failures > 1 and not trust_region.is_young):
+                if trust_region.has_estimate:
+                    raise LeftTrustRegion from None
                 failure.args = (f"{failure} {_ONLY_SIMULATED}",)
                 raise
-            theta, growth = approach.short_step(batches[-1]), _GROWTH_AFTER_FAILURE
+            theta, growth = trust_region.short_step(batches[-1]), _GROWTH_AFTER_FAILURE
         else:
             noise = score_noise(problem, pool, theta) @ inverse
             mcse = np.linalg.norm(noise, axis=0)
@@ -111,7 +159,7 @@ def _refine(problem: Problem, approach: Approach, batches: list[Batch]) -> Estim
                 and (rival := _rival(problem, pool, theta, inverse))
             ):
                 growth = 1.2 * _FOR_FINE_DIFFERENCES / effective
-                if effective >= _FOR_FINE_DIFFERENCES or not approach.is_young:
+                if effective >= _FOR_FINE_DIFFERENCES or not trust_region.is_young:
                     raise rival
             elif growth <= 1.0 and moved < _CLOSE:
                 estimate = likelihood_uncertainty(problem, theta, inverse).estimate(
@@ -123,11 +171,11 @@ def _refine(problem: Problem, approach: Approach, batches: list[Batch]) -> Estim
                 growth = min(growth, _GROWTH_FROM_AFAR)
             del inverse, noise  # large, when there are thousands of parameters
 
-        extra = np.clip(1.05 * growth - 1.0, 0.1, _MOST_GROWTH) * total
-        lacking = _LEAST_SLOW - effective
-        batches.append(_more_draws(approach, batches[-1], theta, extra, lacking))
-        worths = _worths(problem, batches, theta)
-        batches = [batch for _, batch in worths]
+        extra = np.clip(1.05 * growth - 1.0, 0.1, _MAX_GROWTH) * total
+        lacking = _MIN_SLOW - effective
+        batches.append(_more_draws(trust_region, batches[-1], theta, extra, lacking))
+        sizes = _effective_sweeps(problem, batches, theta)
+        batches = [batch for _, batch in sizes]
 
 
 def _rival(
@@ -139,7 +187,7 @@ def _rival(
 
     def is_accurate(point: Array) -> bool:
         eta = problem.parameters.natural(point)
-        least = _LEAST_WEIGHTY * batch.draw_time
+        least = _MIN_WEIGHTY * batch.draw_time
         return all(len(x.weights) / (x.shares(eta) ** 2).sum() >= least for x in parts)
 
     likelihood = pooled_likelihood(problem, pool)
@@ -154,30 +202,30 @@ def _rival(
 def _growth(problem: Problem, precision: float, effective: float) -> float:
     """By what factor the draws' worth must grow, for the estimate and for its standard errors."""
     for_estimate = problem.n_obs / problem.mc_tol**2 / precision
-    growth = max(for_estimate, LEAST_EFFECTIVE / max(precision, effective))
-    if effective >= _LEAST_SLOW:
+    growth = max(for_estimate, MIN_EFFECTIVE / max(precision, effective))
+    if effective >= _MIN_SLOW:
         return growth
     # From so few draws that forecast is too noisy to follow far.
-    return float(np.clip(growth, 1.01, LEAST_EFFECTIVE / effective))
+    return float(np.clip(growth, 1.01, MIN_EFFECTIVE / effective))
 
 
 def _more_draws(
-    approach: Approach, last: Batch, theta: Array, worth: float, effective: float
+    trust_region: TrustRegion, last: Batch, theta: Array, size_in_sweeps: float, effective: float
 ) -> Batch:
     """A batch at θ with this worth, and this many independent draws of the slowest statistic."""
-    sampler = approach.sampler
-    is_first_scored = sampler.is_scoring and last.gain == 1.0
-    sweeps = worth / (_USUAL_GAIN if is_first_scored else last.gain)
-    sweeps = max(sweeps, 1.5 * effective * last.time * last.thin)
-    cheap = _FEW_UPDATES / approach.problem.family.sweep_size
-    sweeps = max(sweeps, min(cheap, 2 * _LEAST_SIZE * sampler.spacing))
-    size = max(_LEAST_SIZE, sweeps / max(sampler.thin, sampler.spacing))
+    sampler = trust_region.sampler
+    is_first_scored = sampler.is_scoring and last.variance_reduction == 1.0
+    sweeps = size_in_sweeps / (_USUAL_REDUCTION if is_first_scored else last.variance_reduction)
+    sweeps = max(sweeps, 1.5 * effective * last.autocorrelation_time * last.thin)
+    cheap = _FEW_UPDATES / trust_region.problem.family.sweep_size
+    sweeps = max(sweeps, min(cheap, 2 * _MIN_SIZE * sampler.spacing))
+    size = max(_MIN_SIZE, sweeps / max(sampler.thin, sampler.spacing))
     batch = sampler.draw(theta, size)
     if sampler.is_scoring_a_loss(batch):
         sampler.stop_scoring()
     sampler.adapt(batch)
     if sampler.is_stuck:
-        raise approach.degeneracy()
+        raise trust_region.degeneracy()
     return batch
 
 
@@ -188,19 +236,23 @@ def _squared_distance(problem: Problem, batch: Batch, theta: Array) -> float:
     return float(some.dot(shift).var())
 
 
-def _worths(problem: Problem, batches: list[Batch], theta: Array) -> list[tuple[float, Batch]]:
+def _effective_sweeps(
+    problem: Problem, batches: list[Batch], theta: Array
+) -> list[tuple[float, Batch]]:
     """What each batch is worth at θ, in sweeps of plain draws there. Drop those worth little."""
     # A batch that froze far away has equal weights at any θ, so judge by the latest draws too.
     own = [_squared_distance(problem, batch, theta) for batch in batches]
     moved = [replace(batches[-1], theta=batch.theta) for batch in batches]
     distances = np.maximum(own, [_squared_distance(problem, batch, theta) for batch in moved])
     # A control variate leaves the noise of reweighting that is of second order in the distance.
-    gains = np.array([batch.gain for batch in batches])
-    gains /= 1 + (gains - 1) * np.minimum(distances, 1.0) ** 2
-    times = np.array([batch.time * batch.thin for batch in batches])
+    reductions = np.array([batch.variance_reduction for batch in batches])
+    reductions /= 1 + (reductions - 1) * np.minimum(distances, 1.0) ** 2
+    times = np.array([batch.autocorrelation_time * batch.thin for batch in batches])
     # Times that differ less than this do so by chance.
     pace = np.minimum(1.0, 2 * times[-1] / times)
-    worth = np.array([batch.sweeps for batch in batches]) * gains * pace * np.exp(-distances)
-    is_kept = (distances < 1.0) & (worth > 0.01 * worth.max())
+    size_in_sweeps = (
+        np.array([batch.sweeps for batch in batches]) * reductions * pace * np.exp(-distances)
+    )
+    is_kept = (distances < 1.0) & (size_in_sweeps > 0.01 * size_in_sweeps.max())
     is_kept[-1] = True
-    return [(worth[k], batches[k]) for k in np.flatnonzero(is_kept)]
+    return [(size_in_sweeps[k], batches[k]) for k in np.flatnonzero(is_kept)]

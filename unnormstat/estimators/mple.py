@@ -4,36 +4,34 @@ This is a logistic regression of each site on its change statistics. The sites a
 so that regression's own standard errors are not valid.
 """
 
-from dataclasses import replace
-
-from unnormstat.core.arrays import Array
-from unnormstat.core.family import States
+from unnormstat.core.family import Family, Sample
 from unnormstat.core.objectives import SumOverObservations
 from unnormstat.core.problem import Estimate, Problem
-from unnormstat.estimators import exact
-from unnormstat.inference.covariance import Scores, equation_uncertainty
-from unnormstat.inference.initial import solve_from_zero
+from unnormstat.estimators.base import MEstimator
+from unnormstat.estimators.exact import Exact
 
 
-def fit(problem: Problem) -> Estimate:
-    family, parameters = problem.family, problem.parameters
-    if family.is_independent():
-        return exact.fit(problem)
-    objective = family.observed_pseudo_likelihood()
-    theta = solve_from_zero(problem, objective, "pseudo-likelihood", "mple")
-    eta = parameters.natural(theta)
+class MPLE(MEstimator):
+    """The joint pseudo-likelihood of each site given all the others, for discrete data.
 
-    def scores(of: SumOverObservations, each: Array) -> Scores:
-        slope = parameters.pull_matrix(theta, of.information(eta))
-        return Scores(parameters.pull(theta, each), slope)
+    References
+    ----------
+    Besag (1975). Statistical analysis of non-lattice data. The Statistician 24, 179-195.
 
-    def on_data() -> Scores:
-        each = objective.replicate_scores(eta)
-        found = scores(objective, each)
-        return replace(found, slope=found.slope - parameters.bend(theta, each.sum(axis=0)))
+    Examples
+    --------
+    >>> import unnormstat as us
+    >>> us.PairwiseIsing(us.datasets.lsat()).fit(us.estimators.MPLE(), seed=1).method
+    'mple'
+    """
 
-    def on_simulated(states: States, _: Array) -> Scores:
-        simulated = family.pseudo_likelihood(states).covering(eta)
-        return scores(simulated, simulated.scores(eta))
+    title, criterion = "Joint pseudo-likelihood", "pseudo-likelihood"
 
-    return equation_uncertainty(problem, theta, on_data, on_simulated).estimate(theta)
+    def check(self, family: Family) -> None:
+        family.require_single_flips()
+
+    def objective(self, family: Family, sample: Sample) -> SumOverObservations:
+        return family.pseudo_likelihood_of(sample)
+
+    def fit(self, problem: Problem) -> Estimate:
+        return Exact().fit(problem) if problem.family.is_independent() else super().fit(problem)

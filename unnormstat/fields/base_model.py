@@ -23,8 +23,8 @@ from unnormstat.fields.nodes import Nodes
 from unnormstat.fields.site_table import SiteTable, as_site_table, check_coordinates
 from unnormstat.fields.sites import SiteGraph
 from unnormstat.inputs.binary_values import with_gaps
-from unnormstat.model import Model
-from unnormstat.model_base import keeps_remarks
+from unnormstat.legacy import Model
+from unnormstat.model import keeps_remarks
 
 
 class FieldModel(Model):

@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unnormstat._jit.decorators import inlined, kernel
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Chain
-from unnormstat._jit.decorators import inlined, kernel
-from unnormstat.core.random import next_bits
+from unnormstat.core.random import next_bits, next_uniform_pair
 from unnormstat.fields.sites import Grid, SiteGraph
-from unnormstat.core.random import next_uniform_pair
 
 # Odds are float32, which overflows near exp(88).
 _LARGEST_LOG_ODDS = 60.0

@@ -4,13 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unnormstat._jit.decorators import inlined, kernel
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Chain
-from unnormstat._jit.decorators import inlined, kernel
-from unnormstat.core.random import next_bits
+from unnormstat.core.random import draw_logistic, next_bits
 from unnormstat.fields.system import FieldSystem, count_statistics
 from unnormstat.mcmc.discrete.primitives import System, gibbs_update
-from unnormstat.core.random import draw_logistic
 
 
 class Clusters(NamedTuple):

@@ -21,7 +21,7 @@ _BASES = ("poly", "bs", "cr", "cc")
 #: formulaic's own. They remember the fitted data's centre or knots, for predictions.
 _STATEFUL = ("center", "scale", "standardize", *_BASES)
 _FUNCTIONS = ("C", "I", "Q", "Treatment", *_ELEMENTWISE, *_STATEFUL)
-_MOST_COLUMNS = 50
+_MAX_COLUMNS = 50
 
 
 class Treatment(NamedTuple):
@@ -124,9 +124,9 @@ class Evaluator:
         from formulaic.transforms import TRANSFORMS
 
         sizes = [*values[1:2], options.get("df"), options.get("degree")]
-        is_wide = any(isinstance(size, int | float) and size > _MOST_COLUMNS for size in sizes)
+        is_wide = any(isinstance(size, int | float) and size > _MAX_COLUMNS for size in sizes)
         if is_wide and name in _BASES:
-            raise FormulaError(f"{ast.unparse(node)} may have at most {_MOST_COLUMNS} columns.")
+            raise FormulaError(f"{ast.unparse(node)} may have at most {_MAX_COLUMNS} columns.")
         state = self.states.setdefault(ast.unparse(node), {})
         transform: Any = TRANSFORMS[name]
         return transform(self._numbers(node.args[0]), *values[1:], **options, _state=state)

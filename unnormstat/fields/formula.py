@@ -17,7 +17,7 @@ from unnormstat.core.errors import DataError, FormulaError, quoted
 from unnormstat.fields.covariates import MAX_COVARIATES
 from unnormstat.fields.expressions import Evaluator
 
-_MOST_CHARACTERS = 20_000
+_MAX_CHARACTERS = 20_000
 # Of a covariate's standard deviation: the step of the differences that stand for derivatives.
 _STEP = 1e-5
 
@@ -152,8 +152,8 @@ def _parsed(text: Any) -> tuple[Any, list[Any]]:
     """The response's factor, and the terms other than the intercept."""
     from formulaic import Formula
 
-    if not isinstance(text, str) or len(text) > _MOST_CHARACTERS:
-        raise FormulaError(f"The formula must be text, of at most {_MOST_CHARACTERS:,} characters.")
+    if not isinstance(text, str) or len(text) > _MAX_CHARACTERS:
+        raise FormulaError(f"The formula must be text, of at most {_MAX_CHARACTERS:,} characters.")
     # Each product of terms doubles their number.
     if re.search(r"\)\s*(\*\*|\^)\s*([5-9]|\d\d)|(\*[^*+]+){12}", text):
         raise FormulaError(

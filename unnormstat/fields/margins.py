@@ -15,10 +15,10 @@ from scipy.special import softmax
 from unnormstat.core.arrays import Array
 from unnormstat.core.run import Run
 from unnormstat.fields.site_table import SiteTable
+from unnormstat.fitting import Record
 from unnormstat.inputs.binary_values import observed_mask
 from unnormstat.postfit.gof import completed
 from unnormstat.postfit.margins import MarginalEffects
-from unnormstat.fitting import Record
 from unnormstat.postfit.wald import Wald
 
 if TYPE_CHECKING:
@@ -40,7 +40,7 @@ def site_margins(
     """``labels`` names a covariate's effects: on every level, or on only the last."""
     family: Any = model._family
     with Run(record.settings["seed"], progress=None) as run:
-        data_sets = [np.asarray(states) for states in completed(model, record.params, run)]
+        data_sets = [np.asarray(states) for states in completed(model.spec, record.params, run)]
     shares = observed_mask(family.data.shape, family.unobserved) / (model._nobs * len(data_sets))
     moves, n_sums = _directions(model), len(record.params) - family.graph.n_kinds
     n_shown = len(labels(""))
@@ -69,7 +69,7 @@ def site_margins(
         )
     values, free = pd.Series(effects(record.params), names), np.flatnonzero(record.free)
     found = wald.at(free).transformed(values, jacobian[:, free])
-    return MarginalEffects(found, record.cautions, _MEANING)
+    return MarginalEffects(found, record.warnings, _MEANING)
 
 
 def _directions(model: "FieldModel") -> dict[str, Any]:

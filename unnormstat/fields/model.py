@@ -12,8 +12,8 @@ from unnormstat.fields.features import cluster_sizes, correlation_by_distance
 from unnormstat.fields.results import FieldResults
 from unnormstat.fields.sites import SiteGraph
 from unnormstat.inputs.binary_values import check_binary, levels_of, split_unobserved
-from unnormstat.spec import Feature
 from unnormstat.mcmc.discrete.conditionals import site_probabilities
+from unnormstat.spec import Feature
 
 
 class Ising(FieldModel):

@@ -13,15 +13,16 @@ from unnormstat.fields.margins import site_margins
 from unnormstat.fields.plots import plot_fields
 from unnormstat.fields.restoration import Restoration
 from unnormstat.inputs.binary_values import with_gaps
+from unnormstat.mcmc.discrete.conditionals import site_probabilities
 from unnormstat.postfit.margins import MarginalEffects
 from unnormstat.postfit.report import literal
+from unnormstat.postfit.wald import wald_of
 from unnormstat.results import Results
-from unnormstat.mcmc.discrete.conditionals import site_probabilities
 
 if TYPE_CHECKING:
     from unnormstat.fields.base_model import FieldModel
 
-_MOST_PICTURES = 63
+_MAX_PICTURES = 63
 
 
 class FieldResults(Results):
@@ -77,7 +78,7 @@ class FieldResults(Results):
         return self._restoration(copy.copy(noisy), values[0], float(flip_prob), seed)
 
     def _restoration(self, noisy: Any, values: Array, flip_prob: float, seed: Seed) -> Restoration:
-        eta = self.model._natural(self._record.params)
+        eta = self.model._natural(self.record.params)
         return Restoration(self.model, eta, values, flip_prob, seed, noisy)
 
     def get_margeff(self) -> MarginalEffects:
@@ -100,7 +101,9 @@ class FieldResults(Results):
         >>> result.get_margeff().margeff.round(2).to_dict()
         {'beta': 0.07}
         """
-        return site_margins(self.model, self._record, self._wald(), self._by_level)
+        return site_margins(
+            self.model, self.record, wald_of(self.spec, self.record), self._by_level
+        )
 
     def _by_level(self, name: str) -> list[str]:
         """A label for each level that is reported, which are the last ones."""
@@ -108,7 +111,7 @@ class FieldResults(Results):
 
     def _chances_by_level(self, family: Any, seed: Seed) -> dict[int, Array]:
         """By the code of each level that is reported, the first field's probabilities."""
-        return {1: site_probabilities(family, self.model._natural(self._record.params), seed)[0]}
+        return {1: site_probabilities(family, self.model._natural(self.record.params), seed)[0]}
 
     def plot(
         self, n: int = 3, *, kind: str = "simulations", data: Any = None, seed: Seed = None
@@ -144,8 +147,8 @@ class FieldResults(Results):
         if data is not None:
             raise ValueError("data= is for kind='predictions' or 'residuals'.")
         check_count("n", n)
-        if n > _MOST_PICTURES:
-            raise ValueError(f"At most {_MOST_PICTURES} fields fit in a figure; use simulate().")
+        if n > _MAX_PICTURES:
+            raise ValueError(f"At most {_MAX_PICTURES} fields fit in a figure; use simulate().")
         family = self.model._family
         draws = np.asarray(self.model._encode(self.simulate(n, seed=seed))[0])
         fields = {"observed": with_gaps(family.data, family.unobserved)[0].astype(float)}

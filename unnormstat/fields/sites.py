@@ -11,7 +11,7 @@ from unnormstat.core.arrays import Array
 
 _FARTHEST_ON_LATTICE, _FARTHEST_ON_GRAPH = 12, 6
 # Correlations use the pairs that start from about this many sites, evenly spread.
-_MOST_STARTS, _MOST_DISTANCES = 50_000, 4_000_000
+_MAX_STARTS, _MAX_DISTANCES = 50_000, 4_000_000
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ class Grid:
         reach = 2 * distance if self.is_periodic else distance + 1
         found = [np.array(self.pairs(*step)) for side, step in steps if side >= reach]
         pairs = np.hstack([np.zeros((2, 0), np.int32), *found])
-        return pairs[:, :: 1 + pairs.shape[1] // (2 * _MOST_STARTS)].copy()
+        return pairs[:, :: 1 + pairs.shape[1] // (2 * _MAX_STARTS)].copy()
 
     def narrow_order(self) -> Array:
         """The sites line by line along the longer side; a torus is folded flat."""
@@ -150,10 +150,10 @@ class SiteGraph:
         if self.grid is not None:
             pairs = {k: self.grid.pairs_apart(k) for k in range(1, _FARTHEST_ON_LATTICE + 1)}
         else:
-            starts = np.arange(0, self.n_sites, 1 + self.n_sites**2 // _MOST_DISTANCES)
+            starts = np.arange(0, self.n_sites, 1 + self.n_sites**2 // _MAX_DISTANCES)
             steps = dijkstra(self._adjacency, indices=starts, limit=_FARTHEST_ON_GRAPH)
             found = {k: np.nonzero(steps == k) for k in range(1, _FARTHEST_ON_GRAPH + 1)}
-            every = {k: 1 + len(ends) // _MOST_STARTS for k, (_, ends) in found.items()}
+            every = {k: 1 + len(ends) // _MAX_STARTS for k, (_, ends) in found.items()}
             pairs = {k: np.array([starts[a], b])[:, :: every[k]] for k, (a, b) in found.items()}
         return {distance: ends for distance, ends in pairs.items() if ends.size}
 

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
 from unnormstat._jit.decorators import implements, inlined, kernel
+from unnormstat.core.arrays import Array
 from unnormstat.core.random import below, next_bits
 from unnormstat.mcmc.discrete.primitives import advance, clear, count_flip, gibbs_update, log_odds
 

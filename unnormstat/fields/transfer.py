@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unnormstat._jit.decorators import inlined, kernel, subroutine
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Exact, Unsupported
-from unnormstat._jit.decorators import inlined, kernel, subroutine
 from unnormstat.core.objectives import Normalizer
 from unnormstat.fields.sites import SiteGraph
 

@@ -1,1 +1,1 @@
-"""Existence of the estimate, pilots, covariance recipes and log Z."""
+"""Existence of the estimate, initial estimates, covariance recipes and log Z."""

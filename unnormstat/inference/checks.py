@@ -1,4 +1,4 @@
-"""Whether simulations at θ reproduce the data's statistics, as those at the MLE do."""
+"""Doubts about an estimate that exists: it misses the data's moments, or is nearly collinear."""
 
 from dataclasses import replace
 
@@ -6,16 +6,11 @@ import numpy as np
 from scipy.special import stdtrit
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DegeneracyError, OutOfTime, RunawayError, listing
-from unnormstat.core.problem import Estimate, Problem
 from unnormstat.core.design import equal_groups
-from unnormstat.mcmc.chains import Chains
-
-import numpy as np
-
-from unnormstat.core.errors import listing
+from unnormstat.core.errors import DegeneracyError, OutOfTime, RunawayError, listing
 from unnormstat.core.linalg import Cholesky, Singular
 from unnormstat.core.problem import Estimate, Problem
+from unnormstat.mcmc.chains import Chains
 
 _BLOCKS_PER_CHAIN, _DRAWS_PER_BLOCK = 16, 32
 _FALSE_ALARMS = 1e-4
@@ -31,9 +26,9 @@ def missed_statistics(problem: Problem, theta: Array, chains: Chains, thin: int)
     draws = chains.draw(parameters.natural(theta), _BLOCKS_PER_CHAIN * _DRAWS_PER_BLOCK, thin)
     rows = family.rows(np.concatenate(list(draws)))
     shares = np.full(len(rows), 1 / _DRAWS_PER_BLOCK)
-    means = parameters.pull(theta, rows.sums(shares, equal_groups(len(rows), _DRAWS_PER_BLOCK)))
+    means = parameters.vjp(theta, rows.sums(shares, equal_groups(len(rows), _DRAWS_PER_BLOCK)))
     observed = family.rows(family.observed).total(family.weights)
-    wanted = (parameters.pull(theta, observed) - problem.penalty * theta) / n
+    wanted = (parameters.vjp(theta, observed) - problem.penalty * theta) / n
 
     is_dependent = parameters.touching(family.dependent)[parameters.free]
     totals = np.column_stack([~is_dependent, is_dependent]) / parameters.free_units[:, None]
@@ -51,33 +46,33 @@ def missed_statistics(problem: Problem, theta: Array, chains: Chains, thin: int)
 def _effective(problem: Problem) -> float:
     """The number of equally weighted observations whose mean is as precise as the data's."""
     family = problem.family
-    return float(problem.n_obs**2 / (family.weights**2 / family.copies).sum())
+    return float(problem.n_obs**2 / (family.weights**2 / family.freq_weights).sum())
 
 
-def with_drift_checked(problem: Problem, estimate: Estimate) -> Estimate:
+def with_moments_checked(problem: Problem, estimate: Estimate) -> Estimate:
     """For a method that never had to simulate the model, and so might not notice a miss."""
     problem = replace(problem, parameters=estimate.parameters or problem.parameters)
     chains = Chains(problem.family, problem.run, stop_on_runaway=True)
     try:
         problem.run.report("checking the fit")
-        thin = chains.settle(problem.parameters.natural(estimate.theta), apart=0.5, strict=True)
-        missed, cautions = missed_statistics(problem, estimate.theta, chains, thin), chains.cautions
+        thin = chains.warm_up(problem.parameters.natural(estimate.theta), apart=0.5, strict=True)
+        missed, warnings = missed_statistics(problem, estimate.theta, chains, thin), chains.warnings
     except OutOfTime:
-        cautions = ["The fit ran out of time before checking that the model reproduces the data."]
+        warnings = ["The fit ran out of time before checking that the model reproduces the data."]
     except RunawayError as error:
-        cautions = [
+        warnings = [
             f"The estimate is not a distribution like the data's. {error} Try method='mle'."
         ]
     except DegeneracyError as error:
-        cautions = [f"The fitted model may not reproduce the data. {error} Prefer method='mle'."]
+        warnings = [f"The fitted model may not reproduce the data. {error} Prefer method='mle'."]
     else:
         if missed:
-            cautions.append(
+            warnings.append(
                 "The fitted model does not reproduce the data: its simulations miss the observed "
                 f"{listing(missed, 5)}. So do not rely on what it simulates or on its likelihood. "
                 "Prefer method='mle', which matches every statistic."
             )
-    return replace(estimate, cautions=[*estimate.cautions, *cautions])
+    return replace(estimate, warnings=[*estimate.warnings, *warnings])
 
 
 # Terms that are so nearly collinear that the data cannot tell their coefficients apart.
@@ -89,11 +84,11 @@ def with_drift_checked(problem: Problem, estimate: Estimate) -> Estimate:
 
 
 #: In standard errors, so the square root of the variance inflation factor.
-_MOST_INFLATION = 20.0
+_MAX_INFLATION = 20.0
 _CLEARLY_NOT_ZERO = 4.0
 
 
-def collinearity_cautions(problem: Problem, estimate: Estimate) -> list[str]:
+def collinearity_warnings(problem: Problem, estimate: Estimate) -> list[str]:
     parameters = estimate.parameters or problem.parameters
     covariance = problem.rough_covariance(parameters)
     if covariance is None or not estimate.converged:
@@ -110,10 +105,10 @@ def collinearity_cautions(problem: Problem, estimate: Estimate) -> list[str]:
         inflations = np.sqrt(np.diag(among) * np.diag(Cholesky(among).inverse()))
     except Singular as singular:
         inflations = np.where(singular.involved, np.inf, 1.0)
-    if inflations.max() < _MOST_INFLATION:
+    if inflations.max() < _MAX_INFLATION:
         return []
     # A term's partners in the relation may fall just short of the limit themselves.
-    blamed = np.array(parameters.free_names)[is_suspect][inflations > _MOST_INFLATION / 4]
+    blamed = np.array(parameters.free_names)[is_suspect][inflations > _MAX_INFLATION / 4]
     return [
         f"These terms are nearly collinear: {listing(blamed)}. That makes a standard error about "
         f"{min(inflations.max(), 1e6):,.0f} times as large, so their separate coefficients and "

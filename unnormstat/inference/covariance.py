@@ -16,18 +16,22 @@ from unnormstat.core.errors import DegeneracyError, listing
 from unnormstat.core.family import Family, States, Unsupported
 from unnormstat.core.linalg import Cholesky, Singular, covariance_of, damped_cholesky
 from unnormstat.core.problem import Estimate, Freedom, Problem
-from unnormstat.inference.sandwich import Parts, effective_scores
-from unnormstat.inference.sandwich import ROBUST, score_variance
-from unnormstat.inference.sandwich import likelihood_scores
+from unnormstat.inference.sandwich import (
+    ROBUST,
+    Parts,
+    effective_scores,
+    likelihood_scores,
+    score_variance,
+)
 from unnormstat.mcmc.chains import Chains
 
 # The thresholds on counts of scores were chosen on the beds of docs/calibration.md.
 _MANY_REPLICATES, _MANY_STRETCHES = 100, 30
 _PLENTY_OF_SCORES, _TOO_FEW_SCORES = 20.0, 10.0
 # Simulations for rare scores stop at this many rows, or operations.
-_MOST_ROWS, _MOST_PRODUCTS = 2e6, 3e11
+_MAX_ROWS, _MAX_PRODUCTS = 2e6, 3e11
 _CELLS_AT_ONCE = 2**24
-_DRIFT_LIMIT = 3.0
+_MAX_MISMATCH = 3.0
 
 
 @dataclass(frozen=True)
@@ -35,11 +39,11 @@ class Scores:
     """An estimating function of θ, evaluated on some observations."""
 
     #: A row for each observation, times its weight.
-    each: Array
+    by_observation: Array
     #: H for their sum.
-    slope: Array
+    sensitivity: Array
     #: V for their sum.
-    noise: Array | float = 0.0
+    mc_variance: Array | float = 0.0
 
 
 @dataclass(frozen=True)
@@ -49,14 +53,14 @@ class Uncertainty:
     #: With NaN for any coefficient whose error is withheld.
     covariance: Array | None
     cov_type: str
-    cautions: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     freedom: Freedom = field(default_factory=Freedom)
     #: For a sandwich, how many equal scores each variance is worth.
     n_scores: Array | None = None
 
     def estimate(self, theta: Array, mc_covariance: Array | None = None) -> Estimate:
         estimate = Estimate(theta, self.covariance, self.cov_type, freedom=self.freedom)
-        estimate.cautions += self.cautions
+        estimate.warnings += self.warnings
         if mc_covariance is not None:
             estimate.mcse = np.sqrt(np.diag(mc_covariance))
             if self.covariance is not None:
@@ -69,8 +73,8 @@ class Uncertainty:
             return self
         return replace(self, covariance=self.covariance * factors * factors[:, None])
 
-    def cautioned(self, caution: str) -> "Uncertainty":
-        return replace(self, cautions=(*self.cautions, caution))
+    def cautioned(self, warning: str) -> "Uncertainty":
+        return replace(self, warnings=(*self.warnings, warning))
 
 
 #: From simulated states, and roughly the standard errors of the MLE, to their scores. No estimator
@@ -99,7 +103,7 @@ def likelihood_uncertainty(
             bread = Cholesky(Cholesky(bread).inverse() - bend).inverse()
         except Singular:
             return _withheld("The likelihood is too flat in a decay for a sandwich.", "fixed=TRUE")
-    return robust_sandwich(problem, theta, bread, parameters.pull(theta, scores))
+    return robust_sandwich(problem, theta, bread, parameters.vjp(theta, scores))
 
 
 def equation_uncertainty(
@@ -113,7 +117,7 @@ def equation_uncertainty(
         return _empirical_sandwich(problem, theta, on_data())
     total = n_simulations(family, problem.mc_tol, len(theta))
     has_many = max(problem.n_obs, family.n_replicates) >= _MANY_REPLICATES
-    if not (has_many and len((observed := on_data()).each) == family.n_replicates):
+    if not (has_many and len((observed := on_data()).by_observation) == family.n_replicates):
         return simulated_godambe(problem, theta, evaluate, total)
 
     sandwich = _empirical_sandwich(problem, theta, observed)
@@ -124,10 +128,10 @@ def equation_uncertainty(
     if is_auto and rarest >= _PLENTY_OF_SCORES and not np.isnan(variances).any():
         return sandwich
     wanted = problem.n_obs * max(_scores_wanted(problem.mc_tol) / max(rarest, 3), 5)
-    total = max(total, int(min(wanted, _MOST_ROWS, _MOST_PRODUCTS / len(theta) ** 2)))
+    total = max(total, int(min(wanted, _MAX_ROWS, _MAX_PRODUCTS / len(theta) ** 2)))
     if is_auto and total < 2 * problem.n_obs:
         return _without_rare(problem, sandwich, "The data are too large to simulate.")
-    simulated = simulated_godambe(problem, theta, evaluate, total, observed.slope)
+    simulated = simulated_godambe(problem, theta, evaluate, total, observed.sensitivity)
     if simulated.covariance is None:
         reason = "Simulations at the estimate were of no use."
         return _without_rare(problem, sandwich, reason) if is_auto else simulated
@@ -160,9 +164,15 @@ def _bread(problem: Problem, slope: Array) -> Array:
 
 
 def _empirical_sandwich(problem: Problem, theta: Array, scores: Scores) -> Uncertainty:
-    if len(scores.each) != problem.family.n_replicates:
+    if len(scores.by_observation) != problem.family.n_replicates:
         raise Unsupported(f"it has no score for each replicate, for cov_type={problem.cov_type!r}")
-    return robust_sandwich(problem, theta, _bread(problem, scores.slope), scores.each, scores.noise)
+    return robust_sandwich(
+        problem,
+        theta,
+        _bread(problem, scores.sensitivity),
+        scores.by_observation,
+        scores.mc_variance,
+    )
 
 
 def robust_sandwich(
@@ -223,9 +233,9 @@ class _Simulations:
     def add(self, scores: Scores, statistics: Array) -> None:
         gaps = statistics - self._usual
         self.count += len(gaps)
-        self._scores += scores.each.sum(axis=0)
-        self._products += scores.each.T @ scores.each - scores.noise
-        self._slope += scores.slope
+        self._scores += scores.by_observation.sum(axis=0)
+        self._products += scores.by_observation.T @ scores.by_observation - scores.mc_variance
+        self._slope += scores.sensitivity
         self._gaps += gaps.sum(axis=0)
         self._squared_gaps += (gaps**2).sum(axis=0)
         self._as_usual += (gaps == 0).sum(axis=0)
@@ -242,7 +252,7 @@ class _Simulations:
     def is_frozen(self, n_obs: int) -> Array:
         return (self._as_usual / self.count) ** n_obs > 0.97
 
-    def drift(self, observed: Array, n_obs: int) -> Array:
+    def moment_mismatch(self, observed: Array, n_obs: int) -> Array:
         """How far the mean statistics are from those of the data, in standard deviations."""
         mean = self._gaps / self.count
         variance = self._squared_gaps / self.count - mean**2
@@ -263,13 +273,13 @@ def simulated_godambe(
     chains, n = Chains(family, problem.run, stop_on_runaway=True), problem.n_obs
 
     def statistics(summaries: Array) -> Array:
-        return parameters.pull(theta, family.rows(summaries).dense())
+        return parameters.vjp(theta, family.rows(summaries).dense())
 
     try:
         problem.run.report("standard errors")
         # Scores forget their past sooner than the statistics do.
-        spacing = chains.settle(eta, apart=0.5, strict=True)
-        settled = statistics(np.concatenate(chains.settled))
+        spacing = chains.warm_up(eta, apart=0.5, strict=True)
+        settled = statistics(np.concatenate(chains.warm_up_draws))
         information = n * covariance_of(settled) + np.diag(problem.penalty)
         with np.errstate(over="ignore"):
             least_se = np.sqrt(np.diag(damped_cholesky(information).inverse()))
@@ -292,16 +302,16 @@ def simulated_godambe(
         blamed = listing(names[singular.involved])
         return _withheld(f"Simulations at the estimate carry no information on {blamed}.")
 
-    found = Uncertainty(covariance, "simulated", tuple(chains.cautions), Freedom(joint=sums.count))
-    drift = sums.drift(parameters.pull(theta, problem.total) / n, n)
+    found = Uncertainty(covariance, "simulated", tuple(chains.warnings), Freedom(joint=sums.count))
+    moment_mismatch = sums.moment_mismatch(parameters.vjp(theta, problem.total) / n, n)
     # Among many statistics, one or another is three standard deviations out by chance.
-    limit = max(_DRIFT_LIMIT, np.sqrt(2 * np.log(len(drift))))
-    if drift.max() <= limit:
+    limit = max(_MAX_MISMATCH, np.sqrt(2 * np.log(len(moment_mismatch))))
+    if moment_mismatch.max() <= limit:
         return found
     return found.cautioned(
-        f"Simulations at this estimate miss the observed {listing(names[drift > limit])} "
-        f"by up to {drift.max():.1f} standard deviations. The standard errors come from those "
-        "simulations and assume that the model is right. Prefer method='mle'."
+        f"Simulations at this estimate miss the observed {listing(names[moment_mismatch > limit])} "
+        f"by up to {moment_mismatch.max():.1f} standard deviations. The standard errors come from "
+        "those simulations and assume that the model is right. Prefer method='mle'."
     )
 
 
@@ -314,5 +324,5 @@ def _in_pieces(batches: Iterator[States], width: int) -> Iterator[States]:
 
 
 def _withheld(reason: str, remedy: str = "method='mle'") -> Uncertainty:
-    caution = f"{reason} So there are no valid standard errors. Try {remedy}."
-    return Uncertainty(None, "unavailable", (caution,))
+    warning = f"{reason} So there are no valid standard errors. Try {remedy}."
+    return Uncertainty(None, "unavailable", (warning,))

@@ -49,7 +49,7 @@ def fix_extremes(problem: Problem) -> Problem:
 def at_infinity(problem: Problem, signs: Array) -> Problem:
     """The problem with the coefficients that have a sign held at that infinity."""
     held = problem.holding(signs != 0, np.copysign(np.inf, signs))
-    held = held.holding(held.parameters.is_moot, held.parameters.values)
+    held = held.holding(held.parameters.is_unidentified, held.parameters.values)
     if not held.parameters.free.any():
         raise NoEstimateError(
             f"Nothing is left to estimate: every statistic is at its extreme, with an infinite "
@@ -90,7 +90,7 @@ def penalty_advice(problem: Problem, involved: Array) -> str:
 
 
 def _moot_shapes(parameters: Parameters) -> str:
-    names = listing(np.array(parameters.names)[parameters.is_moot])
+    names = listing(np.array(parameters.names)[parameters.is_unidentified])
     return f" {names} then has no effect, and stays at its starting value." if names else ""
 
 
@@ -109,12 +109,12 @@ def within_bounds(problem: Problem, fit: Callable[[Problem], Estimate]) -> Estim
         _refuse_runaway_curves(parameters, estimate)
     if not held:
         return estimate
-    caution = (
+    warning = (
         f"{listing(held)} would be lower, so it is held at its bound of "
         f"{listing(f'{x:g}' for x in parameters.lower[np.isin(parameters.names, held)])}, with no "
         "standard error. The other errors take it as known."
     )
-    return replace(estimate, parameters=parameters, cautions=[*estimate.cautions, caution])
+    return replace(estimate, parameters=parameters, warnings=[*estimate.warnings, warning])
 
 
 def _refuse_runaway_curves(parameters: Parameters, estimate: Estimate) -> None:

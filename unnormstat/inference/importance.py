@@ -9,15 +9,16 @@ from scipy.special import logsumexp
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DegeneracyError, warn
+from unnormstat.core.family import LogPartition
 from unnormstat.core.run import Run
-from unnormstat.inference.partition import LogPartition, unknown_if_unmixed
+from unnormstat.inference.partition import unknown_if_unmixed
 from unnormstat.mcmc.chains import Chains
 from unnormstat.mcmc.continuous.family import ContinuousFamily
 from unnormstat.mcmc.continuous.peaks import Ellipse
 
 _SCRAMBLINGS = 16
 _FIRST_POINTS, _POINTS_AT_ONCE = 2**9, 2**14
-_MOST_COORDINATES = 2**26
+_MAX_COORDINATES = 2**26
 
 
 def log_weights(
@@ -45,7 +46,7 @@ def continuous_log_partition(
     from scipy.stats import qmc
 
     chains, d = Chains(family, run), family.dimension
-    draws = family.points(np.array(chains.draw_states(eta, 200 + 20 * d, chains.settle(eta))))
+    draws = family.points(np.array(chains.draw_states(eta, 200 + 20 * d, chains.warm_up(eta))))
     shapes = [Ellipse.around(draws), family.outline, *family.peaks(eta)]
 
     def weigh(points: Array) -> Array:
@@ -70,7 +71,7 @@ def continuous_log_partition(
         is_covered = log_mean_weight - value < np.log(n / 25)
         if is_covered and mcse <= tol:
             return LogPartition(float(value), float(mcse))
-        if _SCRAMBLINGS * n * len(shapes) * (d + 2) >= _MOST_COORDINATES:
+        if _SCRAMBLINGS * n * len(shapes) * (d + 2) >= _MAX_COORDINATES:
             break
     if not is_covered:
         raise DegeneracyError(

@@ -1,4 +1,4 @@
-"""A *pilot* is a cheap first estimate, from which the other estimators start.
+"""The *initial estimate*: a cheap one, from which the other estimators start.
 
 For discrete data it maximises the pseudo-likelihood.
 """
@@ -17,17 +17,17 @@ from unnormstat.inference.existence import FlatDirection, factor, separation
 from unnormstat.mcmc.chains import Chains
 
 _LEVEL = 1e-10
-# Modes move with θ, so they are found and weighed again from each new pilot.
+# Modes move with θ, so they are found and weighed again from each new initial estimate.
 _WEIGHINGS = 3
 
 
 @dataclass(frozen=True)
-class Pilot:
+class InitialEstimate:
     theta: Array
-    #: The curvature of the pilot's objective: a rough scale for steps and errors.
-    metric: Array
+    #: The curvature of the initial estimate's objective: a rough scale for steps and errors.
+    curvature: Array
     #: Why that objective had no maximum, if so. ``theta`` is then a shrunken stand-in.
-    doubt: FlatDirection | None = None
+    separated: FlatDirection | None = None
     #: Whether there was such an objective, and it had a maximum.
     is_maximum: bool = False
     #: Whether the model is known to have several modes here.
@@ -48,7 +48,7 @@ def solve(
     try:
         return problem.maximize(objective, theta, stage, rough=rough)
     except Diverged as diverged:
-        if stage and not rough:  # a pilot may lie anywhere
+        if stage and not rough:  # an initial estimate may lie anywhere
             _refuse_edge(problem, diverged)
         information, direction = target.information(theta), diverged.direction
         curvature = np.abs(np.diag(information))
@@ -112,16 +112,16 @@ def _shrunken(problem: Problem, objective: Objective) -> Array:
         return stalled.theta
 
 
-def find_pilot(problem: Problem) -> Pilot:
-    """The user's start, or else the maximum of the family's pilot objective."""
+def initial_estimate(problem: Problem) -> InitialEstimate:
+    """The user's start, or else the maximum of the family's initial estimate objective."""
     parameters, given = problem.parameters, problem.start
     try:
-        objective = problem.family.pilot_objective()
+        objective = problem.family.initial_objective()
     except Unsupported:
         theta = parameters.start if given is None else given
-        return Pilot(theta, np.diag(problem.n_obs * parameters.free_units**2))
+        return InitialEstimate(theta, np.diag(problem.n_obs * parameters.free_units**2))
 
-    held, doubt = _holding(problem, parameters.is_shape), None
+    held, separated = _holding(problem, parameters.is_shape), None
     try:
         theta = solve_from_zero(held, objective, "likelihood", None)
     except FlatDirection as flat:
@@ -139,24 +139,26 @@ def find_pilot(problem: Problem) -> Pilot:
         involved = np.zeros(len(direction), bool)
         involved[held.parameters.free] = flat.involved
         flat.involved = involved[parameters.free]
-        theta, doubt = _shrunken(held, objective), flat
+        theta, separated = _shrunken(held, objective), flat
     theta = held.parameters.full(theta)[parameters.free]
-    metric = problem.target(objective).information(theta)
-    if doubt or parameters.is_curved:
-        metric += np.diag(_shrinkage(problem))
-    pilot = Pilot(theta if given is None else given, metric, doubt, doubt is None)
-    problem.remember(metric)
-    problem.record("pilot", pilot.theta)
-    return pilot
+    curvature = problem.target(objective).information(theta)
+    if separated or parameters.is_curved:
+        curvature += np.diag(_shrinkage(problem))
+    initial = InitialEstimate(
+        theta if given is None else given, curvature, separated, separated is None
+    )
+    problem.remember(curvature)
+    problem.record("pilot", initial.theta)
+    return initial
 
 
-def across_modes(problem: Problem, pilot: Pilot) -> Pilot:
-    """The pilot for a method that simulates the model.
+def across_modes(problem: Problem, initial: InitialEstimate) -> InitialEstimate:
+    """The initial estimate for a method that simulates the model.
 
     A pseudo-likelihood is blind to the weights of modes, and from a start that leaves one mode all
     the mass, simulations are blind to them too.
     """
-    natural, start = problem.parameters.natural, pilot.theta
+    natural, start = problem.parameters.natural, initial.theta
     for _ in range(_WEIGHINGS):
         objective = problem.family.likelihood_across_modes(natural(start), problem.run)
         if objective is None:
@@ -166,9 +168,9 @@ def across_modes(problem: Problem, pilot: Pilot) -> Pilot:
             problem.family.require_normalizable(natural(found))
         except (Diverged, RunawayError):
             break
-        start, metric = found, problem.target(objective).information(found)
-        pilot = replace(pilot, theta=found, metric=metric, has_modes=True)
-    return pilot
+        start, curvature = found, problem.target(objective).information(found)
+        initial = replace(initial, theta=found, curvature=curvature, has_modes=True)
+    return initial
 
 
 def _refuse_certain_data(problem: Problem, objective: Objective) -> None:
@@ -183,29 +185,29 @@ def _refuse_certain_data(problem: Problem, objective: Objective) -> None:
         )
 
 
-def checked_pilot(problem: Problem) -> Pilot:
-    """A pilot for a Monte Carlo method, which cannot itself tell that no estimate exists.
+def checked_initial_estimate(problem: Problem) -> InitialEstimate:
+    """For a Monte Carlo method, which cannot itself tell that no estimate exists.
 
-    Where the pilot objective has no maximum, no single flip beats the data in some direction.
-    If no simulation beats them either, the likelihood has no maximum.
+    Where the initial estimate objective has no maximum, no single flip beats the data in some
+    direction. If no simulation beats them either, the likelihood has no maximum.
     """
-    pilot, family, parameters = find_pilot(problem), problem.family, problem.parameters
-    if pilot.doubt is None or family.unobserved:
-        return pilot
-    direction = parameters.natural(pilot.theta + pilot.doubt.direction)
-    direction -= parameters.natural(pilot.theta)
+    initial, family, parameters = initial_estimate(problem), problem.family, problem.parameters
+    if initial.separated is None or family.unobserved:
+        return initial
+    direction = parameters.natural(initial.theta + initial.separated.direction)
+    direction -= parameters.natural(initial.theta)
     observed = family.rows(family.observed).dot(direction)
     tolerance = 1e-3 * np.min(np.abs(direction * parameters.units)[direction != 0])
     chains = Chains(family, problem.run, stop_on_runaway=True)
     try:
-        draws = chains.draw(parameters.natural(pilot.theta), 500, thin=2)
+        draws = chains.draw(parameters.natural(initial.theta), 500, thin=2)
     except RunawayError:
-        return pilot
+        return initial
     excess = family.rows(np.concatenate(list(draws))).dot(direction) - observed.min()
-    departures = np.abs(excess) if pilot.doubt.is_constant else excess
+    departures = np.abs(excess) if initial.separated.is_constant else excess
     if np.ptp(observed) <= tolerance and departures.max() <= tolerance:
-        raise pilot.doubt
-    return pilot
+        raise initial.separated
+    return initial
 
 
 def independent_fit(problem: Problem) -> Array:
@@ -215,7 +217,7 @@ def independent_fit(problem: Problem) -> Array:
     if not held.parameters.free.any():
         return parameters.start
     try:
-        theta = _shrunken(held, problem.family.pilot_objective())
+        theta = _shrunken(held, problem.family.initial_objective())
     except Unsupported:
         return parameters.start
     return held.parameters.full(theta)[parameters.free]

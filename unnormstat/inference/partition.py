@@ -14,55 +14,30 @@ from scipy.special import logsumexp
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DegeneracyError, RunawayError, listing, warn
-from unnormstat.core.family import Unmixed
+from unnormstat.core.family import AFFORDABLE, CHEAP, LogPartition, Unmixed
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.problem import Estimate, Problem
 from unnormstat.inference.initial import independent_fit
 from unnormstat.mcmc.chains import Chains
 from unnormstat.mcmc.diagnostics import autocorrelation_times
-
-from collections.abc import Callable
-from dataclasses import replace
-from typing import TypeAlias
-
-import numpy as np
-from scipy.special import logsumexp
-
-from unnormstat.core.arrays import Array
-from unnormstat.core.problem import Problem
 from unnormstat.mcmc.discrete.family import DiscreteFamily
 
 P = ParamSpec("P")
 
-_EXACT_BUDGET = 2e10
 _LLF_TOLERANCE = 0.1
 # The log-likelihood settles for a larger error once it has this many effective draws.
 _LLF_DRAWS = 10_000
+# The bridges' share of the Monte Carlo variance, where their reference is simulated too.
+_BRIDGE_SHARE = 0.96**2
 _FIRST_DRAWS = 32
 _LONGEST_THIN = 512
 _SHORTEST_BRIDGE = 1e-7
 # Modes that hold a chain back lie farther apart in U than this.
-_LEAST_LEAP = 12.0
+_MIN_LEAP = 12.0
 _PROBED = 0.2, 0.35, 0.55, 0.8
 _ABRUPT = (
     "Between these parameters and independence, the model jumps abruptly from one mode to another."
 )
-
-
-@dataclass(frozen=True)
-class LogPartition:
-    """A log normalising constant, as a model's ``log_partition`` returns it.
-
-    Attributes
-    ----------
-    value : float
-        The logarithm of Z.
-    mcse : float
-        Its Monte Carlo standard error, which is 0 when it is exact.
-    """
-
-    value: float
-    mcse: float = 0.0
 
 
 def require_distribution(problem: Problem, estimate: Estimate) -> None:
@@ -92,35 +67,60 @@ def unknown_if_unmixed(find: Callable[P, LogPartition]) -> Callable[P, LogPartit
     return guarded
 
 
+def log_partition(problem: Problem, params: Array, tol: float) -> LogPartition:
+    """At these values of all the parameters, to a Monte Carlo error of about ``tol``."""
+    countable, eta = _countable(problem, params, tol)
+    if (found := countable.family.log_partition(eta, tol, problem.run)) is None:
+        is_same = countable.family is problem.family
+        found = _bridged(countable, eta, tol if is_same else np.sqrt(_BRIDGE_SHARE) * tol)
+    return LogPartition(found.value, float(np.hypot(found.mcse, countable.family.reference_mcse)))
+
+
+def log_likelihood(problem: Problem, params: Array) -> LogPartition:
+    """Of the data, at these values of all the parameters."""
+    if problem.family.has_targets:
+        return LogPartition(np.nan, 0.0)
+    countable, eta = _countable(problem, params, _LLF_TOLERANCE)
+    found = countable_log_likelihood(countable, eta)
+    return LogPartition(found.value, float(np.hypot(found.mcse, countable.family.reference_mcse)))
+
+
+def _countable(problem: Problem, params: Array, tol: float) -> tuple[Problem, Array]:
+    tol *= np.sqrt(1 - _BRIDGE_SHARE)
+    family, parameters = problem.family.countable(problem.parameters, tol, problem.run.seed)
+    return replace(problem, family=family, parameters=parameters), parameters.natural_from_full(
+        params
+    )
+
+
 @unknown_if_unmixed
-def log_partition(
-    problem: Problem, eta: Array, tol: float, most_draws: float = np.inf
-) -> LogPartition:
+def _bridged(problem: Problem, eta: Array, tol: float, most_draws: float = np.inf) -> LogPartition:
     family = problem.family
     if not eta[family.bridged].any():
         return LogPartition(family.independent_log_partition(eta))
-    if family.is_cheap_exactly(_EXACT_BUDGET):
+    if family.is_cheap_exactly(AFFORDABLE):
         return LogPartition(family.exact().log_partition.evaluate(eta)[0])
     chains = Chains(family, problem.run)
-    chains.settle(eta, apart=0.5)
-    if chains.cautions:
-        raise Unmixed(chains.cautions[0])
+    chains.warm_up(eta, apart=0.5)
+    if chains.warnings:
+        raise Unmixed(chains.warnings[0])
     origin = _origin(problem, eta, chains)
     known = family.independent_log_partition(origin)
     chains.states, path = chains.starts, _Path(chains, origin, eta, is_pooled=True)
     ratio = path.integrate(tol, most_draws)
-    if not path.ends_among(chains.settled):
+    if not path.ends_among(chains.warm_up_draws):
         raise Unmixed("Chains at these parameters stay in whichever mode they began in.")
     return LogPartition(known + ratio.value, ratio.mcse)
 
 
-def log_likelihood(problem: Problem, eta: Array) -> LogPartition:
+def countable_log_likelihood(problem: Problem, eta: Array) -> LogPartition:
     family, n = problem.family, problem.n_obs
-    if family.is_independent():
-        return LogPartition(family.observed_pseudo_likelihood().covering(eta).evaluate(eta)[0])
-    if eta[family.dependent].any() and family.is_cheap_exactly(_EXACT_BUDGET):
-        return LogPartition(family.exact_likelihood().evaluate(eta)[0])
-    whole = log_partition(problem, eta, _LLF_TOLERANCE / n, _LLF_DRAWS * min(n, 100))
+    if (whole := family.log_partition(eta, _LLF_TOLERANCE / n, problem.run)) is None:
+        if family.is_independent():
+            return LogPartition(family.observed_pseudo_likelihood().covering(eta).evaluate(eta)[0])
+        if eta[family.dependent].any() and family.is_cheap_exactly(AFFORDABLE):
+            return LogPartition(family.exact_likelihood().evaluate(eta)[0])
+        whole = _bridged(problem, eta, _LLF_TOLERANCE / n, _LLF_DRAWS * min(n, 100))
     unobserved = log_completions(problem, eta)
     value = float(eta @ family.complete_total) + unobserved.value - n * whole.value
     return LogPartition(value, float(np.hypot(n * whole.mcse, unobserved.mcse)))
@@ -132,6 +132,8 @@ def log_completions(problem: Problem, eta: Array) -> LogPartition:
     family = problem.family
     if not family.unobserved:
         return LogPartition(0.0)
+    if (own := family.log_completions(eta, _LLF_TOLERANCE, problem.run)) is not None:
+        return own
     is_independent = not eta[family.dependent].any()
     origin = eta if is_independent else _origin(problem, eta)
     each = [family.independent_log_partition(origin, k) for k in family.unobserved]
@@ -146,8 +148,8 @@ def log_completions(problem: Problem, eta: Array) -> LogPartition:
 def _origin(problem: Problem, eta: Array, settled: Chains | None = None) -> Array:
     """An independent model from which the path to η crosses no abrupt change.
 
-    It resembles the draws of chains ``settled`` at η or, for a network, the data. Where there are
-    several modes it is uniform, so that the path only cools the model.
+    It resembles the draws of chains ``warm_up_draws`` at η or, for a network, the data. Where there
+    are several modes it is uniform, so that the path only cools the model.
     """
     units, bridged = problem.parameters.units, problem.family.bridged
     is_certain = ~bridged & ((np.abs(eta * units) > 500) | problem.parameters.is_known)
@@ -159,7 +161,7 @@ def _origin(problem: Problem, eta: Array, settled: Chains | None = None) -> Arra
     if settled is not None and settled.is_jumping:
         return natural.values
     if settled is not None and family.can_jump:
-        states = family.states_from(np.concatenate(list(settled.settled)))
+        states = family.states_from(np.concatenate(list(settled.warm_up_draws)))
         family = family.with_data(settled.states if states is None else states, {})
     origin = natural.full(independent_fit(Problem(family, natural, problem.run)))
     try:
@@ -263,12 +265,12 @@ class _Path:
         """
         chains, spread = self.chains, max(last.energies.std(), node.energies.std())
         explained = 2 * spread * (1 + spread * (node.position - last.position))
-        if node.energies.mean() - last.energies.mean() > explained + _LEAST_LEAP:
+        if node.energies.mean() - last.energies.mean() > explained + _MIN_LEAP:
             raise Unmixed(_ABRUPT)
         is_due = any(last.position < position <= node.position for position in _PROBED)
-        if is_due and spread > _LEAST_LEAP and not chains.family.can_jump:
-            chains.probe(self.origin + node.position * self.direction)
-            if chains.cautions:
+        if is_due and spread > _MIN_LEAP and not chains.family.can_jump:
+            chains.find_modes(self.origin + node.position * self.direction)
+            if chains.warnings:
                 raise Unmixed(_ABRUPT)
 
     def _part(self, k: int) -> tuple[float, float]:
@@ -287,25 +289,18 @@ class _Path:
 # The log-likelihood of each observation: the log of its weight, less log Z.
 
 
-#: A model's way to simulate log Σ exp(η·T) over the completions of a problem's data.
-Completions: TypeAlias = Callable[[Problem, Array], LogPartition]
-
-_MOST_ENUMERATED, _EXACT_BUDGET = 2**14, 1e9
+_MAX_ENUMERATED = 2**14
 # Half of what stands in for one step of a statistic whose coefficient is infinite.
 _IMPOSSIBLE = 500.0
 
 
-def log_densities(
-    fitted: Problem, other: Problem, params: Array, llf: float, log_completions: Completions
-) -> Array:
+def log_densities(fitted: Problem, other: Problem, params: Array, llf: float) -> Array:
     """Of the data of ``other``. log Z comes from ``llf``, so the fitted data's add up to it."""
     parameters, family = fitted.parameters, fitted.family
     eta = parameters.natural_from_full(params)
-    own = _log_weights(fitted, eta, log_completions)
+    own = _log_weights(fitted, eta)
     log_partition = (family.weights @ own - llf) / family.n_obs
-    found = (
-        own if other.family is family else _log_weights(other, eta, log_completions)
-    ) - log_partition
+    found = (own if other.family is family else _log_weights(other, eta)) - log_partition
     if np.isinf(params).any():
         forcing = eta - parameters.natural_from_full(np.where(np.isinf(params), 0.0, params))
         allowed = family.rows(family.observed).dot(forcing).max()
@@ -315,16 +310,16 @@ def log_densities(
     return found
 
 
-def _log_weights(problem: Problem, eta: Array, log_completions: Completions) -> Array:
+def _log_weights(problem: Problem, eta: Array) -> Array:
     """η·T or, for an incomplete observation, log Σ exp(η·T) over its completions."""
     family = problem.family
     values = np.array(family.rows(family.observed).dot(eta), float)
     for k, sites in family.unobserved.items():
         problem.run.check()
         alone = family.with_data(family.data[k : k + 1], {0: sites})
-        if isinstance(alone, DiscreteFamily) and alone.can_enumerate(sites, _MOST_ENUMERATED):
+        if isinstance(alone, DiscreteFamily) and alone.can_enumerate(sites, _MAX_ENUMERATED):
             values[k] = logsumexp(family.rows(alone.enumerated(family.data[k], sites)).dot(eta))
-        elif alone.is_cheap_exactly(_EXACT_BUDGET) and (exact := alone.exact().completions):
+        elif alone.is_cheap_exactly(CHEAP) and (exact := alone.exact().completions):
             values[k] = exact.evaluate(eta)[0]
         else:
             values[k] = log_completions(replace(problem, family=alone), eta).value

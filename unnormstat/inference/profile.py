@@ -5,33 +5,24 @@ the other parameters, reaches the normal quantile z. As r is nearly linear in θ
 finds it in a few steps (Venzon and Moolgavkar 1988).
 """
 
-from typing import Protocol
-
-import numpy as np
-
-from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DegeneracyError, listing, warn
-from unnormstat.core.family import Family
-from unnormstat.core.linalg import damped_cholesky
-from unnormstat.core.objectives import Objective
-from unnormstat.core.problem import Problem
-from unnormstat.core.solver import Diverged
-
 import math
+from typing import Protocol
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import warn
+from unnormstat.core.design import equal_groups
+from unnormstat.core.errors import DegeneracyError, listing, warn
+from unnormstat.core.family import Family
 from unnormstat.core.linalg import covariance_of, damped_cholesky
 from unnormstat.core.objectives import Likelihood, LogSumExp, Normalizer, Objective
 from unnormstat.core.problem import Problem
-from unnormstat.core.design import equal_groups
+from unnormstat.core.solver import Diverged
 from unnormstat.mcmc.chains import Chains
 
 MAX_SIMULATED_PARAMETERS = 100
-_MOST_STEPS, _MOST_FAILURES, _MOST_BATCHES = 60, 12, 4
+_MAX_STEPS, _MAX_FAILURES, _MAX_BATCHES = 60, 12, 4
 # In steps of its statistic, a coefficient this large is as good as infinite.
 _NEARLY_INFINITE = 40.0
 
@@ -65,8 +56,8 @@ def profile_intervals(
     ``is_stationary`` marks the estimates that are finite and not at a bound.
     """
     is_infinite = np.isinf(params)
-    is_moot = problem.parameters.fixing(is_infinite, params).is_moot
-    problem = problem.holding(is_moot, params)
+    is_unidentified = problem.parameters.fixing(is_infinite, params).is_unidentified
+    problem = problem.holding(is_unidentified, params)
     is_estimated, finite = problem.parameters.free, problem.holding(is_infinite, params)
     free = finite.parameters.free
     if not is_exact and free.sum() > MAX_SIMULATED_PARAMETERS:
@@ -129,13 +120,13 @@ class _Profile:
         move = guess[k]
         farthest = (lower[k] - origin[k]) / move if move < 0 else np.inf
         inside, outside, length, failures = 0.0, np.inf, min(1.0, farthest), 0
-        for _ in range(_MOST_STEPS):
+        for _ in range(_MAX_STEPS):
             objective = self.surface.objective
             try:
                 point = self._best(np.maximum(origin + length * guess, lower))
             except (Diverged, DegeneracyError):
                 failures += 1
-                if failures == _MOST_FAILURES:
+                if failures == _MAX_FAILURES:
                     break
                 outside, length = length, (inside + length) / 2
                 continue
@@ -160,7 +151,7 @@ class _Profile:
         """The maximum over the other parameters, from draws that reach it."""
         free = self.problem.parameters.free
         self.surface.cover(start[free])
-        for _ in range(_MOST_BATCHES):
+        for _ in range(_MAX_BATCHES):
             point = self._within_bounds(start)
             if not self.surface.cover(point[free]):
                 return point
@@ -193,8 +184,8 @@ class _Profile:
 # constants solve the multistate Bennett equations (Geyer 1994; Shirts and Chodera 2008).
 
 
-_LEAST_EFFECTIVE, _DRAWS_PER_PARAMETER, _LEAST_COMPLETIONS = 200, 25, 64
-_SETTLED, _MOST_ITERATIONS = 1e-4, 500
+_MIN_EFFECTIVE, _DRAWS_PER_PARAMETER, _MIN_COMPLETIONS = 200, 25, 64
+_SETTLED, _MAX_ITERATIONS = 1e-4, 500
 
 
 class PooledLikelihood:
@@ -206,7 +197,7 @@ class PooledLikelihood:
         """``is_stationary`` marks the parameters whose gradient is known to vanish there."""
         family, run = problem.family, problem.run
         self.problem, self.estimate, self.is_stationary = problem, estimate, is_stationary
-        self.least = max(problem.mc_tol**-2, _DRAWS_PER_PARAMETER * len(estimate), _LEAST_EFFECTIVE)
+        self.least = max(problem.mc_tol**-2, _DRAWS_PER_PARAMETER * len(estimate), _MIN_EFFECTIVE)
         self._has_warned = False
         self._etas: list[Array] = []
         self._draws: list[Array] = []
@@ -222,7 +213,7 @@ class PooledLikelihood:
 
     def _kurtosis(self) -> float:
         """The largest among the combinations of T that each decide one parameter's interval."""
-        scores = self.problem.parameters.pull(self.estimate, self._model.rows.dense())
+        scores = self.problem.parameters.vjp(self.estimate, self._model.rows.dense())
         scores = scores[:, self.is_stationary]
         if not np.ptp(scores, axis=0).all():
             return np.inf
@@ -242,19 +233,17 @@ class PooledLikelihood:
     def _add(self, eta: Array) -> None:
         problem, family = self.problem, self.problem.family
         chains = Chains(family, problem.run, stop_on_runaway=True)
-        thin, size = chains.settle(eta, apart=1.0, strict=True), 2 * self.least
+        thin, size = chains.warm_up(eta, apart=1.0, strict=True), 2 * self.least
         draws = chains.draw(eta, math.ceil(size / len(chains)), thin)
-        if chains.cautions and not self._has_warned:
+        if chains.warnings and not self._has_warned:
             self._has_warned = True
-            warn(f"Within the profile intervals: {chains.cautions[0]}")
+            warn(f"Within the profile intervals: {chains.warnings[0]}")
         self._etas.append(eta)
         self._draws.append(draws.reshape(1, -1, draws.shape[2]))
         self._model = self._mixture(self._draws, 1.0)
         parts: list[tuple[float, Normalizer]] = [(problem.n_obs, self._model)]
         if family.unobserved:
-            each = max(
-                _LEAST_COMPLETIONS, int(size * family.incomplete_weights.max() / family.n_obs)
-            )
+            each = max(_MIN_COMPLETIONS, int(size * family.incomplete_weights.max() / family.n_obs))
             self._completions.append(self._filling.draw(eta, each, thin, burnin=16 * thin))
             parts.append((-1.0, self._mixture(self._completions, family.incomplete_weights)))
         self.objective = self._peaked_at_estimate(Likelihood(problem.total, parts))
@@ -293,7 +282,7 @@ def _log_mixture(energies: Array) -> Array:
     """
     n_components, _, n_draws = energies.shape
     log_z = logsumexp(energies[:, :, : n_draws // n_components], axis=2, keepdims=True)
-    for _ in range(_MOST_ITERATIONS):
+    for _ in range(_MAX_ITERATIONS):
         change = np.log(n_components * softmax(energies - log_z, axis=0).mean(2, keepdims=True))
         log_z += change
         if np.abs(change).max() < _SETTLED:

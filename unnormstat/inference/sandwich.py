@@ -5,32 +5,20 @@ a series (Newey and West 1987). The options and their defaults are statsmodels'.
 """
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-
-from unnormstat.core.arrays import Array
-from unnormstat.core.errors import check_choice, check_count, check_flag, suggestion
-from unnormstat.core.family import Family
-from unnormstat.core.problem import Problem
-from unnormstat.core.row_labels import RowLabels
-
-import numpy as np
-
-from unnormstat.core.arrays import Array
-from unnormstat.core.family import Family
-from unnormstat.core.problem import Problem
-from unnormstat.core.design import equal_groups
-from unnormstat.mcmc.chains import Chains
-
-from dataclasses import dataclass
-
-import numpy as np
 from scipy.special import stdtrit
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.design import equal_groups
+from unnormstat.core.errors import check_choice, check_count, check_flag, suggestion
+from unnormstat.core.family import AFFORDABLE, Family
 from unnormstat.core.problem import Problem
+from unnormstat.core.row_labels import RowLabels
+from unnormstat.mcmc.chains import Chains
 
 ROBUST = ("sandwich", "cluster", "hac")
 _SPELLINGS = {"HC0": "sandwich", "hc0": "sandwich", "HAC": "hac"}
@@ -139,7 +127,7 @@ def n_clusters(settings: Mapping[str, Any]) -> int:
 def replicate_weights(family: Family) -> tuple[Array, Array]:
     """Each replicate's weight, and how many copies it stands for."""
     if family.n_replicates == len(family.data):
-        return family.weights, family.copies
+        return family.weights, family.freq_weights
     return np.ones(family.n_replicates), np.ones(family.n_replicates, int)
 
 
@@ -150,16 +138,18 @@ def score_variance(
 
     Also each replicate's cluster, or stretch of the series, if those are what is independent.
     """
-    weights, copies = replicate_weights(problem.family)
+    weights, freq_weights = replicate_weights(problem.family)
     centred = scores - np.outer(weights, scores.sum(axis=0) / weights.sum())
     if problem.cov_type == "cluster":
-        return _of_clusters(problem, centred, copies.sum()) - noise, problem.groups
+        return _of_clusters(problem, centred, freq_weights.sum()) - noise, problem.groups
     if problem.cov_type == "hac":
         variance, stretches = _of_series(problem, centred)
         return variance - noise, stretches
     # The copies of a row share one simulation, whose noise counts once for each copy here, but
     # once for each pair of them in the sum.
-    return centred.T / copies @ centred - noise * (copies.sum() / np.sum(copies**2.0)), None
+    return centred.T / freq_weights @ centred - noise * (
+        freq_weights.sum() / np.sum(freq_weights**2.0)
+    ), None
 
 
 def _of_clusters(problem: Problem, scores: Array, n: float) -> Array:
@@ -200,7 +190,6 @@ def _bandwidth(series: Array) -> int:
 # Each replicate's part of the likelihood's gradient: E[T | what was observed] − E T.
 
 
-_EXACT_BUDGET = 2e10
 # The noise in a mean of this many completions adds well under a per cent to a variance.
 _COMPLETIONS, _SWEEPS_APART, _BURNIN = 400, 4, 100
 _CELLS = 2**24
@@ -214,7 +203,7 @@ def likelihood_scores(problem: Problem, eta: Array) -> Array:
     if family.is_independent():
         return family.observed_pseudo_likelihood().scores(eta)
     means = np.array(family.rows(family.observed).dense(), float)
-    if family.unobserved and family.is_cheap_exactly(_EXACT_BUDGET):
+    if family.unobserved and family.is_cheap_exactly(AFFORDABLE):
         for k in family.unobserved:
             problem.run.check()
             means[k] = _exact_mean(family, eta, k)
@@ -244,8 +233,8 @@ def _simulated_means(problem: Problem, eta: Array) -> Array:
 
 # How many independent parts each coefficient's sandwich error really rests on.
 #
-# The fit pulls the score of a dominant part towards zero. So where a coefficient is determined by one
-# network or one cluster, the spread of the scores leaves out nearly all of its variance.
+# The fit pulls the score of a dominant part towards zero. So where a coefficient is determined by
+# one network or one cluster, the spread of the scores leaves out nearly all of its variance.
 
 
 # An error is left as statsmodels has it below the first widening, and withheld above the second.
@@ -265,8 +254,8 @@ class Parts:
     def of(cls, problem: Problem, theta: Array, bread: Array, labels: Array | None) -> "Parts":
         """``labels`` numbers each replicate's part, unless each is a part by itself."""
         family, parameters = problem.family, problem.parameters
-        weights, copies = replicate_weights(family)
-        variances = (weights**2 / copies)[:, None]
+        weights, freq_weights = replicate_weights(family)
+        variances = (weights**2 / freq_weights)[:, None]
         if family.n_replicates != len(family.data):
             directions = parameters.jacobian(theta) @ bread
             variances = family.replicate_variances(
@@ -275,10 +264,10 @@ class Parts:
         if labels is not None:
             labels = np.unique(labels, return_inverse=True)[1]
             variances = np.column_stack([np.bincount(labels, column) for column in variances.T])
-            copies = np.ones(len(variances), int)
+            freq_weights = np.ones(len(variances), int)
         shares = variances / np.maximum(variances.sum(axis=0), 1e-300)
-        effective = 1 / np.maximum((1 / copies) @ shares**2, 1 / copies.sum())
-        return cls(int(copies.sum()), np.broadcast_to(effective, len(theta)))
+        effective = 1 / np.maximum((1 / freq_weights) @ shares**2, 1 / freq_weights.sum())
+        return cls(int(freq_weights.sum()), np.broadcast_to(effective, len(theta)))
 
     @property
     def widening(self) -> Array:
@@ -298,7 +287,7 @@ def effective_scores(problem: Problem, bread: Array, scores: Array, variances: A
 
     It is small where the variance comes from a few rare rows, such as those of a sparse cell.
     """
-    copies = replicate_weights(problem.family)[1]
+    freq_weights = replicate_weights(problem.family)[1]
     influences = scores @ bread / np.sqrt(np.maximum(variances, 1e-300))
     influences **= 4
-    return np.asarray(1 / np.maximum(copies**-3.0 @ influences, 1 / copies.sum()))
+    return np.asarray(1 / np.maximum(freq_weights**-3.0 @ influences, 1 / freq_weights.sum()))

@@ -19,14 +19,14 @@ from unnormstat.core.family import CHEAP, States, Unsupported
 from unnormstat.core.objectives import Objective
 from unnormstat.core.problem import Estimate, Problem
 from unnormstat.inference.existence import FlatDirection, at_infinity, extreme_signs, separation
-from unnormstat.inference.partition import log_likelihood
-from unnormstat.inference.initial import Pilot, checked_pilot, solve_from_zero
+from unnormstat.inference.initial import InitialEstimate, checked_initial_estimate, solve_from_zero
+from unnormstat.inference.partition import countable_log_likelihood
 from unnormstat.mcmc.chains import Chains
 
 # Distances in a coefficient, in steps of its statistic.
 _LOOSE, _ELSEWHERE, _FAR, _NEARLY_INFINITE = 0.3, 2.0, 8.0, 25.0
-_MOST_SEARCHED = 8
-_ROUNDS, _MOST_ROUNDS = 16, 256
+_MAX_SEARCHED = 8
+_ROUNDS, _MAX_ROUNDS = 16, 256
 
 # Below this balance of what the unobserved sites add to a slope, it never changes sign.
 _NEGLIGIBLE = 0.15
@@ -95,7 +95,7 @@ def release_by_simulation(fit: Fit, problem: Problem, values: Array, k: int) -> 
         return None
     with silenced():
         at_limit, inside = (
-            log_likelihood(released, parameters.natural(x)) for x in (far, rough.theta)
+            countable_log_likelihood(released, parameters.natural(x)) for x in (far, rough.theta)
         )
     is_higher = inside.value - at_limit.value > 2 * np.hypot(inside.mcse, at_limit.mcse)
     return parameters.full(rough.theta) if is_higher else None
@@ -117,13 +117,13 @@ def _balance(problem: Problem, theta: Array, direction: Array) -> float:
         objective = family.pseudo_likelihood(states, unobserved).covering(eta)
         if (weights != 1).any():
             objective = objective.weighted(weights)
-        return float(parameters.pull(theta, objective.evaluate(eta)[1]) @ direction)
+        return float(parameters.vjp(theta, objective.evaluate(eta)[1]) @ direction)
 
     rounds, weights = np.empty((0, 2)), family.incomplete_weights
     try:
-        thin = model.settle(eta, apart=1.0, strict=True)
+        thin = model.warm_up(eta, apart=1.0, strict=True)
         completing.draw(eta, 1, thin, burnin=16 * thin)
-        while len(rounds) < _MOST_ROUNDS:
+        while len(rounds) < _MAX_ROUNDS:
             drawn, filled = model.draw_states(eta, 1, thin), completing.draw_states(eta, 1, thin)
             given = slope(filled, None, weights) - slope(filled, gaps, weights)
             free = slope(drawn, None, np.ones(len(drawn))) * problem.n_obs / len(drawn)
@@ -139,17 +139,18 @@ def _balance(problem: Problem, theta: Array, direction: Array) -> float:
     return float(rounds[:, 0].sum() / max(rounds[:, 1].sum(), 1e-300))
 
 
-def pilot_for_simulation(problem: Problem) -> Pilot:
-    """``checked_pilot``, which also refuses a separation that the unobserved values do not undo."""
-    pilot, parameters = checked_pilot(problem), problem.parameters
+def initial_for_simulation(problem: Problem) -> InitialEstimate:
+    """``checked_initial_estimate``, which also refuses a separation that the unobserved values "
+    "do not undo."""
+    initial, parameters = checked_initial_estimate(problem), problem.parameters
     is_dependent = parameters.touching(problem.family.dependent)[parameters.free]
-    doubt = pilot.doubt
-    if doubt and not doubt.is_constant and not (doubt.involved & is_dependent).any():
-        sizes = np.abs(doubt.direction * parameters.free_units)[doubt.involved]
-        far = pilot.theta + doubt.direction * _NEARLY_INFINITE / sizes.max()
-        if problem.start is None and _balance(problem, far, doubt.direction) <= 1:
-            raise doubt
-    return pilot
+    separated = initial.separated
+    if separated and not separated.is_constant and not (separated.involved & is_dependent).any():
+        sizes = np.abs(separated.direction * parameters.free_units)[separated.involved]
+        far = initial.theta + separated.direction * _NEARLY_INFINITE / sizes.max()
+        if problem.start is None and _balance(problem, far, separated.direction) <= 1:
+            raise separated
+    return initial
 
 
 def rival_point(
@@ -163,7 +164,7 @@ def rival_point(
     """A θ well away from this local maximum, where the likelihood is higher by ``margin``."""
     units, errors = problem.parameters.free_units, np.sqrt(np.diag(covariance))
     loose = [
-        k for k in np.argsort(-errors * units)[:_MOST_SEARCHED] if errors[k] * units[k] > _LOOSE
+        k for k in np.argsort(-errors * units)[:_MAX_SEARCHED] if errors[k] * units[k] > _LOOSE
     ]
     if not (loose and problem.family.unobserved) or _complete_observations_suffice(problem):
         return None

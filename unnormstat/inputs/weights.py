@@ -95,7 +95,7 @@ def _numbers(weights: pd.Series, weight_type: str) -> Array:
 
 def count_unobserved(family: Family) -> int:
     """The missing cells, in every copy of a row."""
-    return sum(int(family.copies[k]) * len(sites) for k, sites in family.unobserved.items())
+    return sum(int(family.freq_weights[k]) * len(sites) for k, sites in family.unobserved.items())
 
 
 def weight_facts(family: Family) -> dict[str, str]:

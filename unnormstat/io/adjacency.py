@@ -18,7 +18,7 @@ from unnormstat.io.ids import Written, id_key
 from unnormstat.io.layout import Expected, Layout, index_column, read_sheet
 from unnormstat.io.matrices import Matrix, cells_of, check_shape, ties_of_matrix
 from unnormstat.io.nodes import NodeTable, read_nodes
-from unnormstat.io.remarks import caution, keeps_remarks, note
+from unnormstat.io.remarks import keeps_remarks, note, warning
 from unnormstat.io.sheets import sheet_of
 from unnormstat.io.text import File, reading
 from unnormstat.io.ties import Rules
@@ -132,7 +132,7 @@ def _node_table(nodes: Any, names: Any, encoding: str | None, layout: Layout) ->
     if table is not None:
         attributes = table.table.iloc[:, 0 if table.lacks_ids else 1 :]
         if coded := [c for c in attributes if has_code(attributes[c], layout.codes - words).any()]:
-            caution(
+            warning(
                 f"The numbers in na_values= apply to the matrix only, and were kept in "
                 f"{quoted(coded)} of {table.name}. If they are missing there too, write NA."
             )
@@ -202,7 +202,7 @@ def _dense(values: Array, name: str, rows: list[Any], columns: list[Any], rules:
                 note(f"{name} has one triangle, which was read as a symmetric matrix.")
                 values = np.where(half, values.T, values)
     if np.isnan(values[is_dyad]).any() and values[is_dyad].all():
-        caution("Blank cells are unobserved dyads. If they mean no tie, write 0 in them.")
+        warning("Blank cells are unobserved dyads. If they mean no tie, write 0 in them.")
     return Matrix(cells_of(values), values.shape, name, rows, columns, bool(rules.bipartite))
 
 

@@ -11,7 +11,7 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted
 from unnormstat.io.matching import graph_of_nodes
 from unnormstat.io.nodes import NodeTable, records
-from unnormstat.io.remarks import caution, note
+from unnormstat.io.remarks import note, warning
 from unnormstat.io.ties import (
     ARC,
     HEAD,
@@ -144,7 +144,7 @@ def _as_dyads(
         if rules.directed is None and said and not rules.symmetrize:
             is_directed = bool(odd)
         if is_directed and not odd and len(rows):
-            caution("The matrix is symmetric, so every tie is returned. Is the network undirected?")
+            warning("The matrix is symmetric, so every tie is returned. Is the network undirected?")
         if is_directed:
             return rows, True
         if ties.form == "matrix" or not odd:

@@ -12,7 +12,7 @@ from unnormstat.io.edge_lists import named_ends
 from unnormstat.io.formats.tables import open_table
 from unnormstat.io.ids import Written, labels_of
 from unnormstat.io.layout import Layout, check_names, read_sheet
-from unnormstat.io.remarks import caution, keeps_remarks
+from unnormstat.io.remarks import keeps_remarks, warning
 from unnormstat.io.sheets import Sheet, sheet_of
 from unnormstat.io.text import File
 from unnormstat.io.ties import is_column
@@ -91,7 +91,7 @@ def read_table(
             name = sheet.row_labels.name if sheet.has_header else None
             index = pd.Index(labels_of(list(map(Written, sheet.row_labels))), name=name or None)
         elif len(index) and not any(sheet.cells.iloc[-1]):
-            caution(f"{sheet.name} ends in blank rows, which were read as answers.")
+            warning(f"{sheet.name} ends in blank rows, which were read as answers.")
     elif isinstance(source, pd.DataFrame):
         sheet, index = sheet_of(source, "The table", coding.codes, decimal), source.index
     else:

@@ -11,7 +11,7 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted
 from unnormstat.io.ids import Written, check_distinct, check_present, id_key, labels_of, lookalikes
 from unnormstat.io.nodes import NodeTable, records
-from unnormstat.io.remarks import caution, note
+from unnormstat.io.remarks import note, warning
 from unnormstat.io.ties import HEAD, TAIL, Rules, Ties
 
 #: The attributes in which networkx, igraph and people keep a node's mode.
@@ -83,7 +83,7 @@ def _check_spelling(graph: nx.Graph, labels: list[Any], ties: Ties, listed: set[
         said = f"These ids differ only by case, spaces, dots or zeros: {alike}."
         if ties.form == "list" and not listed.issuperset(labels):
             raise DataError(f"{said} Spell each node one way, or list them all in nodes=.")
-        caution(f"{said} Each is listed as a node, and was kept as one.")
+        warning(f"{said} Each is listed as a node, and was kept as one.")
         graph.graph["distinct_ids"] = True
 
 

@@ -20,7 +20,7 @@ def note(sentence: str) -> None:
     _REMARKS.get().setdefault("reading_notes", []).append(sentence)
 
 
-def caution(sentence: str) -> None:
+def warning(sentence: str) -> None:
     """A warning that qualifies a right result. It is issued only if the reading succeeds."""
     _REMARKS.get().setdefault("reading_warnings", []).append(sentence)
 

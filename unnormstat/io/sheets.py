@@ -16,7 +16,7 @@ import pandas as pd
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted
 from unnormstat.io.formats.tables import UNCOMPUTED, worksheet
-from unnormstat.io.remarks import caution, note
+from unnormstat.io.remarks import note, warning
 from unnormstat.io.text import File
 from unnormstat.io.values import (
     WORDS,
@@ -236,7 +236,7 @@ class Sheet:
         elif len(numbers := numbers_among(present, self.mark, where)) < len(present):
             if len(numbers) > len(present) / 2:
                 odd = quoted([text for text in present if text not in numbers], 3)
-                caution(f"{where} is kept as text, because {odd} is not a number.")
+                warning(f"{where} is kept as text, because {odd} is not a number.")
         elif not re.search(r"(?m)^0\d+$", "\n".join(present)):  # codes such as 007 stay text
             meaning = dict(numbers)
             if all(value.is_integer() for value in numbers.values()):

@@ -15,7 +15,7 @@ import chardet
 from unnormstat.core.compressed import gunzipped
 from unnormstat.core.errors import DataError
 from unnormstat.io.formats.catalogue import FORMATS
-from unnormstat.io.remarks import caution
+from unnormstat.io.remarks import warning
 
 _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _INVISIBLE = "\x00\x1a\u200b\ufeff"
@@ -55,7 +55,7 @@ class File:
             ) from None
         if encoding == "cp1252" and self.encoding is None and not text.isascii():
             example = next(word for word in re.split("[ \t\r\n,;]", text) if not word.isascii())
-            caution(
+            warning(
                 f"{self.name} is not UTF-8, so its encoding was taken to be Windows-1252. If "
                 f"{example!r} looks wrong, {_NAME_ENCODING}."
             )

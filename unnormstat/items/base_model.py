@@ -29,9 +29,7 @@ from unnormstat.items.regularized import (
     SparseResults,
     regularized_record,
 )
-from unnormstat.model import Model
-from unnormstat.model_base import ModelBase
-from unnormstat.postfit.refits import refitted_params
+from unnormstat.legacy import Model, ModelBase, refitted_params
 
 
 class TableModel(Model):

@@ -6,9 +6,9 @@ one split is counted, and the other two are filled in from it.
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
-from unnormstat._jit.intrinsics import ones_in
 from unnormstat._jit.decorators import inlined, kernel
+from unnormstat._jit.intrinsics import ones_in
+from unnormstat.core.arrays import Array
 
 # A tile of statistics, over this many rows, stays in the fastest cache.
 _ROWS_PER_CALL, _TILE = 2**14, 8

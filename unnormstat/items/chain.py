@@ -9,15 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unnormstat._jit.decorators import kernel
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Chain
-from unnormstat._jit.decorators import kernel
-from unnormstat.core.random import next_bits
+from unnormstat.core.random import draw_logistic, next_bits
 from unnormstat.mcmc.discrete.primitives import copy_into
-from unnormstat.core.random import draw_logistic
 
 # Every variate is smaller than the first. Up to the second, parameters are rounded by under 1e-6.
-_LEAST_RANGE, _MOST_RANGE = 32.0, 1024.0
+_MIN_RANGE, _MAX_RANGE = 32.0, 1024.0
 _LANES = 16
 _BATCH = 1024
 
@@ -32,8 +31,8 @@ class FixedPoint(NamedTuple):
 
 def fixed_point(fields: Array, couplings: Array) -> FixedPoint | None:
     """None if some log-odds could be too large to hold accurately."""
-    reach = max(_LEAST_RANGE, float(np.max(np.abs(fields) + np.abs(couplings).sum(axis=1))))
-    if reach > _MOST_RANGE:
+    reach = max(_MIN_RANGE, float(np.max(np.abs(fields) + np.abs(couplings).sum(axis=1))))
+    if reach > _MAX_RANGE:
         return None
     scale, padding = np.float32(2**30 / reach), (0, -len(fields) % _LANES)
     return FixedPoint(

@@ -8,13 +8,18 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from unnormstat._jit.decorators import implements
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Exact, States, Unsupported
-from unnormstat._jit.decorators import implements
 from unnormstat.core.objectives import SumOverObservations
 from unnormstat.core.run import Run
 from unnormstat.inputs.binary_values import observed_mask
-from unnormstat.items.exog_objectives import Design, ExogPseudoLikelihood, RowDesign, RowEnumeration
+from unnormstat.items.exog_objectives import (
+    CovariateDesign,
+    ExogPseudoLikelihood,
+    RowDesign,
+    RowEnumeration,
+)
 from unnormstat.items.family import PairFamily
 from unnormstat.mcmc.chains import Chains
 from unnormstat.mcmc.discrete.conditionals import IsingFamily
@@ -146,7 +151,9 @@ class RowsFamily(CrossingFamily):
         # As if all rows had the answers' own covariance, so that they differ only in covariates.
         n, width, design = self.shape[0], self.design.pairs.width, self.design
         answers = design.rows(self.data.reshape(self.shape))
-        covariance = answers.scatter(np.full(n, 1 / n), np.array([0, n]), np.ones(1))
+        covariance = answers.within_group_covariance(
+            np.full(n, 1 / n), np.array([0, n]), np.ones(1)
+        )
         effects = directions[width:].reshape(-1, design.n_features, directions.shape[1])
         blocks = np.array([directions[:width], *(design.features(np.eye(width)) @ effects)])
         forms = np.einsum("aik,bik->abk", blocks, covariance @ blocks)
@@ -155,7 +162,7 @@ class RowsFamily(CrossingFamily):
 
     def _simulated_by_row(self, chains: Chains, eta: Array) -> Array:
         return self._mean_by_row(
-            chains.draw_states(eta, _SIMULATED_TABLES // len(chains), chains.settle(eta))
+            chains.draw_states(eta, _SIMULATED_TABLES // len(chains), chains.warm_up(eta))
         )
 
     def _mean_by_row(self, tables: States) -> Array:
@@ -164,12 +171,12 @@ class RowsFamily(CrossingFamily):
 
 
 class ExogFamily(RowsFamily, IsingFamily):
-    design: Design
+    design: CovariateDesign
 
     def __init__(
         self, like: Any, covariates: Array, data: States, unobserved: dict[int, Array]
     ) -> None:
-        self.design, self.pairs = Design(like.pairs, covariates), like.pairs
+        self.design, self.pairs = CovariateDesign(like.pairs, covariates), like.pairs
         super().__init__(like, covariates, data, unobserved)
 
     def _binary(self, eta: Array) -> tuple[Array, Array]:

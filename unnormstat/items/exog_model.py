@@ -14,20 +14,20 @@ from unnormstat.core.family import States, Unsupported
 from unnormstat.core.frames import as_pandas
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.row_labels import RowLabels
-from unnormstat.inputs.tables import as_table
 from unnormstat.inputs.row_covariates import (
     aligned_covariates,
     covariate_matrix,
     lacks_covariates,
     split_covariates,
 )
+from unnormstat.inputs.tables import as_table
 from unnormstat.inputs.weights import has_labels
 from unnormstat.items.base_model import TableModel
 from unnormstat.items.exog_family import ExogFamily, RowsFamily
 from unnormstat.items.model import PairwiseIsing
 from unnormstat.items.potts.covariates import LevelExogFamily
 from unnormstat.items.potts.model import PairwisePotts
-from unnormstat.model_base import keeps_remarks
+from unnormstat.model import keeps_remarks
 from unnormstat.spec import Feature
 
 

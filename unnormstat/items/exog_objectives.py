@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp
 
+from unnormstat._jit.intrinsics import checkpoint
 from unnormstat.core.arrays import Array
+from unnormstat.core.design import Design
 from unnormstat.core.family import Unsupported
 from unnormstat.core.objectives import Normalizer, SumOverObservations, logistic_fit
-from unnormstat.core.design import Rows
-from unnormstat.core.run import check_current_run
 from unnormstat.items.rows import PairRows, Pairs
 
 _BLOCK_CELLS = 2**21
@@ -37,7 +37,7 @@ class RowDesign(ABC):
     def n_features(self) -> int: ...
 
     @abstractmethod
-    def rows(self, states: Array) -> Rows:
+    def rows(self, states: Array) -> Design:
         """The part of each state's T that has no covariates."""
 
     @abstractmethod
@@ -59,7 +59,7 @@ class RowDesign(ABC):
 
 
 @dataclass(frozen=True)
-class Design(RowDesign):
+class CovariateDesign(RowDesign):
     """For binary items, whose features are their values."""
 
     pairs: Pairs
@@ -72,7 +72,7 @@ class Design(RowDesign):
     def n_features(self) -> int:
         return self.pairs.n_items
 
-    def rows(self, states: Array) -> Rows:
+    def rows(self, states: Array) -> Design:
         return PairRows(states, self.pairs)
 
     def features(self, plain: Array) -> Array:
@@ -92,9 +92,9 @@ class Design(RowDesign):
 class ExogPseudoLikelihood(SumOverObservations):
     """Every item's regression on the others and the covariates, in one or more whole tables."""
 
-    def __init__(self, design: Design, tables: Array, is_observed: Array) -> None:
+    def __init__(self, design: CovariateDesign, tables: Array, is_observed: Array) -> None:
         self.n_tables, self.pairs = len(tables), design.pairs
-        self.design = Design(self.pairs, np.tile(design.covariates, (len(tables), 1)))
+        self.design = CovariateDesign(self.pairs, np.tile(design.covariates, (len(tables), 1)))
         states = tables.reshape(-1, self.pairs.n_items)
         self.values, self.signs = self.pairs.values(states), 2.0 * states - 1.0
         self.is_observed, self.rise = is_observed.reshape(states.shape) * 1.0, 1.0 - self.pairs.off
@@ -166,7 +166,7 @@ class RowEnumeration(Normalizer):
         base, values = statistics @ eta[: self.pairs.width], self.design.features(statistics)
         codes, size = self._states @ self._places, max(1, _BLOCK_CELLS // len(base))
         for first in range(0, self.n_kinds, size):
-            check_current_run()
+            checkpoint()
             some = slice(first, first + size)
             energies = base + shifts[some] @ values.T
             if self._masks[some].any():

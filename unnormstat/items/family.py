@@ -4,12 +4,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from unnormstat.core.arrays import Array
-from unnormstat.core.family import Chain, Exact, States, Unsupported
 from unnormstat._jit.decorators import implements
-from unnormstat.core.objectives import SumOverObservations
-from unnormstat.core.design import Rows
+from unnormstat.core.arrays import Array
+from unnormstat.core.design import Design, SparseDesign, equal_groups
+from unnormstat.core.family import Chain, Exact, Sample, States, Unsupported
+from unnormstat.core.objectives import ChangeStatistics, SumOverObservations
 from unnormstat.inputs.binary_values import observed_mask
 from unnormstat.items.base_family import TableFamily, leading_axes
 from unnormstat.items.chain import FixedPoint, PairChain, fixed_point
@@ -114,7 +115,7 @@ class PairFamily(TableFamily, IsingFamily):
         system.local_fields[:] += system.couplings @ state
         return system
 
-    def rows(self, summaries: Array) -> Rows:
+    def rows(self, summaries: Array) -> Design:
         return PairRows(summaries, self.pairs)
 
     def observed_total(self) -> Array:
@@ -127,6 +128,22 @@ class PairFamily(TableFamily, IsingFamily):
         states = np.asarray(states)
         return PairPseudoLikelihood(
             self.pairs, states, observed_mask(states.shape, unobserved or {})
+        )
+
+    def change_statistics(self, sample: Sample) -> ChangeStatistics:
+        states, pairs, d = np.asarray(sample.states), self.pairs, self.n_sites
+        items, partners = np.nonzero(pairs.index >= 0)
+        others = np.where(items == partners, 1.0, pairs.values(states)[:, partners])
+        ends = np.cumsum(np.tile(np.bincount(items), len(states)))
+        cells = (
+            others.ravel() * (1.0 - pairs.off),
+            np.tile(pairs.index[items, partners], len(states)),
+        )
+        design = SparseDesign(csr_array((*cells, np.r_[0, ends]), (states.size, pairs.width)))
+        weights = np.ones(len(states)) if sample.weights is None else sample.weights
+        weights = weights[:, None] * observed_mask(states.shape, sample.unobserved)
+        return ChangeStatistics(
+            design, states.ravel(), weights.ravel(), equal_groups(states.size, d)
         )
 
     def exact(self) -> Exact:

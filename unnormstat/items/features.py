@@ -8,7 +8,7 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.spec import Feature
 
-_MOST_TRIPLETS = 120
+_MAX_TRIPLETS = 120
 
 
 def population_counts(states: Array) -> Feature:
@@ -20,10 +20,10 @@ def population_counts(states: Array) -> Feature:
 def chosen_triplets(items: list[str]) -> Array:
     """Every triplet or, of too many, a fixed sample that depends on the items' names alone."""
     by_name = np.argsort(items)
-    if comb(len(items), 3) <= _MOST_TRIPLETS:
+    if comb(len(items), 3) <= _MAX_TRIPLETS:
         return np.array(list(combinations(by_name, 3)))
     rng, chosen = np.random.default_rng(0), set[tuple[int, ...]]()
-    while len(chosen) < _MOST_TRIPLETS:
+    while len(chosen) < _MAX_TRIPLETS:
         chosen.add(tuple(sorted(rng.choice(len(items), 3, replace=False))))
     return by_name[np.array(sorted(chosen))]
 

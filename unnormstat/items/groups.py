@@ -24,7 +24,7 @@ from unnormstat.items.regularized import METHOD
 from unnormstat.items.results import NetworkResults
 from unnormstat.items.shuffling import Pool
 from unnormstat.postfit.report import Report
-from unnormstat.postfit.wald import Wald
+from unnormstat.postfit.wald import Wald, wald_of
 
 _PERMUTATIONS = 999
 # With fewer rows than this for each parameter, the Wald statistic is far from chi-squared.
@@ -153,7 +153,7 @@ def compare_groups(
     is_shuffled = permutations or paired or statistic != "auto"
     if not (is_shuffled or _is_penalized(first) or _is_penalized(second)):
         own = np.flatnonzero(first.model._family.dependent)
-        table = _side_by_side(first.params.iloc[own], second._record.params[couplings])
+        table = _side_by_side(first.params.iloc[own], second.record.params[couplings])
         return _wald_test(table, _couplings(first, own).minus(_couplings(second, couplings)))
     network = first._network
     theirs = second._network.matrix().to_numpy()[items[network.first], items[network.second]]
@@ -183,7 +183,7 @@ def _fitted(group: Any, run: Run) -> NetworkResults:
 
 
 def _is_penalized(results: NetworkResults) -> bool:
-    return results.method == METHOD or results._record.settings["ridge"] > 0
+    return results.method == METHOD or results.record.settings["ridge"] > 0
 
 
 def _matching(first: Any, second: Any) -> tuple[Array, Array]:
@@ -208,7 +208,7 @@ def _matching(first: Any, second: Any) -> tuple[Array, Array]:
 
 def _couplings(results: NetworkResults, places: Array) -> Wald:
     try:
-        couplings = results._wald().at(places).require_errors()
+        couplings = wald_of(results.spec, results.record).at(places).require_errors()
     except ValueError as error:
         raise ValueError(
             f"The Wald test needs standard errors. {error} Or set permutations."

@@ -10,9 +10,9 @@ from abc import ABC, abstractmethod
 import numpy as np
 from scipy.special import logit
 
+from unnormstat._jit.decorators import kernel
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import EstimationError
-from unnormstat._jit.decorators import kernel
 from unnormstat.core.run import Run
 from unnormstat.items.rows import Pairs
 
@@ -28,21 +28,23 @@ _STEPS_PER_HESSIAN = 5
 _MAX_STEPS = 400
 _MAX_PASSES = 2000
 # As in glmnet, a path ends once a further λ explains almost nothing, or almost nothing is left.
-_LEAST_GAIN, _SATURATED = 1e-5, 0.999
+_MIN_GAIN, _SATURATED = 1e-5, 0.999
 
 
-def is_too_rare(states: Array, copies: Array) -> Array:
+def is_too_rare(states: Array, freq_weights: Array) -> Array:
     """Marks the items that show one of their values less than twice, which glmnet refuses.
 
     Two items endorsed by the same single row would otherwise get a huge coupling.
     """
-    n_on = copies @ states
-    return np.asarray(np.minimum(n_on, copies.sum() - n_on) < 2)
+    n_on = freq_weights @ states
+    return np.asarray(np.minimum(n_on, freq_weights.sum() - n_on) < 2)
 
 
-def elasso(states: Array, copies: Array, pairs: Pairs, gamma: float, rule: str, run: Run) -> Array:
+def elasso(
+    states: Array, freq_weights: Array, pairs: Pairs, gamma: float, rule: str, run: Run
+) -> Array:
     """h and J in the 0/1 coding. An item that ``is_too_rare`` gets no couplings."""
-    rows, counts = _distinct_rows(states, copies)
+    rows, counts = _distinct_rows(states, freq_weights)
     means = counts @ rows / counts.sum()
     takes_part = ~is_too_rare(rows, counts)
     spreads = np.where(takes_part, np.sqrt(means * (1 - means)), 1.0)
@@ -65,11 +67,11 @@ def elasso(states: Array, copies: Array, pairs: Pairs, gamma: float, rule: str, 
     return np.r_[scaled[:, -1] - slopes @ means, np.where(is_kept, (one + other) / 2, 0.0)]
 
 
-def _distinct_rows(states: Array, copies: Array) -> tuple[Array, Array]:
+def _distinct_rows(states: Array, freq_weights: Array) -> tuple[Array, Array]:
     packed = np.ascontiguousarray(np.packbits(states, axis=1))
     keys = packed.view(f"V{packed.shape[1]}").ravel()
     _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
-    return states[firsts], np.bincount(kinds, copies)
+    return states[firsts], np.bincount(kinds, freq_weights)
 
 
 class LassoPath(ABC):
@@ -111,7 +113,7 @@ class LassoPath(ABC):
             is_better = ebic < least_ebic
             best[is_better], least_ebic[is_better] = self.coefs[is_better], ebic[is_better]
             explained = null - self.losses
-            is_live &= before - self.losses >= _LEAST_GAIN * explained
+            is_live &= before - self.losses >= _MIN_GAIN * explained
             is_live &= explained < _SATURATED * null
         return best
 

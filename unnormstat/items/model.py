@@ -14,6 +14,7 @@ from unnormstat.core.errors import DataError, check_choice, listing, quoted
 from unnormstat.core.family import States
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.run import Run
+from unnormstat.fitting import Record
 from unnormstat.inputs.binary_values import split_unobserved
 from unnormstat.inputs.tables import as_table, read_items
 from unnormstat.inputs.weights import (
@@ -32,11 +33,10 @@ from unnormstat.items.regularized import (
 )
 from unnormstat.items.results import PairResults
 from unnormstat.items.rows import Pairs
-from unnormstat.model_base import keeps_remarks
+from unnormstat.mcmc.discrete.conditionals import site_probabilities
+from unnormstat.model import keeps_remarks
 from unnormstat.postfit.gof import POPULATION_COUNTS
 from unnormstat.spec import Feature
-from unnormstat.fitting import Record
-from unnormstat.mcmc.discrete.conditionals import site_probabilities
 
 
 class PairwiseIsing(TableModel):
@@ -145,13 +145,17 @@ class PairwiseIsing(TableModel):
 
     def _sparse_params(self, settings: dict[str, Any], run: Run) -> Array:
         family, pairs = self._family, self._family.pairs
-        params = elasso(family.data, family.copies, pairs, settings["gamma"], settings["rule"], run)
+        params = elasso(
+            family.data, family.freq_weights, pairs, settings["gamma"], settings["rule"], run
+        )
         return pairs.in_coding("01").conversion(pairs.coding) @ params
 
     def _too_rare(self) -> list[str]:
         family = self._family
         refuse_constant_items(*family.answers(), family.items)
-        return [family.items[k] for k in np.flatnonzero(is_too_rare(family.data, family.copies))]
+        return [
+            family.items[k] for k in np.flatnonzero(is_too_rare(family.data, family.freq_weights))
+        ]
 
     def _meanings(self) -> dict[str, Hashable]:
         named = self._named_on()

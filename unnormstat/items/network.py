@@ -9,7 +9,6 @@ import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.postfit.report import literal, panels
-from unnormstat.spec import FittedModel
 
 MEASURES = ("strength", "expected_influence", "closeness", "betweenness")
 
@@ -53,7 +52,7 @@ class ItemNetwork:
         return pd.DataFrame(dict(zip(MEASURES, columns, strict=True)), index=self.items)
 
 
-class ItemModel(FittedModel, Protocol):
+class ItemModel(Protocol):
     """What the analyses of a network need of a model of items."""
 
     def _network(self, params: Array) -> ItemNetwork:

@@ -4,8 +4,8 @@ import copy
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
 from unnormstat._jit.decorators import kernel
+from unnormstat.core.arrays import Array
 from unnormstat.core.objectives import Normalizer, SumOverObservations, logistic_fit
 from unnormstat.items.descent import proven_maximum
 from unnormstat.items.rows import Pairs

@@ -12,13 +12,12 @@ from unnormstat.core.errors import EstimationError, check_choice, listing, quote
 from unnormstat.core.limits import check_amount
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.run import Run
+from unnormstat.fitting import Record
 from unnormstat.items.results import NetworkResults, PairResults
 from unnormstat.items.spread import EdgeStability
-from unnormstat.fitting import Record
-from unnormstat.postfit.refits import Failure, describe_failures, run_replicates, seeds_for
-from unnormstat.postfit.refits import Resampler
-from unnormstat.postfit.summary import number
-from unnormstat.postfit.summary import FitSummary
+from unnormstat.legacy import Resampler, estimator_options, run_replicates
+from unnormstat.postfit.refits import Failure, describe_failures, seeds_for
+from unnormstat.postfit.summary import FitSummary, number
 
 if TYPE_CHECKING:
     from unnormstat.items.base_model import TableModel
@@ -39,7 +38,7 @@ def _matching_means(model: "TableModel", params: Array, seed: int) -> Record:
     names, is_coupling = np.array(model.param_names)[is_kept].tolist(), sparse._family.dependent
     sparse._parameters = Parameters.plain(names, is_coupling).fixing(is_coupling, params[is_kept])
     # The ridge has no free coupling to act on. It only tells the checks that empty cells are safe.
-    return sparse.fit(seed=seed, ridge=1.0, cov_type="none")._record
+    return sparse.fit(seed=seed, ridge=1.0, cov_type="none").record
 
 
 def regularized_record(
@@ -50,18 +49,18 @@ def regularized_record(
     settings = {"gamma": gamma, "rule": rule, "ridge": 0.0, "seed": run.seed}
     rare, params = model._too_rare(), model._sparse_params(settings, run)
     mcse = np.zeros(len(params))
-    cautions = []
+    warnings = []
     if rare:
-        cautions.append(
+        warnings.append(
             f"These items have one of their answers in only one row: {quoted(rare)}. That is too "
             "few to judge a coupling by, so they are left out of the regressions and have no edges."
         )
-        warn(cautions[0])
+        warn(warnings[0])
     details = {}
     if thresholds == "means":
         refitted, d = _matching_means(model, params, run.seed), np.count_nonzero(~family.dependent)
         params[:d], mcse[:d] = refitted.params[:d], refitted.mcse
-        cautions, details = cautions + refitted.cautions, {"Thresholds": thresholds}
+        warnings, details = warnings + refitted.warnings, {"Thresholds": thresholds}
     return Record(
         method=METHOD,
         params=params,
@@ -70,7 +69,7 @@ def regularized_record(
         mcse=mcse,
         cov_type="none",
         converged=True,
-        cautions=[*model._warnings, *cautions],
+        warnings=[*model._warnings, *warnings],
         details=details,
         history=pd.DataFrame(params[None], columns=model.param_names).rename_axis("step"),
         settings=settings,
@@ -90,7 +89,7 @@ class SparseResults(NetworkResults):
     @property
     def df_model(self) -> int:
         """The number of fields and nonzero couplings."""
-        params, family = self._record.params, self.model._family
+        params, family = self.record.params, self.model._family
         return int(np.count_nonzero(~family.dependent | (params != 0)))
 
     def summary(self, *, alpha: float = 0.05) -> Summary:
@@ -111,20 +110,20 @@ class SparseResults(NetworkResults):
         >>> import unnormstat as us
         >>> text = us.PairwiseIsing(us.datasets.lsat()).fit_regularized().summary().as_text()
         """
-        settings, family = self._record.settings, self.model._family
-        shown = self.params[~family.dependent | (self._record.params != 0)]
+        settings, family = self.record.settings, self.model._family
+        shown = self.params[~family.dependent | (self.record.params != 0)]
         facts = [[f"{label}:", str(fact), "", ""] for label, fact in self.model._describe().items()]
         rows = [["", "coef"], *([name, number(value)] for name, value in shown.items())]
-        couplings = self._record.params[family.dependent]
+        couplings = self.record.params[family.dependent]
         which = "both are" if settings["rule"] == "and" else "either is"
         notes = [
-            *(f"Warning: {caution}" for caution in self._record.cautions),
+            *(f"Warning: {warning}" for warning in self.record.warnings),
             f"{np.count_nonzero(couplings)} of {len(couplings)} couplings are nonzero, by "
             f"the extended BIC with gamma={settings['gamma']:g}. A coupling is the mean of two "
             f"slopes, kept if {which} nonzero (the {settings['rule'].upper()} rule). There are no "
             "standard errors; bootstrap() shows how stable the edges are.",
-            _THRESHOLDS[self._record.details.get("Thresholds", "nodewise")],
-            *(self._record.described(self.model).notes or []),
+            _THRESHOLDS[self.record.details.get("Thresholds", "nodewise")],
+            *(self.record.described(self.spec).notes or []),
         ]
         return FitSummary(f"{self.model.endog_names}: eLasso (nodewise)", facts, rows, notes)
 
@@ -173,8 +172,8 @@ class SparseResults(NetworkResults):
         check_choice("kind", kind, ("rows", "case"))
         if kind == "case":
             return super().bootstrap(replicates, kind=kind, seed=seed, n_jobs=n_jobs)
-        check_amount("replicates", replicates, least=2, bytes_each=3 * self._record.params.nbytes)
-        shared = Resampler(self.model, self._record), self._record.estimator
+        check_amount("replicates", replicates, least=2, bytes_each=3 * self.record.params.nbytes)
+        shared = Resampler(self.model, self.record), estimator_options(self.record)
         jobs = ((*shared, *seeds) for seeds in seeds_for(Run(seed), replicates))
         outcomes = run_replicates(_refit_resampled, jobs, n_jobs)
         fits = np.array([outcome for outcome in outcomes if not isinstance(outcome, Failure)])

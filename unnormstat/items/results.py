@@ -28,7 +28,7 @@ class NetworkResults(Results):
 
     @property
     def _network(self) -> ItemNetwork:
-        return self.model._network(self._record.params)
+        return self.model._network(self.record.params)
 
     def _coded_like(self, other: Any) -> Self:
         """The same fit, with couplings that compare with those of another of its kind."""
@@ -174,11 +174,11 @@ class NetworkResults(Results):
         check_choice("kind", kind, ("parametric", "rows", "case"))
         if kind == "case":
             check_amount(
-                "replicates", replicates, least=2, bytes_each=3 * self._record.params.nbytes
+                "replicates", replicates, least=2, bytes_each=3 * self.record.params.nbytes
             )
-            return run_case_dropping(self.model, self._record, replicates, Run(seed), n_jobs)
+            return run_case_dropping(self.model, self.record, replicates, Run(seed), n_jobs)
         found = super().bootstrap(replicates, kind=kind, seed=seed, n_jobs=n_jobs)
-        return NetworkBootstrap(found, self.model, self._record)
+        return NetworkBootstrap(found, self.model, self.record)
 
 
 class PairResults(NetworkResults):
@@ -208,7 +208,7 @@ class PairResults(NetworkResults):
         """
         pairs, items = self.model._family.pairs, self.model._coding.columns.tolist()
         table = pd.DataFrame({"weight": self.params})
-        if self._record.covariance is not None:
+        if self.record.covariance is not None:
             table = table.assign(bse=self.bse, pvalue=self.pvalues)
         rows = table.to_dict("records")
         graph = nx.Graph(coding=pairs.coding)
@@ -248,7 +248,7 @@ class PairResults(NetworkResults):
         0.25
         """
         check_choice("coding", coding, ("01", "pm1"))
-        record, names = self._record, self.model.param_names
+        record, names = self.record, self.model.param_names
         pairs = self.model._family.pairs
         linear = pairs.conversion(coding)
         # The effects of covariates change as a field does without its couplings.

@@ -9,9 +9,9 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csr_array
 
-from unnormstat.core.arrays import Array
 from unnormstat._jit.decorators import kernel
-from unnormstat.core.design import Rows
+from unnormstat.core.arrays import Array
+from unnormstat.core.design import Design
 from unnormstat.items.bit_counts import product_covariance
 
 # Small enough that a block of 100 items stays in the cache.
@@ -80,7 +80,7 @@ class Pairs:
         return np.concatenate([singles, products[..., self.first, self.second]], axis=-1)
 
 
-class PairRows(Rows):
+class PairRows(Design):
     def __init__(self, states: Array, pairs: Pairs) -> None:
         super().__init__(states)
         self.pairs = pairs
@@ -104,10 +104,10 @@ class PairRows(Rows):
             out[first : first + _BLOCK_ROWS] = quadratic + values @ fields
         return out
 
-    def scatter(self, shares: Array, starts: Array, group_weights: Array) -> Array:
+    def within_group_covariance(self, shares: Array, starts: Array, group_weights: Array) -> Array:
         is_one_group = len(starts) == 2 and starts[1] - starts[0] == len(self) >= _WORTH_PACKING
         if not is_one_group or np.ptp(shares) > 1e-12 * shares[0]:
-            return super().scatter(shares, starts, group_weights)
+            return super().within_group_covariance(shares, starts, group_weights)
         pairs = self.pairs
         covariance = product_covariance(self.summaries, pairs.first, pairs.second, bool(pairs.off))
         covariance *= group_weights[0]

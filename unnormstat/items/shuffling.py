@@ -9,13 +9,8 @@ from unnormstat.core.errors import DataError, EstimationError, quoted, warn
 from unnormstat.core.row_labels import RowLabels
 from unnormstat.core.run import Run
 from unnormstat.items.results import NetworkResults
-from unnormstat.postfit.refits import (
-    Failure,
-    describe_failures,
-    has_lost_too_many,
-    run_replicates,
-    seeds_for,
-)
+from unnormstat.legacy import estimator_options, run_replicates
+from unnormstat.postfit.refits import Failure, describe_failures, has_lost_too_many, seeds_for
 
 
 class Pool:
@@ -25,13 +20,13 @@ class Pool:
         self, first: NetworkResults, second: NetworkResults, items: Array, *, paired: bool
     ) -> None:
         """``items`` says where the second group has each of the first's."""
-        self.options = first._record.estimator
-        if self.options != (theirs := second._record.estimator):
+        self.options = estimator_options(first.record)
+        if self.options != (theirs := estimator_options(second.record)):
             raise ValueError(
                 f"Fit both groups in the same way, not by {self.options} and {theirs}."
             )
         for results in (first, second):
-            if results._record.has_dependent_rows or results.model._family.has_sampling_weights:
+            if results.record.has_dependent_rows or results.model._family.has_sampling_weights:
                 raise ValueError(
                     "Rows that are serially dependent, clustered or given sampling weights cannot "
                     "be shuffled. Compare unpenalised fits, by the Wald test."
@@ -39,12 +34,15 @@ class Pool:
         one: Any = first.model
         other: Any = second.model
         self.model = one._with_answers(np.vstack([one._answers(), other._answers()[:, items]]))
-        self.copies = np.r_[one._family.copies, other._family.copies]
-        self.size, self.is_first = one._nobs, np.arange(len(self.copies)) < len(one._family.data)
-        if (self.copies > 1).any():
+        self.freq_weights = np.r_[one._family.freq_weights, other._family.freq_weights]
+        self.size, self.is_first = (
+            one._nobs,
+            np.arange(len(self.freq_weights)) < len(one._family.data),
+        )
+        if (self.freq_weights > 1).any():
             if paired:
                 raise ValueError("paired=True needs a row for each person, not frequency weights.")
-            self.model._family = self.model._family.weighted(self.copies.astype(float))
+            self.model._family = self.model._family.weighted(self.freq_weights.astype(float))
         self.partners = _partners(one._rows, other._rows) if paired else None
 
     def shuffled_weights(self, count: int, run: Run, n_jobs: int | None) -> Array:
@@ -62,7 +60,7 @@ class Pool:
     def _deal(self, rng: np.random.Generator) -> Array:
         """How many copies of each row go to the first group."""
         if self.partners is None:
-            return rng.multivariate_hypergeometric(self.copies, self.size)
+            return rng.multivariate_hypergeometric(self.freq_weights, self.size)
         counts, swapped = (
             self.is_first.astype(int),
             self.partners[rng.random(len(self.partners)) < 0.5],
@@ -72,7 +70,7 @@ class Pool:
 
     def _refit(self, data_seed: int, fit_seed: int) -> list[Array]:
         counts = self._deal(np.random.default_rng(data_seed))
-        groups = self.model._resampled(counts), self.model._resampled(self.copies - counts)
+        groups = self.model._resampled(counts), self.model._resampled(self.freq_weights - counts)
         return [
             group._network(group._estimate(self.options, fit_seed + k)).weights
             for k, group in enumerate(groups)

@@ -9,16 +9,15 @@ import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import EstimationError, check_choice
+from unnormstat.fitting import Record
 from unnormstat.items.network import MEASURES, ItemModel, ItemNetwork, plot_centrality
 from unnormstat.postfit.bootstrap import Bootstrap
-from unnormstat.postfit.report import literal, panels
-from unnormstat.fitting import Record
-from unnormstat.postfit.report import Report
+from unnormstat.postfit.report import Report, literal, panels
 from unnormstat.postfit.wald import check_alpha
 
 MAX_COMPARED = 1000
 # Beyond this many, a plot has no room for names.
-_MOST_NAMED = 60
+_MAX_NAMED = 60
 
 
 class Differences(Report):
@@ -70,7 +69,7 @@ class Differences(Report):
         count = len(self._estimates)
         shades = np.zeros((count, count))
         shades[self._pairs] = np.where(self.table["differs"], 1.0, 0.2)
-        side = 1.5 + 0.15 * min(max(count, 15), _MOST_NAMED)
+        side = 1.5 + 0.15 * min(max(count, 15), _MAX_NAMED)
         figure, (axis,) = panels(1, width=side, height=side)
         axis.pcolormesh(
             shades + shades.T,
@@ -78,9 +77,9 @@ class Differences(Report):
             vmin=0,
             vmax=1.1,
             edgecolors="white",
-            lw=0.3 if count <= _MOST_NAMED else 0.0,
+            lw=0.3 if count <= _MAX_NAMED else 0.0,
         )
-        shown = self._estimates.index if count <= _MOST_NAMED else []
+        shown = self._estimates.index if count <= _MAX_NAMED else []
         places, labels = np.arange(len(shown)) + 0.5, [literal(name) for name in shown]
         axis.set_xticks(places, labels, rotation=90, fontsize="x-small")
         axis.set_yticks(places, labels, fontsize="x-small")
@@ -220,7 +219,7 @@ class NetworkSpread(Report):
             np.lexsort((self._weights.mean(axis=0), estimates)),
             np.arange(len(estimates)),
         )
-        height, is_named = 0.8 + 0.15 * min(len(order), _MOST_NAMED), len(order) <= _MOST_NAMED
+        height, is_named = 0.8 + 0.15 * min(len(order), _MAX_NAMED), len(order) <= _MAX_NAMED
         figure, axes = panels(2 if is_sparse else 1, width=4.2, height=height, share_y=True)
         axes[0].axvline(0, color="0.8", linewidth=0.8)
         ends = np.quantile(self._weights[:, order], [0.025, 0.975], axis=0)
@@ -256,15 +255,15 @@ class NetworkBootstrap(Bootstrap, NetworkSpread):
 
     def __init__(self, bootstrap: Bootstrap, model: ItemModel, record: Record) -> None:
         vars(self).update(vars(bootstrap))
-        self._model, self._record = model, record
+        self._model, self.record = model, record
         self._network = model._network(record.params)
 
     @cached_property
     def _weights(self) -> Array:  # type: ignore[override]
         if self._usable is not self.draws:
             raise EstimationError(self._failed)
-        draws = np.tile(self._record.params, (len(self.draws), 1))
-        draws[:, self._record.free] = self.draws
+        draws = np.tile(self.record.params, (len(self.draws), 1))
+        draws[:, self.record.free] = self.draws
         return np.array([self._model._network(row).weights for row in draws])
 
 

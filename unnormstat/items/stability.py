@@ -12,15 +12,13 @@ import pandas as pd
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import EstimationError, warn
 from unnormstat.core.run import Run
-from unnormstat.items.network import MEASURES, ItemModel, ItemNetwork
-from unnormstat.postfit.bootstrap import refit_options
-from unnormstat.postfit.report import panels
 from unnormstat.fitting import Record
-from unnormstat.postfit.refits import Failure, describe_failures, run_replicates, seeds_for
-from unnormstat.postfit.report import Report
-from unnormstat.postfit.refits import Resampler
+from unnormstat.items.network import MEASURES, ItemModel, ItemNetwork
+from unnormstat.legacy import Resampler, refit_options, run_replicates
+from unnormstat.postfit.refits import Failure, describe_failures, seeds_for
+from unnormstat.postfit.report import Report, panels
 
-_LEAST_DROPPED, _MOST_DROPPED, _LEVELS = 0.05, 0.75, 10
+_MIN_DROPPED, _MAX_DROPPED, _LEVELS = 0.05, 0.75, 10
 _CORRELATION, _CERTAINTY = 0.7, 0.95
 _ENOUGH_REPLICATES = 1000
 
@@ -81,7 +79,7 @@ class CaseStability(Report):
         advice = (
             "The coefficient is the largest share that can be dropped with 95% of the correlations "
             "still at least 0.7. It should be above 0.25, and preferably above 0.5; it cannot "
-            f"exceed {_MOST_DROPPED}."
+            f"exceed {_MAX_DROPPED}."
         )
         return [advice, *self._remarks]
 
@@ -137,7 +135,7 @@ def run_case_dropping(
 ) -> CaseStability:
     """The replicates are shared equally among the levels."""
     resampler, full = Resampler(model, record), _measures(model._network(record.params))
-    levels = np.linspace(_LEAST_DROPPED, _MOST_DROPPED, min(_LEVELS, replicates))
+    levels = np.linspace(_MIN_DROPPED, _MAX_DROPPED, min(_LEVELS, replicates))
     sizes = np.clip(
         np.round((1 - np.resize(levels, replicates)) * resampler.size), 1, resampler.size - 1
     )

@@ -8,24 +8,22 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import warn
-from unnormstat.core.family import Chain, Family, States
-from unnormstat.core.family import Modes, Unmixed
+from unnormstat.core.family import Chain, Family, Modes, States, Unmixed
 from unnormstat.core.run import Run
-from unnormstat.mcmc.discrete.jumps import NO_BIAS
 from unnormstat.mcmc.diagnostics import autocorrelation_times
 from unnormstat.mcmc.modes import draws_from
 
 R = TypeVar("R")
 
 #: The count depends on the job alone, so that one seed gives one result on any number of cores.
-N_CHAINS, MOST_CHAINS = 4, 16
+N_CHAINS, MAX_CHAINS = 4, 16
 # A chain is worth its burn-in if it makes this many draws, and this many updates.
-_LEAST_DRAWS, _LEAST_UPDATES = 64, 5_000_000
+_MIN_DRAWS, _MIN_UPDATES = 64, 5_000_000
 _UPDATES_PER_CALL = 500_000
-_MOST_WATCHED = 64
+_MAX_WATCHED = 64
 _REFERENCE_DRAWS = 128
 # Chains are given up when draws would have to be this many sweeps apart, and this many updates.
-_LONGEST_SPACING, _MOST_UPDATES_APART = 2048, 100_000
+_LONGEST_SPACING, _MAX_UPDATES_APART = 2048, 100_000
 
 
 class Chains:
@@ -46,13 +44,13 @@ class Chains:
             starts = [family.data[k] for k in picks]
         self.family, self.run = family, run
         self.states = self.starts = list(starts)
-        #: The summaries from which ``settle`` last judged the chains.
-        self.settled = self.blank(len(self.states), 0)
-        #: What ``probe`` has found. If there are jumps, the automatic sampler takes them.
+        #: The summaries from which ``warm_up`` last judged the chains.
+        self.warm_up_draws = self.blank(len(self.states), 0)
+        #: What ``find_modes`` has found. If there are jumps, the automatic sampler takes them.
         self.modes = Modes()
-        #: A log factor for each number of sites that are on; see ``FlatHistogram``.
-        self.bias = NO_BIAS
-        self._latest = self.settled
+        #: A log factor for each number of sites that are on; see ``Multicanonical``.
+        self.bias = np.empty(0)
+        self._latest = self.warm_up_draws
         self._sites, self._sampler, self._stop_on_runaway = sites, sampler, stop_on_runaway
 
     @classmethod
@@ -65,10 +63,10 @@ class Chains:
     def __len__(self) -> int:
         return len(self.states)
 
-    def suit(self, n: float, thin: int) -> None:
+    def resize(self, n: float, thin: int) -> None:
         """Have as many chains as ``n`` draws in all can keep busy. New ones need a burn-in."""
-        busy = min(n / _LEAST_DRAWS, n * thin * self.family.sweep_size / _LEAST_UPDATES)
-        count = N_CHAINS * int(np.clip(busy, N_CHAINS, MOST_CHAINS) // N_CHAINS)
+        busy = min(n / _MIN_DRAWS, n * thin * self.family.sweep_size / _MIN_UPDATES)
+        count = N_CHAINS * int(np.clip(busy, N_CHAINS, MAX_CHAINS) // N_CHAINS)
         self.states = [self.states[k % len(self)] for k in range(count)]
 
     def draw(self, eta: Array, n: int, thin: int, burnin: int = 0) -> Array:
@@ -98,7 +96,7 @@ class Chains:
         is_chosen = self._sampler != "auto" and len(self.family.samplers) > 1
         return self.modes.jumps is not None and not is_chosen
 
-    def probe(self, eta: Array) -> bool:
+    def find_modes(self, eta: Array) -> bool:
         """Look for other modes, with the chains burnt in at about η.
 
         True if the chains now have new modes to jump to, which their earlier draws missed.
@@ -125,7 +123,8 @@ class Chains:
 
     @property
     def _unreached(self) -> str:
-        """A sentence if ``probe`` found a mode that the chains cannot reach, and else nothing."""
+        """A sentence if ``find_modes`` found a mode that the chains cannot reach, and else "
+        "nothing."""
         if self.modes.rival is None or self.is_jumping:
             return ""
         return (
@@ -134,7 +133,7 @@ class Chains:
         )
 
     @property
-    def cautions(self) -> list[str]:
+    def warnings(self) -> list[str]:
         """What to tell the user of a fit that keeps to one mode."""
         scope = "Estimates and their checks describe the chains' own mode only."
         return [f"{self._unreached} {scope} {self.family.remedy}"] if self._unreached else []
@@ -172,22 +171,22 @@ class Chains:
             yield self.draw_states(eta, min(left, most), thin)
             left -= most
 
-    def settle(self, eta: Array, *, apart: float = 2.0, strict: bool = True) -> int:
+    def warm_up(self, eta: Array, *, apart: float = 2.0, strict: bool = True) -> int:
         """Burn in, and return the sweeps in ``apart`` autocorrelation times.
 
         Draws two such times apart have a correlation of about 0.02. Other modes are probed for.
         Chains that do not mix raise ``Unmixed``. Only a diagnosis of the chains themselves should
         turn ``strict`` off, and gets a warning.
         """
-        longest = max(_LONGEST_SPACING, _MOST_UPDATES_APART // self.family.sweep_size)
+        longest = max(_LONGEST_SPACING, _MAX_UPDATES_APART // self.family.sweep_size)
         # Longer chains can measure a longer time.
         thin, (length, measurable) = 1, (128, 8.0) if apart >= 1 else (64, 5.0)
         while True:
-            self.settled = self.draw(eta, length, thin, burnin=length // 4 * thin)
-            time = slowest_time(self.settled)
+            self.warm_up_draws = self.draw(eta, length, thin, burnin=length // 4 * thin)
+            time = slowest_autocorrelation_time(self.warm_up_draws)
             # Chains that began in different modes look slow, however long they run.
             are_apart = self.family.can_jump and thin == 1 and time > length
-            if (time < measurable or are_apart or 16 <= thin < 64) and self.probe(eta):
+            if (time < measurable or are_apart or 16 <= thin < 64) and self.find_modes(eta):
                 thin = 1
                 continue
             if time < measurable:
@@ -251,10 +250,10 @@ class Chains:
                     chain.run(out[rows], sweeps)
 
 
-def slowest_time(summaries: Array) -> float:
+def slowest_autocorrelation_time(summaries: Array) -> float:
     """The longest autocorrelation time, in draws, among the columns and their sum."""
     recent = summaries[:, -4096:]
-    step = math.ceil(recent.shape[2] / _MOST_WATCHED)
+    step = math.ceil(recent.shape[2] / _MAX_WATCHED)
     watched = np.dstack([recent[:, :, ::step], recent.sum(axis=2, dtype=float)])
     # A column that hardly ever moves says little about mixing, and says it noisily.
     moves = (watched != watched[:1, :1]).mean(axis=(0, 1)) > 0.02

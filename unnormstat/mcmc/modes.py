@@ -12,7 +12,7 @@ from unnormstat.core.run import Run
 
 _LONGEST_STAGE = 32
 _UPDATES_PER_CALL = 500_000
-_MOST_MODES = 12
+_MAX_MODES = 12
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def new_basins(
     """The modes, besides those ``known``, in which chains from these starts stay."""
     basins = list(known)
     for start in starts:
-        if len(basins) >= _MOST_MODES:
+        if len(basins) >= _MAX_MODES:
             break
         if sites is not None:
             values, start = start[sites], known[0].state.copy()

@@ -12,12 +12,12 @@ from unnormstat.core.arrays import Array
 from unnormstat.mcmc.chains import Chains
 
 _DRAWS = 1500
-_LEAST_ROUNDS, _MOST_ROUNDS = 4, 40
+_MIN_ROUNDS, _MAX_ROUNDS = 4, 40
 # Counts that the data never show get this share of the time that they otherwise would.
 _UNSEEN = 0.1
 
 
-class FlatHistogram:
+class Multicanonical:
     """Learns the model's distribution of K, as the slopes of its log, and from that sets b."""
 
     def __init__(self, chains: Chains, data: Array) -> None:
@@ -32,20 +32,20 @@ class FlatHistogram:
         """Tune b in trial runs at η. It then stays fixed, so the draws that count are exact."""
         chains, evidence = self.chains, np.zeros(len(self._slopes))
         bias = np.zeros(len(self._flat)) if np.isnan(self._slopes).all() else self._bias()
-        for done in range(1, _MOST_ROUNDS + 1):
+        for done in range(1, _MAX_ROUNDS + 1):
             chains.bias = bias
             counts = np.count_nonzero(chains.draw(eta, _DRAWS, 1, burnin=20), axis=2)
             visits = np.bincount(counts.ravel(), minlength=len(bias))
-            worth = visits[1:] * visits[:-1] / np.maximum(visits[1:] + visits[:-1], 1)
+            effective_size = visits[1:] * visits[:-1] / np.maximum(visits[1:] + visits[:-1], 1)
             found = np.diff(np.log(np.maximum(visits, 1)) - bias)
-            evidence += worth
-            is_seen = worth > 0
+            evidence += effective_size
+            is_seen = effective_size > 0
             old = np.nan_to_num(self._slopes[is_seen])
             self._slopes[is_seen] = (
-                old + (found[is_seen] - old) * (worth / evidence.clip(0.5))[is_seen]
+                old + (found[is_seen] - old) * (effective_size / evidence.clip(0.5))[is_seen]
             )
             bias = self._bias()
-            if done >= _LEAST_ROUNDS and evidence.min() > 5:
+            if done >= _MIN_ROUNDS and evidence.min() > 5:
                 break
         chains.bias = bias
 

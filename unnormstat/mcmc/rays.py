@@ -18,7 +18,7 @@ from unnormstat.core.arrays import Array
 Terms: TypeAlias = Callable[[Array], Array]
 
 # Rays × (columns + statistics), for the rays through pairs of columns that are worth storing.
-_MOST_PAIRED_CELLS = 500_000
+_MAX_PAIRED_CELLS = 500_000
 _RANDOM_STARTS, _KEPT_AXES, _POLISHED = 5, 6, 2
 _LADDER, _REFINEMENTS = 4.0 ** -np.arange(10), 2.0 ** -np.arange(1, 7)
 _SHRINKAGES = np.array([0.99, 0.9, 0.5, 0.1, 1e-3, 1e-6])
@@ -27,7 +27,7 @@ _ROWS_AT_ONCE, _ROUNDING, _DIFFERENCE = 256, 2e-15, 1e-6
 
 def pair_rays(d: int, n_statistics: int, sign: float = 1.0) -> Array:
     """Each axis plus ``sign`` times each later one; or none, if they would be too many."""
-    is_affordable = d * (d - 1) // 2 * (d + n_statistics) <= _MOST_PAIRED_CELLS
+    is_affordable = d * (d - 1) // 2 * (d + n_statistics) <= _MAX_PAIRED_CELLS
     first, second = np.triu_indices(d if is_affordable else 0, 1)
     return np.eye(d)[first] + sign * np.eye(d)[second]
 

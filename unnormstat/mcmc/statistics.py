@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from unnormstat._jit.decorators import inlined
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError
-from unnormstat._jit.decorators import inlined
 from unnormstat.core.user_function import UserFunction, evaluate
 
 _NOT_FINITE = (

@@ -12,7 +12,7 @@ from unnormstat.neural.tensors import Energy, Random, energies, energies_and_slo
 _ACCEPTANCE = 0.574
 
 
-class Chains(ABC):
+class RowChains(ABC):
     #: The sweeps that take a chain a useful distance.
     stride: float
 
@@ -21,7 +21,7 @@ class Chains(ABC):
         """Where the chains end, if they start at ``x``."""
 
 
-class Gibbs(Chains):
+class GibbsChains(RowChains):
     """A sweep is d updates, each at a random site."""
 
     stride = 1.0
@@ -39,7 +39,7 @@ class Gibbs(Chains):
         return x
 
 
-class Langevin(Chains):
+class Langevin(RowChains):
     """A sweep is one Langevin step with a Metropolis correction, so its size causes no bias.
 
     Steps have the shape of the data's covariance, ``root @ root.T``. Their size is tuned between

@@ -5,7 +5,7 @@ from typing import Self
 
 from torch import Tensor, nn
 
-from unnormstat.neural.spaces import Space
+from unnormstat.neural.spaces import SampleSpace
 from unnormstat.neural.tensors import Random
 
 _UNITS = 128
@@ -17,7 +17,7 @@ class DefaultEnergy(nn.Module):
     So training starts near that law, and Z is finite. Saved fits depend on this architecture.
     """
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: SampleSpace) -> None:
         super().__init__()
         self.space = space
         sizes = [(space.width, _UNITS), (_UNITS, _UNITS), (_UNITS, _UNITS), (_UNITS, 1)]
@@ -25,7 +25,7 @@ class DefaultEnergy(nn.Module):
         self.layers = nn.ModuleList(nn.utils.skip_init(nn.Linear, *size) for size in sizes)
 
     @classmethod
-    def started(cls, space: Space, random: Random) -> Self:
+    def started(cls, space: SampleSpace, random: Random) -> Self:
         """With random weights, on the scale that torch gives them."""
         energy = cls(space).to(random.device, random.dtype)
         for layer in energy.layers:

@@ -14,15 +14,15 @@ import torch
 from torch import Tensor
 
 from unnormstat.core.errors import EstimationError, OutOfTime, warn
+from unnormstat.core.family import LogPartition
 from unnormstat.core.run import Run
-from unnormstat.inference.partition import LogPartition
-from unnormstat.neural.spaces import Space
+from unnormstat.neural.spaces import SampleSpace
 from unnormstat.neural.tensors import Energy, Random, energies, many_energies
 
-_MOST_ENUMERATED_BITS = 18
-_CENTRES, _SCOUTING_STRIDES, _LEAST_BLUR = 64, 10, 0.03
+_MAX_ENUMERATED_BITS = 18
+_CENTRES, _SCOUTING_STRIDES, _MIN_BLUR = 64, 10, 0.03
 _CHAINS = 1024
-_MOST_PLAIN_CELLS, _MOST_PLAIN_DRAWS = 2**23, 2**16
+_MAX_PLAIN_CELLS, _MAX_PLAIN_DRAWS = 2**23, 2**16
 _TEMPERATURES = (0, 0, 16, 64, 256, 1024)
 # With fewer effective draws than this, the weights' own spread understates the error.
 _ENOUGH_PLAIN, _ENOUGH_ANNEALED = 500, 100
@@ -48,11 +48,11 @@ class Importance:
     """
 
     def __init__(
-        self, energy: Energy, space: Space, data: Tensor, random: Random, run: Run
+        self, energy: Energy, space: SampleSpace, data: Tensor, random: Random, run: Run
     ) -> None:
         self.energy, self.space, self.random, self.run = energy, space, random, run
         self.chains = space.chains()
-        self.is_exact = space.name == "binary" and space.width <= _MOST_ENUMERATED_BITS
+        self.is_exact = space.name == "binary" and space.width <= _MAX_ENUMERATED_BITS
         if not self.is_exact:
             space.check_has_finite_mass(energy, random)
             self._scout(data)
@@ -66,7 +66,7 @@ class Importance:
 
     def _add_centres(self, rows: Tensor) -> None:
         self.centres = torch.cat([self.centres, rows])
-        self.blurs = torch.cat([self.blurs, _LEAST_BLUR ** self.random.uniform(len(rows))])
+        self.blurs = torch.cat([self.blurs, _MIN_BLUR ** self.random.uniform(len(rows))])
         n_blurred = len(self.centres) - 2
         self.log_shares = self.random.tensor([0.4, 0.1] + [0.5 / n_blurred] * n_blurred).log()
 
@@ -90,7 +90,7 @@ class Importance:
         return many_energies(self._proposal_energy, rows).cpu().double() - _checked(of_model)
 
     def _draw(self, temperatures: int) -> Weighted:
-        n_plain = max(_CHAINS, min(_MOST_PLAIN_DRAWS, _MOST_PLAIN_CELLS // self.space.width))
+        n_plain = max(_CHAINS, min(_MAX_PLAIN_DRAWS, _MAX_PLAIN_CELLS // self.space.width))
         parts = self.random.choice(self.log_shares, _CHAINS if temperatures else n_plain)
         rows = self.space.draw_near(self.centres[parts], self.blurs[parts], self.random)
         # Closest at the start, where the two laws' energies differ most.

@@ -15,7 +15,7 @@ from unnormstat.core.errors import DataError, check_flag, check_positive, quoted
 from unnormstat.core.limits import check_amount, check_limit
 from unnormstat.neural.noise import find_noise
 from unnormstat.neural.perturbations import BY_SUPPORT, Choice, find_contrast
-from unnormstat.neural.spaces import Reals, Space
+from unnormstat.neural.spaces import Reals, SampleSpace
 from unnormstat.neural.tensors import Energy, Random, energies, gradient
 
 # A classifier's loss within this share of its least value has stopped teaching anything.
@@ -31,7 +31,7 @@ class Task:
     """What one fit works with. The tensors are on its device."""
 
     energy: nn.Module
-    space: Space
+    space: SampleSpace
     rows: Array
     columns: list[Any]
     batch_size: int
@@ -56,7 +56,7 @@ class Loss(ABC):
     @abstractmethod
     def __call__(self, x: Tensor) -> Tensor: ...
 
-    def caution(self, final: float) -> str | None:
+    def warning(self, final: float) -> str | None:
         """What is wrong with a training that ends at this loss."""
         return None
 
@@ -162,7 +162,7 @@ class EnergyDiscrepancy(Loss):
             x, energy = units.standardize(x), lambda z: self.task.energy(units.place(z))
         return _discrepancy(self.contrast(energy, x, self.m, self.task.random), self.w)
 
-    def caution(self, final: float) -> str | None:
+    def warning(self, final: float) -> str | None:
         if final - math.log(self.w) > _SEPARATED * math.log1p(self.m / self.w):
             return None
         return (
@@ -239,7 +239,7 @@ class NoiseContrast(Loss):
         log_odds = self._log_ratios(both) + self.intercept + math.log(n / self.n_noise)
         return (softplus(-log_odds[:n]).sum() + softplus(log_odds[n:]).sum()) / n
 
-    def caution(self, final: float) -> str | None:
+    def warning(self, final: float) -> str | None:
         if final > _SEPARATED * math.log1p(self.n_noise / self.task.batch_size):
             return None
         return (
@@ -268,7 +268,7 @@ class ScoreMatching(Loss):
         bends = [gradient(slopes[:, i], x, create_graph=True)[:, i] for i in range(x.shape[1])]
         return (slopes.square().sum(1) / 2 - torch.stack(bends).sum(0)).mean()
 
-    def caution(self, final: float) -> str | None:
+    def warning(self, final: float) -> str | None:
         if final > -self.scale:
             return None
         return f"The loss fell to {final:.3g}, so the density is very spiky: {self.instability}."

@@ -21,17 +21,17 @@ from unnormstat.core.errors import (
 from unnormstat.core.random import Streams
 from unnormstat.neural.default import DefaultEnergy
 from unnormstat.neural.losses import LOSSES, Task
-from unnormstat.neural.record import Record
+from unnormstat.neural.record import TrainingRecord
 from unnormstat.neural.results import EnergyResults
-from unnormstat.neural.rows import Layout
+from unnormstat.neural.rows import RowLayout
 from unnormstat.neural.spaces import SPACES
 from unnormstat.neural.tensors import Random, check_module, find_device, many_energies, type_of
-from unnormstat.neural.training import Plan, train
+from unnormstat.neural.training import Schedule, train
 
 _KEPT_ROWS, _TRIAL_ROWS = 1000, 16
 _LARGEST_BATCH = 10**6
 # A real column's spread must span this many of the numbers that its type can tell apart.
-_LEAST_RESOLUTION = 1000
+_MIN_RESOLUTION = 1000
 
 
 class EnergyModel:
@@ -77,14 +77,14 @@ class EnergyModel:
     ) -> None:
         check_choice("support", support, SPACES)
         check_module(energy)
-        self._layout, self._rows = Layout.of(data, support)
+        self._layout, self._rows = RowLayout.of(data, support)
         self._energy, self._dtype = energy, type_of(energy)
         if support == "real":
             self._check_resolution()
 
     def _check_resolution(self) -> None:
         limits, spreads = torch.finfo(self._dtype), self._rows.std(axis=0)
-        is_lost = spreads < _LEAST_RESOLUTION * limits.eps * np.abs(self._rows.mean(axis=0))
+        is_lost = spreads < _MIN_RESOLUTION * limits.eps * np.abs(self._rows.mean(axis=0))
         is_lost |= (spreads > limits.max**0.25) | (spreads < limits.max**-0.25)
         if is_lost.any():
             raise DataError(
@@ -198,7 +198,7 @@ class EnergyModel:
             raise ValueError(f"{batch_size=:,} is too large: the limit is {_LARGEST_BATCH:,}.")
         check_positive("lr", lr)
         check_positive("ridge", ridge, or_zero=True)
-        plan = Plan(steps=steps, lr=lr, ridge=ridge, max_time=max_time, progress=progress)
+        plan = Schedule(steps=steps, lr=lr, ridge=ridge, max_time=max_time, progress=progress)
         streams = Streams(seed)
         task = self._task(streams, find_device(device), batch_size)
         if steps and not any(weight.requires_grad for weight in task.energy.parameters()):
@@ -206,7 +206,7 @@ class EnergyModel:
         with torch.enable_grad():
             history = train(task, LOSSES[method](task, **options), plan)
         kept = streams.generator().choice(len(self._rows), min(len(self._rows), _KEPT_ROWS), False)
-        record = Record(
+        record = TrainingRecord(
             module=task.energy,
             space=task.space,
             layout=self._layout,

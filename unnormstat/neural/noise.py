@@ -7,16 +7,16 @@ import numpy as np
 from torch import Tensor
 
 from unnormstat.core.arrays import Array
-from unnormstat.neural.spaces import Space
-from unnormstat.neural.tensors import Random
 from unnormstat.mcmc.noise import OwnNoise
+from unnormstat.neural.spaces import SampleSpace
+from unnormstat.neural.tensors import Random
 
 
 class _TensorNoise:
     """The core's reading of a distribution in scipy.stats' style, for rows that are tensors."""
 
     def __init__(
-        self, noise: Any, space: Space, rows: Array, random: Random, rng: np.random.Generator
+        self, noise: Any, space: SampleSpace, rows: Array, random: Random, rng: np.random.Generator
     ) -> None:
         as_rows = np.bool_ if space.name == "binary" else np.float64
         family: Any = SimpleNamespace(data=rows, vectors=np.asarray, from_vectors=as_rows)
@@ -30,8 +30,8 @@ class _TensorNoise:
 
 
 def find_noise(
-    noise: Any, space: Space, rows: Array, random: Random, rng: np.random.Generator
-) -> Space | _TensorNoise:
+    noise: Any, space: SampleSpace, rows: Array, random: Random, rng: np.random.Generator
+) -> SampleSpace | _TensorNoise:
     if noise is None or (isinstance(noise, str) and noise == space.law):
         return space
     if not (hasattr(noise, "rvs") and (hasattr(noise, "logpmf") or hasattr(noise, "logpdf"))):

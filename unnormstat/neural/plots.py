@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.neural.record import Record
+from unnormstat.neural.record import TrainingRecord
 from unnormstat.postfit.report import literal, panels
 
 _GRID = 160
@@ -13,7 +13,7 @@ _GRID = 160
 _HIGHEST = 10.0
 
 
-def plot_training(record: Record) -> Any:
+def plot_training(record: TrainingRecord) -> Any:
     is_drawable = record.layout.support == "real" and record.space.width <= 2
     figure, axes = panels(2 if is_drawable else 1, width=4.0, height=3.0)
     _draw_loss(axes[0], record)
@@ -25,7 +25,7 @@ def plot_training(record: Record) -> Any:
     return figure
 
 
-def _draw_loss(axis: Any, record: Record) -> None:
+def _draw_loss(axis: Any, record: TrainingRecord) -> None:
     loss = record.history["loss"]
     smooth = loss.rolling(max(1, len(loss) // 25), center=True, min_periods=1).mean()
     axis.plot(loss, color="0.8", linewidth=0.5, label="each batch")
@@ -39,7 +39,7 @@ def _around(values: Array) -> Array:
     return np.linspace(values.min() - margin, values.max() + margin, _GRID)
 
 
-def _draw_curve(axis: Any, record: Record, names: list[str]) -> None:
+def _draw_curve(axis: Any, record: TrainingRecord, names: list[str]) -> None:
     grid = _around(record.sample)
     values = record.energies(grid[:, None])
     axis.plot(grid, values - np.nanmin(values), color="C0")
@@ -47,7 +47,7 @@ def _draw_curve(axis: Any, record: Record, names: list[str]) -> None:
     axis.set(xlabel=names[0], ylabel="U above its lowest")
 
 
-def _draw_map(axis: Any, record: Record, names: list[str]) -> None:
+def _draw_map(axis: Any, record: TrainingRecord, names: list[str]) -> None:
     across, up = np.meshgrid(*map(_around, record.sample.T))
     values = record.energies(np.column_stack([across.ravel(), up.ravel()])).reshape(up.shape)
     levels = np.linspace(0, _HIGHEST, 21)

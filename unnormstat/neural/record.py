@@ -8,19 +8,19 @@ import torch
 from torch import nn
 
 from unnormstat.core.arrays import Array
-from unnormstat.neural.rows import Layout
-from unnormstat.neural.spaces import Space
+from unnormstat.neural.rows import RowLayout
+from unnormstat.neural.spaces import SampleSpace
 from unnormstat.neural.tensors import many_energies
 
 _CELLS_AT_ONCE = 2**22
 
 
 @dataclass(frozen=True)
-class Record:
+class TrainingRecord:
     module: nn.Module
     #: On the module's device, and of its type.
-    space: Space
-    layout: Layout
+    space: SampleSpace
+    layout: RowLayout
     #: Some of the training rows, to start chains at and to plot.
     sample: Array
     history: pd.DataFrame

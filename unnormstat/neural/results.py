@@ -12,12 +12,12 @@ from torch import nn
 
 from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import EstimationError, OutOfTime, check_positive
+from unnormstat.core.family import LogPartition
 from unnormstat.core.limits import check_amount
 from unnormstat.core.run import Run
-from unnormstat.inference.partition import LogPartition
 from unnormstat.neural.importance import Importance
 from unnormstat.neural.plots import plot_training
-from unnormstat.neural.record import Record
+from unnormstat.neural.record import TrainingRecord
 from unnormstat.neural.saving import read_record, write_record
 from unnormstat.neural.tensors import Random, check_module, find_device
 
@@ -37,7 +37,7 @@ class EnergyResults:
         The seed that repeats the fit, whether or not one was given.
     """
 
-    def __init__(self, record: Record) -> None:
+    def __init__(self, record: TrainingRecord) -> None:
         self._record = record
         self.history, self.module = record.history, record.module
         self.method, self.seed = record.method, record.seed

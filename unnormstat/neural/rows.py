@@ -14,7 +14,7 @@ from unnormstat.core.linalg import Cholesky, Singular, covariance_of
 
 
 @dataclass(frozen=True)
-class Layout:
+class RowLayout:
     """How the fitted data were written. Inside the package, binary rows hold 0 and 1."""
 
     support: str

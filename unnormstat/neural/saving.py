@@ -15,8 +15,8 @@ from unnormstat.core.compressed import gunzipped, gzipped
 from unnormstat.core.errors import DataError
 from unnormstat.core.version import VERSION
 from unnormstat.neural.default import DefaultEnergy
-from unnormstat.neural.record import Record
-from unnormstat.neural.rows import Layout
+from unnormstat.neural.record import TrainingRecord
+from unnormstat.neural.rows import RowLayout
 from unnormstat.neural.spaces import SPACES
 from unnormstat.neural.tensors import type_of
 from unnormstat.postfit.encoding import Unstorable, decode, encode
@@ -27,7 +27,7 @@ _FORMAT_VERSION = 1
 _WITNESSES = 100
 
 
-def write_record(record: Record, path: str | os.PathLike[str]) -> None:
+def write_record(record: TrainingRecord, path: str | os.PathLike[str]) -> None:
     fields = {
         "is_default": isinstance(record.module, DefaultEnergy),
         "weights": _state_of(record.module),
@@ -91,19 +91,21 @@ def _read_fields(text: bytes, name: str) -> dict[str, Any]:
 
 def read_record(
     path: str | os.PathLike[str], energy: nn.Module | None, device: torch.device
-) -> Record:
+) -> TrainingRecord:
     file = Path(path).expanduser()
     return _rebuilt(gunzipped(file.read_bytes(), file.name), file.name, energy, device)
 
 
-def _rebuilt(text: bytes, name: str, energy: nn.Module | None, device: torch.device) -> Record:
+def _rebuilt(
+    text: bytes, name: str, energy: nn.Module | None, device: torch.device
+) -> TrainingRecord:
     try:
         fields = _read_fields(text, name)
-        layout, dtype = Layout(**fields["layout"]), type_of(energy)
+        layout, dtype = RowLayout(**fields["layout"]), type_of(energy)
         space = SPACES[layout.support](len(fields["space"]["mean"]))
         _restore(space, fields["space"])
         is_default, weights = fields["is_default"], fields["weights"]
-        record = Record(
+        record = TrainingRecord(
             module=copy.deepcopy(DefaultEnergy(space).to(dtype) if energy is None else energy),
             space=space.to(device, dtype),
             layout=layout,

@@ -10,14 +10,14 @@ from torch import Tensor, nn
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DegeneracyError
-from unnormstat.neural.chains import Chains, Gibbs, Langevin
+from unnormstat.neural.chains import GibbsChains, Langevin, RowChains
 from unnormstat.neural.tensors import Energy, Random, many_energies
 
 # In standard deviations of the data.
 _WIDE, _FAR, _FARTHER = 3.0, 1e2, 1e4
 
 
-class Space(nn.Module, ABC):
+class SampleSpace(nn.Module, ABC):
     """Its arrays are buffers, so that they follow ``to()`` and are saved with the weights."""
 
     name: ClassVar[str]
@@ -40,7 +40,7 @@ class Space(nn.Module, ABC):
         """The rows on a scale that suits a network."""
 
     @abstractmethod
-    def chains(self) -> Chains:
+    def chains(self) -> RowChains:
         """New Markov chains."""
 
     @abstractmethod
@@ -66,7 +66,7 @@ class Space(nn.Module, ABC):
         """Raise if Z is seen to be infinite."""
 
 
-class Bits(Space):
+class Bits(SampleSpace):
     """Rows of 0 and 1. The plain law has independent bits."""
 
     name, law = "binary", "bernoulli"
@@ -82,8 +82,8 @@ class Bits(Space):
     def features(self, x: Tensor) -> Tensor:
         return 2 * x - 1
 
-    def chains(self) -> Chains:
-        return Gibbs()
+    def chains(self) -> RowChains:
+        return GibbsChains()
 
     def _chances(self, centres: Tensor, blurs: Tensor) -> Tensor:
         chances = torch.lerp(centres, self.mean, blurs[:, None]).clamp(1e-6, 1 - 1e-6)
@@ -103,7 +103,7 @@ class Bits(Space):
         """A finite space always has."""
 
 
-class Reals(Space):
+class Reals(SampleSpace):
     """Rows of real numbers. The plain law is normal, with the covariance ``root @ root.T``."""
 
     name, law = "real", "gaussian"
@@ -133,7 +133,7 @@ class Reals(Space):
         # A network of these grows too slowly to dig a well far out in the normal law's tails.
         return self.standardize(x).asinh()
 
-    def chains(self) -> Chains:
+    def chains(self) -> RowChains:
         return Langevin(self.root)
 
     def _means_and_scales(self, centres: Tensor, blurs: Tensor) -> tuple[Tensor, Tensor]:
@@ -169,4 +169,4 @@ class Reals(Space):
             )
 
 
-SPACES: dict[str, type[Space]] = {"binary": Bits, "real": Reals}
+SPACES: dict[str, type[SampleSpace]] = {"binary": Bits, "real": Reals}

@@ -17,7 +17,7 @@ _DIVERGED = 1e3
 
 
 @dataclass(frozen=True)
-class Plan:
+class Schedule:
     steps: int
     lr: float
     ridge: float
@@ -29,7 +29,7 @@ class Plan:
         return self.lr * warmth * (1 + math.cos(math.pi * step / self.steps)) / 2
 
 
-def train(task: Task, loss: Loss, plan: Plan) -> pd.DataFrame:
+def train(task: Task, loss: Loss, plan: Schedule) -> pd.DataFrame:
     """Change the energy's weights in place, and return the history."""
     weights = [values for values in task.energy.parameters() if values.requires_grad]
     groups = [
@@ -60,18 +60,18 @@ def train(task: Task, loss: Loss, plan: Plan) -> pd.DataFrame:
             )
     if not all(weight.isfinite().all() for weight in weights):
         raise _diverged("a weight is not finite", values, loss, plan)
-    if values and (caution := loss.caution(float(np.mean(values[-100:])))):
-        warn(caution)
+    if values and (warning := loss.warning(float(np.mean(values[-100:])))):
+        warn(warning)
     return _history(values, plan)
 
 
-def _history(values: list[float], plan: Plan) -> pd.DataFrame:
+def _history(values: list[float], plan: Schedule) -> pd.DataFrame:
     rates = [plan.rate(step) for step in range(len(values))]
     steps = pd.RangeIndex(1, len(values) + 1, name="step")
     return pd.DataFrame({"loss": values, "lr": rates}, steps, dtype=float)
 
 
-def _check_loss(values: list[float], loss: Loss, plan: Plan) -> None:
+def _check_loss(values: list[float], loss: Loss, plan: Schedule) -> None:
     first, last = values[0], values[-1]
     if not math.isfinite(first):
         raise EstimationError(
@@ -82,7 +82,7 @@ def _check_loss(values: list[float], loss: Loss, plan: Plan) -> None:
         raise _diverged(f"it went from {first:.3g} to {last:.3g}", values, loss, plan)
 
 
-def _diverged(sign: str, values: list[float], loss: Loss, plan: Plan) -> EstimationError:
+def _diverged(sign: str, values: list[float], loss: Loss, plan: Schedule) -> EstimationError:
     error = EstimationError(
         f"The loss diverged at step {len(values):,}: {sign}. The learning rate lr={plan.lr:g} may "
         f"be too high; or {loss.instability}."

@@ -1,31 +1,28 @@
 """The bootstrap, of data simulated from the fit or of the data's own rows."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from unnormstat.core.arrays import Array
-from unnormstat.core.errors import EstimationError, warn
+from unnormstat.core.errors import EstimationError, check_choice, warn
 from unnormstat.core.run import Run
-from unnormstat.spec import FittedModel
 from unnormstat.fitting import Record
 from unnormstat.postfit.refits import (
+    REFIT_MC_TOL,
     DataSets,
     Failure,
+    Resampler,
     describe_failures,
     has_lost_too_many,
-    refit,
-    run_replicates,
+    refit_many,
+    refitted_params,
     seeds_for,
 )
 from unnormstat.postfit.report import Report
-from unnormstat.postfit.refits import Resampler
 from unnormstat.postfit.wald import check_alpha
-
-# Monte Carlo error at this level widens the bootstrap's spread by half a per cent.
-_MC_TOL = 0.1
+from unnormstat.spec import Spec
 
 
 class Bootstrap(Report):
@@ -55,21 +52,24 @@ class Bootstrap(Report):
             )
         elif self.failures:
             self._failed += " Leaving them out may narrow the intervals."
+        if self.failures:
+            warn(self._failed)
 
     @property
     def bse(self) -> pd.Series:
         """The standard deviation of the replicates' estimates."""
         return self._usable.std()
 
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Compute basic bootstrap intervals, which allow for the estimator's bias.
-
-        Each end is twice the estimate less the opposite quantile of ``draws``.
+    def conf_int(self, alpha: float = 0.05, *, method: str = "basic") -> pd.DataFrame:
+        """Compute bootstrap intervals.
 
         Parameters
         ----------
         alpha : float, default 0.05
             The intervals have level 1 − ``alpha``.
+        method : {"basic", "percentile"}, default "basic"
+            Each end is twice the estimate less the opposite quantile of ``draws``, which allows
+            for the estimator's bias; or it is the quantile itself, as in btergm.
 
         Returns
         -------
@@ -85,7 +85,10 @@ class Bootstrap(Report):
         True
         """
         check_alpha(alpha)
+        check_choice("method", method, ("basic", "percentile"))
         high, low = self._usable.quantile(1 - alpha / 2), self._usable.quantile(alpha / 2)
+        if method == "percentile":
+            return pd.DataFrame({0: low, 1: high})
         return pd.DataFrame({0: 2 * self._params - high, 1: 2 * self._params - low})
 
     @property
@@ -99,40 +102,22 @@ class Bootstrap(Report):
         return [f"{self._title}, from {len(self.draws)} replicates. {self._failed}".strip()]
 
 
-def refit_options(record: Record) -> dict[str, Any]:
-    return record.estimator | {"mc_tol": max(record.settings.get("mc_tol", 0.0), _MC_TOL)}
-
-
-def _replicate(
-    new_model: Callable[[int], FittedModel],
-    options: dict[str, Any],
-    free: Array,
-    data_seed: int,
-    fit_seed: int,
-) -> Any:
-    result = refit(new_model(data_seed), options, fit_seed, free)
-    return result if isinstance(result, Failure) else result._record.params[free]
-
-
 def run_bootstrap(
-    model: FittedModel, record: Record, kind: str, replicates: int, run: Run, n_jobs: int | None
+    spec: Spec, record: Record, kind: str, replicates: int, run: Run, n_jobs: int | None
 ) -> Bootstrap:
-    new_model: Callable[[int], FittedModel]
+    scheme: Resampler | DataSets
+    statistic = partial(refitted_params, record.refit_plan(REFIT_MC_TOL), record.free)
     if kind == "rows":
-        resampler = Resampler(model, record)
-        new_model, title = resampler.with_replacement, f"Bootstrap of the {resampler.what}"
+        scheme = Resampler(spec, record)
+        title = f"Bootstrap of the {scheme.what}"
     elif record.has_dependent_rows:
         raise ValueError(
             "The parametric bootstrap draws independent rows, so it cannot stand in for 'hac' or "
             "'cluster' errors. For clusters, bootstrap(kind='rows') resamples them whole."
         )
     else:
-        new_model, title = DataSets(model, record.params, run).new_model, "Parametric bootstrap"
-    shared = new_model, refit_options(record), record.free
-    jobs = [(*shared, *seeds) for seeds in seeds_for(run, replicates)]
-    outcomes = run_replicates(_replicate, jobs, n_jobs)
-    names = np.array(model.param_names)[record.free].tolist()
-    bootstrap = Bootstrap(pd.Series(record.params[record.free], index=names), outcomes, title)
-    if bootstrap.failures:
-        warn(bootstrap._failed)
-    return bootstrap
+        scheme, title = DataSets(spec, record.params, run), "Parametric bootstrap"
+    outcomes = refit_many(scheme, statistic, seeds_for(run, replicates), n_jobs)
+    outcomes = [row if isinstance(row, Failure) else row[record.free] for row in outcomes]
+    params = pd.Series(record.params, index=spec.parameters.names)[record.free]
+    return Bootstrap(params, outcomes, title)

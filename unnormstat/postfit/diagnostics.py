@@ -8,14 +8,13 @@ import pandas as pd
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import listing, suggestion
 from unnormstat.core.run import Run
-from unnormstat.postfit.report import literal, panels
-from unnormstat.spec import FittedModel
-from unnormstat.postfit.report import Report
 from unnormstat.mcmc.chains import Chains
 from unnormstat.mcmc.diagnostics import autocorrelation_times, r_hat
+from unnormstat.postfit.report import Report, literal, panels
+from unnormstat.spec import Spec
 
 _R_HAT_LIMIT = 1.05
-_MOST_PLOTTED = 8
+_MAX_PLOTTED = 8
 
 
 class Diagnostics(Report):
@@ -71,7 +70,7 @@ class Diagnostics(Report):
         >>> import unnormstat as us
         >>> figure = us.ERGM(us.datasets.karate(), "edges").fit().diagnostics(seed=1).plot()
         """
-        shown = self._names[:_MOST_PLOTTED] if params is None else list(params)
+        shown = self._names[:_MAX_PLOTTED] if params is None else list(params)
         if odd := [name for name in shown if name not in self._names]:
             raise ValueError(f"Unknown parameter {odd[0]!r}. {suggestion(odd[0], self._names)}")
         figure, axes = panels(2 * len(shown), width=4.2, height=1.6, columns=2)
@@ -135,16 +134,16 @@ def to_arviz(names: list[str], draws: Array) -> Any:
     return arviz.from_dict({"posterior": chains}) if is_tree else arviz.from_dict(posterior=chains)
 
 
-def run_diagnostics(model: FittedModel, params: Array, n: int, run: Run) -> Diagnostics:
-    family, eta = model._family, model._natural(params)
-    parameters = model._parameters.fixing(np.isinf(params), params)
+def run_diagnostics(spec: Spec, params: Array, n: int, run: Run) -> Diagnostics:
+    family, eta = spec.family, spec.natural(params)
+    parameters = spec.parameters.fixing(np.isinf(params), params)
     total = family.complete_total
     chains = Chains(family, run)
-    thin = chains.settle(eta, apart=0.5, strict=False)
+    thin = chains.warm_up(eta, apart=0.5, strict=False)
     draws = np.array([family.rows(chain).dense() for chain in chains.draw(eta, n, thin)])
     if family.unobserved:
         filling = Chains.completing(family, list(family.unobserved), run)
         filled = np.concatenate(list(filling.draw(eta, n, thin=4, burnin=100)))
         total = total + family.rows(filled).total(np.repeat(family.incomplete_weights, n)) / n
-    deviations = parameters.pull(params[parameters.free], draws - total / family.n_obs)
+    deviations = parameters.vjp(params[parameters.free], draws - total / family.n_obs)
     return Diagnostics(parameters.free_names, deviations, thin)

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.family import Family
+from unnormstat.core.family import AFFORDABLE, Family
 from unnormstat.core.run import Run
-from unnormstat.spec import FittedModel
 from unnormstat.fitting import Record
 from unnormstat.mcmc.chains import Chains
 from unnormstat.mcmc.diagnostics import autocorrelation_times
+from unnormstat.spec import Spec
 
-_EXACT_BUDGET = 5e9
 # Each part of the Monte Carlo error is about this share of the standard error.
 _MC_SHARE = 0.1
 
@@ -37,27 +36,27 @@ class Entropy:
     mcse: float
 
 
-def estimate_entropy(model: FittedModel, record: Record, run: Run) -> Entropy:
-    family, eta = model._family, model._natural(record.params)
-    if family.is_cheap_exactly(_EXACT_BUDGET):
+def estimate_entropy(spec: Spec, record: Record, run: Run) -> Entropy:
+    family, eta = spec.family, spec.natural(record.params)
+    if family.is_cheap_exactly(AFFORDABLE):
         normalizer = family.exact().log_partition
         log_partition, mean = normalizer.evaluate(eta)
         value, mcse, slope = log_partition - eta @ mean, 0.0, -normalizer.covariance(eta) @ eta
     else:
         energy, error, slope = _mean_energy(family, eta, run)
-        found = model.log_partition(record.params, tol=max(error, 1e-4), seed=run.generator())
+        found = spec.log_partition(record.params, max(error, 1e-4), run.generator())
         value, mcse = found.value - energy, float(np.hypot(error, found.mcse))
     if not record.has_valid_errors:
         return Entropy(float(value), np.nan, mcse)
-    parameters = model._parameters.fixing(~record.free, record.params)
-    slope = parameters.pull(record.params[record.free], slope)
+    parameters = spec.parameters.fixing(~record.free, record.params)
+    slope = parameters.vjp(record.params[record.free], slope)
     return Entropy(float(value), float(np.sqrt(slope @ record.covariance @ slope + mcse**2)), mcse)
 
 
 def _mean_energy(family: Family, eta: Array, run: Run) -> tuple[float, float, Array]:
     """The mean unnormalised log density, its Monte Carlo error, and the entropy's slope in η."""
     chains = Chains(family, run)
-    thin = chains.settle(eta, apart=1.0)
+    thin = chains.warm_up(eta, apart=1.0)
     each = int(max(1000, family.n_obs / _MC_SHARE**2) / len(chains))
     rows = family.rows(np.concatenate(chains.draw(eta, each, thin)))
     energies = rows.dot(eta)

@@ -13,12 +13,12 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import OutOfTime, warn
 from unnormstat.core.family import States
 from unnormstat.core.run import Run
+from unnormstat.mcmc.chains import N_CHAINS, Chains
 from unnormstat.postfit import gof_plots
 from unnormstat.postfit.gof_plots import label_of, plot_gof
-from unnormstat.spec import Feature, FittedModel
 from unnormstat.postfit.refits import check_simulable
 from unnormstat.postfit.report import Report
-from unnormstat.mcmc.chains import N_CHAINS, Chains
+from unnormstat.spec import Feature, Spec
 
 POPULATION_COUNTS = gof_plots.POPULATION_COUNTS
 _STATISTICS, _FURTHER = "Model statistics", "Further statistics"
@@ -93,26 +93,24 @@ class GoodnessOfFit(Report):
         return plot_gof(self.observed, self.simulated, named=(_STATISTICS, _FURTHER))
 
 
-def _features(
-    model: FittedModel, params: Array, monitor: FittedModel | None, states: States
-) -> Features:
-    family, parameters = model._family, model._parameters
-    total, names = family.rows(family.summarize(states)).total(), model.param_names
+def _features(spec: Spec, params: Array, monitor: Spec | None, states: States) -> Features:
+    family, parameters = spec.family, spec.parameters
+    total, names = family.rows(family.summarize(states)).total(), spec.parameters.names
     if not parameters.is_identity:
         # Where statistics and parameters do not pair off, show the sums that the fit matches.
         finite = np.where(np.isfinite(params), params, 0.0)[parameters.free]
-        total, names = parameters.pull(finite, total), parameters.free_names
-    found = model._features(states) | {_STATISTICS: Feature(total, names)}
+        total, names = parameters.vjp(finite, total), parameters.free_names
+    found = spec.coding.features(spec, states) | {_STATISTICS: Feature(total, names)}
     if monitor is not None:
-        further = monitor._family.rows(monitor._family.summarize(states)).total()
-        found[_FURTHER] = Feature(further, monitor._statistic_names)
+        further = monitor.family.rows(monitor.family.summarize(states)).total()
+        found[_FURTHER] = Feature(further, monitor.statistic_names)
     return found
 
 
-def completed(model: FittedModel, params: Array, run: Run) -> list[States]:
+def completed(spec: Spec, params: Array, run: Run) -> list[States]:
     """The data or, if some are unobserved, several completions of them."""
-    family, eta = model._family, model._natural(params)
-    each_copy = np.repeat(np.arange(len(family.data)), family.copies)
+    family, eta = spec.family, spec.natural(params)
+    each_copy = np.repeat(np.arange(len(family.data)), family.freq_weights)
     if not family.unobserved:
         return [family.data if family.given_weights is None else np.asarray(family.data)[each_copy]]
     chains = Chains.completing(family, list(family.unobserved), run)
@@ -124,14 +122,14 @@ def completed(model: FittedModel, params: Array, run: Run) -> list[States]:
     return data_sets
 
 
-def _simulated(model: FittedModel, params: Array, n: int, run: Run) -> Iterator[list[States]]:
+def _simulated(spec: Spec, params: Array, n: int, run: Run) -> Iterator[list[States]]:
     """Batches of data sets of the model's own size, from chains that carry on between them."""
-    family, eta = model._family, model._natural(params)
+    family, eta = spec.family, spec.natural(params)
     size, chains = family.n_obs, Chains(family, run)
     run.report("burning in")
-    spacing = chains.settle(eta)
-    for caution in chains.cautions:
-        warn(caution)
+    spacing = chains.warm_up(eta)
+    for warning in chains.warnings:
+        warn(warning)
     fewest = math.ceil(N_CHAINS / size)
     most = _BATCH if _BATCH * size * family.sweep_size <= _BATCH_SITES else fewest
     done = 0
@@ -158,18 +156,18 @@ def _stacked(rows: list[Feature]) -> pd.DataFrame:
 
 
 def run_gof(
-    model: FittedModel, params: Array, n: int, run: Run, monitor: FittedModel | None = None
+    spec: Spec, params: Array, n: int, run: Run, monitor: Spec | None = None
 ) -> GoodnessOfFit:
     """``monitor`` is a model on the same sites, whose statistics are checked too."""
-    family = model._family
+    family = spec.family
     check_simulable(family, "gof()")
-    measure = partial(_features, model, params, monitor)
+    measure = partial(_features, spec, params, monitor)
     cost = _FEATURE_SWEEPS * family.n_obs * family.sweep_size
     observed: list[Features] = []
     simulated: list[Features] = []
     try:
-        observed = [measure(states) for states in completed(model, params, run)]
-        for batch in _simulated(model, params, n, run):
+        observed = [measure(states) for states in completed(spec, params, run)]
+        for batch in _simulated(spec, params, n, run):
             simulated += run.map(measure, batch, cost * len(batch))
     except OutOfTime:
         if len(simulated) < 2:

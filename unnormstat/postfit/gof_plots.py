@@ -11,10 +11,10 @@ from unnormstat.postfit.report import literal
 
 #: A feature whose rare values matter most, so that it is drawn on a log scale.
 POPULATION_COUNTS = "Population counts"
-_MOST_TICKS = 12
-_MOST_BOXES = 40
+_MAX_TICKS = 12
+_MAX_BOXES = 40
 # Named statistics get a line each: in an ordinary panel, in a tall one, or else as a band.
-_MOST_IN_PANEL, _MOST_LINES = 10, 80
+_MAX_IN_PANEL, _MAX_LINES = 10, 80
 _LONGEST_LABEL = 44
 _WIDTH, _HEIGHT, _LINE_HEIGHT = 4.2, 3.0, 0.19
 _GREY, _RANGES = "0.45", "Simulated: 50% and 95% ranges"
@@ -25,17 +25,17 @@ def plot_gof(
 ) -> Any:
     """The ``named`` panels hold statistics in different units, which are standardised."""
     counts = {title: draws.shape[1] for title, draws in simulated.items()}
-    tall = {t: n for t, n in counts.items() if t in named and _MOST_IN_PANEL < n <= _MOST_LINES}
+    tall = {t: n for t, n in counts.items() if t in named and _MAX_IN_PANEL < n <= _MAX_LINES}
     figure, axes = _layout([title for title in counts if title not in tall], tall)
     for title, draws in simulated.items():
         axis, values = axes[title], observed[title]
         if title in named:
             mean, spread = draws.mean(), draws.std().replace(0.0, 1.0)
             draws, values = (draws - mean) / spread, (values - mean) / spread
-        if title in named and counts[title] <= _MOST_LINES:
+        if title in named and counts[title] <= _MAX_LINES:
             _draw_lines(axis, values, draws)
         else:
-            (_draw_band if counts[title] > _MOST_BOXES else _draw_boxes)(axis, values, draws)
+            (_draw_band if counts[title] > _MAX_BOXES else _draw_boxes)(axis, values, draws)
             _ticks(axis, draws.columns)
             axis.set_xlabel(literal(draws.columns.name or ""))
             axis.set_ylabel("Standard deviations from the mean" if title in named else "")
@@ -79,7 +79,7 @@ def _short(value: Any) -> str:
 
 def _ticks(axis: Any, columns: pd.Index) -> None:
     # Counted from the end, where a special category such as "unreachable" stands.
-    places = range(len(columns) - 1, -1, -math.ceil(len(columns) / _MOST_TICKS))
+    places = range(len(columns) - 1, -1, -math.ceil(len(columns) / _MAX_TICKS))
     labels = [_short(columns[k]) for k in places]
     is_long = sum(map(len, labels)) > 36
     style = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if is_long else {}

@@ -21,11 +21,11 @@ class MarginalEffects(Report):
         Their covariance.
     """
 
-    def __init__(self, effects: Wald, cautions: list[str], meaning: str) -> None:
+    def __init__(self, effects: Wald, warnings: list[str], meaning: str) -> None:
         self._effects, self._meaning, names = effects, meaning, effects.estimates.index
         self.margeff, self.margeff_se = effects.estimates, effects.errors
         self.margeff_cov = pd.DataFrame(effects.covariance, names, names)
-        self._cautions = [f"Warning: {caution}" for caution in cautions]
+        self._warnings = [f"Warning: {warning}" for warning in warnings]
 
     @property
     def tvalues(self) -> pd.Series:
@@ -113,4 +113,4 @@ class MarginalEffects(Report):
         return self.summary_frame()
 
     def _notes(self) -> list[str]:
-        return [*self._cautions, self._meaning]
+        return [*self._warnings, self._meaning]

@@ -9,14 +9,17 @@ import pandas as pd
 from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import NoEstimateError, listing, silenced, warn
 from unnormstat.core.limits import check_amount
-from unnormstat.core.problem import Problem
 from unnormstat.core.run import Run
+from unnormstat.estimators import MLE
 from unnormstat.estimators.exchange import R_HAT_LIMIT, Sample, sample_posterior
+from unnormstat.fitting import Plan, fit
 from unnormstat.inference.priors import Prior
-from unnormstat.postfit.diagnostics import to_arviz
-from unnormstat.spec import FittedModel
-from unnormstat.postfit.report import Report
 from unnormstat.mcmc.diagnostics import autocorrelation_times, r_hat
+from unnormstat.postfit.diagnostics import to_arviz
+from unnormstat.postfit.refits import check_simulable
+from unnormstat.postfit.report import Report
+from unnormstat.postfit.wald import full_covariance
+from unnormstat.spec import Spec
 
 MAX_PARAMETERS = 100
 _TOO_FEW_EFFECTIVE = 400
@@ -98,17 +101,17 @@ class Posterior(Report):
         """
         return to_arviz(self._names, self._sample.draws)
 
-    def _cautions(self) -> list[str]:
+    def _warnings(self) -> list[str]:
         table = self.summary()
         is_poor = ~((table["r_hat"] <= R_HAT_LIMIT) & (table["ess"] >= _TOO_FEW_EFFECTIVE))
         if not is_poor.any():
-            return list(self._sample.cautions)
+            return list(self._sample.warnings)
         unmixed = (
             f"The draws of {listing(table.index[is_poor])} are not yet reliable: R-hat is above "
             f"{R_HAT_LIMIT} or the effective sample size below {_TOO_FEW_EFFECTIVE}. Ask for more "
             "draws, or give a tighter prior."
         )
-        return [*self._sample.cautions, unmixed]
+        return [*self._sample.warnings, unmixed]
 
     def _notes(self) -> list[str]:
         sample = self._sample
@@ -118,11 +121,12 @@ class Posterior(Report):
             f"seed {self._seed}. Inner chains ran {sample.burnin} sweeps, and {sample.spacing} "
             "more for each further observation."
         )
-        return [facts, *(f"Warning: {caution}" for caution in self._cautions())]
+        return [facts, *(f"Warning: {warning}" for warning in self._warnings())]
 
 
-def run_posterior(model: FittedModel, given: Any, draws: int | None, seed: Seed) -> Posterior:
-    parameters, run = model._parameters, Run(seed, progress=None)
+def run_posterior(spec: Spec, given: Any, draws: int | None, seed: Seed) -> Posterior:
+    check_simulable(spec.family, "posterior()")
+    parameters, run = spec.parameters, Run(seed, progress=None)
     if draws is not None:
         check_amount("draws", draws, least=40, bytes_each=3 * parameters.values.nbytes)
     if not 0 < parameters.free.sum() <= MAX_PARAMETERS:
@@ -131,26 +135,26 @@ def run_posterior(model: FittedModel, given: Any, draws: int | None, seed: Seed)
             f"{parameters.free.sum()}. For a larger model, use fit() with ridge= as a prior."
         )
     prior = Prior(given, parameters)
-    centre, covariance = _rough_fit(model, run)
+    centre, covariance = _rough_fit(spec, run)
     prior.complete(centre, np.sqrt(np.diag(covariance)))
     with run:
-        problem = Problem(model._family, parameters, run)
+        problem = spec.problem(run)
         sample = sample_posterior(problem, prior, centre, covariance, draws)
     posterior = Posterior(parameters.free_names, prior.labels, sample, run.seed)
-    for caution in posterior._cautions():
-        warn(caution)
+    for warning in posterior._warnings():
+        warn(warning)
     return posterior
 
 
-def _rough_fit(model: FittedModel, run: Run) -> tuple[Array, Array]:
+def _rough_fit(spec: Spec, run: Run) -> tuple[Array, Array]:
     """The MLE and its covariance, or stand-ins where it is infinite or does not exist."""
-    parameters = model._parameters
+    parameters = spec.parameters
     free, units = parameters.free, parameters.free_units
     for ridge in (0.0, 1.0):
         with silenced(), suppress(NoEstimateError):  # its warnings do not concern the posterior
-            result = model.fit(seed=run.generator(), mc_tol=0.2, ridge=ridge)
-            centre = result.params.to_numpy()[free]
-            covariance = np.nan_to_num(result.cov_params().to_numpy()[np.ix_(free, free)])
+            record = fit(spec, Plan(MLE(), seed=run.generator(), mc_tol=0.2, ridge=ridge))
+            centre = record.params[free]
+            covariance = np.nan_to_num(full_covariance(record)[np.ix_(free, free)])
             covariance += np.diag(np.where(np.diag(covariance) > 0, 0.0, units**-2.0))
             return np.where(np.isinf(centre), np.sign(centre) * _FAR / units, centre), covariance
     return parameters.start, np.diag(units**-2.0)

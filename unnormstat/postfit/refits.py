@@ -1,58 +1,124 @@
-"""Many independent jobs on joblib, where one that fails is counted and the rest go on."""
+"""Many fits of one model to other data: simulated, resampled or shuffled.
+
+A *scheme* makes a replicate's data, and a *statistic* fits them. joblib runs the replicates, and
+one that fails is counted while the rest go on.
+"""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import EstimationError, listing, silenced
-from unnormstat.core.family import Family, States
+from unnormstat.core.family import Family, Sample, States
 from unnormstat.core.limits import check_amount
 from unnormstat.core.run import Run
-from unnormstat.spec import FittedModel
-from unnormstat.mcmc.chains import Chains
-
-import numpy as np
-
-from unnormstat.core.arrays import Array
+from unnormstat.fitting import Plan, Record, fit
 from unnormstat.inference.sandwich import check_enough_replicates, replicate_weights
-from unnormstat.spec import FittedModel
-from unnormstat.fitting import Record
+from unnormstat.mcmc.chains import Chains
+from unnormstat.spec import Spec
+
+D = TypeVar("D")
+T = TypeVar("T")
 
 MAX_SIMULATED_ROWS = 10_000_000
-_MOST_LOST = 0.2
+_MAX_LOST = 0.2
+# Monte Carlo error at this level widens a bootstrap's spread by half a per cent.
+REFIT_MC_TOL = 0.1
 
 
 @dataclass(frozen=True)
 class Failure:
     """What a replicate returns in place of its result."""
 
-    #: The name of the error's class, and its message.
+    #: The name of the error's class, or another short cause; and the message.
     kind: str
     message: str
 
 
-def attempt(function: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+class Unusable(EstimationError):
+    """A replicate's fit ended, but not with an estimate that can be counted."""
+
+    def __init__(self, kind: str, message: str) -> None:
+        super().__init__(kind, message)
+        self.failure = Failure(kind, message)
+
+
+def attempt(function: Callable[..., T], *arguments: Any) -> T | Failure:
     try:
         with silenced(), np.errstate(all="ignore"):
             return function(*arguments)
+    except Unusable as error:
+        return error.failure
     except Exception as error:
         return Failure(type(error).__name__, str(error))
 
 
-def run_replicates(
-    function: Callable[..., Any], jobs: Iterable[tuple[Any, ...]], n_jobs: int | None
-) -> list[Any]:
-    """``function(*job)``, or a ``Failure``, for each job. The active joblib backend runs them."""
-    from joblib import Parallel, delayed
+def seeds_for(run: Run, replicates: int) -> list[list[int]]:
+    """For each replicate, a seed for its data and one for its fits."""
+    return run.generator().integers(2**62, size=(replicates, 2)).tolist()
+
+
+def refit_many(
+    scheme: Callable[[int, int], D],
+    statistic: Callable[[D, int], T],
+    seeds: list[list[int]],
+    n_jobs: int | None,
+    *,
+    draws_here: bool = False,
+) -> list[T | Failure]:
+    """``statistic(scheme(k, seed), other_seed)`` for each replicate k, on joblib's active backend.
+
+    With ``draws_here`` the scheme runs in this process and in turn, as one with a state must.
+    """
+    from joblib import Parallel, delayed, parallel
 
     if n_jobs not in (None, -1):
         check_amount("n_jobs", n_jobs)
-    return list(Parallel(n_jobs=n_jobs or -1)(delayed(attempt)(function, job) for job in jobs))
+
+    def job(k: int, data_seed: int, fit_seed: int) -> Any:
+        if draws_here:
+            return delayed(attempt)(_measure, statistic, attempt(scheme, k, data_seed), fit_seed)
+        return delayed(attempt)(
+            _draw_and_measure, partial(scheme, k, data_seed), statistic, fit_seed
+        )
+
+    is_lazy = getattr(parallel.get_active_backend()[0], "supports_return_generator", False)
+    pool = Parallel(n_jobs=n_jobs or -1, return_as="generator" if is_lazy else "list")
+    outcomes: list[T | Failure] = []
+    with Run(0, progress=None) as run:
+        for outcome in pool(job(k, *pair) for k, pair in enumerate(seeds)):
+            outcomes.append(outcome)
+            run.report("replicates", len(outcomes) / len(seeds))
+    return outcomes
+
+
+def _measure(statistic: Callable[[D, int], T], data: D | Failure, seed: int) -> T | Failure:
+    return data if isinstance(data, Failure) else statistic(data, seed)
+
+
+def _draw_and_measure(draw: Callable[[], D], statistic: Callable[[D, int], T], seed: int) -> T:
+    return statistic(draw(), seed)
+
+
+def refit(plan: Plan, wanted: Array, spec: Spec, seed: int) -> Record:
+    """Fit a replicate. It fails unless it converges, with the ``wanted`` parameters finite."""
+    record = fit(spec, replace(plan, seed=seed, n_jobs=1, progress=False))
+    if not record.converged:
+        raise Unusable("not converged", " ".join(record.warnings))
+    if (is_infinite := wanted & np.isinf(record.params)).any():
+        names = listing(np.array(spec.parameters.names)[is_infinite])
+        raise Unusable("infinite estimate", f"The statistic of {names} is at its extreme.")
+    return record
+
+
+def refitted_params(plan: Plan, wanted: Array, spec: Spec, seed: int) -> Array:
+    return refit(plan, wanted, spec, seed).params
 
 
 def describe_failures(outcomes: list[Any]) -> str:
@@ -66,7 +132,7 @@ def describe_failures(outcomes: list[Any]) -> str:
 
 def has_lost_too_many(outcomes: list[Any]) -> bool:
     """Those that fail are the most extreme, so the rest show too little spread."""
-    return sum(isinstance(outcome, Failure) for outcome in outcomes) > _MOST_LOST * len(outcomes)
+    return sum(isinstance(outcome, Failure) for outcome in outcomes) > _MAX_LOST * len(outcomes)
 
 
 def check_simulable(family: Family, what: str) -> None:
@@ -84,88 +150,64 @@ def check_simulable(family: Family, what: str) -> None:
 
 
 class DataSets:
-    """Draws independent data sets of the model's own size, with a row for each counted one."""
+    """The scheme of independent data sets from the model, with a row for each counted one."""
 
-    def __init__(self, model: FittedModel, params: Array, run: Run) -> None:
-        check_simulable(model._family, "Simulating data sets")
-        self.model, self.eta, self.size = model, model._natural(params), model._family.n_obs
-        chains = Chains(model._family, run)
-        self.spacing = chains.settle(self.eta)
+    def __init__(self, spec: Spec, params: Array, run: Run) -> None:
+        check_simulable(spec.family, "Simulating data sets")
+        self.spec, self.eta, self.size = spec, spec.natural(params), spec.family.n_obs
+        chains = Chains(spec.family, run)
+        self.spacing = chains.warm_up(self.eta)
         self.modes = chains.modes
         self.starts = chains.states[: self.size]
 
     def draw(self, run: Run) -> States:
-        chains = Chains(self.model._family, run, starts=self.starts)
+        chains = Chains(self.spec.family, run, starts=self.starts)
         chains.modes = self.modes
         each = math.ceil(self.size / len(chains))
         states = chains.draw_states(self.eta, each, self.spacing, burnin=3 * self.spacing)
         return states[: self.size]
 
-    def new_model(self, seed: int) -> Any:
+    def __call__(self, _: int, seed: int) -> Spec:
         """The model on fresh data, with the same sites unobserved."""
-        family = self.model._family
-        ends = np.cumsum(family.copies)
+        family = self.spec.family
+        ends = np.cumsum(family.freq_weights)
         unobserved = {
             row: sites
             for k, sites in family.unobserved.items()
-            for row in range(ends[k] - family.copies[k], ends[k])
+            for row in range(ends[k] - family.freq_weights[k], ends[k])
         }
-        return self.model._with_states(self.draw(Run(seed, n_jobs=1)), unobserved)
-
-
-def refit(model: FittedModel, options: dict[str, Any], seed: int, wanted: Array) -> Any:
-    """Fit a replicate. It fails unless it converges, with the ``wanted`` parameters finite."""
-    result = model.fit(**{**options, "seed": seed, "n_jobs": 1, "progress": False})
-    if not result.converged:
-        return Failure("not converged", " ".join(result._record.cautions))
-    if (is_infinite := wanted & np.isinf(result._record.params)).any():
-        names = listing(np.array(model.param_names)[is_infinite])
-        return Failure("infinite estimate", f"The statistic of {names} is at its extreme.")
-    return result
-
-
-def refitted_params(model: FittedModel, options: dict[str, Any], seed: int) -> Array:
-    """The estimates of ``refit``, all of them finite, or else an error."""
-    result = refit(model, options, seed, model._parameters.free)
-    if isinstance(result, Failure):
-        raise EstimationError(f"{result.kind.capitalize()}. {result.message}")
-    return np.asarray(result._record.params)
-
-
-def seeds_for(run: Run, replicates: int) -> list[list[int]]:
-    """For each replicate, a seed for its data and one for its fits."""
-    return run.generator().integers(2**62, size=(replicates, 2)).tolist()
-
-
-# Other samples from the data's own rows or replicates.
+        return self.spec.with_sample(Sample(self.draw(Run(seed, n_jobs=1)), unobserved))
 
 
 class Resampler:
-    """Takes whole clusters if the fit has them, and each copy of a counted row by itself."""
+    """The scheme of the data's own replicates: whole clusters if the fit has them, and each copy
+    of a counted row by itself.
+    """
 
-    def __init__(self, model: FittedModel, record: Record) -> None:
+    def __init__(self, spec: Spec, record: Record) -> None:
         if record.settings.get("cov_type") == "hac":
             raise ValueError(
                 "The bootstrap draws independent rows, so it cannot stand in for 'hac'."
             )
-        check_enough_replicates(model._family, "Resampling", "bootstrap(kind='parametric')")
-        self.model, self._copies = model, replicate_weights(model._family)[1]
+        check_enough_replicates(spec.family, "Resampling", "bootstrap(kind='parametric')")
+        self.spec, self._counts = spec, replicate_weights(spec.family)[1]
         self._groups = record.settings.get("cov_kwds", {}).get("groups")
         #: How many of each unit there are.
-        self._units = self._copies if self._groups is None else np.ones(self._groups.max() + 1, int)
+        self._units = self._counts if self._groups is None else np.ones(self._groups.max() + 1, int)
         self.size = int(self._units.sum())
         self.what = "rows" if self._groups is None else "clusters"
-        model._resampled(self._copies)  # a model that cannot says so now
+        spec.coding.resampled(spec, self._counts)  # a model that cannot says so now
 
-    def with_replacement(self, seed: int) -> FittedModel:
+    def __call__(self, _: int, seed: int) -> Spec:
+        """As many as there are, with replacement."""
         rng = np.random.default_rng(seed)
-        return self._model_of(rng.multinomial(self.size, self._units / self.size))
+        return self._of(rng.multinomial(self.size, self._units / self.size))
 
-    def subsample(self, size: int, seed: int) -> FittedModel:
+    def subsample(self, size: int, seed: int) -> Spec:
         rng = np.random.default_rng(seed)
-        return self._model_of(rng.multivariate_hypergeometric(self._units, size))
+        return self._of(rng.multivariate_hypergeometric(self._units, size))
 
-    def _model_of(self, counts: Array) -> FittedModel:
+    def _of(self, counts: Array) -> Spec:
         if self._groups is not None:
-            counts = counts[self._groups] * self._copies
-        return self.model._resampled(counts)
+            counts = counts[self._groups] * self._counts
+        return self.spec.coding.resampled(self.spec, counts)

@@ -1,17 +1,16 @@
-"""A table with notes, which prints well in a terminal and in a notebook."""
+"""What every report shares: a table with notes for a terminal or a notebook, and panels."""
 
 import html
+import math
 import textwrap
 from abc import ABC, abstractmethod
+from typing import Any
 
 import pandas as pd
 
 from unnormstat.core.errors import printable
 
-import math
-from typing import Any
-
-_MOST_ROWS = 120
+_MAX_ROWS = 120
 
 
 class Report(ABC):
@@ -27,12 +26,12 @@ class Report(ABC):
         return []
 
     def __repr__(self) -> str:
-        table = self._shown().to_string(float_format=_short, max_rows=_MOST_ROWS)
+        table = self._shown().to_string(float_format=_short, max_rows=_MAX_ROWS)
         notes = [textwrap.fill(note, 100) for note in self._notes()]
         return printable("\n".join([table, *notes]))
 
     def _repr_html_(self) -> str:
-        table = self._shown().to_html(float_format=_short, max_rows=_MOST_ROWS)
+        table = self._shown().to_html(float_format=_short, max_rows=_MAX_ROWS)
         return table + "".join(f"<p>{html.escape(note)}</p>" for note in self._notes())
 
 

@@ -3,25 +3,26 @@
 import json
 import os
 import shutil
-import sys
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn, cast
 
 import numpy as np
 import pandas as pd
 
 from unnormstat.core.compressed import gunzipped, gzipped
 from unnormstat.core.errors import DataError, listing, quoted, silenced, suggestion, warn
+from unnormstat.core.family import Family, Unsupported
+from unnormstat.core.parameters import Parameters
 from unnormstat.core.version import VERSION
+from unnormstat.estimators import Estimator
+from unnormstat.fitting import METHODS, Plan, Record, methods_of, option_names
 from unnormstat.inference.sandwich import n_clusters
-from unnormstat.spec import FittedModel
-from unnormstat.fitting import Record
 from unnormstat.postfit.encoding import Unstorable, decode, encode
-from unnormstat.results.saving.stored import StoredModel
+from unnormstat.spec import Coding, PublicModel, Spec, public_class
 
 _FORMAT = "unnormstat results"
 NEURAL_FORMAT = "unnormstat neural energy"
@@ -51,36 +52,39 @@ class _Saved:
     content: dict[str, Any]
 
 
-def save_fit(model: FittedModel, record: Record, path: str | os.PathLike[str]) -> None:
-    content = model.content if isinstance(model, StoredModel) else _checked_content(model, record)
+def save_fit(spec: Spec, record: Record, path: str | os.PathLike[str]) -> None:
+    coding = spec.coding
+    content = coding.content if isinstance(coding, StoredCoding) else _checked_content(spec, record)
     text = json.dumps(content, allow_nan=False, separators=(",", ":"))
     write_atomically(Path(path).expanduser().resolve(), gzipped(text.encode()))
 
 
-def _checked_content(model: FittedModel, record: Record) -> dict[str, Any]:
+def _checked_content(spec: Spec, record: Record) -> dict[str, Any]:
     """What the file will hold, once that is known to open again."""
-    given = model._arguments()
+    given = spec.coding.arguments(spec)
     arguments, arguments_to_ask = _encode_each(given)
     settings, settings_to_ask = _encode_each(record.settings)
-    fields = vars(replace(record.described(model), settings={}))
+    fields = vars(replace(record.described(spec), settings={}))
+    fields["cautions"] = fields.pop("warnings")
+    del fields["estimator"]
     content = {
         "format": _FORMAT,
         "format_version": _FORMAT_VERSION,
         "written_by": VERSION,
-        "model": _public_class(model).__name__,
-        "param_names": model.param_names,
+        "model": spec.coding.kind,
+        "param_names": spec.parameters.names,
         "record": {name: encode(value) for name, value in fields.items()},
         "settings": settings,
         "arguments": arguments,
-        "first_reading": model._has_first_reading,
+        "first_reading": spec.coding.dialect_notes() is not None,
         "ask_again": {"arguments": arguments_to_ask, "settings": settings_to_ask},
-        "statistics": encode(_statistics(model)),
-        "nobs": int(model._nobs),
+        "statistics": encode(spec.statistics),
+        "nobs": int(spec.nobs),
     }
     try:
         saved = _parse(json.loads(json.dumps(content, allow_nan=False)))
         fault = _difference(
-            _rebuilt(saved, {name: given[name] for name in arguments_to_ask}), saved
+            _rebuilt(saved, {name: given[name] for name in arguments_to_ask}).spec, saved
         )
     except _FAULTS as error:
         fault = f"this fault: {error}"
@@ -92,11 +96,6 @@ def _checked_content(model: FittedModel, record: Record) -> dict[str, Any]:
     return content
 
 
-def _statistics(model: FittedModel) -> pd.Series:
-    """The observed T, with any part that has no parameter, such as a user's ``log_base``."""
-    return pd.Series(model._family.observed_total(), model._statistic_names)
-
-
 def _encode_each(values: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
     """The values that are plain data, and the names of the others."""
     stored = {}
@@ -104,17 +103,6 @@ def _encode_each(values: Mapping[str, Any]) -> tuple[dict[str, Any], list[str]]:
         with suppress(Unstorable):
             stored[name] = encode(value)
     return stored, [name for name in values if name not in stored]
-
-
-def _public_models() -> dict[str, Any]:
-    """Looked up when needed, because the models lie above this layer."""
-    exported = vars(sys.modules["unnormstat"])
-    return {name: cls for name, cls in exported.items() if hasattr(cls, "_results_type")}
-
-
-def _public_class(model: FittedModel) -> Any:
-    owners = [cls for cls in _public_models().values() if isinstance(model, cls)]
-    return max(owners, key=lambda cls: len(cls.__mro__))
 
 
 def write_atomically(path: Path, content: bytes) -> None:
@@ -137,11 +125,14 @@ def write_atomically(path: Path, content: bytes) -> None:
             draft.unlink()
 
 
-def load_fit(path: str | os.PathLike[str], functions: Mapping[str, Any]) -> tuple[Any, Record]:
+def load_fit(
+    path: str | os.PathLike[str], functions: Mapping[str, Any]
+) -> tuple[PublicModel, Record]:
     """The model, rebuilt and checked against the stored statistics, and the record."""
     file = Path(path).expanduser()
     saved = _read(file)
-    asked = saved.arguments_to_ask + saved.settings_to_ask
+    functions, asked = dict(functions), saved.arguments_to_ask + saved.settings_to_ask
+    own_method = functions.pop("method", None) if saved.record.own_title else None
     if spare := sorted(functions.keys() - set(asked)):
         raise TypeError(f"{file.name} does not need {spare[0]}=. {suggestion(spare[0], asked)}")
     if functions.keys() != set(asked):
@@ -158,49 +149,57 @@ def load_fit(path: str | os.PathLike[str], functions: Mapping[str, Any]) -> tupl
         if given:  # then the fault is more likely in the user's functions
             raise
         return _as_stored(saved, record, file.name, f"is refused. {str(error).rstrip('.')}")
-    if fault := _difference(model, saved):
-        if given and _difference(model, replace(saved, nobs=model._nobs)):
+    if fault := _difference(spec := model.spec, saved):
+        if given and _difference(spec, replace(saved, nobs=spec.nobs)):
             raise DataError(
                 f"The model rebuilt from {file.name} has {fault}. Pass the same {quoted(given)} as "
                 "in the fit."
             )
         return _as_stored(saved, record, file.name, f"has {fault}")
-    for note in model._reading_notes():
+    for note in spec.coding.dialect_notes() or []:
         warn(f"{file.name}: {note}")
         if record.notes is not None and note not in record.notes:
             record = replace(record, notes=[*record.notes, note])
-    return model, record
+    if own_method is not None:
+        return model, replace(record, estimator=Plan.of(spec, own_method).estimator)
+    return model, replace(record, estimator=_estimator(record, methods_of(spec)))
 
 
-def _as_stored(saved: _Saved, record: Record, name: str, fault: str) -> tuple[Any, Record]:
+def _estimator(record: Record, by_name: Mapping[str, type[Estimator]]) -> Estimator | None:
+    if record.own_title or (kind := by_name.get(record.method)) is None:
+        return None
+    return kind(**{k: x for k, x in record.settings.items() if k in option_names(kind)})
+
+
+def _as_stored(saved: _Saved, record: Record, name: str, fault: str) -> tuple[PublicModel, Record]:
     """The rule for every correction: an older file keeps its numbers, but not its model."""
     if saved.content.get("written_by", VERSION) == VERSION:
         raise DataError(f"{name} is damaged: its model {fault}. Use another copy.")
-    caution = (
+    warning = (
         f"This fit was made by unnormstat {record.version}, and version {VERSION} reads its data "
         f"or formula differently: the model now {fault}. The estimates and errors are the stored "
         "ones, and may be wrong. Nothing more can be computed from them, so build the model again "
         "and refit. Its data are in result.model.arguments."
     )
-    warn(f"{name}: {caution}")
-    record = replace(record, cautions=[caution, *record.cautions], notes=record.notes or [])
-    return StoredModel(saved.content, saved.arguments, record, caution), record
+    warn(f"{name}: {warning}")
+    record = replace(record, warnings=[warning, *record.warnings], notes=record.notes or [])
+    record.estimator = _estimator(record, METHODS)
+    return StoredModel(saved.content, saved.arguments, record, warning), record
 
 
-def _rebuilt(saved: _Saved, given: dict[str, Any]) -> Any:
+def _rebuilt(saved: _Saved, given: dict[str, Any]) -> PublicModel:
     with silenced():  # the warnings were heard when the model was first built
-        if "table" in saved.arguments:
-            return saved.model_class.from_formula(**saved.arguments, **given)
-        if saved.has_first_reading:
-            return saved.model_class._as_first_read(**saved.arguments, **given)
-        return saved.model_class(**saved.arguments, **given)
+        model: PublicModel = saved.model_class._restored(
+            saved.arguments | given, saved.has_first_reading
+        )
+    return model
 
 
-def _difference(model: FittedModel, saved: _Saved) -> str | None:
-    if model.param_names != saved.param_names:
-        return f"the parameters {quoted(model.param_names)}, not {quoted(saved.param_names)}"
-    found, stored = _statistics(model), saved.statistics
-    if model._nobs != saved.nobs or len(found) != len(stored):
+def _difference(spec: Spec, saved: _Saved) -> str | None:
+    parameters, found, stored = spec.parameters, spec.statistics, saved.statistics
+    if parameters.names != saved.param_names:
+        return f"the parameters {quoted(parameters.names)}, not {quoted(saved.param_names)}"
+    if spec.nobs != saved.nobs or len(found) != len(stored):
         return "other observations or statistics than were stored"
     # A sum that should be zero keeps a rounding error in proportion to the others.
     rounding = 1e-12 * np.abs(stored).max()
@@ -208,9 +207,8 @@ def _difference(model: FittedModel, saved: _Saved) -> str | None:
         changes = zip(stored.index[differs], found[differs], stored[differs], strict=True)
         values = listing((f"{name!r} ({new:g}, not {old:g})" for name, new, old in changes), 4)
         return f"other values than were stored for the statistics {values}"
-    is_fixed = ~model._parameters.free
-    if (differs := is_fixed & (model._parameters.values != saved.record.params)).any():
-        return f"other offsets than were stored for {quoted(np.array(model.param_names)[differs])}"
+    if (differs := ~parameters.free & (parameters.values != saved.record.params)).any():
+        return f"other offsets than were stored for {quoted(np.array(parameters.names)[differs])}"
     return None
 
 
@@ -227,7 +225,7 @@ def _read(path: Path) -> _Saved:
         raise foreign
     try:
         is_newer = content["format_version"] > _FORMAT_VERSION
-        saved = None if is_newer or content["model"] not in _public_models() else _parse(content)
+        saved = None if is_newer or public_class(content["model"]) is None else _parse(content)
     except KeyError as error:
         raise DataError(f"{path.name} is damaged: it lacks {error}. Use another copy.") from None
     except Exception as error:  # an edited file can be wrong in any way
@@ -249,6 +247,7 @@ def _parse(content: dict[str, Any]) -> _Saved:
         fields["freedom"] = (clusters - 1.0,) * 2
     elif content["format_version"] < 3 and fields["cov_type"] in ("sandwich", "hac"):
         fields["freedom"] = np.inf, content["nobs"] ** (2 / 3 if fields["cov_type"] == "hac" else 1)
+    fields["warnings"] = fields.pop("cautions")
     record, names = replace(Record(**fields), settings=settings), content["param_names"]
     n_free = int(record.free.sum())
     sizes = [len(record.params), len(record.free), len(record.mcse)]
@@ -256,7 +255,7 @@ def _parse(content: dict[str, Any]) -> _Saved:
     if sizes != [len(names), len(names), n_free] or not is_square:
         raise ValueError("the estimates do not match the parameters")
     saved = _Saved(
-        model_class=_public_models()[content["model"]],
+        model_class=public_class(content["model"]),
         arguments=arguments,
         has_first_reading=content["format_version"] == 1 or content["first_reading"],
         record=record,
@@ -279,3 +278,73 @@ def _absent_keys(model: str, saved: _Saved) -> list[str]:
     settings = [name for name in ["seed", "ridge", *own] if name not in record.settings]
     present = [*saved.arguments, *saved.arguments_to_ask]
     return settings + [name for name in _ALWAYS_SAVED.get(model, []) if name not in present]
+
+
+# What stands in for the model of a saved fit that today's version would read differently.
+
+
+class _Absent:
+    """Whatever it does not define is refused, with the reason."""
+
+    def __init__(self, reason: str) -> None:
+        self._reason = reason
+
+    def __getattr__(self, name: str) -> NoReturn:
+        if name.startswith("__"):  # such as pickle asks for
+            raise AttributeError(name)
+        raise Unsupported(self._reason)
+
+
+class _NoFamily(_Absent):
+    def __init__(self, reason: str, arguments: dict[str, Any]) -> None:
+        super().__init__(reason)
+        self.has_sampling_weights = arguments.get("weight_type") == "sampling"
+        self.has_targets = "target_stats" in arguments
+
+    def is_independent(self) -> bool:
+        return False
+
+    def is_cheap_exactly(self, budget: float) -> bool:
+        return False
+
+
+class StoredCoding(_Absent):
+    """It repeats what the file says of the data."""
+
+    takes_infinite = True
+
+    def __init__(self, content: dict[str, Any], facts: dict[str, Any], reason: str) -> None:
+        super().__init__(reason)
+        self.content, self.kind, self._facts = content, content["model"], facts
+
+    def nobs(self, spec: Spec) -> int:
+        return int(self.content["nobs"])
+
+    def describe(self, spec: Spec) -> dict[str, Any]:
+        return self._facts
+
+    def has_same_data(self, spec: Spec, other: Spec) -> bool:
+        return other is spec
+
+
+class StoredModel(_Absent):
+    """It supports the stored estimates with their errors, tests and tables, and computes nothing.
+
+    ``arguments`` has the data and options that the model was built from.
+    """
+
+    def __init__(
+        self, content: dict[str, Any], arguments: dict[str, Any], record: Record, reason: str
+    ) -> None:
+        super().__init__(reason)
+        self.arguments, self.endog_names = arguments, content["model"]
+        self.param_names = self.exog_names = list(content["param_names"])
+        is_fixed = ~record.free & np.isfinite(record.params)
+        self.spec: Spec = Spec(
+            cast(Family, _NoFamily(reason, arguments)),
+            Parameters.plain(self.param_names, record.free).fixing(is_fixed, record.params),
+            cast(Coding, StoredCoding(content, record.facts or {}, reason)),
+        )
+
+    def __repr__(self) -> str:
+        return self.spec.describe()

@@ -1,4 +1,4 @@
-"""statsmodels' ``Summary``, with tables of one width and labels that stay text in any format."""
+"""The summary of a fit: statsmodels' ``Summary``, with labels that stay text in any format."""
 
 import csv
 import html
@@ -6,29 +6,26 @@ import io
 import re
 import textwrap
 from collections.abc import Callable
+from itertools import zip_longest
 from typing import Any
 
+import numpy as np
 from statsmodels.iolib.summary import Summary
 from statsmodels.iolib.table import SimpleTable
 from statsmodels.iolib.tableformatting import fmt_2cols, fmt_params
 
 from unnormstat.core.errors import printable
-
-from itertools import zip_longest
-from typing import Any, Protocol
-
-import numpy as np
-import pandas as pd
-
-from unnormstat.estimators.registry import METHODS
-from unnormstat.inference.sandwich import n_clusters
-from unnormstat.spec import FittedModel
+from unnormstat.core.family import LogPartition
 from unnormstat.fitting import Record
-from unnormstat.results.saving.stored import StoredModel
+from unnormstat.inference.sandwich import n_clusters
+from unnormstat.postfit.likelihood import criteria, has_instant_llf, log_likelihood
+from unnormstat.postfit.saving import StoredCoding
+from unnormstat.postfit.wald import full_covariance, wald_of
+from unnormstat.spec import Spec
 
 Rows = list[list[str]]
 
-_LEAST_WIDTH = 78
+_MIN_WIDTH = 78
 # A negative number is no formula.
 _FORMULA = re.compile(r"\s*(?!-(inf|\d[\d.]*(e[+-]\d+)?)( ± [\d.]+)?$)[-+=@]")
 _LATEX = str.maketrans(
@@ -98,7 +95,7 @@ class FitSummary(Summary):
         self._title = title
         fact_widths, widths = _widths(facts, gap=1), _widths(coefficients, gap=2)
         fact_widths[2] += 3
-        width = max(_LEAST_WIDTH, sum(fact_widths), sum(widths))
+        width = max(_MIN_WIDTH, sum(fact_widths), sum(widths))
         padded = [[a, b, f"   {c}", d] for a, b, c, d in facts]
         head_style = {"data_aligns": "lrlr", "colwidths": _stretched(fact_widths, width)}
         style = {"colwidths": _stretched(widths, width)}
@@ -155,39 +152,6 @@ def _stretched(widths: list[int], total: int) -> list[int]:
 # The summary table of a fit.
 
 
-class Fit(Protocol):
-    """What a summary reads of ``Results``, which lies in a layer above it."""
-
-    model: FittedModel
-    _record: Record
-
-    @property
-    def params(self) -> pd.Series: ...
-    @property
-    def bse(self) -> pd.Series: ...
-    @property
-    def mcse(self) -> pd.Series: ...
-    @property
-    def tvalues(self) -> pd.Series: ...
-    @property
-    def pvalues(self) -> pd.Series: ...
-    @property
-    def cov_type(self) -> str: ...
-    @property
-    def use_t(self) -> bool: ...
-    @property
-    def llf(self) -> float: ...
-    @property
-    def llf_mcse(self) -> float: ...
-    @property
-    def aic(self) -> float: ...
-    @property
-    def bic(self) -> float: ...
-    @property
-    def _has_instant_llf(self) -> bool: ...
-    def conf_int(self, alpha: float = ...) -> pd.DataFrame: ...
-
-
 def number(value: float, digits: int = 4) -> str:
     """Fixed-point where that shows the value, and blank for NaN."""
     if np.isnan(value):
@@ -196,16 +160,18 @@ def number(value: float, digits: int = 4) -> str:
     return f"{value:.{digits}f}" if is_plain else f"{value:.2e}"
 
 
-def build_summary(results: Fit, alpha: float) -> FitSummary:
-    record = results._record.described(results.model)
-    method = METHODS[record.method].title if record.method in METHODS else record.method
-    title = f"{results.model._kind}: {method}"
+def build_summary(spec: Spec, record: Record, alpha: float) -> FitSummary:
+    llf = log_likelihood(spec, record) if has_instant_llf(spec, record) else None
+    record = record.described(spec)
     return FitSummary(
-        title, _head(results, record), _coefficients(results, alpha), _notes(results, record)
+        f"{spec.coding.kind}: {record.title}",
+        _head(spec, record, llf),
+        _coefficients(spec, record, alpha),
+        _notes(spec, record, llf),
     )
 
 
-def _head(results: Fit, record: Record) -> Rows:
+def _head(spec: Spec, record: Record, llf: LogPartition | None) -> Rows:
     fit: dict[str, Any] = {
         "Method": record.method,
         "Converged": record.converged,
@@ -213,7 +179,7 @@ def _head(results: Fit, record: Record) -> Rows:
     }
     if clusters := n_clusters(record.settings):
         fit["Clusters"] = clusters
-    elif results.use_t and np.isfinite(record.freedom[0]):
+    elif record.settings.get("use_t") and np.isfinite(record.freedom[0]):
         fit["Degrees of freedom"] = round(record.freedom[0])
     if "maxlags" in record.settings.get("cov_kwds", {}):
         fit["Lags"] = record.settings["cov_kwds"]["maxlags"]
@@ -222,13 +188,13 @@ def _head(results: Fit, record: Record) -> Rows:
     fit |= record.details
     if record.mcse.any() or record.cov_type == "simulated":
         fit["Seed"] = record.settings["seed"]
-    if results._has_instant_llf and not np.isnan(results.llf):
-        error = f" ± {results.llf_mcse:.2f}" if results.llf_mcse else ""
-        if results.model._family.has_sampling_weights:
-            fit["Weighted log-likelihood"] = f"{results.llf:.2f}{error}"
+    if llf is not None and not np.isnan(llf.value):
+        shown = f"{llf.value:.2f}" + (f" ± {llf.mcse:.2f}" if llf.mcse else "")
+        if spec.family.has_sampling_weights:
+            fit["Weighted log-likelihood"] = shown
         else:
-            fit["Log-likelihood"] = f"{results.llf:.2f}{error}"
-            fit |= {"AIC": f"{results.aic:.2f}", "BIC": f"{results.bic:.2f}"}
+            aic, bic = criteria(spec, record)
+            fit |= {"Log-likelihood": shown, "AIC": f"{aic:.2f}", "BIC": f"{bic:.2f}"}
 
     def cells(fact: tuple[str, Any] | None) -> list[str]:
         if fact is None:
@@ -239,37 +205,41 @@ def _head(results: Fit, record: Record) -> Rows:
     return [cells(a) + cells(b) for a, b in zip_longest((record.facts or {}).items(), fit.items())]
 
 
-def _coefficients(results: Fit, alpha: float) -> Rows:
-    intervals, letter = results.conf_int(alpha), "t" if results.use_t else "z"
+def _coefficients(spec: Spec, record: Record, alpha: float) -> Rows:
+    wald, errors = wald_of(spec, record), np.sqrt(np.diag(full_covariance(record)))
+    intervals = wald.intervals(alpha)
     columns = {
-        "coef": map(number, results.params),
-        "rough err" if results.cov_type == "rough" else "std err": map(number, results.bse),
-        letter: (f"{z:.2f}".replace("nan", "") for z in results.tvalues),
-        f"P>|{letter}|": (f"{p:.3f}".replace("nan", "") for p in results.pvalues),
+        "coef": map(number, record.params),
+        "rough err" if record.cov_type == "rough" else "std err": map(number, errors),
+        wald.letter: (f"{z:.2f}".replace("nan", "") for z in wald.ratios),
+        f"P>|{wald.letter}|": (f"{p:.3f}".replace("nan", "") for p in wald.pvalues),
         f"[{alpha / 2:g}": (number(bound, 3) for bound in intervals[0]),
         f"{1 - alpha / 2:g}]": (number(bound, 3) for bound in intervals[1]),
     }
-    if (results.mcse > 0).any():
-        columns["MC err"] = map(number, results.mcse)
-    rows = zip(results.model.param_names, *columns.values(), strict=True)
+    if (record.mcse > 0).any():
+        columns["MC err"] = map(number, record.full_mcse)
+    rows = zip(spec.parameters.names, *columns.values(), strict=True)
     return [["", *columns], *map(list, rows)]
 
 
-def _notes(results: Fit, record: Record) -> list[str]:
-    model = results.model
-    notes = [f"Warning: {caution}" for caution in record.cautions]
-    names, is_estimated = np.array(model.param_names), model._parameters.free
+def _notes(spec: Spec, record: Record, llf: LogPartition | None) -> list[str]:
+    notes = [f"Warning: {warning}" for warning in record.warnings]
+    names, is_estimated = np.array(spec.parameters.names), spec.parameters.free
     if (is_infinite := is_estimated & np.isinf(record.params)).any():
         notes.append(f"At the boundary, with no p-value: {', '.join(names[is_infinite])}.")
-    if (is_moot := model._parameters.fixing(is_infinite, record.params).is_moot).any():
-        notes.append(f"Not estimated, as its coefficient is infinite: {', '.join(names[is_moot])}.")
+    if (
+        is_unidentified := spec.parameters.fixing(is_infinite, record.params).is_unidentified
+    ).any():
+        notes.append(
+            f"Not estimated, as its coefficient is infinite: {', '.join(names[is_unidentified])}."
+        )
     if not is_estimated.all():
         notes.append(f"Fixed, not estimated: {', '.join(names[~is_estimated])}.")
     notes += record.notes or []
-    if model._family.has_targets or isinstance(model, StoredModel):
+    if spec.family.has_targets or isinstance(spec.coding, StoredCoding):
         return notes
-    if results._has_instant_llf and np.isnan(results.llf):
+    if llf is not None and np.isnan(llf.value):
         notes.append("The log-likelihood is unknown, as the model has a mode that chains miss.")
-    if not (results._has_instant_llf or model._family.has_sampling_weights):
+    if llf is None and not spec.family.has_sampling_weights:
         notes.append("The log-likelihood, AIC and BIC take a simulation: read result.llf first.")
     return notes

@@ -1,28 +1,22 @@
 """The one source of every Wald test and interval: a covariance, and its reference distribution."""
 
-from dataclasses import dataclass, replace
-from typing import Self
-
-import numpy as np
-import pandas as pd
-from scipy.special import chdtri, fdtrc, ndtr, ndtri, stdtr, stdtrit
-from statsmodels.stats.contrast import ContrastResults
-
-from unnormstat.core.arrays import Array
-from unnormstat.core.errors import quoted, warn
-
 import re
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from formulaic.utils.constraints import LinearConstraints
 from scipy.linalg import qr
+from scipy.special import chdtri, fdtrc, ndtr, ndtri, stdtr, stdtrit
+from statsmodels.stats.contrast import ContrastResults
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import suggestion
+from unnormstat.core.errors import quoted, suggestion, warn
 from unnormstat.core.frames import as_pandas, is_unlabelled
+from unnormstat.fitting import Record
+from unnormstat.spec import Spec
 
 # A chi-squared test at 5% is kept while its true size is below this.
 _TOLERABLE_SIZE = 0.055
@@ -80,6 +74,12 @@ class Wald:
         is_lost = (jacobian[:, ~has_error] != 0).any(axis=1) | ~has_error.any()
         covariance[is_lost] = covariance[:, is_lost] = np.nan
         return replace(self, estimates=values, covariance=covariance)
+
+    def combined(self, matrix: Array, values: Array | float = 0.0) -> Self:
+        """Rθ − q, or an error if it involves a parameter that has no standard error."""
+        used = np.flatnonzero(matrix.any(axis=0))
+        wald, matrix = self.at(used).require_errors(), matrix[:, used]
+        return wald.transformed(pd.Series(matrix @ wald.estimates.to_numpy() - values), matrix)
 
     def minus(self, other: "Wald") -> "Wald":
         """The differences from independent estimates of the same things."""
@@ -144,6 +144,37 @@ class Wald:
         if size > 2 * _TOLERABLE_SIZE:
             warn(f"Here a chi-squared test at 5% rejects about {size:.0%} of true hypotheses.")
         return ContrastResults(statistic=statistic, df_denom=q, distribution="chi2", dist_args=(q,))
+
+
+def full_covariance(record: Record) -> Array:
+    """Of all the parameters, with NaN where there is none."""
+    if record.covariance is not None and record.free.all():
+        return record.covariance
+    full = np.full((len(record.params),) * 2, np.nan)
+    if record.covariance is not None:
+        full[np.ix_(record.free, record.free)] = record.covariance
+    return full
+
+
+def df_model(spec: Spec, record: Record) -> int:
+    """The parameters that were estimated, and are finite."""
+    finite = spec.parameters.fixing(np.isinf(record.params), record.params)
+    return int((finite.free & ~finite.is_unidentified).sum())
+
+
+def wald_of(spec: Spec, record: Record, use_t: bool | None = None) -> Wald:
+    """What every test, interval and effect of a fit is worked out from."""
+    covariance = full_covariance(record)
+    if not record.has_valid_errors:
+        covariance = np.full(covariance.shape, np.nan)
+    single, joint = record.freedom
+    if not (record.settings.get("use_t", False) if use_t is None else use_t):
+        single = np.inf
+    elif np.isinf(single):
+        single = max(spec.nobs - df_model(spec, record), 1)
+    return Wald(
+        pd.Series(record.params, spec.parameters.names, copy=True), covariance, single, joint
+    )
 
 
 # Linear hypotheses about parameters whose names hold brackets, commas, dots or spaces.

@@ -19,7 +19,7 @@ from unnormstat.ergm.language.vectors import are_numbers
 from unnormstat.ergm.terms.base import Dependent, Settings
 from unnormstat.ergm.terms.bound import BoundTerm
 
-_MOST_CLASSES = 62
+_MAX_CLASSES = 62
 
 
 def _excess(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
@@ -89,8 +89,8 @@ def _memberships(network: Network, attribs: Any) -> tuple[list[Any], Array]:
 def bounds_by_class(network: Network, attribs: Any, sides: list[tuple[Any, Any]]) -> Constraint:
     """``sides`` has the lower and upper bounds on the way out, and then on the way in."""
     classes, is_member = _memberships(network, attribs)
-    if len(classes) > _MOST_CLASSES:
-        raise FormulaError(f"attribs has {len(classes)} classes; the limit is {_MOST_CLASSES}.")
+    if len(classes) > _MAX_CLASSES:
+        raise FormulaError(f"attribs has {len(classes)} classes; the limit is {_MAX_CLASSES}.")
 
     def bound(given: Any, unstated: int) -> Array:
         table = _by_node(network, "A bound", np.nan if given is None else given, classes)

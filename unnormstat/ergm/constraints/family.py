@@ -7,11 +7,12 @@ import numpy as np
 from scipy.special import expit
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.design import Design
 from unnormstat.core.errors import NoEstimateError
-from unnormstat.core.family import States, Unsupported
+from unnormstat.core.family import Family, States, Unsupported
 from unnormstat.core.objectives import Logistic, SumOverObservations
+from unnormstat.core.parameters import Parameters
 from unnormstat.core.random import Streams
-from unnormstat.core.design import Rows
 from unnormstat.ergm.constraints.counting import log_sum_by_network, log_sum_by_row, tilt
 from unnormstat.ergm.constraints.degrees import row_degrees
 from unnormstat.ergm.effects.dyads import Dyads
@@ -114,13 +115,13 @@ class ConstrainedFamily(GraphFamily):
         self.run(eta, task)
         return out[:, ::2].reshape(-1, len(eta)), out[:, 1::2].reshape(-1, len(eta))
 
-    def pilot_objective(self) -> SumOverObservations:
+    def initial_objective(self) -> SumOverObservations:
         """The pseudo-likelihood with the constraints ignored, which is good enough to start."""
         if not self.has_fixed_count:
-            return super().pilot_objective()
+            return super().initial_objective()
         if self._is_sparse:
-            raise Unsupported("it has too many node effects for a pilot")
-        sites, weights = self.pilot_strata()
+            raise Unsupported("it has too many node effects for an initial estimate")
+        sites, weights = self.initial_strata()
         return _WithIntercept(*self.changes(self.data, [sites]), weights)
 
     def check_estimable(self, penalized: bool) -> None:
@@ -184,6 +185,15 @@ class ConstrainedFamily(GraphFamily):
             return fixed + log_sum_by_network(dyads, log_odds, ties)
         return fixed + log_sum_by_row(dyads, self.space, log_odds, ties, self._bounded_side)
 
+    def countable(self, parameters: Parameters, tol: float, seed: int) -> tuple[Family, Parameters]:
+        if self.is_countable:
+            return self, parameters
+        if self.is_pinned.all():
+            from unnormstat.ergm.constraints.sequential import FixedDegrees
+
+            return FixedDegrees(self, Streams(Streams(seed).generator()).new(), tol), parameters
+        return self.relaxed(), parameters.with_fixed_statistic(-np.inf)
+
     def relaxed(self) -> GraphFamily:
         """The family without its bounds on degree, and with a last statistic: by how much they
         are broken. With −inf on that it has this family's Z, and bridges can reach it.
@@ -213,7 +223,7 @@ class _WithIntercept(Logistic):
     """A logistic regression with an intercept profiled out, since the number of ties is given."""
 
     def __init__(self, changes: Array, outcomes: Array, weights: Array) -> None:
-        super().__init__(Rows(changes), outcomes, weights, np.array([0, len(weights)]))
+        super().__init__(Design(changes), outcomes, weights, np.array([0, len(weights)]))
         self._changes, self._outcomes = changes, outcomes
 
     def _log_odds(self, eta: Array) -> Array:

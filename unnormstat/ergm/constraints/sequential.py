@@ -6,9 +6,9 @@ and Liu 2005). A dead end has weight zero, so the mean weight is unbiased for Z.
 
 import numpy as np
 
+from unnormstat._jit.decorators import inlined, kernel
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Unsupported
-from unnormstat._jit.decorators import inlined, kernel
 from unnormstat.core.objectives import SumOverObservations
 from unnormstat.core.random import uniform
 from unnormstat.ergm.constraints.degrees import row_degrees
@@ -16,7 +16,7 @@ from unnormstat.ergm.constraints.family import ConstrainedFamily
 from unnormstat.ergm.samplers.moves import CERTAIN
 
 MAX_NODES = 2000
-_LEAST_EFFECTIVE, _MOST_WORK = 200, 3e10
+_MIN_EFFECTIVE, _MAX_WORK = 200, 3e10
 
 
 class FixedDegrees(ConstrainedFamily):
@@ -26,9 +26,13 @@ class FixedDegrees(ConstrainedFamily):
         super().__init__(family.space, family.blocks, family.dyads, family.data, family.unobserved)
         self.stream, self.tol, self.mcse = stream, tol, 0.0
 
-    def pilot_objective(self) -> SumOverObservations:
+    @property
+    def reference_mcse(self) -> float:
+        return self.mcse
+
+    def initial_objective(self) -> SumOverObservations:
         # Bridges then start from equal odds, where the weights vary least.
-        raise Unsupported("this model needs no pilot")
+        raise Unsupported("this model needs no initial estimate")
 
     def independent_log_partition(self, eta: Array, observation: int | None = None) -> float:
         dyads, ties, n = self.dyads, self.data[0], self.dyads.n
@@ -66,9 +70,9 @@ class FixedDegrees(ConstrainedFamily):
                 weights = np.exp(log_weights - top)
                 effective = weights.sum() ** 2 / (weights @ weights)
                 self.mcse = float(weights.std() / weights.mean() / np.sqrt(total))
-            if effective >= _LEAST_EFFECTIVE and self.mcse <= self.tol:
+            if effective >= _MIN_EFFECTIVE and self.mcse <= self.tol:
                 return float(top + np.log(weights.mean()))
-            if total * work > _MOST_WORK or total > 1e7:
+            if total * work > _MAX_WORK or total > 1e7:
                 raise Unsupported(
                     "The networks with these degrees could not be counted accurately, so there is "
                     "no log Z or log-likelihood. Compare models with wald_test."

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from unnormstat.core.arrays import Array
 from unnormstat._jit.decorators import inlined
+from unnormstat.core.arrays import Array
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 
 #: The most class pairs, or dyads, that anything goes through one by one.

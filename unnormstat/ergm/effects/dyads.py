@@ -25,7 +25,7 @@ from unnormstat.ergm.terms.forms import AtEnds, Form, Listed, smallest_sizes
 MAX_TABLE_CELLS = 650_000_000
 _SMALL_TABLE_CELLS = 2_000_000
 # To guide proposals, untabled attributes are cut into bins that make up to this many class pairs.
-_BINNED_PAIRS, _MOST_BINS, _PROBES = 20_000, 32, 8
+_BINNED_PAIRS, _MAX_BINS, _PROBES = 20_000, 32, 8
 # Bins are only a guide, so this share of proposals ignores them.
 _UNGUIDED = 0.1
 
@@ -230,7 +230,7 @@ def _choose_tabled(nodes: Nodes, blocks: Sequence[Dyadic], fixing: Sequence[Dyad
 def _bins(network: Network, blocks: Sequence[Dyadic], n_pairs: int) -> list[Array]:
     """Coarse attributes, within whose levels these blocks give the nodes much the same odds."""
     scores = [score for block in blocks for score in _scores(network, block)]
-    count = min(int((_BINNED_PAIRS / n_pairs) ** (0.5 / len(scores))), _MOST_BINS)
+    count = min(int((_BINNED_PAIRS / n_pairs) ** (0.5 / len(scores))), _MAX_BINS)
     return [(stats.rankdata(score, "min") - 1) * count // network.n for score in scores]
 
 

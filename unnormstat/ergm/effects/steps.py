@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
 from unnormstat._jit.decorators import inlined, kernel, subroutine
+from unnormstat.core.arrays import Array
 from unnormstat.core.random import below, uniform
 from unnormstat.ergm.effects.classes import PairIndex, pair_at
 from unnormstat.ergm.graph.sites import nodes_of, site_of

@@ -10,15 +10,15 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
+from unnormstat._jit.decorators import allocating_kernel, kernel
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Unsupported
-from unnormstat._jit.decorators import allocating_kernel, kernel
 from unnormstat.ergm.effects.classes import MAX_PAIRS, PAIRS_AT_ONCE, Classes
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.mcmc.discrete.family import NO_SITES
 
-_LEAST_FOR_A_PAIR = 16
+_MIN_FOR_A_PAIR = 16
 
 
 @dataclass(frozen=True)
@@ -77,7 +77,7 @@ class Strata:
         """
         dyads, singles = self.dyads, self._singles()
         far = dyads.counts - dyads.tally(self.near)
-        least = np.clip(size // len(far), 1, _LEAST_FOR_A_PAIR)
+        least = np.clip(size // len(far), 1, _MIN_FOR_A_PAIR)
         wanted = np.maximum(far * (size / max(far.sum(), 1)), least).astype(int) * (far > 0)
         pairs = np.repeat(np.arange(len(far)), wanted)
         sites = dyads.classes.sample(pairs, np.random.default_rng(0))

@@ -5,16 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
-from unnormstat._jit.intrinsics import lowest_one, ones_in
 from unnormstat._jit.decorators import inlined
-from unnormstat._jit.intrinsics import checkpoint
+from unnormstat._jit.intrinsics import checkpoint, lowest_one, ones_in
+from unnormstat.core.arrays import Array
 
 #: The two sides of a node. In an undirected graph they are the same.
 OUT, IN = 0, 1
 
 # Past this, searching a short list beats a bit matrix that no cache can hold.
-_MOST_NODES_FOR_BITS = 4096
+_MAX_NODES_FOR_BITS = 4096
 # Up to this many words, intersecting two rows of bits beats walking along a list.
 _SHORT_ROW = 8
 # Up to this many partners, searching the list at hand beats fetching a shorter one from memory.
@@ -46,7 +45,7 @@ def empty_adjacency(
 ) -> Adjacency:
     """If ``span`` is given, the numbers of a tie's two ends differ by at most that."""
     rows = 2 * n if is_directed else n
-    words = math.ceil(n / 64) if n <= _MOST_NODES_FOR_BITS else 0
+    words = math.ceil(n / 64) if n <= _MAX_NODES_FOR_BITS else 0
     # With four spans to a row, no two partners of nodes that ``_are_close`` share a mark.
     folded = 2 ** ((n if span is None else span) // 16).bit_length()
     if folded <= _SHORT_ROW and 64 * folded < n:

@@ -5,9 +5,9 @@ import math
 import numpy as np
 from scipy import sparse
 
-from unnormstat.core.arrays import Array
-from unnormstat._jit.intrinsics import ones_in
 from unnormstat._jit.decorators import kernel
+from unnormstat._jit.intrinsics import ones_in
+from unnormstat.core.arrays import Array
 
 _WORD = 64
 

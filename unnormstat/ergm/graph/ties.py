@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
 from unnormstat._jit.decorators import inlined
+from unnormstat.core.arrays import Array
 from unnormstat.ergm.graph.adjacency import Adjacency, empty_adjacency, word_of
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 

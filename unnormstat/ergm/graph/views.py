@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
 from unnormstat._jit.decorators import inlined
+from unnormstat.core.arrays import Array
 from unnormstat.ergm.graph.adjacency import Adjacency, empty_adjacency, has_tie
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.graph.ties import flip_bits, position_of

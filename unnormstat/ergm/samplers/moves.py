@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
 from unnormstat._jit.decorators import inlined, subroutine
-from unnormstat.core.random import below, uniform
 from unnormstat._jit.references import by_reference
+from unnormstat.core.arrays import Array
+from unnormstat.core.random import below, uniform
 from unnormstat.ergm.effects.classes import PairIndex, free_pair_at, pair_at
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.graph.adjacency import (

@@ -12,10 +12,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
-from unnormstat.core.errors import FormulaError
 from unnormstat._jit.decorators import address_of, call_at, inlined, kernel, subroutine
 from unnormstat._jit.references import by_reference
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import FormulaError
 from unnormstat.ergm.graph.adjacency import OUT, Adjacency, degree, has_tie, partners
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.graph.ties import COUNT, JOURNAL, N_NOTED, Ties, no_ties, note

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
-from unnormstat._jit.intrinsics import prefetch
 from unnormstat._jit.decorators import inlined, kernel, subroutine
+from unnormstat._jit.intrinsics import prefetch
 from unnormstat._jit.references import by_reference
+from unnormstat.core.arrays import Array
 from unnormstat.ergm.effects.classes import free_pair_at
 from unnormstat.ergm.effects.steps import add_dyad, chance_of_dyad, draw_dyad, place_in_list
 from unnormstat.ergm.graph.adjacency import Adjacency, count_shared, has_tie, partners

@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
 from unnormstat._jit.decorators import call_at, implements, inlined, kernel, subroutine
 from unnormstat._jit.references import by_reference
+from unnormstat.core.arrays import Array
 from unnormstat.ergm.effects.classes import free_pair_at, pair_at
 from unnormstat.ergm.effects.steps import DyadOdds, Effects, add_dyad, draw_dyad, dyad_log_odds
 from unnormstat.ergm.graph.adjacency import (

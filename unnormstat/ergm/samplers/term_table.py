@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
 from unnormstat._jit.decorators import address_of
+from unnormstat.core.arrays import Array
 from unnormstat.ergm.graph.adjacency import empty_adjacency
 from unnormstat.ergm.terms.base import Dependent, Settings, check_table
 

@@ -16,9 +16,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
-from unnormstat._jit.intrinsics import prefetch
 from unnormstat._jit.decorators import implements, inlined, kernel, subroutine
+from unnormstat._jit.intrinsics import prefetch
+from unnormstat.core.arrays import Array
 from unnormstat.core.random import below, uniform
 from unnormstat.ergm.effects.classes import free_pair_at
 from unnormstat.ergm.effects.steps import DyadOdds, chance_of_dyad, draw_dyad

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
 from unnormstat._jit.decorators import inlined, kernel
+from unnormstat.core.arrays import Array
 from unnormstat.core.random import uniform
 from unnormstat.ergm.effects.classes import pair_at
 from unnormstat.ergm.graph.adjacency import Adjacency

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
+from unnormstat._jit.decorators import inlined
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
-from unnormstat._jit.decorators import inlined
 from unnormstat.ergm.graph.adjacency import (
     IN,
     OUT,

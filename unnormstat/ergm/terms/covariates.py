@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from unnormstat._jit.decorators import inlined
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, FormulaError, quoted, warn
-from unnormstat._jit.decorators import inlined
 from unnormstat.ergm.graph.adjacency import Adjacency, find_shared, found, has_tie
 from unnormstat.ergm.graph.lookalikes import lookalikes
 from unnormstat.ergm.graph.marks import DISTINCT_IDS

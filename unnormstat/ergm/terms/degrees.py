@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy.special import comb
 
+from unnormstat._jit.decorators import inlined
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
-from unnormstat._jit.decorators import inlined
 from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, partners
 from unnormstat.ergm.graph.adjacency import degree as degree_of
 from unnormstat.ergm.graph.network import Network

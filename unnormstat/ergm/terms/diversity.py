@@ -3,8 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from unnormstat.core.arrays import Array
 from unnormstat._jit.decorators import inlined
+from unnormstat.core.arrays import Array
 from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, degree, partners
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.language.attributes import categorical, numeric

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from unnormstat.core.arrays import Array
 from unnormstat._jit.decorators import inlined
+from unnormstat.core.arrays import Array
 from unnormstat.ergm.graph.sites import site_of
 
 

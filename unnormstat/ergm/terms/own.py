@@ -9,9 +9,9 @@ from typing import NamedTuple
 import numba
 import numpy as np
 
+from unnormstat._jit.intrinsics import compile_step, expose_methods
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
-from unnormstat._jit.intrinsics import compile_step, expose_methods
 from unnormstat.ergm.graph.adjacency import (
     IN,
     OUT,

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
-from unnormstat.core.errors import FormulaError
 from unnormstat._jit.decorators import inlined
 from unnormstat._jit.intrinsics import stack_array
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import FormulaError
 from unnormstat.ergm.graph.adjacency import (
     IN,
     OUT,

@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
+from unnormstat._jit.decorators import inlined
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
-from unnormstat._jit.decorators import inlined
 from unnormstat.ergm.graph.adjacency import (
     IN,
     OUT,

@@ -9,9 +9,9 @@ import networkx as nx
 import numpy as np
 from scipy.special import comb
 
+from unnormstat._jit.decorators import inlined
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
-from unnormstat._jit.decorators import inlined
 from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, count_shared, has_tie
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.language.arguments import AsIs, as_list, flag

@@ -4,23 +4,23 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.ergm.graph.sites import nodes_of
-from unnormstat.ergm.valued.design import Design
+from unnormstat.ergm.valued.design import CountDesign
 
-_MOST_NETWORKS = 6
+_MAX_NETWORKS = 6
 
 
-def has_triads(design: Design) -> bool:
+def has_triads(design: CountDesign) -> bool:
     """Whether one dyad's change in a full block costs its nodes squared, not just their number."""
     return any("weights." in block.names[0] for block in design.valued.values())
 
 
-def sites_among(design: Design, nodes: Array) -> Array:
+def sites_among(design: CountDesign, nodes: Array) -> Array:
     is_member = np.zeros(len(design.place), bool)
     is_member[nodes] = True
     return np.flatnonzero(is_member[np.array(nodes_of(design.dyads))].all(axis=0))
 
 
-def cohesive_orders(design: Design, appeal: Array, most: int) -> list[Array]:
+def cohesive_orders(design: CountDesign, appeal: Array, most: int) -> list[Array]:
     """Up to ``most`` nodes from each of a few networks, each next one the most drawn to those
     before it. ``appeal`` has a number for each site.
 
@@ -38,7 +38,7 @@ def cohesive_orders(design: Design, appeal: Array, most: int) -> list[Array]:
     best = np.maximum.accumulate(np.r_[0.0, scores[by_size]])[:-1]
     front = by_size[scores[by_size] > best * (1 + 1e-9)]
     orders = []
-    for k in front[np.unique(np.linspace(0, len(front) - 1, _MOST_NETWORKS).astype(int))]:
+    for k in front[np.unique(np.linspace(0, len(front) - 1, _MAX_NETWORKS).astype(int))]:
         own, table = owners == k, np.zeros((design.sizes[k],) * 2)
         table[design.place[tails[own]], design.place[heads[own]]] = pulls[own]
         table += table.T

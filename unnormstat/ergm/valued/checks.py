@@ -7,8 +7,8 @@ from unnormstat.core.run import Run
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.valued.family import ValuedFamily
-from unnormstat.spec import Feature
 from unnormstat.mcmc.chains import N_CHAINS, Chains
+from unnormstat.spec import Feature
 
 # Higher counts are grouped, in classes that double in width.
 _SINGLE_COUNTS = 16
@@ -49,7 +49,7 @@ def expected_values(family: ValuedFamily, eta: Array, seed: Seed) -> Array:
     means, log_total = np.zeros(len(sites)), np.full(len(sites), -np.inf)
     with Run(seed, progress=None) as run:
         chains = Chains(family, run, sites=[family.unobserved[0]] * N_CHAINS)
-        for states in chains.batches_of_states(eta, _COMPLETIONS, chains.settle(eta)):
+        for states in chains.batches_of_states(eta, _COMPLETIONS, chains.warm_up(eta)):
             for state in states:
                 own, log_chances = family.conditionals(eta, state, sites)
                 log_weights = np.where(is_unobserved, 0.0, -log_chances)

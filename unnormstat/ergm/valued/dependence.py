@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from unnormstat._jit.decorators import inlined
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
-from unnormstat._jit.decorators import inlined
 from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, partners
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.language.arguments import flag, one_of

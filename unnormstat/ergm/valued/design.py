@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from unnormstat.core.arrays import Array
 from unnormstat._jit.decorators import address_of
+from unnormstat.core.arrays import Array
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.graph.adjacency import Adjacency
 from unnormstat.ergm.graph.network import Network
@@ -24,10 +24,10 @@ from unnormstat.ergm.valued.transforms import NONZERO, Reference, Transform
 from unnormstat.mcmc.discrete.family import NO_SITES
 
 _TABULATED_COUNTS = 128
-_MOST_OPTIONS = 4
+_MAX_OPTIONS = 4
 
 
-class Design:
+class CountDesign:
     def __init__(
         self,
         network: Network,
@@ -192,7 +192,7 @@ class Design:
         )
 
     def _dependence(self, counts: Counts, ranges: list[Transform]) -> Dependence:
-        options = np.zeros((len(self.valued), _MOST_OPTIONS), np.int64)
+        options = np.zeros((len(self.valued), _MAX_OPTIONS), np.int64)
         for row, block in zip(options, self.valued.values(), strict=True):
             row[: len(block.options)] = block.options
         examples = counts, 0, 1, 0.0, np.zeros(1, np.int64), np.zeros(1)

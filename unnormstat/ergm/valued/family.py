@@ -7,17 +7,23 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp, softmax
 
+from unnormstat._jit.intrinsics import checkpoint
 from unnormstat.core.arrays import Array
+from unnormstat.core.design import Design, equal_groups
 from unnormstat.core.errors import RunawayError
-from unnormstat.core.family import Chain, Exact, States
-from unnormstat.core.family import Modes
-from unnormstat.core.objectives import LogSumExp, Normalizer, Objective, SumOverObservations
-from unnormstat.core.design import Rows, equal_groups
-from unnormstat.core.run import Run, check_current_run
+from unnormstat.core.family import Chain, Exact, Modes, States
+from unnormstat.core.objectives import (
+    LogSumExp,
+    Multinomial,
+    Normalizer,
+    Objective,
+    SumOverObservations,
+)
+from unnormstat.core.run import Run
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.likelihoods import InParts
 from unnormstat.ergm.terms.forms import places_in
-from unnormstat.ergm.valued.design import Design
+from unnormstat.ergm.valued.design import CountDesign
 from unnormstat.ergm.valued.modes import BlockSearch, DyadPeaks
 from unnormstat.ergm.valued.system import ValuedSystem, metropolis_hastings
 from unnormstat.ergm.valued.tails import has_finite_sum, has_rising_pattern
@@ -30,12 +36,11 @@ from unnormstat.mcmc.discrete.family import (
     strata_by,
 )
 from unnormstat.mcmc.discrete.jumps import weighed_sweep
-from unnormstat.core.objectives import Multinomial
 from unnormstat.mcmc.discrete.primitives import UNBOUNDED
 
 # Sites × values × statistics, for what is worked out at once.
 _CELLS_AT_ONCE = 20_000_000
-_LEAST_FOR_A_GROUP = 4
+_MIN_FOR_A_GROUP = 4
 _ROUNDING = 1e-8
 
 
@@ -46,7 +51,7 @@ class ValuedFamily(DiscreteFamily):
     )
     may_keep_to_mode = False
 
-    def __init__(self, design: Design, data: States, unobserved: dict[int, Array]) -> None:
+    def __init__(self, design: CountDesign, data: States, unobserved: dict[int, Array]) -> None:
         self.design, self.data, self.unobserved = design, np.array(data, np.int64), unobserved
         self.dependent, self.n_sites = design.dependent, len(design.dyads)
         self.n_levels, on = design.reference.n_levels, self.data[self.data > 0]
@@ -154,7 +159,7 @@ class ValuedFamily(DiscreteFamily):
         # If the sum over all the counts would not fit in memory, even this model is sampled.
         return super().is_independent() and len(self._observed_strata[0]) <= 3 * self._sites_at_once
 
-    def pilot_objective(self) -> Objective:
+    def initial_objective(self) -> Objective:
         """The pseudo-likelihood; if that is large, of a sample of the zeros and of the rest."""
         sites, weights = self._observed_strata
         if len(sites) > self._sites_at_once:
@@ -163,7 +168,7 @@ class ValuedFamily(DiscreteFamily):
             groups = 2 * self.design.groups[sites] + (self.data[0][sites] > 0)
             groups = pd.factorize(groups)[0]
             sizes = np.bincount(groups)
-            least = min(_LEAST_FOR_A_GROUP, self._sites_at_once / len(sizes))
+            least = min(_MIN_FOR_A_GROUP, self._sites_at_once / len(sizes))
             rng, share = np.random.default_rng(1), self._sites_at_once / len(sites)
             wanted = np.minimum(np.maximum(share * sizes, least), sizes)
             drawn = np.floor(wanted + rng.random(len(sizes)))
@@ -230,7 +235,7 @@ class ValuedFamily(DiscreteFamily):
             rows = second.dense().reshape(size, len(back), size, -1).swapaxes(0, 1).copy()
             rows += first.dense().reshape(len(there), size, 1, -1)
             rows[0] += self.empty_summary()
-            joint = Rows(rows.reshape(-1, len(self.dependent)))
+            joint = Design(rows.reshape(-1, len(self.dependent)))
             return LogSumExp(joint, starts=equal_groups(len(joint), size**2))
 
         return Deferred(build)
@@ -276,7 +281,7 @@ def _with_gibbs(
     """Before each sweep, redraw every value below ``reach`` from among all of those."""
     for draw in range(len(out)):
         for _ in range(thin):
-            check_current_run()
+            checkpoint()
             below = system.free[system.x[system.free] < reach]
             weighed_sweep(system._replace(free=below), np.empty(reach), stream)
             sweeps(system, stream, out[draw : draw + 1], 1)

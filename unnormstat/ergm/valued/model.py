@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import wraps
-from typing import Any, NoReturn, cast
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -16,7 +16,6 @@ from unnormstat.ergm.constraints.parse import read_constraints
 from unnormstat.ergm.effects.classes import Classes, Nodes
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.features import features
-from unnormstat.ergm.monitors import beyond_defaults
 from unnormstat.ergm.prediction import labelled
 from unnormstat.ergm.tables import (
     asked_offsets,
@@ -29,15 +28,15 @@ from unnormstat.ergm.terms.objects import storable
 from unnormstat.ergm.terms.references import reconciled
 from unnormstat.ergm.valued.checks import count_features, expected_values
 from unnormstat.ergm.valued.data import CountNetwork
-from unnormstat.ergm.valued.design import Design
+from unnormstat.ergm.valued.design import CountDesign
 from unnormstat.ergm.valued.family import ValuedFamily
 from unnormstat.ergm.valued.formula import bind_valued, over_dyads
 from unnormstat.ergm.valued.transforms import read_reference
-from unnormstat.model import Model
-from unnormstat.model_base import keeps_remarks
-from unnormstat.spec import Feature
-from unnormstat.results import Results
+from unnormstat.legacy import Model
 from unnormstat.mcmc.discrete.family import NO_SITES
+from unnormstat.model import keeps_remarks
+from unnormstat.results import Results
+from unnormstat.spec import Feature
 
 MAX_DYADS = 2_000_000
 # Each node has a row of counts as long as the largest network.
@@ -50,10 +49,6 @@ class ValuedResults(Results):
 
     ``predict`` gives each dyad's expected count, given the other observed dyads.
     """
-
-    def _monitor(self, terms: Any) -> "ValuedERGM | None":
-        formula = beyond_defaults(terms)
-        return None if formula is None else cast(ValuedERGM, self.model)._monitor(formula)
 
     def get_margeff(self) -> NoReturn:
         """Not available: marginal effects are on the probability of a tie, not on a count."""
@@ -105,7 +100,7 @@ class ValuedERGM(Model):
             raise DataError("Every dyad is fixed by the constraints or unobserved.")
         if measure.log_weight is not None:
             terms.append(over_dyads({_BASE: measure.log_weight}, measure.sign))
-        design = Design(nodes, terms, measure, every, np.where(is_free, np.nan, counts))
+        design = CountDesign(nodes, terms, measure, every, np.where(is_free, np.nan, counts))
 
         parameters = parameters_of(bound, offset_coef, design.units[: len(self._names)])
         is_intercept = np.isin(parameters.names, ["sum", "nonzero", "edges"])
@@ -171,13 +166,7 @@ class ValuedERGM(Model):
 
     @wraps(Model.statistics)
     def statistics(self, data: Any = None) -> pd.Series:
-        return super().statistics(data).drop(_BASE, errors="ignore").set_axis(self._statnet_names)
-
-    @wraps(Model.simulate)
-    def simulate(self, params: Any, n: int = 1, **options: Any) -> Any:
-        draws = super().simulate(params, n, **options)
-        is_table = isinstance(draws, pd.DataFrame)
-        return draws.drop(columns=_BASE, errors="ignore") if is_table else draws
+        return super().statistics(data).set_axis(self._statnet_names)
 
     def _describe(self) -> dict[str, Any]:
         family, counts = self._family, self._family.design.counts(self._family.data[0])
@@ -233,7 +222,7 @@ def _free_dyads(network: CountNetwork, constraints: str | None, every: Array) ->
     return Dyads(network, [], allowed.fixing).are_free(every)
 
 
-def _as_state(design: Design, counts: Array) -> tuple[States, dict[int, Array]]:
+def _as_state(design: CountDesign, counts: Array) -> tuple[States, dict[int, Array]]:
     values = counts[design.is_free] - design.reference.lowest
     unobserved = np.flatnonzero(np.isnan(values))
     return [np.nan_to_num(values).astype(np.int64)], {0: unobserved} if len(unobserved) else {}

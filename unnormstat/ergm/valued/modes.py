@@ -13,7 +13,7 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.family import Modes
 from unnormstat.core.run import Run
 from unnormstat.ergm.valued.blocks import cohesive_orders, has_triads, sites_among
-from unnormstat.ergm.valued.design import Design
+from unnormstat.ergm.valued.design import CountDesign
 from unnormstat.ergm.valued.transforms import BETWEEN
 from unnormstat.mcmc.modes import draws_from
 
@@ -28,7 +28,7 @@ _DIP, _NEGLIGIBLE = 7.0, 35.0
 _WIDE = 8
 _LEVELS = np.array([0, 1, 2, 4, 16, 64, 512, 8192])
 _FIRST_BLOCK, _RELAXED_BLOCK, _LARGEST_BLOCK = 12, 48, 384
-_MOST_RELAXED, _SWEEPS_A_STAGE, _MOST_STAGES = 2, 8, 256
+_MAX_RELAXED, _SWEEPS_A_STAGE, _MAX_STAGES = 2, 8, 256
 # In log mass: by how much one network must outweigh a mode, and how light a mode may be ignored.
 _MARGIN, _LIGHT = 12.0, 5.0
 
@@ -36,7 +36,7 @@ _MARGIN, _LIGHT = 12.0, 5.0
 class DyadPeaks:
     """The weight that the dyad-independent terms give each count, at a few telling dyads."""
 
-    def __init__(self, design: Design, scale: float, highest: int) -> None:
+    def __init__(self, design: CountDesign, scale: float, highest: int) -> None:
         """Chains start from the data, whose values have this scale and go this high."""
         self._highest = highest
         self._design, self._scale, reference = design, scale, design.reference
@@ -101,7 +101,7 @@ class BlockSearch:
             if n_nodes <= _RELAXED_BLOCK:
                 # The mass of a mode can lie in its spread, so the best blocks get a chain too.
                 relaxed.append((gains[levels == self.top][0] / len(block), len(block), block))
-        most_promising = sorted(relaxed, key=lambda entry: -entry[0])[:_MOST_RELAXED]
+        most_promising = sorted(relaxed, key=lambda entry: -entry[0])[:_MAX_RELAXED]
         largest = [max(relaxed, key=lambda entry: entry[1])] if relaxed else []
         for block in {id(block): block for _, _, block in largest + most_promising}.values():
             for level in (self.top, 0):
@@ -145,7 +145,7 @@ class BlockSearch:
             for start in (self._with(block, level), self.state)
         ]
         last = np.inf
-        for stage in range(1, _MOST_STAGES + 1):
+        for stage in range(1, _MAX_STAGES + 1):
             summary, _ = (draws_from(family, chain, _SWEEPS_A_STAGE, run)[-1] for chain in chains)
             far, own = (chain.state() for chain in chains)
             low, high = sorted([far[block].sum(), own[block].sum()])

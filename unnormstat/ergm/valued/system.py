@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
 from unnormstat._jit.decorators import call_at, implements, inlined, kernel, subroutine
-from unnormstat.core.random import below, uniform
 from unnormstat._jit.references import by_reference
+from unnormstat.core.arrays import Array
+from unnormstat.core.random import below, uniform
 from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, degree, spend
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.graph.ties import COUNT, Ties, add, drop, hide, show

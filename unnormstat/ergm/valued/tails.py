@@ -11,20 +11,20 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from unnormstat._jit.intrinsics import checkpoint
 from unnormstat.core.arrays import Array
-from unnormstat.core.run import check_current_run
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.samplers.moves import CERTAIN
 from unnormstat.ergm.valued.blocks import cohesive_orders, has_triads, sites_among
-from unnormstat.ergm.valued.design import Design
+from unnormstat.ergm.valued.design import CountDesign
 from unnormstat.ergm.valued.system import climb
 
 _ROUNDING = 1e-12
-_FAR, _FACTORS, _MOST_CLIMBS = 10**12, np.array([0.5, 0.85, 1.18, 2.0]), 30
+_FAR, _FACTORS, _MAX_CLIMBS = 10**12, np.array([0.5, 0.85, 1.18, 2.0]), 30
 _CLIMBED_NODES, _CLIMBED_FOR_TRIADS = 64, 20
 
 
-def _growth(design: Design, eta: Array) -> tuple[Array, Array, Array, Array]:
+def _growth(design: CountDesign, eta: Array) -> tuple[Array, Array, Array, Array]:
     """The orders of growth; each site's own coefficient of each; the sites whose counts can grow;
     and for those, the sign of what outgrows every dependent term.
     """
@@ -38,7 +38,7 @@ def _growth(design: Design, eta: Array) -> tuple[Array, Array, Array, Array]:
     return orders, by_order, sites, _leading(by_order[sites][:, orders > max([0.0, *dependent])])
 
 
-def has_finite_sum(design: Design, eta: Array) -> bool:
+def has_finite_sum(design: CountDesign, eta: Array) -> bool:
     terms = [(block, eta[k]) for k, block in design.valued.items() if eta[k]]
     orders, by_order, sites, leading = _growth(design, eta)
     if (leading > 0).any() or (not terms and (leading == 0).any()):
@@ -55,7 +55,7 @@ def has_finite_sum(design: Design, eta: Array) -> bool:
     return True
 
 
-def has_rising_pattern(design: Design, eta: Array) -> bool:
+def has_rising_pattern(design: CountDesign, eta: Array) -> bool:
     """Whether a climb among enormous counts finds some that outweigh the network with none."""
     _, by_order, sites, leading = _growth(design, eta)
     if not len(undecided := sites[leading == 0]):
@@ -76,11 +76,11 @@ def has_rising_pattern(design: Design, eta: Array) -> bool:
     return False
 
 
-def _climbs(design: Design, eta: Array, block: Array, pattern: Array) -> bool:
+def _climbs(design: CountDesign, eta: Array, block: Array, pattern: Array) -> bool:
     """Raise η·T for each unit of count, as in Dinkelbach's (1967) method, until it is positive."""
     best = -np.inf
-    for _ in range(_MOST_CLIMBS):
-        check_current_run()
+    for _ in range(_MAX_CLIMBS):
+        checkpoint()
         values = (pattern / pattern.max() * _FAR).astype(np.int64)
         system = design.system(eta, block, 1.0)
         climb(system, values, _FACTORS[:0], 0.0, _FAR)
@@ -104,7 +104,9 @@ def _leading(by_order: Array) -> Array:
     return signs
 
 
-def _by_network(design: Design, sites: Array, by_order: Array) -> Iterator[tuple[Array, Array]]:
+def _by_network(
+    design: CountDesign, sites: Array, by_order: Array
+) -> Iterator[tuple[Array, Array]]:
     """For each network with any of these sites: their rows by tail and head, and which they are."""
     networks = design.network_of[nodes_of(design.dyads[sites])[0]]
     order = np.argsort(networks, kind="stable")

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from unnormstat.core.errors import FormulaError
 from unnormstat._jit.decorators import subroutine
+from unnormstat.core.errors import FormulaError
 from unnormstat.mcmc.discrete.primitives import UNBOUNDED
 
 POWER, BETWEEN, LOG_FACTORIAL, LOG_CHOOSE = range(4)

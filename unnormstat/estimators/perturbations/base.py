@@ -5,15 +5,9 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.errors import check_choice
 from unnormstat.core.family import Family, States, Unsupported
 from unnormstat.mcmc.discrete.family import DiscreteFamily
-
-from importlib import import_module
-from pathlib import Path
-from pkgutil import iter_modules
-
-from unnormstat.core.errors import check_choice
-from unnormstat.core.family import Family
 
 
 @dataclass(frozen=True)
@@ -38,7 +32,8 @@ class Perturbation(ABC):
     """Draws y ~ q(·|x), and then alternatives to x from r(·|y)."""
 
     name: ClassVar[str]
-    #: Whether the draws depend on the pilot parameters, which must then be refined first.
+    #: Whether the draws depend on the initial estimate parameters, which must then be refined
+    #: first.
     is_informed: ClassVar[bool] = False
 
     #: Whether it may leave coefficients unidentified that the model itself identifies.
@@ -67,22 +62,15 @@ class Perturbation(ABC):
 
     @abstractmethod
     def draw(
-        self, family: Family, pilot: Array, states: States, count: int, m: int, stream: Array
+        self, family: Family, initial: Array, states: States, count: int, m: int, stream: Array
     ) -> Contrasts:
-        """``count`` rows for each state, with ``m`` alternatives. ``pilot`` is natural."""
+        """``count`` rows for each state, with ``m`` alternatives. ``initial`` is natural."""
 
 
 def discrete(family: Family) -> DiscreteFamily:
     if not isinstance(family, DiscreteFamily):
         raise Unsupported("this perturbation is for discrete data")
     return family
-
-
-# Perturbations by name.
-
-
-for _module in iter_modules([str(Path(__file__).parent)]):
-    import_module(f"{__package__}.{_module.name}")
 
 
 def perturbation_for(family: Family, choice: str | Perturbation | None) -> Perturbation:

@@ -10,12 +10,11 @@ one over their number of key hits (the Mecke equation for a Poisson process).
 
 import numpy as np
 
+from unnormstat._jit.decorators import inlined, kernel, subroutine
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import check_positive
 from unnormstat.core.family import Family, States, Unsupported
-from unnormstat._jit.decorators import inlined, kernel
 from unnormstat.core.random import poisson, uniform
-from unnormstat.mcmc.discrete.family import DiscreteFamily
 from unnormstat.estimators.perturbations.base import Contrasts, Perturbation, discrete
 from unnormstat.estimators.perturbations.picking import (
     Notable,
@@ -24,6 +23,7 @@ from unnormstat.estimators.perturbations.picking import (
     notable_by_state,
     notable_in,
 )
+from unnormstat.mcmc.discrete.family import DiscreteFamily
 from unnormstat.mcmc.discrete.primitives import (
     System,
     apply_shift,
@@ -34,29 +34,13 @@ from unnormstat.mcmc.discrete.primitives import (
     random_shift,
     random_site,
     restore,
+    shift,
     sites_in,
 )
 
-import numpy as np
-
-from unnormstat.core.arrays import Array
-from unnormstat.core.family import States
-from unnormstat._jit.decorators import kernel, subroutine
-from unnormstat.core.random import uniform
-from unnormstat.mcmc.discrete.family import DiscreteFamily
-from unnormstat.estimators.perturbations.base import Contrasts
-from unnormstat.mcmc.discrete.primitives import (
-    System,
-    apply_shift,
-    copy_into,
-    random_shift,
-    restore,
-    shift,
-)
-
 # A Poisson count with mean 1 never comes near this.
-_MOST_FLIPS = 64
-_MOST_SITES_AT_A_RATE = 5_000_000
+_MAX_FLIPS = 64
+_MAX_SITES_AT_A_RATE = 5_000_000
 _CHANCE_OF_NO_HIT = float(np.exp(-1.0))
 # Rows are stratified when they expect fewer hits than this on the ones.
 _FEW_HITS = 1.0
@@ -104,19 +88,19 @@ class Bernoulli(Perturbation, by_name=True):
 
     def check(self, family: Family) -> None:
         super().check(family)
-        if self.rate is not None and discrete(family).n_sites > _MOST_SITES_AT_A_RATE:
-            raise Unsupported(f"a chosen rate is limited to {_MOST_SITES_AT_A_RATE:,} sites")
+        if self.rate is not None and discrete(family).n_sites > _MAX_SITES_AT_A_RATE:
+            raise Unsupported(f"a chosen rate is limited to {_MAX_SITES_AT_A_RATE:,} sites")
 
     def updates_per_row(self, family: Family, m: int) -> float:
         flips = 1.0 if self.rate is None else max(1.0, self.rate * discrete(family).n_sites)
         return flips * super().updates_per_row(family, m)
 
     def draw(
-        self, family: Family, pilot: Array, states: States, count: int, m: int, stream: Array
+        self, family: Family, initial: Array, states: States, count: int, m: int, stream: Array
     ) -> Contrasts:
         family = discrete(family)
         if self.rate is not None:
-            return flips_at_rate(family, pilot, states, count, m, self.rate, stream)
+            return flips_at_rate(family, initial, states, count, m, self.rate, stream)
         notable = notable_by_state(family, states)
         return draw_rows(family, states, notable, count=count, m=m, stream=stream)[0]
 
@@ -136,7 +120,7 @@ def draw_rows(
     # Twice as many as can be expected, with a planted hit in every row.
     hit_list = np.empty((2, 2 * weights.size * (m + 2) + 200 if lists_hits else 0), np.int64)
     start = (*family.on_sites(states), family.origins(states), Notable.of(notable), family.n_sites)
-    flips = np.empty((2, 3, _MOST_FLIPS), np.int64)
+    flips = np.empty((2, 3, _MAX_FLIPS), np.int64)
 
     def task(system: System) -> None:
         hit_list[:] = _NO_SITE
@@ -211,7 +195,7 @@ def _draw_rows(
             # Stage 0 goes from x to y, whose summary waits in the datum's place.
             for j in range(size):
                 chosen, n = flips[min(j, 1)], 0
-                hits = min(poisson(stream, 1.0, _CHANCE_OF_NO_HIT), _MOST_FLIPS - 1)
+                hits = min(poisson(stream, 1.0, _CHANCE_OF_NO_HIT), _MAX_FLIPS - 1)
                 for hit in range(-(j == stage and planted != _NO_SITE), hits):
                     site = planted if hit < 0 else random_site(system, stream)
                     is_key = False
@@ -250,7 +234,7 @@ def _draw_rows(
 
 def flips_at_rate(
     family: DiscreteFamily,
-    pilot: Array,
+    initial: Array,
     states: States,
     count: int,
     m: int,
@@ -260,7 +244,9 @@ def flips_at_rate(
     out, sites = family.new_summaries(len(states), count, m + 1), family.all_sites()
     start, log_stay = (*family.on_sites(states), family.origins(states)), float(np.log1p(-rate))
     flips = np.empty((2, len(sites), 2), np.int64)
-    family.run(pilot, lambda s: _draw_rows(s, *start, sites, log_stay, stream.copy(), flips, out))
+    family.run(
+        initial, lambda s: _draw_rows_at_rate(s, *start, sites, log_stay, stream.copy(), flips, out)
+    )
     return Contrasts(out.reshape(len(states) * count, m + 1, -1))
 
 
@@ -286,7 +272,7 @@ def _flip_back(system: System, flips: Array, count: int, summary: Array) -> None
 
 
 @kernel
-def _draw_rows(
+def _draw_rows_at_rate(
     system: System,
     on: Array,
     starts: Array,

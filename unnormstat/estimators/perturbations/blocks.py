@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from unnormstat._jit.decorators import kernel
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Family, States, Unsupported
-from unnormstat._jit.decorators import kernel
 from unnormstat.core.random import uniform
 from unnormstat.estimators.perturbations.base import Contrasts, Perturbation, discrete
 from unnormstat.estimators.perturbations.picking import (
@@ -30,7 +30,7 @@ from unnormstat.mcmc.discrete.primitives import (
 
 # Windows shrink, though never below two sites, until they have no more fillings than this.
 _FEW_FILLINGS = 100
-_MOST_LEVELS = 32
+_MAX_LEVELS = 32
 
 
 class Block(Perturbation, by_name=True):
@@ -45,10 +45,10 @@ class Block(Perturbation, by_name=True):
 
     def check(self, family: Family) -> None:
         super().check(family)
-        if not UNBOUNDED < discrete(family).n_levels <= _MOST_LEVELS:
+        if not UNBOUNDED < discrete(family).n_levels <= _MAX_LEVELS:
             raise Unsupported(
                 f"the {self.name!r} perturbation lists every filling of a window, so it needs "
-                f"sites with at most {_MOST_LEVELS} values"
+                f"sites with at most {_MAX_LEVELS} values"
             )
 
     def _windows(self, family: Family) -> Array:
@@ -63,7 +63,7 @@ class Block(Perturbation, by_name=True):
         return discrete(family).n_levels ** self._windows(family).shape[1]
 
     def draw(
-        self, family: Family, pilot: Array, states: States, count: int, m: int, stream: Array
+        self, family: Family, initial: Array, states: States, count: int, m: int, stream: Array
     ) -> Contrasts:
         family, size = discrete(family), self.candidates(family, m)
         windows = self._windows(family)
@@ -72,7 +72,7 @@ class Block(Perturbation, by_name=True):
         start = (*family.on_sites(states), family.origins(states), find_notable(family, states))
         work = np.empty(windows.shape[1], np.int64), out, gained, weights
         family.run(
-            pilot, lambda s: _draw_rows(s, *start, family.n_sites, windows, stream.copy(), *work)
+            initial, lambda s: _draw_rows(s, *start, family.n_sites, windows, stream.copy(), *work)
         )
         competes = gained == 0 if self.keeps_sum else gained < np.inf
         offsets = np.where(competes, 0.0, -np.inf).reshape(-1, size)

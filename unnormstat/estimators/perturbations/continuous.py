@@ -1,15 +1,7 @@
-"""Gaussian and Ornstein–Uhlenbeck perturbations, on data standardised by their covariance."""
-
-from abc import abstractmethod
-
-import numpy as np
-
-from unnormstat.core.arrays import Array
-from unnormstat.core.family import Family, States, Unsupported
-from unnormstat.mcmc.continuous.family import ContinuousFamily, continuous
-from unnormstat.estimators.perturbations.base import Contrasts, Perturbation
+"""Perturbations of continuous data: Gaussian, Ornstein–Uhlenbeck, and a user's diffusion."""
 
 import math
+from abc import abstractmethod
 from typing import Any
 
 import numpy as np
@@ -17,10 +9,11 @@ import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, check_positive
-from unnormstat.core.family import Family
+from unnormstat.core.family import Family, States, Unsupported
 from unnormstat.core.frames import as_pandas
-from unnormstat.mcmc.continuous.family import ContinuousFamily, continuous
+from unnormstat.estimators.perturbations.base import Contrasts, Perturbation
 from unnormstat.mcmc.continuous.derivatives import coefficient, divergence
+from unnormstat.mcmc.continuous.family import ContinuousFamily, continuous
 
 
 class ContinuousPerturbation(Perturbation):
@@ -44,7 +37,7 @@ class ContinuousPerturbation(Perturbation):
         return np.random.default_rng(stream)
 
     def draw(
-        self, family: Family, pilot: Array, states: States, count: int, m: int, stream: Array
+        self, family: Family, initial: Array, states: States, count: int, m: int, stream: Array
     ) -> Contrasts:
         family = continuous(family, "this perturbation")
         data = np.repeat(np.asarray(states), count, axis=0)
@@ -54,7 +47,7 @@ class ContinuousPerturbation(Perturbation):
         is_out = ~family.contains(others) | (offsets[:, 1:] == -np.inf)
         offsets[:, 1:][is_out] = -np.inf
         others = np.where(is_out[:, :, None], data[:, None], others)
-        summaries = np.empty((len(data), m + 1, len(pilot)))
+        summaries = np.empty((len(data), m + 1, len(initial)))
         summaries[:, 0] = np.repeat(family.summarize(states), count, axis=0)
         summaries[:, 1:] = family.summarize(others.reshape(len(data) * m, -1)).reshape(
             len(data), m, -1
@@ -103,7 +96,7 @@ class OrnsteinUhlenbeck(ContinuousPerturbation, by_name=True):
 # A user's diffusion as a perturbation, by the backward Feynman–Kac approximation.
 
 
-_LEAST_STEPS, _MOST_STEPS = 2, 64
+_MIN_STEPS, _MAX_STEPS = 2, 64
 # A path this many standard deviations from the data has blown up, and is given up.
 _LOST = 1e4
 
@@ -232,7 +225,7 @@ class _Scheme:
         drifting = np.sqrt(((self._drift(data) @ whiten.T) ** 2).sum() / len(data))
         natural = 1 / max(spreading, drifting)
         time = diffusion.time or natural
-        steps = np.clip(np.ceil(_LEAST_STEPS * time / natural), _LEAST_STEPS, _MOST_STEPS)
+        steps = np.clip(np.ceil(_MIN_STEPS * time / natural), _MIN_STEPS, _MAX_STEPS)
         self.steps = 1 if self._is_scale_constant and not callable(diffusion.drift) else int(steps)
         self._dt, self.is_short = time / self.steps, time < natural / 4
 

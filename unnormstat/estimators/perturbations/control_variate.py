@@ -19,26 +19,25 @@ import numpy as np
 from scipy.fft import irfft, rfft
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.design import Design, equal_groups
 from unnormstat.core.family import Family, States
 from unnormstat.core.objectives import LogSumExp
-from unnormstat.core.design import Rows, equal_groups
-from unnormstat.mcmc.discrete.family import BinaryFamily
-from unnormstat.mcmc.discrete.family import NO_SITES
 from unnormstat.estimators.perturbations.base import Contrasts, Perturbation
 from unnormstat.estimators.perturbations.bernoulli import Bernoulli, draw_rows
 from unnormstat.estimators.perturbations.picking import notable_among
+from unnormstat.mcmc.discrete.family import NO_SITES, BinaryFamily
 
 # A finer grid would leave only rare interactions, whose variance is too hard to measure for mcse.
 _STEP = 0.25
 # The grid is a circle, but it takes over 20 hits of the largest gain to reach its far side.
-_MOST_STEPS, _GRID_SIZE = 96, 4096
+_MAX_STEPS, _GRID_SIZE = 96, 4096
 _GRID = _STEP * np.fft.fftfreq(_GRID_SIZE, 1 / _GRID_SIZE)
 _GUMBEL_CDF, _GUMBEL_PDF = rfft(np.exp(-np.exp(-_GRID))), rfft(np.exp(-_GRID - np.exp(-_GRID)))
 
-_LEAST_SITES = 100
+_MIN_SITES = 100
 # The exact mean is paid for once for each state, and must not cost more than the rows it saves.
-_MOST_STRATA_PER_SWEEP, _LEAST_SWEEP_PER_STATE = 50, 8
-_MOST_CELLS = 20_000_000
+_MAX_STRATA_PER_SWEEP, _MIN_SWEEP_PER_STATE = 50, 8
+_MAX_CELLS = 20_000_000
 
 
 def is_worthwhile(family: Family, perturbation: Perturbation, w: float) -> bool:
@@ -47,11 +46,11 @@ def is_worthwhile(family: Family, perturbation: Perturbation, w: float) -> bool:
         return False
     if family.states_from(family.observed) is not None:
         return False  # a summary is not T itself
-    if family.n_sites < _LEAST_SITES:
+    if family.n_sites < _MIN_SITES:
         return False
-    if family.sweep_size < _LEAST_SWEEP_PER_STATE * len(family.data):
+    if family.sweep_size < _MIN_SWEEP_PER_STATE * len(family.data):
         return False
-    most = min(_MOST_STRATA_PER_SWEEP * family.sweep_size, _MOST_CELLS / len(family.dependent))
+    most = min(_MAX_STRATA_PER_SWEEP * family.sweep_size, _MAX_CELLS / len(family.dependent))
     return len(family.strata(family.data[0], NO_SITES)[0]) <= most
 
 
@@ -78,7 +77,7 @@ def rows_and_control(
         both = _flip_changes(family, states[k], np.r_[sites, own_hits])
         means.append(additive_mean(both[: len(sites)], sizes / family.n_sites, eta, m))
         changes.append(both[len(sites) :])
-    of_hits = Rows(np.concatenate(changes))
+    of_hits = Design(np.concatenate(changes))
     shares = _hit_shares(_steps(of_hits.dot(eta)), stages, len(drawn.summaries), m)
     row_weights = np.asarray(drawn.weights)[stages // (m + 1)] / count
     scores = -of_hits.sums(shares * row_weights, part_starts)
@@ -93,14 +92,14 @@ def _flip_changes(family: BinaryFamily, state: Array, sites: Array) -> Array:
 
 def _steps(gains: Array) -> Array:
     """Gains on the grid. Its odd offset keeps round numbers clear of the boundaries."""
-    return np.floor(np.clip(gains / _STEP, -_MOST_STEPS, _MOST_STEPS) + 0.49713).astype(np.int64)
+    return np.floor(np.clip(gains / _STEP, -_MAX_STEPS, _MAX_STEPS) + 0.49713).astype(np.int64)
 
 
 def _hit_shares(steps: Array, stages: Array, n_rows: int, m: int) -> Array:
     """For each hit, the share of its additive row's alternatives that contain it."""
     gains = _STEP * np.bincount(stages, steps, n_rows * (m + 1)).reshape(n_rows, m + 1)
     gains[:, 0] *= -1
-    softmax = LogSumExp(Rows(gains.reshape(-1, 1)), starts=equal_groups(gains.size, m + 1))
+    softmax = LogSumExp(Design(gains.reshape(-1, 1)), starts=equal_groups(gains.size, m + 1))
     shares = softmax.shares(np.ones(1))
     shares[:: m + 1] = 1.0 - shares[:: m + 1]
     return shares[stages]

@@ -1,10 +1,11 @@
-"""The Gibbs-informed perturbation: both stages run the model's own chain at the pilot ψ."""
+"""The Gibbs-informed perturbation: both stages run the model's own chain at the initial "
+"estimate ψ."""
 
 import numpy as np
 
+from unnormstat._jit.decorators import kernel
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Family, States
-from unnormstat._jit.decorators import kernel
 from unnormstat.estimators.perturbations.base import Contrasts, Perturbation, discrete
 from unnormstat.mcmc.discrete.primitives import System, advance, copy_into, list_on, restore
 
@@ -27,16 +28,17 @@ class Gibbs(Perturbation, by_name=True):
         return 0.0
 
     def draw(
-        self, family: Family, pilot: Array, states: States, count: int, m: int, stream: Array
+        self, family: Family, initial: Array, states: States, count: int, m: int, stream: Array
     ) -> Contrasts:
         family, steps = discrete(family), _SWEEPS * family.sweep_size
         on, starts = family.on_sites(states)
         out, origins = family.new_summaries(len(states), count, m + 1), family.origins(states)
         on_in_y = np.empty((np.diff(starts).max() + 2 * steps, *on.shape[1:]), np.int64)
         family.run(
-            pilot, lambda s: _draw_rows(s, on, starts, origins, steps, stream.copy(), on_in_y, out)
+            initial,
+            lambda s: _draw_rows(s, on, starts, origins, steps, stream.copy(), on_in_y, out),
         )
-        offsets = -family.rows(out.reshape(-1, out.shape[-1])).dot(pilot).reshape(-1, m + 1)
+        offsets = -family.rows(out.reshape(-1, out.shape[-1])).dot(initial).reshape(-1, m + 1)
         return Contrasts(out.reshape(len(offsets), m + 1, -1), offsets)
 
 

@@ -1,4 +1,4 @@
-"""Gradient-informed flips, which favour the sites that the pilot ψ would like to change.
+"""Gradient-informed flips, which favour the sites that the initial estimate ψ would like to change.
 
 With Δ_i the exact change in ψ·T from flipping site i, a site has weight w_i = exp(Δ_i/2). Both
 stages use the same proposal q, so the offset is log q(y|x_j) − log q(x_j|y). Every candidate
@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unnormstat._jit.decorators import inlined, kernel, subroutine
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Family, States, Unsupported
-from unnormstat._jit.decorators import inlined, kernel, subroutine
 from unnormstat.core.random import uniform
-from unnormstat.mcmc.discrete.family import DiscreteFamily
 from unnormstat.estimators.perturbations.base import Contrasts, Perturbation, discrete
+from unnormstat.mcmc.discrete.family import DiscreteFamily
 from unnormstat.mcmc.discrete.primitives import (
     UNBOUNDED,
     System,
@@ -61,14 +61,14 @@ class GradientGrid(Perturbation, by_name=True):
         return (m + 1) * discrete(family).n_sites * (discrete(family).n_levels - 1)
 
     def draw(
-        self, family: Family, pilot: Array, states: States, count: int, m: int, stream: Array
+        self, family: Family, initial: Array, states: States, count: int, m: int, stream: Array
     ) -> Contrasts:
         family = discrete(family)
         moves, out = _all_moves(family), family.new_summaries(len(states), count, m + 1)
         offsets = np.empty(out.shape[:3])
         start = (*family.on_sites(states), family.origins(states), moves, self.flips_one)
         work = np.empty((3, len(moves.sites))), np.empty((2, len(moves.sites)), np.int64)
-        family.run(pilot, lambda s: _draw_rows(s, *start, stream.copy(), *work, out, offsets))
+        family.run(initial, lambda s: _draw_rows(s, *start, stream.copy(), *work, out, offsets))
         return Contrasts(out.reshape(-1, *out.shape[2:]), offsets.reshape(-1, m + 1))
 
 

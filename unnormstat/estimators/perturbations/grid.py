@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from unnormstat._jit.decorators import kernel
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Family, States
-from unnormstat._jit.decorators import kernel
 from unnormstat.estimators.perturbations.base import Contrasts, Perturbation, discrete
 from unnormstat.estimators.perturbations.picking import (
     Notable,
@@ -34,14 +34,14 @@ class Grid(Perturbation, by_name=True):
     name = "grid"
 
     def draw(
-        self, family: Family, pilot: Array, states: States, count: int, m: int, stream: Array
+        self, family: Family, initial: Array, states: States, count: int, m: int, stream: Array
     ) -> Contrasts:
         family = discrete(family)
         out = family.new_summaries(len(states), count, m + 1)
         weights = np.empty((len(states), count))
         start = (*family.on_sites(states), family.origins(states), find_notable(family, states))
         sites, d = np.empty(m + 1, np.int64), family.n_sites
-        family.run(pilot, lambda s: _draw_rows(s, *start, d, stream.copy(), sites, out, weights))
+        family.run(initial, lambda s: _draw_rows(s, *start, d, stream.copy(), sites, out, weights))
         return Contrasts(out.reshape(weights.size, m + 1, -1), weights=weights.ravel())
 
 

@@ -13,8 +13,8 @@ from unnormstat.estimators.perturbations.base import Contrasts, Perturbation, di
 from unnormstat.mcmc.discrete.primitives import UNBOUNDED
 
 # As many states as this many binary sites have.
-_MOST_ENUMERATED = 16
-_MOST_REMEMBERED_BYTES = 2**27
+_MAX_ENUMERATED = 16
+_MAX_REMEMBERED_BYTES = 2**27
 
 
 class _Own(Perturbation):
@@ -42,7 +42,7 @@ class _Own(Perturbation):
         """
 
     def draw(
-        self, family: Family, pilot: Array, states: States, count: int, m: int, stream: Array
+        self, family: Family, initial: Array, states: States, count: int, m: int, stream: Array
     ) -> Contrasts:
         family, rng = discrete(family), np.random.default_rng(stream)
         vectors, levels = family.vectors(states), family.levels_at(family.all_sites())
@@ -111,7 +111,7 @@ class Neighborhood(_Own):
             known = found, {row.tobytes() for row in found}
             if len(known[1]) < len(found):
                 raise ValueError(f"neighbors({x}) lists a neighbour more than once.")
-            if len(self._remembered) * (2 * found.nbytes + 500) > _MOST_REMEMBERED_BYTES:
+            if len(self._remembered) * (2 * found.nbytes + 500) > _MAX_REMEMBERED_BYTES:
                 self._remembered = {}
             self._remembered[key] = known
         if origin is not None and origin.tobytes() not in known[1]:
@@ -182,7 +182,7 @@ class Deterministic(_Own):
             return
         if discrete(family).n_levels == UNBOUNDED:
             raise Unsupported("for counts, Deterministic needs preimage=")
-        most = int(_MOST_ENUMERATED / np.log2(discrete(family).n_levels))
+        most = int(_MAX_ENUMERATED / np.log2(discrete(family).n_levels))
         if discrete(family).n_sites > most:
             raise Unsupported(f"beyond {most} sites, Deterministic needs preimage=")
 

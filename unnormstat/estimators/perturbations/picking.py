@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unnormstat._jit.decorators import inlined, subroutine
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import States
-from unnormstat._jit.decorators import inlined, subroutine
 from unnormstat.core.random import below
 from unnormstat.mcmc.discrete.family import NO_SITES, DiscreteFamily, starts_of
 from unnormstat.mcmc.discrete.primitives import System, is_free, is_on, random_site, sites_in

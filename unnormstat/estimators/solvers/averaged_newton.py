@@ -23,16 +23,16 @@ from unnormstat.inference.covariance import (
     n_simulations,
 )
 from unnormstat.inference.existence import penalty_advice
-from unnormstat.inference.initial import Pilot
+from unnormstat.inference.initial import InitialEstimate
 from unnormstat.inference.sandwich import ROBUST
 
 _UPDATES_PER_TASK = 400_000
 _CELLS_PER_TASK = 4_000_000
 # Independent parts from which a Monte Carlo variance is estimated.
-_LEAST_PARTS, _ENOUGH_PARTS = 48, 400
-_MOST_ROUNDS = 60
+_MIN_PARTS, _ENOUGH_PARTS = 48, 400
+_MAX_ROUNDS = 60
 # The slope's noise goes into the standard errors, so it takes more draws while they are cheap.
-_MOST_FOR_SLOPE, _CHEAP_PRODUCTS = 100_000, 100_000_000
+_MAX_FOR_SLOPE, _CHEAP_PRODUCTS = 100_000, 100_000_000
 # The standard errors are worked out once θ is this close, in standard errors.
 _ROUGHLY = 0.15
 # On simulated data, Monte Carlo variance may be this share of the variance between data sets.
@@ -51,7 +51,7 @@ class Equation(ABC):
     enough_for_slope: int
     #: Into how many parts to split the draws. More parts measure the noise better, but draws
     #: are only stratified within a part.
-    most_parts: int = _LEAST_PARTS
+    most_parts: int = _MIN_PARTS
 
     @abstractmethod
     def draw(
@@ -94,13 +94,13 @@ def _plan(problem: Problem, equation: Equation, n: int, draws: float) -> _Plan:
     per_task = max(2, int(min(_UPDATES_PER_TASK / equation.cost, _CELLS_PER_TASK / (5 * width))))
     wanted = max(2, math.ceil(equation.most_parts / n))
     count = int(np.clip(draws // wanted, 1, per_task))
-    parts = max(2, math.ceil(_LEAST_PARTS / n), math.ceil(draws / count))
+    parts = max(2, math.ceil(_MIN_PARTS / n), math.ceil(draws / count))
     repeats = math.ceil(parts / (per_task // count))
     parts = math.ceil(parts / repeats)
     count = math.ceil(draws / (parts * repeats))
     size = min(per_task // (parts * count), _UPDATES_PER_TASK // problem.family.sweep_size)
     # The slope costs more than the scores, and needs fewer draws.
-    cheap = min(_MOST_FOR_SLOPE, _CHEAP_PRODUCTS // len(problem.family.dependent) ** 2)
+    cheap = min(_MAX_FOR_SLOPE, _CHEAP_PRODUCTS // len(problem.family.dependent) ** 2)
     surplus = n * repeats * parts * count // max(equation.enough_for_slope, cheap)
     stride = int(np.clip(surplus, 1, parts * count // equation.least))
     return _Plan(size=max(1, size), repeats=repeats, parts=parts, per_part=count, stride=stride)
@@ -124,26 +124,30 @@ def average(
     firsts = range(0, n, plan.size)
     jobs = [(first, problem.run.stream()) for _ in range(plan.repeats) for first in firsts]
     results = problem.run.map(task, jobs, n * n_parts * plan.per_part * equation.cost)
-    parts = parameters.pull(theta, np.concatenate([scores for scores, _ in results]))
+    parts = parameters.vjp(theta, np.concatenate([scores for scores, _ in results]))
     parts = parts.reshape(plan.repeats, n, plan.parts, -1)
     each = parts.mean(axis=(0, 2))
     deviations = (parts - each[:, None]).reshape(n_parts * n, -1)
     noise = deviations.T @ deviations / (n_parts * (n_parts - 1))
     slope = np.asarray(sum(slope for _, slope in results)) / plan.repeats
-    return Scores(each, parameters.pull_matrix(theta, slope), noise), n_parts * plan.per_part
+    return Scores(
+        each, parameters.information_in_theta(theta, slope), noise
+    ), n_parts * plan.per_part
 
 
 class _Root:
     """The running estimate of the root, with its Monte Carlo covariance."""
 
-    def __init__(self, problem: Problem, equation: Equation, pilot: Pilot, stage: str) -> None:
+    def __init__(
+        self, problem: Problem, equation: Equation, initial: InitialEstimate, stage: str
+    ) -> None:
         self.problem, self.equation, self.stage = problem, equation, stage
-        self.theta, self.metric = pilot.theta, pilot.metric
-        self.error = np.zeros_like(pilot.metric)
+        self.theta, self.curvature = initial.theta, initial.curvature
+        self.error = np.zeros_like(initial.curvature)
         #: Draws for each observation in the rounds averaged so far, and those rounds' scores.
         self.draws, self.scores = 0, Scores(np.zeros(0), np.zeros(0))
         self.is_confirmed = self._was_near = False
-        self._radius, self._last_step = 3.0, np.zeros_like(pilot.theta)
+        self._radius, self._last_step = 3.0, np.zeros_like(initial.theta)
 
     @property
     def mcse(self) -> Array:
@@ -154,7 +158,7 @@ class _Root:
         data, weights = problem.family.data, problem.family.weights
         scores, made = average(problem, self.equation, self.theta, data, weights, draws)
         try:
-            inverse = Cholesky(scores.slope + np.diag(problem.penalty)).inverse()
+            inverse = Cholesky(scores.sensitivity + np.diag(problem.penalty)).inverse()
         except Singular as singular:
             blamed = listing(np.array(problem.parameters.free_names)[singular.involved])
             raise NoEstimateError(
@@ -162,8 +166,8 @@ class _Root:
                 "draws do not vary them. Try method='mle'."
                 f"{penalty_advice(problem, singular.involved)}"
             ) from None
-        step = inverse @ (scores.each.sum(axis=0) - problem.penalty * self.theta)
-        error = inverse @ scores.noise @ inverse
+        step = inverse @ (scores.by_observation.sum(axis=0) - problem.penalty * self.theta)
+        error = inverse @ scores.mc_variance @ inverse
         surprise = np.max(np.abs(step) / np.sqrt(np.diag(error + self.error) + 1e-24))
         usual = 2.5 + np.sqrt(2 * np.log(len(step)))
         self.is_confirmed = self._was_near and surprise < usual
@@ -175,17 +179,17 @@ class _Root:
         if self.is_confirmed:
             old = self.scores
             scores = Scores(
-                (1 - share) * old.each + share * scores.each,
-                (1 - share) * old.slope + share * scores.slope,
-                (1 - share) ** 2 * old.noise + share**2 * scores.noise,
+                (1 - share) * old.by_observation + share * scores.by_observation,
+                (1 - share) * old.sensitivity + share * scores.sensitivity,
+                (1 - share) ** 2 * old.mc_variance + share**2 * scores.mc_variance,
             )
         self.scores, self.draws = scores, made + (self.draws if self.is_confirmed else 0)
 
     def _trusted(self, step: Array) -> Array:
         """Shorten a long step; allow longer ones while they keep their direction."""
-        length = np.sqrt(step @ self.metric @ step / self.problem.n_obs)
+        length = np.sqrt(step @ self.curvature @ step / self.problem.n_obs)
         if length > self._radius:
-            agreement = step @ self.metric @ self._last_step
+            agreement = step @ self.curvature @ self._last_step
             if agreement > 0:
                 self._radius *= 2.0
             elif agreement < 0:
@@ -196,13 +200,13 @@ class _Root:
 
     def _next_round(self, growth: float) -> float:
         """Its size, against all the draws so far, if those seem to need this much growth."""
-        if growth > 3.0 and len(self.scores.each) < _ENOUGH_PARTS:
+        if growth > 3.0 and len(self.scores.by_observation) < _ENOUGH_PARTS:
             growth *= 0.6  # a rough measure of the noise would often overshoot
         return float(np.clip(1.05 * growth - 1.0, 0.15, 16.0))
 
     def refine(self, se: Array, tolerance: float, first_draws: float) -> bool:
         """Go on until each Monte Carlo error is within ``tolerance`` × se. False if never."""
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             growth = effort_needed(self.mcse, se, tolerance)
             if self.is_confirmed and growth <= 1.0:
                 return True
@@ -214,11 +218,11 @@ class _Root:
         return False
 
 
-def solve_noisy(
-    problem: Problem, equation: Equation, pilot: Pilot, first_draws: float, stage: str
+def averaged_newton(
+    problem: Problem, equation: Equation, initial: InitialEstimate, first_draws: float, stage: str
 ) -> Estimate:
-    root = _Root(problem, equation, pilot, stage)
-    se = np.sqrt(np.diag(Cholesky(pilot.metric).inverse()))
+    root = _Root(problem, equation, initial, stage)
+    se = np.sqrt(np.diag(Cholesky(initial.curvature).inverse()))
     if not root.refine(se, max(problem.mc_tol, _ROUGHLY), first_draws):
         return _unsettled(root)
 
@@ -245,10 +249,11 @@ def solve_noisy(
 
 
 def _yardstick(pilot_se: Array, least_se: Array) -> Array:
-    """A guess at the standard errors, from the pilot's and from rough ones of the MLE.
+    """A guess at the standard errors, from the initial estimate's and from rough ones of the MLE.
 
-    The pilot's can be much too large, as for the field of a lattice, or too small, as for the
-    dependent terms of a network. The MLE's come from few draws, so many parameters inflate them.
+    The initial estimate's can be much too large, as for the field of a lattice, or too small, as
+    for the dependent terms of a network. The MLE's come from few draws, so many parameters inflate
+    them.
     """
     surely = least_se * np.sqrt(max(0.0, 1 - len(least_se) / _SETTLED_DRAWS))
     guess = np.fmin(np.fmax(pilot_se, surely), 1.3 * least_se)
@@ -256,6 +261,6 @@ def _yardstick(pilot_se: Array, least_se: Array) -> Array:
 
 
 def _unsettled(root: _Root) -> Estimate:
-    caution = f"Method {root.stage!r} did not settle on a root. Try method='mle'."
-    estimate = Uncertainty(None, "unavailable", (caution,)).estimate(root.theta, root.error)
+    warning = f"Method {root.stage!r} did not settle on a root. Try method='mle'."
+    estimate = Uncertainty(None, "unavailable", (warning,)).estimate(root.theta, root.error)
     return replace(estimate, converged=False)

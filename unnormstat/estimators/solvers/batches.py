@@ -9,14 +9,13 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.objectives import Likelihood, Normalizer
 from unnormstat.core.problem import Problem
-from unnormstat.estimators.solvers.draws import Draws
-from unnormstat.estimators.solvers.draws import ScoredDraws
-from unnormstat.mcmc.chains import Chains, slowest_time
+from unnormstat.estimators.solvers.draws import Draws, ScoredDraws
+from unnormstat.mcmc.chains import Chains, slowest_autocorrelation_time
 
 #: Fewer effective draws than this would leave the standard errors themselves too noisy.
-LEAST_EFFECTIVE = 400
+MIN_EFFECTIVE = 400
 _LONGEST_THIN = 1024
-_MOST_RECORDS, _NARROW = 8, 256
+_MAX_RECORDS, _NARROW = 8, 256
 # A score may cost at most this many sweeps.
 _DEAREST_SCORE = 8.0
 
@@ -29,7 +28,7 @@ class Batch:
     model: Draws
     completions: Draws | None
     #: The longest autocorrelation time, in units of ``thin`` sweeps.
-    time: float
+    autocorrelation_time: float
     thin: int
     #: The sweeps from one stored draw to the next.
     spacing: int
@@ -37,7 +36,7 @@ class Batch:
     @property
     def draw_time(self) -> float:
         """That time in stored draws."""
-        return self.time * self.thin / self.spacing
+        return self.autocorrelation_time * self.thin / self.spacing
 
     @property
     def effective_size(self) -> float:
@@ -48,8 +47,8 @@ class Batch:
         return len(self.model.rows) * self.spacing
 
     @cached_property
-    def gain(self) -> float:
-        return self.model.gain(self.draw_time)
+    def variance_reduction(self) -> float:
+        return self.model.variance_reduction(self.draw_time)
 
     def thinned(self, size: float) -> "Batch":
         return replace(self, model=self.model.thinned(size))
@@ -58,24 +57,27 @@ class Batch:
 class Sampler:
     """Draws batches, whose size is counted in ``thin`` sweeps: a few to an autocorrelation time.
 
-    That time is of the slowest statistic, and a parameter's is often far shorter. So a ``thrifty``
-    sampler also stores draws in between, and ``is_near`` the data it adds their scores.
+    That time is of the slowest statistic, and a parameter's is often far shorter. So a
+    ``keep_unthinned`` sampler also stores draws in between, and ``use_control_variate`` the data it
+    adds their scores.
     """
 
-    def __init__(self, problem: Problem, *, thrifty: bool = False) -> None:
+    def __init__(self, problem: Problem, *, keep_unthinned: bool = False) -> None:
         family, run = problem.family, problem.run
         self.problem, self.thin, self.sweeps = problem, 1, 0.0
         self.chains = Chains(family, run, stop_on_runaway=True)
         self.completing = Chains.completing(family, list(family.unobserved), run)
         #: Whether the next θ should be near the last one, and near the data.
-        self.is_near = False
-        is_thrifty = thrifty and family.has_free_summaries and len(family.dependent) <= _NARROW
-        self._most_records = _MOST_RECORDS if is_thrifty else 1
-        self._score_cost = family.score_cost() if is_thrifty else np.inf
+        self.use_control_variate = False
+        keeps_unthinned = (
+            keep_unthinned and family.has_free_summaries and len(family.dependent) <= _NARROW
+        )
+        self._most_records = _MAX_RECORDS if keeps_unthinned else 1
+        self._score_cost = family.score_cost() if keeps_unthinned else np.inf
 
     @property
     def is_scoring(self) -> bool:
-        return self.is_near and self._score_cost <= _DEAREST_SCORE
+        return self.use_control_variate and self._score_cost <= _DEAREST_SCORE
 
     def stop_scoring(self) -> None:
         self._score_cost = np.inf
@@ -88,10 +90,14 @@ class Sampler:
         return max(1, least, self.thin // self._most_records)
 
     def draw(self, theta: Array, size: float) -> Batch:
-        problem, thin, burnin = self.problem, self.thin, self.thin * (8 if self.is_near else 16)
+        problem, thin, burnin = (
+            self.problem,
+            self.thin,
+            self.thin * (8 if self.use_control_variate else 16),
+        )
         self.sweeps, spacing = self.sweeps + size * thin, self.spacing
         stored = size * max(1.0, thin / spacing)
-        self.chains.suit(size, thin)
+        self.chains.resize(size, thin)
         model = self._draws(self.chains, theta, int(np.ceil(stored / len(self.chains))), burnin)
         completions = None
         if problem.family.unobserved:
@@ -102,8 +108,15 @@ class Sampler:
                 self.completing.modes = self.chains.modes
             completions = self._draws(self.completing, theta, each, burnin)
         is_curved = problem.parameters.is_curved
-        draws = problem.parameters.pull(theta, model.draws) if is_curved else model.draws
-        return Batch(theta, model, completions, slowest_time(draws) * spacing / thin, thin, spacing)
+        draws = problem.parameters.vjp(theta, model.draws) if is_curved else model.draws
+        return Batch(
+            theta,
+            model,
+            completions,
+            slowest_autocorrelation_time(draws) * spacing / thin,
+            thin,
+            spacing,
+        )
 
     def _draws(self, chains: Chains, theta: Array, n: int, burnin: int) -> Draws:
         problem, is_pooled = self.problem, chains is self.chains
@@ -118,16 +131,18 @@ class Sampler:
         return Draws(problem, eta, draws, chains.log_weights(draws), is_pooled=is_pooled)
 
     def is_scoring_a_loss(self, batch: Batch) -> bool:
-        return self.is_scoring and batch.gain < 1 + self._score_cost / batch.spacing / 2
+        return (
+            self.is_scoring and batch.variance_reduction < 1 + self._score_cost / batch.spacing / 2
+        )
 
     @property
     def is_stuck(self) -> bool:
         return self.thin > _LONGEST_THIN
 
     def adapt(self, batch: Batch) -> None:
-        if batch.time > 5.0:
-            self.thin *= 2 if batch.time < 20.0 else 4
-        elif batch.time < 1.5:
+        if batch.autocorrelation_time > 5.0:
+            self.thin *= 2 if batch.autocorrelation_time < 20.0 else 4
+        elif batch.autocorrelation_time < 1.5:
             self.thin = max(1, self.thin // 2)
 
 
@@ -145,4 +160,4 @@ def score_noise(problem: Problem, pool: Sequence[tuple[float, Batch]], theta: Ar
         parts.append(weight * problem.n_obs * batch.model.mean_noise(eta, batch.draw_time))
         if batch.completions:
             parts.append(weight * batch.completions.mean_noise(eta, batch.draw_time))
-    return problem.parameters.pull(theta, np.concatenate(parts))
+    return problem.parameters.vjp(theta, np.concatenate(parts))

@@ -5,18 +5,12 @@ from functools import cached_property
 import numpy as np
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.design import Design, equal_groups
 from unnormstat.core.objectives import LogSumExp
 from unnormstat.core.problem import Problem
-from unnormstat.core.design import Rows, equal_groups
-
-import numpy as np
-
-from unnormstat.core.arrays import Array
-from unnormstat.core.problem import Problem
-from unnormstat.core.design import Rows
 
 _DRAWS_PER_BLOCK = 16
-_MOST_BLOCKS = 512
+_MAX_BLOCKS = 512
 _WIDE = 1000
 
 
@@ -79,14 +73,14 @@ class Draws(LogSumExp):
             marks = np.cumsum(self.shares(self._psi))[:-1]
             picks = np.searchsorted(marks, (np.arange(len(rows)) + 0.5) / len(rows))
             rows = self._problem.family.rows(rows.summaries[picks])
-        return rows.scatter(shares, self.starts, self.weights)
+        return rows.within_group_covariance(shares, self.starts, self.weights)
 
     def mean_noise(self, eta: Array, time: float) -> Array:
         """The ``block_noise`` of the reweighted mean of T."""
         groups = len(self.weights)
         return block_noise(self.rows, self.row_weights(eta), self.n_chains, groups, time)
 
-    def gain(self, time: float) -> float:
+    def variance_reduction(self, time: float) -> float:
         """How many plain draws each of these is worth, for the parameter that needs the most."""
         return 1.0
 
@@ -94,16 +88,16 @@ class Draws(LogSumExp):
 def block_starts(n_draws: int, n_chains: int, time: float) -> Array:
     """Cut each chain into blocks that are long enough to be nearly independent."""
     length = n_draws // n_chains
-    most = max(4, _MOST_BLOCKS // n_chains)
+    most = max(4, _MAX_BLOCKS // n_chains)
     per_chain = int(np.clip(length / (time * _DRAWS_PER_BLOCK), 4, most))
     within = np.linspace(0, length, per_chain + 1).astype(int)[:-1]
     return np.append((np.arange(n_chains)[:, None] * length + within).ravel(), n_draws)
 
 
-def block_noise(rows: Rows, weights: Array, n_chains: int, n_groups: int, time: float) -> Array:
+def block_noise(rows: Design, weights: Array, n_chains: int, n_groups: int, time: float) -> Array:
     """Rows R such that R'R is the variance of Σ weight·(T − its group's mean), by batch means.
 
-    ``time`` is the autocorrelation time of the chains, in draws.
+    ``autocorrelation_time`` is the autocorrelation time of the chains, in draws.
     """
     starts = block_starts(len(rows), n_chains, time)
     sums = rows.sums(weights, starts).reshape(n_groups, -1, rows.width)
@@ -125,7 +119,7 @@ def block_noise(rows: Rows, weights: Array, n_chains: int, n_groups: int, time: 
 _ROUNDING = 1e-10
 # A larger share of the covariance cannot be noise, but comes of rare events that the draws lack.
 _LARGEST_CORRECTION = 0.5
-_MOST_GAIN = 30.0
+_MAX_GAIN = 30.0
 
 
 def _slopes(controls: Array, centred: Array) -> Array:
@@ -150,7 +144,7 @@ class ScoredDraws(Draws):
         super().__init__(problem, parameters.natural(theta), draws, is_pooled=is_pooled)
         scores = scores.reshape(len(self.rows), *scores.shape[2:])
         if parameters.is_curved:
-            scores = parameters.pull(theta, scores)
+            scores = parameters.vjp(theta, scores)
         controls = scores[:, 0]
         self._theta, self._n_controls = theta, controls.shape[1]
         self._centred = self.rows.summaries - self.rows.summaries.mean(axis=0)
@@ -164,10 +158,10 @@ class ScoredDraws(Draws):
 
     def evaluate(self, eta: Array) -> tuple[float, Array]:
         (value, mean), shift = super().evaluate(eta), eta - self._psi
-        drift = self._covariance_error @ shift
+        moment_mismatch = self._covariance_error @ shift
         return value - float(
-            (self._mean_error + drift / 2) @ shift
-        ), mean - self._mean_error - drift
+            (self._mean_error + moment_mismatch / 2) @ shift
+        ), mean - self._mean_error - moment_mismatch
 
     def covariance(self, eta: Array) -> Array:
         return super().covariance(eta) - self._covariance_error
@@ -175,7 +169,7 @@ class ScoredDraws(Draws):
     def mean_noise(self, eta: Array, time: float) -> Array:
         shift, fitted, centred = eta - self._psi, self._fitted, self._centred
         products = fitted * (centred @ shift)[:, None] + centred * (fitted @ shift)[:, None]
-        corrections = Rows(fitted + products / 2 - self._expected @ shift)
+        corrections = Design(fitted + products / 2 - self._expected @ shift)
         shares = np.full(len(fitted), 1 / len(fitted))
         removed = block_noise(corrections, shares, self.n_chains, 1, time)
         # The slopes were fitted to these same draws, so the residuals understate the error.
@@ -184,7 +178,9 @@ class ScoredDraws(Draws):
 
     def _whitener(self) -> Array:
         """W such that WW' inverts the plain covariance in θ, over the directions that vary."""
-        pulled = self._problem.parameters.pull_matrix(self._theta, super().covariance(self._psi))
+        pulled = self._problem.parameters.information_in_theta(
+            self._theta, super().covariance(self._psi)
+        )
         scale = np.sqrt(np.diag(pulled)) + 1e-300
         variances, axes = np.linalg.eigh(pulled / scale / scale[:, None])
         varies = variances > _ROUNDING
@@ -193,15 +189,15 @@ class ScoredDraws(Draws):
     def is_sound(self) -> bool:
         """Whether the correction is small enough to be believed."""
         whitener = self._whitener()
-        error = self._problem.parameters.pull_matrix(self._theta, self._covariance_error)
+        error = self._problem.parameters.information_in_theta(self._theta, self._covariance_error)
         shares = np.linalg.eigvalsh(whitener.T @ error @ whitener)
         return bool(len(shares) and np.abs(shares).max() < _LARGEST_CORRECTION)
 
-    def gain(self, time: float) -> float:
+    def variance_reduction(self, time: float) -> float:
         whitener = self._whitener()
         steps = whitener @ whitener.T / (np.linalg.norm(whitener, axis=1) + 1e-300)
         plain, controlled = (
-            np.sum((self._problem.parameters.pull(self._theta, noise) @ steps) ** 2, axis=0).max()
+            np.sum((self._problem.parameters.vjp(self._theta, noise) @ steps) ** 2, axis=0).max()
             for noise in (super().mean_noise(self._psi, time), self.mean_noise(self._psi, time))
         )
-        return float(plain / max(controlled, plain / _MOST_GAIN))
+        return float(plain / max(controlled, plain / _MAX_GAIN))

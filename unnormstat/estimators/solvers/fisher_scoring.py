@@ -7,15 +7,16 @@ Those steps use the control variate of ``control.py``.
 
 import copy
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import linalg
 from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DegeneracyError
-from unnormstat.core.linalg import Singular, damped_cholesky
+from unnormstat.core.linalg import Cholesky, Singular, damped_cholesky
 from unnormstat.core.problem import Estimate, Problem, effort_needed
 from unnormstat.estimators.solvers.batches import (
     Batch,
@@ -24,285 +25,26 @@ from unnormstat.estimators.solvers.batches import (
     score_noise,
 )
 from unnormstat.estimators.solvers.draws import block_starts, enough_for_covariance
-from unnormstat.inference.covariance import likelihood_uncertainty
 from unnormstat.inference.checks import missed_statistics
-from unnormstat.inference.initial import Pilot, independent_fit
-from unnormstat.mcmc.multicanonical import FlatHistogram
+from unnormstat.inference.covariance import likelihood_uncertainty
+from unnormstat.inference.initial import InitialEstimate, independent_fit
+from unnormstat.mcmc.multicanonical import Multicanonical
 
-from dataclasses import dataclass
-
-import numpy as np
-from scipy import linalg
-
-from unnormstat.core.arrays import Array
-from unnormstat.core.linalg import Cholesky
-
-_MOST_ROUNDS, _MOST_RESTARTS = 300, 6
-_MOST_SITES_A_ROUND = 40_000_000
+_MAX_ROUNDS, _MAX_RESTARTS = 300, 6
+_MAX_SITES_A_ROUND = 40_000_000
 # Steps are damped, and not averaged, while their RMS is above this many standard errors.
 _FAR = 0.3
 # The standard deviation of the change in the draws' log weights that a step may bring.
 _LONGEST_STEP = 2.0
 # The information is worked out again once a coupling has moved this far.
 _STALE = 0.2
-_DRAWS_FOR_CONTROL, _LEAST_DRAWS = 20_000, 8000
+_DRAWS_FOR_CONTROL, _MIN_DRAWS = 20_000, 8000
 # Most statistics mix far sooner than the slowest, so thinning for that one would be a waste.
 _DRAWS_PER_TIME = 16
 # The Monte Carlo error along a collective direction may be this many times ``mc_tol``.
 _COLLECTIVE_SLACK = 4.0
 # Sweeps in half an autocorrelation time.
 _SLOW = 8
-
-
-def suits(problem: Problem, pilot: Pilot) -> bool:
-    """It needs draws that reveal their states, and cannot tell that no estimate exists."""
-    family = problem.family
-    exists = pilot.is_maximum and (problem.ridge > 0 or not family.unobserved)
-    return exists and family.states_from(family.observed[:0]) is not None
-
-
-class _Mean:
-    """The rounds averaged so far: their draws, and rows R such that R'R is the variance of θ."""
-
-    def __init__(self) -> None:
-        self.noise: Array = np.zeros((0, 0))
-        self.draws, self.rounds = 0, 0
-
-    def is_consistent_with(self, step: Array, noise: Array, slack: Array) -> bool:
-        """Whether a new round's step is no more than the noise of both."""
-        if not self.rounds:
-            return False
-        errors = np.sqrt((self.noise**2).sum(axis=0) + (noise**2).sum(axis=0))
-        return bool((np.abs(step) <= (2.5 + np.sqrt(2 * np.log(len(step)))) * errors + slack).all())
-
-    def add(self, noise: Array, draws: int) -> float:
-        """Returns the new round's share of the mean."""
-        share = draws / (self.draws + draws)
-        self.noise = np.vstack([(1 - share) * self.noise, share * noise]) if self.rounds else noise
-        self.draws, self.rounds = self.draws + draws, self.rounds + 1
-        return share
-
-    def effort_needed(self, control: Control, mc_tol: float) -> float:
-        collective = np.linalg.norm(self.noise @ control.duals.T, axis=0) / _COLLECTIVE_SLACK
-        mcse = np.r_[np.linalg.norm(self.noise, axis=0) / control.se, collective]
-        return effort_needed(mcse, np.ones(len(mcse)), mc_tol)
-
-
-class Scoring:
-    def __init__(self, problem: Problem, start: Array) -> None:
-        self.problem, self.sampler = problem, Sampler(problem)
-        self.theta = start
-        #: How many times the usual number of draws the information takes.
-        self._boost = 1
-        self.flat = FlatHistogram(self.sampler.chains, np.asarray(problem.family.data))
-
-    @property
-    def _eta(self) -> Array:
-        return self.problem.parameters.natural(self.theta)
-
-    def fit(self) -> Estimate:
-        if not self._has_good_start():
-            self._approach()
-        while True:
-            # The information is singular while some rare pattern has never been drawn.
-            with suppress(Singular):
-                if (estimate := self._average()) is not None:
-                    return estimate
-            self._boost = min(2 * self._boost, 16)
-            self._approach()
-
-    def _has_good_start(self) -> bool:
-        """Whether chains at the pilot resemble the data. If it is wild, go to independence."""
-        problem, chains = self.problem, self.sampler.chains
-        try:
-            thin = chains.settle(self._eta, apart=0.5, strict=True)
-        except DegeneracyError:
-            thin = _SLOW
-        if chains.modes.rival or thin >= _SLOW:
-            if problem.start is None:
-                self.theta, chains.states = independent_fit(problem), chains.starts
-            return False
-        self.sampler.thin = thin + 1
-        return not (chains.is_jumping or missed_statistics(problem, self.theta, chains, thin))
-
-    def _draw(self, size: float) -> Batch:
-        problem = self.problem
-        if len(problem.history) > _MOST_ROUNDS or self.sampler.is_stuck:
-            raise DegeneracyError(
-                "No parameters were found whose simulations stay near the data. "
-                f"{problem.family.remedy}"
-            )
-        batch = self.sampler.draw(
-            self.theta, min(size, _MOST_SITES_A_ROUND / problem.family.sweep_size)
-        )
-        self.sampler.thin = max(2, round(batch.time * batch.thin / _DRAWS_PER_TIME))
-        return batch
-
-    def _gradient(self, batch: Batch) -> Array:
-        likelihood = pooled_likelihood(self.problem, [(1.0, batch)])
-        return self.problem.target(likelihood).evaluate(self.theta)[1]
-
-    def _information(self, batch: Batch) -> Array:
-        # Draws keep their covariance, which is large and is needed only once here.
-        batch = replace(batch, model=copy.copy(batch.model))
-        likelihood = pooled_likelihood(self.problem, [(1.0, batch)])
-        return self.problem.target(likelihood).information(self.theta)
-
-    def _information_of_data(self) -> Array:
-        family, n = self.problem.family, self.problem.n_obs
-        starts = np.array([0, len(family.data)])
-        scatter = family.rows(family.observed).scatter(family.weights / n, starts, np.full(1, n))
-        return self.problem.parameters.pull_matrix(self.theta, scatter)
-
-    def _approach(self) -> None:
-        """Damped steps, until they are short."""
-        problem = self.problem
-        # The data's own covariance keeps steps short for what the draws have not yet shown.
-        floor = 0.1 * self._information_of_data()
-        size = least = float(max(_LEAST_DRAWS, 25 * len(self.theta)))
-        while True:
-            self.sampler.chains.probe(self._eta)
-            self.flat.adapt(self._eta)
-            batch = self._draw(size)
-            gradient, information = self._gradient(batch), self._information(batch.thinned(least))
-            information += floor
-            inverse = damped_cholesky(information).inverse(overwrite=True)
-            step = inverse @ gradient
-            noise = score_noise(problem, [(1.0, batch)], self.theta) @ inverse
-            se = np.sqrt(np.diag(inverse))
-            del information, inverse  # large, when there are thousands of parameters
-            distance, error = _rms(step / se), _rms(np.linalg.norm(noise, axis=0) / se)
-            self.theta = self.theta + self._length(batch, step, gradient) * step
-            problem.record("approach", self.theta, distance=distance, draws=len(batch.model.rows))
-            if distance < _FAR:
-                return
-            size = max(least, len(batch.model.rows) * min(4.0, (2.5 * error / distance) ** 2))
-
-    def _length(self, batch: Batch, step: Array, gradient: Array) -> float:
-        """The share of the step that is best for the reweighted draws, within their reach."""
-        problem, shares = self.problem, batch.model.shares(self._eta)
-        changes = batch.model.rows.dot(problem.parameters.natural(self.theta + step) - self._eta)
-        changes -= shares @ changes
-        log_shares = np.log(np.maximum(shares, 1e-300))
-
-        def loss(length: float) -> float:
-            curved = problem.n_obs * logsumexp(log_shares + length * changes)
-            return curved + length**2 * (problem.penalty @ step**2) / 2 - length * (gradient @ step)
-
-        longest = min(1.2, _LONGEST_STEP / max(changes.std(), 1e-9))
-        options = {"xatol": 0.02 * longest}
-        return float(
-            minimize_scalar(loss, bounds=(0, longest), method="bounded", options=options).x
-        )
-
-    def _average(self) -> Estimate | None:
-        """Average rounds until ``mc_tol`` is met. None if they show that θ is still far off."""
-        problem, chains = self.problem, self.sampler.chains
-        enough = self._boost * enough_for_covariance(len(self.theta))
-        if len(chains.bias):
-            self.flat.adapt(self._eta)
-        batch, mean, restarts = self._draw(enough), _Mean(), 0
-        control, source = self._control(batch), batch
-        while True:
-            gradient = self._gradient(batch)
-            noise = score_noise(problem, [(1.0, batch)], self.theta)
-            step, noise = control.step(gradient, noise, self._pseudo_scores(batch))
-            # Once the control variate has done its work, these can be the larger errors.
-            bend, bend_noise = self._bend(source, step)
-            step = step - control.inverse @ bend
-            noise = np.vstack([noise, bend_noise @ control.inverse])
-            if not mean.is_consistent_with(step, noise, 0.3 * problem.mc_tol * control.se):
-                mean, restarts = _Mean(), restarts + 1
-            if restarts > _MOST_RESTARTS or _rms(step / control.se) > 10 * _FAR:
-                return None
-            self.theta = self.theta + mean.add(noise, len(batch.model.rows)) * step
-            growth = mean.effort_needed(control, problem.mc_tol)
-            problem.record("mcmcmle", self.theta, 1 / growth, draws=mean.draws)
-            size = max(_LEAST_DRAWS, mean.draws * float(np.clip(1.1 * growth - 1.0, 0.25, 6.0)))
-            if self._is_stale(source.theta):
-                del control  # large, when there are thousands of parameters
-                batch = self._draw(max(size, enough))
-                control, source = self._control(batch), batch
-            elif growth > 1.0 or mean.rounds < 2:
-                batch = self._draw(size)
-            else:
-                break
-        if chains.probe(self._eta) and len(chains.modes.starts) > 1:
-            return None
-        uncertainty = likelihood_uncertainty(problem, self.theta, control.inverse)
-        del control
-        estimate = uncertainty.estimate(self.theta, mean.noise.T @ mean.noise)
-        estimate.details["Draws"] = mean.draws
-        return estimate
-
-    def _bend(self, batch: Batch, step: Array) -> tuple[Array, Array]:
-        """By how much more the gradient falls over the step than the batch's information says.
-
-        Also rows R such that R'R is the variance of the whole fall.
-        """
-        parameters, n = self.problem.parameters, self.problem.n_obs
-        eta = parameters.natural(batch.theta)
-        draws = batch.model.thinned(enough_for_covariance(len(eta)))
-        rows, shares = draws.rows, draws.shares(eta)
-        before = rows.dot(self._eta - eta)
-        changes = rows.dot(parameters.natural(self.theta + step) - self._eta)
-        before, changes = before - shares @ before, changes - shares @ changes
-        # The draws' weights at both ends of the step, expanded to second order.
-        second = changes * (before + changes / 2)
-        second -= shares @ second
-        bend, weights = rows.total(n * shares * second), n * shares * (changes + second)
-        # Each block's part of that covariance with T, less the part that its weight would give it.
-        starts = block_starts(len(rows), draws.n_chains, batch.time)
-        parts = rows.sums(weights, starts)
-        parts -= np.outer(np.add.reduceat(weights, starts[:-1]), rows.total(shares))
-        parts -= np.outer(np.add.reduceat(shares, starts[:-1]), parts.sum(axis=0))
-        return parameters.pull(batch.theta, bend), parameters.pull(batch.theta, parts)
-
-    def _is_stale(self, theta: Array) -> bool:
-        """Whether the information at ``theta`` no longer stands for that at the current θ."""
-        parameters = self.problem.parameters
-        is_coupling = parameters.touching(self.problem.family.dependent)[parameters.free]
-        moves = np.abs(self.theta - theta) * parameters.free_units
-        return bool(moves[is_coupling].max(initial=0.0) > _STALE)
-
-    def _control(self, batch: Batch) -> Control:
-        problem, few = self.problem, batch.model.thinned(_DRAWS_FOR_CONTROL)
-        information = self._information(batch)
-        problem.remember(information)
-        objective = problem.family.pseudo_likelihood(few.rows.summaries)
-        curvature = objective.weighted(problem.n_obs * few.shares(self._eta)).information(self._eta)
-        curvature = problem.parameters.pull_matrix(self.theta, curvature)
-        # A coupling enters two conditionals, so its penalty counts twice too.
-        curvature[np.diag_indices_from(curvature)] += 2 * problem.penalty
-        pseudo = damped_cholesky(curvature)
-        del curvature
-        return Control.of(information, pseudo)
-
-    def _pseudo_scores(self, batch: Batch) -> Array:
-        """The weighted sum of the pseudo-likelihood's score over each block of draws."""
-        problem, eta, model = self.problem, self._eta, batch.model
-        weights = problem.n_obs * model.shares(eta)
-        starts = block_starts(len(weights), model.n_chains, batch.time)
-
-        def score(k: int) -> Array:
-            block = slice(starts[k], starts[k + 1])
-            objective = problem.family.pseudo_likelihood(model.rows.summaries[block])
-            return objective.weighted(weights[block]).evaluate(eta)[1]
-
-        scores = problem.run.map(score, range(len(starts) - 1), model.rows.summaries.size)
-        return problem.parameters.pull(self.theta, np.array(scores))
-
-
-def _rms(values: Array) -> float:
-    return float(np.sqrt(np.mean(values**2)))
-
-
-# A control variate for the Newton step of maximum likelihood.
-#
-# The pseudo-likelihood score U has mean zero under the model. With H its information, H⁻¹U follows
-# I⁻¹T closely, so regressing one on the other removes most of the step's Monte Carlo noise and adds
-# no bias. It follows least well along the model's *collective* directions, where I is far larger
-# than H, so each of those gets a slope of its own.
 
 
 _DIRECTIONS, _POWER_STEPS = 24, 4
@@ -355,3 +97,249 @@ class Control:
         errors = noise @ self.inverse
         errors[:blocks] -= corrections - corrections.mean(axis=0)
         return self.inverse @ gradient + corrections.sum(axis=0), errors
+
+
+def suits(problem: Problem, initial: InitialEstimate) -> bool:
+    """It needs draws that reveal their states, and cannot tell that no estimate exists."""
+    family = problem.family
+    exists = initial.is_maximum and (problem.ridge > 0 or not family.unobserved)
+    return exists and family.states_from(family.observed[:0]) is not None
+
+
+class _Mean:
+    """The rounds averaged so far: their draws, and rows R such that R'R is the variance of θ."""
+
+    def __init__(self) -> None:
+        self.noise: Array = np.zeros((0, 0))
+        self.draws, self.rounds = 0, 0
+
+    def is_consistent_with(self, step: Array, noise: Array, slack: Array) -> bool:
+        """Whether a new round's step is no more than the noise of both."""
+        if not self.rounds:
+            return False
+        errors = np.sqrt((self.noise**2).sum(axis=0) + (noise**2).sum(axis=0))
+        return bool((np.abs(step) <= (2.5 + np.sqrt(2 * np.log(len(step)))) * errors + slack).all())
+
+    def add(self, noise: Array, draws: int) -> float:
+        """Returns the new round's share of the mean."""
+        share = draws / (self.draws + draws)
+        self.noise = np.vstack([(1 - share) * self.noise, share * noise]) if self.rounds else noise
+        self.draws, self.rounds = self.draws + draws, self.rounds + 1
+        return share
+
+    def effort_needed(self, control: Control, mc_tol: float) -> float:
+        collective = np.linalg.norm(self.noise @ control.duals.T, axis=0) / _COLLECTIVE_SLACK
+        mcse = np.r_[np.linalg.norm(self.noise, axis=0) / control.se, collective]
+        return effort_needed(mcse, np.ones(len(mcse)), mc_tol)
+
+
+class FisherScoring:
+    def __init__(self, problem: Problem, start: Array) -> None:
+        self.problem, self.sampler = problem, Sampler(problem)
+        self.theta = start
+        #: How many times the usual number of draws the information takes.
+        self._boost = 1
+        self.flat = Multicanonical(self.sampler.chains, np.asarray(problem.family.data))
+
+    @property
+    def _eta(self) -> Array:
+        return self.problem.parameters.natural(self.theta)
+
+    def fit(self) -> Estimate:
+        if not self._has_good_start():
+            self._approach()
+        while True:
+            # The information is singular while some rare pattern has never been drawn.
+            with suppress(Singular):
+                if (estimate := self._average()) is not None:
+                    return estimate
+            self._boost = min(2 * self._boost, 16)
+            self._approach()
+
+    def _has_good_start(self) -> bool:
+        """Whether chains at the initial estimate resemble the data. If it is wild, go to "
+        "independence."""
+        problem, chains = self.problem, self.sampler.chains
+        try:
+            thin = chains.warm_up(self._eta, apart=0.5, strict=True)
+        except DegeneracyError:
+            thin = _SLOW
+        if chains.modes.rival or thin >= _SLOW:
+            if problem.start is None:
+                self.theta, chains.states = independent_fit(problem), chains.starts
+            return False
+        self.sampler.thin = thin + 1
+        return not (chains.is_jumping or missed_statistics(problem, self.theta, chains, thin))
+
+    def _draw(self, size: float) -> Batch:
+        problem = self.problem
+        if len(problem.history) > _MAX_ROUNDS or self.sampler.is_stuck:
+            raise DegeneracyError(
+                "No parameters were found whose simulations stay near the data. "
+                f"{problem.family.remedy}"
+            )
+        batch = self.sampler.draw(
+            self.theta, min(size, _MAX_SITES_A_ROUND / problem.family.sweep_size)
+        )
+        self.sampler.thin = max(2, round(batch.autocorrelation_time * batch.thin / _DRAWS_PER_TIME))
+        return batch
+
+    def _gradient(self, batch: Batch) -> Array:
+        likelihood = pooled_likelihood(self.problem, [(1.0, batch)])
+        return self.problem.target(likelihood).evaluate(self.theta)[1]
+
+    def _information(self, batch: Batch) -> Array:
+        # Draws keep their covariance, which is large and is needed only once here.
+        batch = replace(batch, model=copy.copy(batch.model))
+        likelihood = pooled_likelihood(self.problem, [(1.0, batch)])
+        return self.problem.target(likelihood).information(self.theta)
+
+    def _information_of_data(self) -> Array:
+        family, n = self.problem.family, self.problem.n_obs
+        starts = np.array([0, len(family.data)])
+        scatter = family.rows(family.observed).within_group_covariance(
+            family.weights / n, starts, np.full(1, n)
+        )
+        return self.problem.parameters.information_in_theta(self.theta, scatter)
+
+    def _approach(self) -> None:
+        """Damped steps, until they are short."""
+        problem = self.problem
+        # The data's own covariance keeps steps short for what the draws have not yet shown.
+        floor = 0.1 * self._information_of_data()
+        size = least = float(max(_MIN_DRAWS, 25 * len(self.theta)))
+        while True:
+            self.sampler.chains.find_modes(self._eta)
+            self.flat.adapt(self._eta)
+            batch = self._draw(size)
+            gradient, information = self._gradient(batch), self._information(batch.thinned(least))
+            information += floor
+            inverse = damped_cholesky(information).inverse(overwrite=True)
+            step = inverse @ gradient
+            noise = score_noise(problem, [(1.0, batch)], self.theta) @ inverse
+            se = np.sqrt(np.diag(inverse))
+            del information, inverse  # large, when there are thousands of parameters
+            distance, error = _rms(step / se), _rms(np.linalg.norm(noise, axis=0) / se)
+            self.theta = self.theta + self._length(batch, step, gradient) * step
+            problem.record("approach", self.theta, distance=distance, draws=len(batch.model.rows))
+            if distance < _FAR:
+                return
+            size = max(least, len(batch.model.rows) * min(4.0, (2.5 * error / distance) ** 2))
+
+    def _length(self, batch: Batch, step: Array, gradient: Array) -> float:
+        """The share of the step that is best for the reweighted draws, within their reach."""
+        problem, shares = self.problem, batch.model.shares(self._eta)
+        changes = batch.model.rows.dot(problem.parameters.natural(self.theta + step) - self._eta)
+        changes -= shares @ changes
+        log_shares = np.log(np.maximum(shares, 1e-300))
+
+        def loss(length: float) -> float:
+            curved = problem.n_obs * logsumexp(log_shares + length * changes)
+            return curved + length**2 * (problem.penalty @ step**2) / 2 - length * (gradient @ step)
+
+        longest = min(1.2, _LONGEST_STEP / max(changes.std(), 1e-9))
+        options = {"xatol": 0.02 * longest}
+        return float(
+            minimize_scalar(loss, bounds=(0, longest), method="bounded", options=options).x
+        )
+
+    def _average(self) -> Estimate | None:
+        """Average rounds until ``mc_tol`` is met. None if they show that θ is still far off."""
+        problem, chains = self.problem, self.sampler.chains
+        enough = self._boost * enough_for_covariance(len(self.theta))
+        if len(chains.bias):
+            self.flat.adapt(self._eta)
+        batch, mean, restarts = self._draw(enough), _Mean(), 0
+        control, source = self._control(batch), batch
+        while True:
+            gradient = self._gradient(batch)
+            noise = score_noise(problem, [(1.0, batch)], self.theta)
+            step, noise = control.step(gradient, noise, self._pseudo_scores(batch))
+            # Once the control variate has done its work, these can be the larger errors.
+            bend, bend_noise = self._bend(source, step)
+            step = step - control.inverse @ bend
+            noise = np.vstack([noise, bend_noise @ control.inverse])
+            if not mean.is_consistent_with(step, noise, 0.3 * problem.mc_tol * control.se):
+                mean, restarts = _Mean(), restarts + 1
+            if restarts > _MAX_RESTARTS or _rms(step / control.se) > 10 * _FAR:
+                return None
+            self.theta = self.theta + mean.add(noise, len(batch.model.rows)) * step
+            growth = mean.effort_needed(control, problem.mc_tol)
+            problem.record("mcmcmle", self.theta, 1 / growth, draws=mean.draws)
+            size = max(_MIN_DRAWS, mean.draws * float(np.clip(1.1 * growth - 1.0, 0.25, 6.0)))
+            if self._is_stale(source.theta):
+                del control  # large, when there are thousands of parameters
+                batch = self._draw(max(size, enough))
+                control, source = self._control(batch), batch
+            elif growth > 1.0 or mean.rounds < 2:
+                batch = self._draw(size)
+            else:
+                break
+        if chains.find_modes(self._eta) and len(chains.modes.starts) > 1:
+            return None
+        uncertainty = likelihood_uncertainty(problem, self.theta, control.inverse)
+        del control
+        estimate = uncertainty.estimate(self.theta, mean.noise.T @ mean.noise)
+        estimate.details["Draws"] = mean.draws
+        return estimate
+
+    def _bend(self, batch: Batch, step: Array) -> tuple[Array, Array]:
+        """By how much more the gradient falls over the step than the batch's information says.
+
+        Also rows R such that R'R is the variance of the whole fall.
+        """
+        parameters, n = self.problem.parameters, self.problem.n_obs
+        eta = parameters.natural(batch.theta)
+        draws = batch.model.thinned(enough_for_covariance(len(eta)))
+        rows, shares = draws.rows, draws.shares(eta)
+        before = rows.dot(self._eta - eta)
+        changes = rows.dot(parameters.natural(self.theta + step) - self._eta)
+        before, changes = before - shares @ before, changes - shares @ changes
+        # The draws' weights at both ends of the step, expanded to second order.
+        second = changes * (before + changes / 2)
+        second -= shares @ second
+        bend, weights = rows.total(n * shares * second), n * shares * (changes + second)
+        # Each block's part of that covariance with T, less the part that its weight would give it.
+        starts = block_starts(len(rows), draws.n_chains, batch.autocorrelation_time)
+        parts = rows.sums(weights, starts)
+        parts -= np.outer(np.add.reduceat(weights, starts[:-1]), rows.total(shares))
+        parts -= np.outer(np.add.reduceat(shares, starts[:-1]), parts.sum(axis=0))
+        return parameters.vjp(batch.theta, bend), parameters.vjp(batch.theta, parts)
+
+    def _is_stale(self, theta: Array) -> bool:
+        """Whether the information at ``theta`` no longer stands for that at the current θ."""
+        parameters = self.problem.parameters
+        is_coupling = parameters.touching(self.problem.family.dependent)[parameters.free]
+        moves = np.abs(self.theta - theta) * parameters.free_units
+        return bool(moves[is_coupling].max(initial=0.0) > _STALE)
+
+    def _control(self, batch: Batch) -> Control:
+        problem, few = self.problem, batch.model.thinned(_DRAWS_FOR_CONTROL)
+        information = self._information(batch)
+        problem.remember(information)
+        objective = problem.family.pseudo_likelihood(few.rows.summaries)
+        curvature = objective.weighted(problem.n_obs * few.shares(self._eta)).information(self._eta)
+        curvature = problem.parameters.information_in_theta(self.theta, curvature)
+        # A coupling enters two conditionals, so its penalty counts twice too.
+        curvature[np.diag_indices_from(curvature)] += 2 * problem.penalty
+        pseudo = damped_cholesky(curvature)
+        del curvature
+        return Control.of(information, pseudo)
+
+    def _pseudo_scores(self, batch: Batch) -> Array:
+        """The weighted sum of the pseudo-likelihood's score over each block of draws."""
+        problem, eta, model = self.problem, self._eta, batch.model
+        weights = problem.n_obs * model.shares(eta)
+        starts = block_starts(len(weights), model.n_chains, batch.autocorrelation_time)
+
+        def score(k: int) -> Array:
+            block = slice(starts[k], starts[k + 1])
+            objective = problem.family.pseudo_likelihood(model.rows.summaries[block])
+            return objective.weighted(weights[block]).evaluate(eta)[1]
+
+        scores = problem.run.map(score, range(len(starts) - 1), model.rows.summaries.size)
+        return problem.parameters.vjp(self.theta, np.array(scores))
+
+
+def _rms(values: Array) -> float:
+    return float(np.sqrt(np.mean(values**2)))

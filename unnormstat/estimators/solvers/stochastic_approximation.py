@@ -11,12 +11,12 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.problem import Estimate, Problem, effort_needed
-from unnormstat.estimators.solvers.trust_region import Approach
-from unnormstat.estimators.solvers.batches import LEAST_EFFECTIVE, Batch
+from unnormstat.estimators.solvers.batches import MIN_EFFECTIVE, Batch
 from unnormstat.estimators.solvers.draws import Draws, enough_for_covariance
+from unnormstat.estimators.solvers.trust_region import TrustRegion
 from unnormstat.inference.covariance import likelihood_uncertainty
 from unnormstat.inference.existence import factor
-from unnormstat.inference.initial import checked_pilot
+from unnormstat.inference.initial import checked_initial_estimate
 from unnormstat.mcmc.chains import Chains
 from unnormstat.mcmc.diagnostics import autocorrelation_times
 
@@ -24,14 +24,16 @@ _UPDATES_PER_STAGE = 200
 
 
 def fit_persistent(problem: Problem, sweeps: int | None) -> Estimate:
-    approach = Approach(problem, checked_pilot(problem))
+    trust_region = TrustRegion(problem, checked_initial_estimate(problem))
 
     def finish(batches: list[Batch]) -> Estimate:
         batch = batches[-1]
-        updates = _Updates(problem, approach.sampler.chains, sweeps or approach.sampler.thin)
-        return updates.average(batch.theta, batch.model, batch.time * batch.thin)
+        updates = _Updates(
+            problem, trust_region.sampler.chains, sweeps or trust_region.sampler.thin
+        )
+        return updates.average(batch.theta, batch.model, batch.autocorrelation_time * batch.thin)
 
-    return approach.solve(finish, within=0.5)
+    return trust_region.solve(finish, within=0.5)
 
 
 class _Updates:
@@ -40,7 +42,9 @@ class _Updates:
 
     def _inverse_information(self, theta: Array, draws: Draws) -> Array:
         problem, parameters = self.problem, self.problem.parameters
-        covariance = parameters.pull_matrix(theta, draws.covariance(parameters.natural(theta)))
+        covariance = parameters.information_in_theta(
+            theta, draws.covariance(parameters.natural(theta))
+        )
         return factor(problem.n_obs * covariance + np.diag(problem.penalty), parameters).inverse()
 
     def _sweeps_in_stage(self, each: int) -> int:
@@ -54,7 +58,7 @@ class _Updates:
         for _ in range(_UPDATES_PER_STAGE):
             draws = self.chains.draw(parameters.natural(theta), each, self.sweeps)
             mean = family.rows(np.concatenate(draws)).total() / (len(draws) * each)
-            gradient = parameters.pull(theta, problem.total - problem.n_obs * mean)
+            gradient = parameters.vjp(theta, problem.total - problem.n_obs * mean)
             gradient = gradient - problem.penalty * theta
             thetas.append(theta)
             gradients.append(gradient)
@@ -64,7 +68,7 @@ class _Updates:
         return np.array(thetas), np.array(gradients), np.concatenate(kept, axis=1)
 
     def average(self, theta: Array, draws: Draws, time: float) -> Estimate:
-        """``time`` is the chains' autocorrelation time in sweeps."""
+        """``autocorrelation_time`` is the chains' autocorrelation time in sweeps."""
         problem, inverse = self.problem, self._inverse_information(theta, draws)
         # Between updates the chains should move far enough that θ does not outrun them.
         each = int(np.ceil(max(problem.n_obs / len(self.chains), 0.5) * time / self.sweeps))
@@ -81,7 +85,7 @@ class _Updates:
                 np.atleast_2d(np.cov(targets.T)) * np.sqrt(np.outer(times, times)) / len(targets)
             )
             growth = effort_needed(np.diag(error) ** 0.5, np.diag(inverse) ** 0.5, problem.mc_tol)
-            growth = max(growth, LEAST_EFFECTIVE * time / self._sweeps_in_stage(each))
+            growth = max(growth, MIN_EFFECTIVE * time / self._sweeps_in_stage(each))
             theta = targets.mean(axis=0)
             problem.record("cd", theta, 1 / growth, updates=self.updates)
             if growth <= 1.0:

@@ -17,12 +17,12 @@ from unnormstat.core.errors import DegeneracyError, RunawayError, listing
 from unnormstat.core.linalg import damped_cholesky
 from unnormstat.core.problem import Estimate, Problem
 from unnormstat.estimators.solvers.batches import Batch, Sampler, pooled_likelihood
-from unnormstat.inference.initial import Pilot, across_modes, independent_fit
+from unnormstat.inference.initial import InitialEstimate, across_modes, independent_fit
 
-_FIRST_RADIUS, _LEAST_RADIUS = 3.0, 0.1
-# From a pilot this far out, it is quicker and safer to start from independence.
+_FIRST_RADIUS, _MIN_RADIUS = 3.0, 0.1
+# From an initial estimate this far out, it is quicker and safer to start from independence.
 _HOPELESS = 20.0
-_MOST_STEPS, _MOST_RETREATS = 150, 4
+_MAX_STEPS, _MAX_RETREATS = 150, 4
 # Once this many sweeps for each observation have led nowhere, there is no further retreat.
 _PATIENT_SWEEPS = 1_000_000
 _MIXED = 8.0
@@ -50,23 +50,26 @@ def _gain(here: _Point, there: _Point, step: Array) -> float:
     return after if before - after > 3 * curvature + 1 else (before + after) / 2
 
 
-class Strayed(Exception):
+class LeftTrustRegion(Exception):
     """Longer chains have left the data behind."""
 
 
-class Approach:
+class TrustRegion:
     """The walk. It can be resumed if longer chains later show that it stopped too soon."""
 
-    def __init__(self, problem: Problem, pilot: Pilot, *, thrifty: bool = False) -> None:
-        self.problem, self.sampler = problem, Sampler(problem, thrifty=thrifty)
-        if not pilot.is_maximum:
+    def __init__(
+        self, problem: Problem, initial: InitialEstimate, *, keep_unthinned: bool = False
+    ) -> None:
+        self.problem, self.sampler = problem, Sampler(problem, keep_unthinned=keep_unthinned)
+        if not initial.is_maximum:
             # Only plain draws can show that the data lie on the edge of all that is possible.
             self.sampler.stop_scoring()
-        pilot = across_modes(problem, pilot)
-        self._pilot, self._is_thrifty = pilot, thrifty
-        # The pilot's curvature keeps steps finite when a frozen chain's covariance is zero.
-        self._floor = pilot.metric / (2 * problem.n_obs)
-        self._size = max(256, 10 * len(pilot.theta))
+        initial = across_modes(problem, initial)
+        self._initial, self._keeps_unthinned = initial, keep_unthinned
+        # The initial estimate's curvature keeps steps finite when a frozen chain's covariance is
+        # zero.
+        self._floor = initial.curvature / (2 * problem.n_obs)
+        self._size = max(256, 10 * len(initial.theta))
         self._path: list[_Point] = []
         self._radius, self._steps, self._retreats = _FIRST_RADIUS, 0, 0
         self._culprits = ""
@@ -74,21 +77,22 @@ class Approach:
 
     @property
     def has_estimate(self) -> bool:
-        """Whether the MLE is known to exist, as it does when the pilot's maximum does."""
-        return self._pilot.is_maximum and not self.problem.family.unobserved
+        """Whether the MLE is known to exist, as it does when the initial estimate's maximum "
+        "does."""
+        return self._initial.is_maximum and not self.problem.family.unobserved
 
     def solve(self, finish: Callable[[list[Batch]], Estimate], within: float = 1.0) -> Estimate:
         """Walk to the data and ``finish`` from there, again if that fails or missed a mode."""
         while True:
             try:
                 estimate = finish(self._walk(within))
-            except (RunawayError, Strayed):
+            except (RunawayError, LeftTrustRegion):
                 self._retreat()
                 continue
             chains = self.sampler.chains
-            if not chains.probe(self.problem.parameters.natural(estimate.theta)):
-                return replace(estimate, cautions=[*estimate.cautions, *chains.cautions])
-            self._path, self._pilot = [], replace(self._pilot, theta=estimate.theta)
+            if not chains.find_modes(self.problem.parameters.natural(estimate.theta)):
+                return replace(estimate, warnings=[*estimate.warnings, *chains.warnings])
+            self._path, self._initial = [], replace(self._initial, theta=estimate.theta)
 
     def _walk(self, within: float) -> list[Batch]:
         """Return well-mixed batches, of which the last is ``within`` reach of the data."""
@@ -96,16 +100,20 @@ class Approach:
             self._start()
         while True:
             here = self._path[-1]
-            if here.distance < within and here.batch.time < _MIXED:
-                return [point.batch for point in self._path if point.batch.time < _MIXED]
+            if here.distance < within and here.batch.autocorrelation_time < _MIXED:
+                return [
+                    point.batch for point in self._path if point.batch.autocorrelation_time < _MIXED
+                ]
             self._step_from(here)
 
     def _retreat(self) -> None:
         """Give up the latest point, where the chains only seemed to behave."""
         self._retreats += 1
         if self.problem.family.can_jump:
-            self.sampler.chains.probe(self.problem.parameters.natural(self._path[-1].batch.theta))
-        if self._retreats > _MOST_RETREATS or self.sampler.sweeps > self._patience:
+            self.sampler.chains.find_modes(
+                self.problem.parameters.natural(self._path[-1].batch.theta)
+            )
+        if self._retreats > _MAX_RETREATS or self.sampler.sweeps > self._patience:
             raise self.degeneracy()
         if len(self._path) > 1:
             self._path.pop()
@@ -120,10 +128,11 @@ class Approach:
         return self.sampler.sweeps < self._patience / 5
 
     def short_step(self, batch: Batch) -> Array:
-        """A θ uphill from the batch's, within its reach. Raises ``Strayed`` if it is no guide."""
+        """A θ uphill from the batch's, within its reach. Raises ``LeftTrustRegion`` if it is no "
+        "guide."""
         point = self._point(batch)
-        if point.distance > _STRAYED or batch.time > _FROZEN:
-            raise Strayed
+        if point.distance > _STRAYED or batch.autocorrelation_time > _FROZEN:
+            raise LeftTrustRegion
         return batch.theta + self._trusted_step(point, 1.0)[0]
 
     def degeneracy(self) -> DegeneracyError:
@@ -140,9 +149,9 @@ class Approach:
         )
 
     def _start(self) -> None:
-        point = self._visit(self._pilot.theta)
+        point = self._visit(self._initial.theta)
         if point is not None and self._finds_modes(point):
-            point = self._visit(self._pilot.theta)
+            point = self._visit(self._initial.theta)
         if point is None or point.distance > _HOPELESS:
             self.sampler.thin = 1
             point = self._independence(otherwise=point)
@@ -151,8 +160,8 @@ class Approach:
     def _finds_modes(self, point: _Point) -> bool:
         """Chains that began in different modes would look stuck, unless they learn to jump."""
         eta = self.problem.parameters.natural(point.batch.theta)
-        is_suspect = point.batch.time > _MIXED or self._pilot.has_modes
-        return self.problem.family.can_jump and is_suspect and self.sampler.chains.probe(eta)
+        is_suspect = point.batch.autocorrelation_time > _MIXED or self._initial.has_modes
+        return self.problem.family.can_jump and is_suspect and self.sampler.chains.find_modes(eta)
 
     def _independence(self, otherwise: _Point | None) -> _Point:
         """A continuous model may have no density there, and then needs another point."""
@@ -176,16 +185,16 @@ class Approach:
             self._radius *= 2
         if there is not None and gained > -0.5:
             self._path.append(there)
-        elif self._radius < _LEAST_RADIUS:
+        elif self._radius < _MIN_RADIUS:
             self._retreat()
 
     def _trusted_step(self, here: _Point, radius: float) -> tuple[Array, float]:
         """The best step within the radius, and its length."""
-        metric = here.information + self._floor
-        newton = damped_cholesky(here.information + 1e-9 * metric).solve(here.gradient)
-        if (length := float(np.sqrt(newton @ metric @ newton))) <= radius:
+        curvature = here.information + self._floor
+        newton = damped_cholesky(here.information + 1e-9 * curvature).solve(here.gradient)
+        if (length := float(np.sqrt(newton @ curvature @ newton))) <= radius:
             return newton, length
-        curvatures, axes = eigh(here.information, metric)
+        curvatures, axes = eigh(here.information, curvature)
         curvatures, pulls = np.maximum(curvatures, 1e-9), axes.T @ here.gradient
 
         def excess(damping: float) -> float:
@@ -199,17 +208,17 @@ class Approach:
         """Simulate at θ; None if a chain runs away."""
         problem = self.problem
         self._steps += 1
-        if self._steps > _MOST_STEPS or self.sampler.is_stuck:
+        if self._steps > _MAX_STEPS or self.sampler.is_stuck:
             raise self.degeneracy()
         try:
             batch = self.sampler.draw(theta, self._size)
         except RunawayError as runaway:
-            self._culprits, self.sampler.is_near = f"{runaway} ", False
+            self._culprits, self.sampler.use_control_variate = f"{runaway} ", False
             problem.record("runaway", theta, distance=np.inf)
             return None
         point = self._point(batch)
-        self.sampler.is_near = self._is_thrifty and point.distance < _FIRST_RADIUS
-        if point.distance < _STRAYED and batch.time < _MIXED:
+        self.sampler.use_control_variate = self._keeps_unthinned and point.distance < _FIRST_RADIUS
+        if point.distance < _STRAYED and batch.autocorrelation_time < _MIXED:
             problem.remember(problem.n_obs * point.information)
         problem.record(
             "approach", theta, distance=point.distance, draws=self._size, thin=batch.thin
@@ -220,7 +229,7 @@ class Approach:
             missed = listing(np.array(problem.parameters.free_names)[misses])
             self._culprits = f"The last ones missed the observed {missed}. "
         # Far from the data, even a poorly mixed batch points the right way.
-        if point.distance < 5.0 or batch.time < 5.0:
+        if point.distance < 5.0 or batch.autocorrelation_time < 5.0:
             self.sampler.adapt(batch)
         return point
 
@@ -229,7 +238,9 @@ class Approach:
         theta = batch.theta
         gradient = problem.target(pooled_likelihood(problem, [(1.0, batch)])).evaluate(theta)[1] / n
         covariance = batch.model.covariance(parameters.natural(theta))
-        information = parameters.pull_matrix(theta, covariance) + np.diag(problem.penalty) / n
+        information = (
+            parameters.information_in_theta(theta, covariance) + np.diag(problem.penalty) / n
+        )
         squared = gradient @ damped_cholesky(information + 1e-3 * self._floor).solve(gradient)
         return _Point(
             batch=batch,

@@ -8,12 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unnormstat._jit.decorators import inlined, kernel
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Chain
-from unnormstat._jit.decorators import inlined, kernel
-from unnormstat.core.random import next_bits
+from unnormstat.core.random import next_bits, next_uniform_pair
 from unnormstat.fields.checkerboard import Board, Layout, copy_ghosts, neighbouring_spins
-from unnormstat.core.random import next_uniform_pair
 
 _STRETCH = 1024
 

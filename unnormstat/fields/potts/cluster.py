@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
 from unnormstat._jit.decorators import inlined, kernel
+from unnormstat.core.arrays import Array
 from unnormstat.core.random import next_bits
 from unnormstat.fields.cluster import ClusterChain, Clusters, grow_clusters
 from unnormstat.fields.potts.system import PottsSystem, count_statistics, field_at

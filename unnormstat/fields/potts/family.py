@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.family import Chain, Exact, States, Unsupported
-from unnormstat.core.family import Modes
+from unnormstat.core.family import Chain, Exact, Modes, States, Unsupported
 from unnormstat.core.run import Run
 from unnormstat.fields.base_family import SiteFamily
 from unnormstat.fields.checkerboard import fits_float32
@@ -25,7 +24,7 @@ from unnormstat.mcmc.modes import Basin, new_basins
 # The share of the critical coupling beyond which clusters mix faster than single sites.
 _NEAR_CRITICAL = 0.92
 # The least gap between phases, in β × agreements for each site; and a rival's, in log mass.
-_LEAST_LATENT, _RIVAL = 0.1, 5.0
+_MIN_LATENT, _RIVAL = 0.1, 5.0
 
 
 class PottsFamily(SiteFamily, PottsLikeFamily):
@@ -156,7 +155,7 @@ class PottsFamily(SiteFamily, PottsLikeFamily):
             bonds = self.summarize([state, other.state]) @ couplings
             gap = bonds[1] - bonds[0]
             # Modes that differ only in where each level lies have about the same bonds.
-            if abs(gap) > _LEAST_LATENT * self.n_sites:
+            if abs(gap) > _MIN_LATENT * self.n_sites:
                 ours, error = log_mass(self, eta, gap < 0, bonds.mean(), run)
                 theirs, doubt = log_mass(self, eta, gap > 0, bonds.mean(), run)
                 if theirs <= ours - _RIVAL - 2 * np.hypot(error, doubt):

@@ -14,8 +14,8 @@ from unnormstat.fields.potts.family import PottsFamily
 from unnormstat.fields.potts.results import PottsResults
 from unnormstat.fields.sites import SiteGraph
 from unnormstat.inputs.levels import Scale, read_scale, refuse_codes, seen_once, split_codes
-from unnormstat.spec import Feature
 from unnormstat.mcmc.discrete.conditionals import level_probabilities
+from unnormstat.spec import Feature
 
 MAX_PARAMETERS = 2000
 

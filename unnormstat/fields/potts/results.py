@@ -72,14 +72,14 @@ class PottsResults(FieldResults):
     model: "Potts"
 
     def _restoration(self, noisy: Any, values: Array, flip_prob: float, seed: Seed) -> Restoration:
-        eta = self.model._natural(self._record.params)
+        eta = self.model._natural(self.record.params)
         return PottsRestoration(self.model, eta, values, flip_prob, seed, noisy)
 
     def _by_level(self, name: str) -> list[str]:
         return [f"{name}[{level}]" for level in self.model._levels.levels]
 
     def _chances_by_level(self, family: Any, seed: Seed) -> dict[int, Array]:
-        eta = self.model._natural(self._record.params)
+        eta = self.model._natural(self.record.params)
         return dict(enumerate(level_probabilities(family, eta, seed)[0].T))
 
     def _picture(self, fields: dict[str, Array]) -> Any:

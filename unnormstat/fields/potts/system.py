@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
 from unnormstat._jit.decorators import implements, inlined, kernel
+from unnormstat.core.arrays import Array
 from unnormstat.mcmc.discrete.many_valued import count_value, is_ordered, many_valued
 from unnormstat.mcmc.discrete.primitives import log_gain, log_weights, n_values
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unnormstat._jit.decorators import inlined, kernel
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Exact, Unsupported
-from unnormstat._jit.decorators import inlined, kernel
 from unnormstat.fields.sites import SiteGraph
 from unnormstat.fields.transfer import CELLS_PER_CALL, MAX_CELLS, MAX_WIDTH, Transfer
 

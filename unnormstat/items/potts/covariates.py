@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
-from unnormstat.core.family import States
 from unnormstat._jit.decorators import implements, inlined
+from unnormstat.core.arrays import Array
+from unnormstat.core.design import Design
+from unnormstat.core.family import States
 from unnormstat.core.objectives import SumOverObservations
-from unnormstat.core.design import Rows
 from unnormstat.inputs.binary_values import observed_mask
 from unnormstat.items.exog_family import RowsFamily
 from unnormstat.items.exog_objectives import RowDesign
@@ -33,7 +33,7 @@ class LevelDesign(RowDesign):
     def n_features(self) -> int:
         return len(self.pairs.owner)
 
-    def rows(self, states: Array) -> Rows:
+    def rows(self, states: Array) -> Design:
         return LevelRows(states, self.pairs)
 
     def features(self, plain: Array) -> Array:

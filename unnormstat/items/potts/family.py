@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unnormstat._jit.decorators import implements
 from unnormstat.core.arrays import Array
+from unnormstat.core.design import Design
 from unnormstat.core.errors import NoEstimateError, listing
 from unnormstat.core.family import Exact, States, Unsupported
-from unnormstat._jit.decorators import implements
 from unnormstat.core.objectives import LogSumExp, Normalizer, SumOverObservations
-from unnormstat.core.design import Rows
 from unnormstat.inputs.binary_values import observed_mask
 from unnormstat.items.base_family import TableFamily, leading_axes
 from unnormstat.items.existence import refuse_too_wide
@@ -147,7 +147,7 @@ class LevelFamily(TableFamily, PottsLikeFamily):
     def site_log_weights(self, eta: Array, states: Array) -> Array:
         return self.terms.log_weights(eta, self.terms.features(np.ascontiguousarray(states)))
 
-    def rows(self, summaries: Array) -> Rows:
+    def rows(self, summaries: Array) -> Design:
         return LevelRows(summaries, self.terms)
 
     def observed_total(self) -> Array:

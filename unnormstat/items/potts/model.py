@@ -13,8 +13,9 @@ from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import DataError, check_choice, listing, quoted
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.run import Run
-from unnormstat.inputs.tables import as_table
+from unnormstat.fitting import Record
 from unnormstat.inputs.levels import refuse_codes, split_codes
+from unnormstat.inputs.tables import as_table
 from unnormstat.inputs.weights import has_labels, split_weights
 from unnormstat.items.base_model import TableModel, allowed_pairs
 from unnormstat.items.network import ItemNetwork
@@ -25,10 +26,9 @@ from unnormstat.items.potts.results import LevelResults, SparseLevelResults
 from unnormstat.items.potts.rows import Terms
 from unnormstat.items.potts.scales import ScaleCoding, level_notes, warn_of_rare_levels
 from unnormstat.items.regularized import METHOD
-from unnormstat.model_base import keeps_remarks
-from unnormstat.spec import Feature
-from unnormstat.fitting import Record
 from unnormstat.mcmc.discrete.conditionals import level_probabilities
+from unnormstat.model import keeps_remarks
+from unnormstat.spec import Feature
 
 #: The levels after the first, over all the items of a nominal model.
 MAX_INDICATORS = 1000
@@ -143,7 +143,7 @@ class PairwisePotts(TableModel):
             )
         codes = self._coding.encode(table)
         family = rows.weigh(LevelFamily(terms, labels, is_ordinal, *split_codes(codes)))
-        warn_of_rare_levels(self._coding, codes, family.copies)
+        warn_of_rare_levels(self._coding, codes, family.freq_weights)
         super().__init__(family, Parameters.plain(names, family.dependent))
 
     # So that help() and inspect show the constructor's own arguments.
@@ -170,12 +170,12 @@ class PairwisePotts(TableModel):
     def _sparse_params(self, settings: dict[str, Any], run: Run) -> Array:
         family = self._family
         states, kinds = np.unique(family.data, axis=0, return_inverse=True)
-        counts = np.bincount(kinds.ravel(), family.copies)
+        counts = np.bincount(kinds.ravel(), family.freq_weights)
         return level_lasso(states, counts, family.terms, settings["gamma"], settings["rule"], run)
 
     def _too_rare(self) -> list[str]:
         family = self._family
-        is_rare = too_rare_features(family.terms.features(family.data), family.copies)
+        is_rare = too_rare_features(family.terms.features(family.data), family.freq_weights)
         has_other = np.bincount(family.terms.owner, ~is_rare) > 0
         return [
             item for item, takes_part in zip(family.items, has_other, strict=True) if not takes_part

@@ -40,14 +40,12 @@ class LevelResults(NetworkResults):
         0.57
         """
         network, terms, graph = self._network, self.model._family.terms, nx.Graph()
-        thresholds = terms.split(self._record.params)[0]
+        thresholds = terms.split(self.record.params)[0]
         for (item, scale), own in zip(
             self.model._coding.by_item(), thresholds.tolist(), strict=True
         ):
             graph.add_node(item, h=dict(zip(scale.levels, own, strict=False)))
-        errors = (
-            {} if self._record.covariance is None else {"bse": self.bse, "pvalue": self.pvalues}
-        )
+        errors = {} if self.record.covariance is None else {"bse": self.bse, "pvalue": self.pvalues}
         is_signed = np.broadcast_to(network.is_signed, network.weights.shape)
         for k in np.flatnonzero(network.weights):
             ends = network.first[k], network.second[k]

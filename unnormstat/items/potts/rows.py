@@ -9,9 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
 from unnormstat._jit.decorators import inlined, kernel
-from unnormstat.core.design import Rows
+from unnormstat.core.arrays import Array
+from unnormstat.core.design import Design
 
 _BLOCK_ROWS = 2048
 
@@ -108,7 +108,7 @@ class Terms:
         return thresholds + (features @ couplings)[:, self.feature] * self.value
 
 
-class LevelRows(Rows):
+class LevelRows(Design):
     def __init__(self, states: Array, terms: Terms) -> None:
         super().__init__(states)
         self.terms = terms

@@ -9,8 +9,8 @@ import pandas as pd
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, listing, quoted, warn
 from unnormstat.inputs.binary_values import Levels
-from unnormstat.inputs.tables import TableCoding, check_item_count
 from unnormstat.inputs.levels import Scale, read_scale, seen_once
+from unnormstat.inputs.tables import TableCoding, check_item_count
 
 
 @dataclass(frozen=True)
@@ -67,11 +67,11 @@ def level_notes(coding: ScaleCoding, positions: list[Array]) -> list[str]:
     return notes
 
 
-def warn_of_rare_levels(coding: ScaleCoding, codes: Array, copies: Array) -> None:
+def warn_of_rare_levels(coding: ScaleCoding, codes: Array, freq_weights: Array) -> None:
     rare = [
         f"{item}={level}"
         for (item, scale), column in zip(coding.by_item(), codes.T, strict=True)
-        for level in seen_once(column, scale, copies)
+        for level in seen_once(column, scale, freq_weights)
     ]
     if rare:
         warn(

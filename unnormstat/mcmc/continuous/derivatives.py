@@ -18,7 +18,7 @@ Field = Callable[[Array], Array]
 
 # As a share of the data's spread. Five-point differences are then good to about eight digits.
 _STEP = 0.005
-_MOST_SCANNED = 4000
+_MAX_SCANNED = 4000
 
 
 def coefficient(given: Any, name: str, family: ContinuousFamily, *, matrix: bool = False) -> Field:
@@ -90,7 +90,7 @@ def rough_statistics(family: ContinuousFamily) -> Array:
         line = np.quantile(data[:, j], np.linspace(0, 1, 41))
         reach = _reach(family, np.outer(line, axis))[:, j]
         distance = np.r_[0, np.cumsum(np.diff(line) / reach[:-1] + 1)]
-        marks = np.linspace(0, distance[-1], min(int(distance[-1]) + 1, _MOST_SCANNED))
+        marks = np.linspace(0, distance[-1], min(int(distance[-1]) + 1, _MAX_SCANNED))
         states = np.tile(middle, (len(marks), 1))
         states[:, j] = np.interp(marks, distance, line)
         first, second, doubt = along(family.statistics, family, states, axis)

@@ -7,19 +7,17 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, RunawayError
-from unnormstat.core.family import Chain, Family, Noise, States, Unsupported
-from unnormstat.core.family import Modes
+from unnormstat.core.family import Chain, Family, Modes, Noise, States, Unsupported
 from unnormstat.core.random import Streams
 from unnormstat.core.run import Run
 from unnormstat.core.user_function import UserFunction, shown
 from unnormstat.mcmc.continuous import metropolis
-from unnormstat.mcmc.continuous.peaks import Ellipse
-from unnormstat.mcmc.continuous.peaks import scattered_starts, separate_peaks
-from unnormstat.mcmc.statistics import Statistics
+from unnormstat.mcmc.continuous.peaks import Ellipse, scattered_starts, separate_peaks
 from unnormstat.mcmc.continuous.supports import Support
 from unnormstat.mcmc.continuous.tails import Tails
+from unnormstat.mcmc.statistics import Statistics
 
-_MOST_TUNING_ROUNDS = 40
+_MAX_TUNING_ROUNDS = 40
 # Log-ratios of spread, and shifts in standard deviations, at which a proposal is good enough.
 _WELL_TUNED = 0.5
 _TUNING_STREAM = Streams(0).new()
@@ -250,7 +248,7 @@ class _Slice:
         points = np.empty((200 + 40 * d, d))
         summaries, updates = np.empty((len(points), len(eta))), 3 * d
         tuned, point = self.outline, self.outline.centre
-        for _ in range(_MOST_TUNING_ROUNDS):
+        for _ in range(_MAX_TUNING_ROUNDS):
             walker = self.walker(eta, tuned, peaks, point)
             metropolis.walk(walker, stream, updates, summaries, points)
             point, standard = points[-1], tuned.standardize(points[len(points) // 4 :])

@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from unnormstat._jit.decorators import inlined, kernel, subroutine
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import RunawayError
-from unnormstat._jit.decorators import inlined, kernel, subroutine
 from unnormstat.core.random import below, uniform
 from unnormstat.mcmc.continuous.peaks import DEGREES
+from unnormstat.mcmc.continuous.supports import Chart, place
 from unnormstat.mcmc.discrete.primitives import copy_into
 from unnormstat.mcmc.statistics import require_finite, write_statistics
-from unnormstat.mcmc.continuous.supports import Chart, place
 
 #: Updates in a sweep, for each free coordinate.
 UPDATES_PER_COORDINATE = 2

@@ -1,17 +1,12 @@
-"""A centre and a covariance: the rough shape of continuous data, or of a chain's draws."""
-
-from dataclasses import dataclass
-from functools import cached_property
-
-import numpy as np
-from scipy.special import gammaln, ndtri
-
-from unnormstat.core.arrays import Array
+"""The rough shape of a continuous density: an ellipse for the whole, and one for each peak."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
+from scipy.special import gammaln, ndtri
 
 from unnormstat.core.arrays import Array
 
@@ -84,10 +79,10 @@ class Ellipse:
 #: From rows of points to their log densities, which may be -inf.
 LogDensity: TypeAlias = Callable[[Array], Array]
 
-_LANDMARKS, _MOST_CANDIDATES = 8, 20_000
+_LANDMARKS, _MAX_CANDIDATES = 8, 20_000
 #: How far out the other starts lie, in standard deviations of the data.
 _RADII = np.geomspace(3, 100, 8)
-_MOST_PEAKS = 8
+_MAX_PEAKS = 8
 # The fall in log density that separates two summits.
 _DIP = 1.0
 _WIDTHS = 2.0 ** np.arange(-24, 4)
@@ -96,10 +91,10 @@ _WIDTHS = 2.0 ** np.arange(-24, 4)
 def landmarks(points: Array, outline: Ellipse) -> Array:
     """A few of the points, each the farthest from those before it, so that small modes get one."""
     standard = outline.standardize(points)
-    if len(standard) > _MOST_CANDIDATES:
+    if len(standard) > _MAX_CANDIDATES:
         # A small mode is either among the outermost points, or large enough to be sampled.
         order = np.argsort(np.linalg.norm(standard, axis=1))
-        standard = standard[np.r_[order[-1000:], order[:: len(order) // _MOST_CANDIDATES]]]
+        standard = standard[np.r_[order[-1000:], order[:: len(order) // _MAX_CANDIDATES]]]
     gaps, chosen = np.linalg.norm(standard, axis=1), []
     for _ in range(_LANDMARKS):
         chosen.append(standard[gaps.argmax()])
@@ -118,7 +113,7 @@ def separate_peaks(log_density: LogDensity, summits: Array, spread: Array) -> li
     heights, d = log_density(summits), summits.shape[1]
     left = np.argsort(-heights, kind="stable")
     peaks: list[Array] = []
-    while len(left) and len(peaks) < _MOST_PEAKS:
+    while len(left) and len(peaks) < _MAX_PEAKS:
         peaks.append(summits[left[0]])
         left, shares = left[1:], np.linspace(0.1, 0.9, 9)[:, None, None]
         lines = peaks[-1] + shares * (summits[left] - peaks[-1])

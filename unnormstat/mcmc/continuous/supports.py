@@ -7,9 +7,9 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 from scipy.special import expit, log_expit
 
+from unnormstat._jit.decorators import inlined
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError
-from unnormstat._jit.decorators import inlined
 
 TURN = 2 * np.pi
 # Beyond this, exp(z) nears the limits of floating point.

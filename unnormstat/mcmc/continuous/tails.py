@@ -11,8 +11,8 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.mcmc.continuous.peaks import Ellipse
-from unnormstat.mcmc.rays import Horizon, pair_rays
 from unnormstat.mcmc.continuous.supports import Support
+from unnormstat.mcmc.rays import Horizon, pair_rays
 
 _RANDOM_RAYS = 64
 # In standard deviations for real data, and in units of log x for positive data.
@@ -20,7 +20,7 @@ _REAL_RADII = 2.0 ** np.arange(2, 25, 2)
 _LOG_RADII = np.linspace(3, 36, 12)
 # On an interval, as shares of the farthest z, by which the log density must fall this much
 # if it is to be sampled.
-_SHARES, _LEAST_FALL = np.linspace(0.1, 0.7, 12), 7.0
+_SHARES, _MIN_FALL = np.linspace(0.1, 0.7, 12), 7.0
 
 
 class Tails:
@@ -58,7 +58,7 @@ class Tails:
         self._allowances = jacobians[far, ray] - jacobians[far - 1, ray]
         if not support.edges:
             self._allowances += cones[ray] * np.log(radii[far] / radii[far - 1])
-        self._least_fall = _LEAST_FALL * (_SHARES[1] - _SHARES[0]) * (len(support.edges) == 2)
+        self._least_fall = _MIN_FALL * (_SHARES[1] - _SHARES[0]) * (len(support.edges) == 2)
 
     def escape(self, eta: Array, least_fall: float = 0.0) -> Array | None:
         """A distant z towards which the mass is infinite, if a stored ray shows one."""

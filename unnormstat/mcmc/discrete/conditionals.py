@@ -16,12 +16,11 @@ from scipy.special import expit, softmax
 
 from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.run import Run
-from unnormstat.mcmc.discrete.family import BinaryFamily
 from unnormstat.mcmc.chains import N_CHAINS, Chains
 from unnormstat.mcmc.discrete.crossing import CrossingFamily
-from unnormstat.mcmc.discrete.family import DiscreteFamily
+from unnormstat.mcmc.discrete.family import BinaryFamily, DiscreteFamily
 
-_MOST_ENUMERATED = 14
+_MAX_ENUMERATED = 14
 _CELLS = 2**21
 _DRAWS, _FEWEST_DRAWS, _SAMPLED_CELLS = 10_000, 400, 40_000_000
 
@@ -73,7 +72,7 @@ def _completions(
         alike[tuple(family.levels_at(sites).tolist())].append(k)
     for levels, observations in alike.items():
         size = 0
-        if np.log2(levels).sum() <= _MOST_ENUMERATED:
+        if np.log2(levels).sum() <= _MAX_ENUMERATED:
             size = _CELLS // (family.n_sites * (family.n_levels - 1) * math.prod(levels))
         for first in range(0, len(observations), size or 1):
             batch = observations[first : first + (size or 1)]
@@ -107,7 +106,7 @@ def _drawn_completions(
     starts, sites = [family.data[k]] * N_CHAINS, [family.unobserved[k]] * N_CHAINS
     chains = Chains(family, run, starts=starts, sites=sites, sampler=sampler)
     total = int(np.clip(_SAMPLED_CELLS // family.n_sites, _FEWEST_DRAWS, _DRAWS))
-    for states in chains.batches_of_states(eta, total, chains.settle(eta)):
+    for states in chains.batches_of_states(eta, total, chains.warm_up(eta)):
         yield np.array(states)[None], np.ones((1, len(states)))
 
 

@@ -7,13 +7,12 @@ from typing import Any, ClassVar
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.family import Chain
-from unnormstat.core.family import Modes
+from unnormstat.core.family import Chain, Modes
 from unnormstat.core.run import Run
 from unnormstat.mcmc.discrete.family import DiscreteFamily, SystemChain
 from unnormstat.mcmc.discrete.jumps import Jumps, jumping_sweeps, weighed_sweep
-from unnormstat.mcmc.modes import Basin, explore, explore_sites, new_basins
 from unnormstat.mcmc.discrete.primitives import System
+from unnormstat.mcmc.modes import Basin, explore, explore_sites, new_basins
 
 _WEIGHED_SWEEPS, _OWN_SWEEPS = 15, 128
 _RANDOM_STARTS, _FURTHER_STARTS = 4, 16

@@ -10,24 +10,19 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array
+from unnormstat.core.design import Design
 from unnormstat.core.family import Chain, Exact, Family, Noise, States, Unsupported
-from unnormstat.core.objectives import LogSumExp, Normalizer, SumOverObservations
-from unnormstat.core.design import Rows
+from unnormstat.core.objectives import (
+    Logistic,
+    LogSumExp,
+    Multinomial,
+    Normalizer,
+    SumOverObservations,
+    TruncatedMultinomial,
+)
 from unnormstat.mcmc.discrete import kernels
-from unnormstat.core.objectives import Multinomial, TruncatedMultinomial
-from unnormstat.mcmc.noise import CategoricalNoise, CountNoise
 from unnormstat.mcmc.discrete.primitives import UNBOUNDED, System, sites_in
-
-from collections.abc import Sequence
-
-import numpy as np
-
-from unnormstat.core.arrays import Array
-from unnormstat.core.family import Noise, States
-from unnormstat.core.objectives import Logistic, SumOverObservations
-from unnormstat.core.design import Rows
-from unnormstat.mcmc.discrete import kernels
-from unnormstat.mcmc.noise import BernoulliNoise
+from unnormstat.mcmc.noise import BernoulliNoise, CategoricalNoise, CountNoise
 
 #: Enumeration takes as many states as this many binary sites have.
 MAX_ENUMERATED_SITES = 24
@@ -128,7 +123,7 @@ class DiscreteFamily(Family):
         return out
 
     def require_single_flips(self) -> None:
-        """Raise ``Unsupported`` if changing one free site can leave the sample space."""
+        """Each can, unless a subclass constrains them."""
 
     def is_independent(self) -> bool:
         try:
@@ -205,7 +200,7 @@ class DiscreteFamily(Family):
         halfway, end = out.reshape(2, len(states) * count, -1)
         return halfway, end
 
-    def value_changes(self, states: States, sites: Sequence[Array], sizes: Array) -> Rows:
+    def value_changes(self, states: States, sites: Sequence[Array], sizes: Array) -> Design:
         """The change in T from giving each state's listed sites each value below ``sizes``."""
         if (cells := int(sizes.sum()) * len(self.dependent)) > MAX_CHOICE_CELLS:
             raise Unsupported(
@@ -215,7 +210,7 @@ class DiscreteFamily(Family):
         listed = np.concatenate(sites), starts_of(sites), np.r_[0, np.cumsum(sizes)]
         start, out = (*self.on_sites(states), self.no_parameters), self.new_summaries(sizes.sum())
         self.run(self.no_parameters, lambda s: kernels.value_changes(s, *start, *listed, out))
-        return Rows(out)
+        return Design(out)
 
     def pseudo_likelihood(
         self, states: States, unobserved: dict[int, Array] | None = None
@@ -231,7 +226,7 @@ class DiscreteFamily(Family):
         """The regression of each state's listed sites on the rest."""
         if self.n_levels == UNBOUNDED:
 
-            def rows_below(reach: int) -> Rows:
+            def rows_below(reach: int) -> Design:
                 return self.value_changes(states, sites, np.full(len(weights), reach))
 
             reach = 2 * int(self.on_sites(states)[0][:, 1].max(initial=0)) + 24
@@ -379,4 +374,4 @@ class BinaryFamily(DiscreteFamily):
         self, states: States, sites: Sequence[Array], weights: Array
     ) -> SumOverObservations:
         changes, values = self.changes(states, sites)
-        return Logistic(Rows(changes), values, weights, starts_of(sites))
+        return Logistic(Design(changes), values, weights, starts_of(sites))

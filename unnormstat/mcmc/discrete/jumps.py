@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
 from unnormstat._jit.decorators import inlined, kernel, primitive
+from unnormstat.core.arrays import Array
 from unnormstat.core.random import below, coin, uniform
 from unnormstat.mcmc.discrete.many_valued import draw_weighted
 from unnormstat.mcmc.discrete.primitives import (

@@ -4,8 +4,8 @@ Several states travel together as ``on[starts[k]:starts[k + 1]]``, the sites tha
 state k, and ``summaries[k]``.
 """
 
-from unnormstat.core.arrays import Array
 from unnormstat._jit.decorators import kernel
+from unnormstat.core.arrays import Array
 from unnormstat.core.random import below
 from unnormstat.mcmc.discrete.primitives import (
     System,

@@ -10,8 +10,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
 from unnormstat._jit.decorators import implements, inlined, primitive
+from unnormstat.core.arrays import Array
 from unnormstat.core.random import below, uniform
 from unnormstat.mcmc.discrete import primitives
 from unnormstat.mcmc.discrete.primitives import (

@@ -12,8 +12,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
 from unnormstat._jit.decorators import inlined, primitive, subroutine
+from unnormstat.core.arrays import Array
 from unnormstat.core.random import below, coin, uniform
 
 System: TypeAlias = Any

@@ -80,7 +80,7 @@ def test_logpdf_of_rows_with_and_without_gaps():
 @pytest.mark.parametrize("build", [items, lattices, graph])
 def test_logpdf_adds_up_to_llf_and_llnull_is_uniform(build):
     space = build()
-    fit, n = space.model.fit("exact"), space.model._family.n_obs
+    fit, n = space.model.fit("exact"), space.model.spec.family.n_obs
     assert (len(fit.logpdf()), fit.logpdf().sum()) == (n, pytest.approx(fit.llf))
     assert fit.llnull == pytest.approx(-n * np.log(len(space.outcomes)))
 

@@ -1,77 +1,161 @@
-"""What each model supplies, and the defaults that it may keep. ``Distribution`` builds on these."""
+"""TEMPORARY: runs the models that are not yet a Spec. To be deleted with its last user."""
+# mypy: ignore-errors
 
 import copy
 import pickle
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import replace
-from functools import wraps
-from typing import Any, ClassVar, Self, TypeVar, cast
+from typing import Any, Self
 
-import networkx as nx
 import numpy as np
 import pandas as pd
 
-from unnormstat.core.arrays import Array, Seed
-from unnormstat.core.errors import printable
-from unnormstat.core.errors import heard
-from unnormstat.core.family import Family, States
 from unnormstat._jit.decorators import dumps
+from unnormstat.core.arrays import Array, Seed
+from unnormstat.core.family import Family, Sample, States
 from unnormstat.core.parameters import Parameters
-from unnormstat.core.problem import Problem
 from unnormstat.core.row_labels import RowLabels
 from unnormstat.core.run import Run
+from unnormstat.fitting import Plan
 from unnormstat.inference.partition import log_densities
-from unnormstat.inference.partition import (
-    LogPartition,
-    log_completions,
-)
-from unnormstat.spec import Feature, FittedModel
-from unnormstat.results import Results
+from unnormstat.model import Model as NewModel
+from unnormstat.postfit import refits
+from unnormstat.spec import Coding, Feature, Spec
 
-Builder = TypeVar("Builder", bound=Callable[..., Any])
+FittedModel = Any
+_PUBLIC = ["TERGM", "ERGM", "Ising", "Potts", "PairwiseIsing", "PairwisePotts", "ExponentialFamily"]
 
 
-def keeps_remarks(build: Builder) -> Builder:
-    """For a constructor: its warnings, and what a reader said of the data, stay with the model."""
+class Legacy(Coding):
+    def __init__(self, model):
+        self.model = model
+        names = [c.__name__.removeprefix("Valued") for c in type(model).__mro__]
+        self.kind = next(name for name in names if name in _PUBLIC)
+        self.takes_infinite = self.kind != "ExponentialFamily"
 
-    @wraps(build)
-    def remarked(owner: Any, *arguments: Any, **options: Any) -> Any:
-        tables = [x.attrs for x in (*arguments, *options.values()) if isinstance(x, pd.DataFrame)]
-        given = [
-            *tables,
-            *([graph.graph] if isinstance(graph := options.get("graph"), nx.Graph) else []),
-        ]
-        with heard() as warnings:
-            built = build(owner, *arguments, **options)
-        model = owner if built is None else built
-        model._warnings = (*_remarks(given, "reading_warnings"), *warnings)
-        model._data_notes = _remarks(given, "reading_notes")
-        return built
+    def on(self, spec):
+        if spec.family is self.model._family:
+            return self.model
+        model = copy.copy(self.model)
+        model._family, model._parameters, model._given_rows = (
+            spec.family,
+            spec.parameters,
+            spec.given_rows,
+        )
+        return model
 
-    return cast(Builder, remarked)
+    def encode(self, spec, data):
+        return Sample(*self.on(spec)._encode(data))
+
+    def decode(self, spec, states):
+        return self.on(spec)._decode(states)
+
+    def nobs(self, spec):
+        return self.on(spec)._nobs
+
+    def describe(self, spec):
+        return self.on(spec)._describe()
+
+    def arguments(self, spec):
+        return self.on(spec)._arguments()
+
+    def notes(self, spec):
+        return self.on(spec)._notes()
+
+    def dialect_notes(self):
+        return self.model._reading_notes() if self.model._has_first_reading else None
+
+    def statistic_names(self, spec):
+        return self.on(spec)._statistic_names
+
+    def bind(self, spec, data):
+        return self.on(spec)._with_data(data).spec
+
+    def given(self, spec, data):
+        return tuple(part[0] for part in self.on(spec)._conditioning(data))
+
+    def resampled(self, spec, counts):
+        return self.on(spec)._resampled(counts).spec
+
+    def has_same_data(self, spec, other):
+        return isinstance(other.coding, Legacy) and self.on(spec)._has_same_data(
+            other.coding.on(other)
+        )
+
+    def check(self, spec):
+        self.on(spec)._check()
+
+    def features(self, spec, states):
+        return self.on(spec)._features(states)
+
+    def monitor(self, spec, formula):
+        return self.on(spec)._monitor(formula).spec
+
+    def gof_monitor(self, spec, formula):
+        beyond_defaults = __import__("unnormstat.ergm.monitors", fromlist="x").beyond_defaults
+
+        formula = beyond_defaults(formula) if "ERGM" in self.kind else formula
+        return None if formula is None else self.monitor(spec, formula)
+
+    def predict(self, spec, params, data, seed):
+        return self.on(spec)._predict(params, data, seed)
+
+    def draw_bytes(self, spec):
+        return self.on(spec)._draw_bytes
+
+    def log_densities(self, spec, other, params, llf, seed):
+        other = other.coding.on(other)
+        return pd.Series(
+            self.on(spec)._log_densities(other, params, llf, seed), other._observation_labels
+        )
 
 
-def _remarks(stores: list[dict[Any, Any]], key: str) -> tuple[str, ...]:
-    return tuple(
-        dict.fromkeys(remark for store in stores for remark in store.get(key, "").splitlines())
-    )
+class Model(NewModel, ABC):
+    _given_rows: Any = None
+    _warnings = ()
+    _data_notes = ()
 
+    @property
+    def spec(self):
+        if "_spec" in vars(self):
+            return self._spec
+        return Spec(
+            self._family,
+            self._parameters,
+            Legacy(self),
+            self._given_rows,
+            self._warnings,
+            self._data_notes,
+        )
 
-class ModelBase(ABC):
-    """A family and its parameters, with the data in the user's form.
+    @spec.setter
+    def spec(self, spec):
+        if "_family" not in vars(self):
+            model = spec.coding.on(spec)
+            self.__class__ = type(model)
+            vars(self).update(vars(model))
+        self._warnings, self._data_notes = spec.warnings, spec.notes
 
-    A model checks the user's data, builds its family, and translates between the user's form
-    of an observation and the family's.
-    """
+    @classmethod
+    def _restored(cls, arguments, is_first_reading):
+        if "table" in arguments:
+            return cls.from_formula(**arguments)
+        return (cls._as_first_read if is_first_reading else cls)(**arguments)
 
-    #: A model whose results have methods of their own names a subclass here.
-    _results_type: ClassVar[type[Results]] = Results
-    #: A model of a table keeps the labels of its rows here.
-    _given_rows: RowLabels | None = None
-    #: Sentences about the data, for every fit; see ``keeps_remarks``.
-    _warnings: tuple[str, ...] = ()
-    _data_notes: tuple[str, ...] = ()
+    def _check(self):
+        pass
+
+    def _conditioning(self, given):
+        return tuple([part] for part in Coding.given(Legacy(self), self.spec, given))
+
+    def _log_densities(self, other, params, llf, seed):
+        with Run(seed, progress=None) as run:
+            return log_densities(self.spec.problem(run), other.spec.problem(run), params, llf())
+
+    def _log_likelihood(self, params, seed):
+        return self.spec.log_likelihood(params, seed)
+
+    def _natural(self, params):
+        return self.spec.natural(params)
 
     def __init__(self, family: Family, parameters: Parameters) -> None:
         self._family, self._parameters = family, parameters
@@ -129,7 +213,7 @@ class ModelBase(ABC):
 
     def _predict(self, params: Array, data: Any, seed: Seed) -> Any:
         """Conditional probabilities at ``params``, for the model's own data if ``data`` is None."""
-        raise NotImplementedError(f"{type(self).__name__} has no predictions; use simulate().")
+        return Coding.predict(Legacy(self), self.spec, params, data, seed)
 
     def _monitor(self, formula: Any) -> FittedModel:
         """A model on the same sites whose statistics are these terms. Only its T is used."""
@@ -175,18 +259,6 @@ class ModelBase(ABC):
         n = len(self._family.data)
         return self._rows.kept if n == self._family.n_replicates else pd.RangeIndex(n)
 
-    def _log_densities(
-        self, other: Any, params: Array, llf: Callable[[], float], seed: int
-    ) -> Array:
-        """The log-likelihood of each observation of ``other``, which is this model on some data."""
-        with Run(seed, progress=None) as run:
-            fitted = Problem(self._family, self._parameters, run)
-            asked = replace(fitted, family=other._family)
-            return log_densities(fitted, asked, params, llf(), self._log_completions)
-
-    def _log_completions(self, problem: Problem, eta: Array) -> LogPartition:
-        return log_completions(problem, eta)
-
     @property
     def _rows(self) -> RowLabels:
         """The replicates as the user knows them."""
@@ -222,29 +294,39 @@ class ModelBase(ABC):
             and ours.sample_space() == theirs.sample_space()
         )
 
-    @property
-    def param_names(self) -> list[str]:
-        """The names of the parameters, in order."""
-        return list(self._parameters.names)
 
-    @property
-    def exog_names(self) -> list[str]:
-        """``param_names``, under the name that statsmodels' tables look for."""
-        return self.param_names
+ModelBase = Model
 
-    @property
-    def endog_names(self) -> str:
-        """The model's kind, which statsmodels' tables use as a column heading."""
-        return type(self).__name__
 
-    @property
-    def _kind(self) -> str:
-        return type(self).__name__
+class Resampler(refits.Resampler):
+    def __init__(self, model, record):
+        super().__init__(model.spec, record)
 
-    def __repr__(self) -> str:
-        facts = "; ".join(f"{label}: {value}" for label, value in self._describe().items())
-        count = len(self.param_names)
-        return printable(f"<{self._kind} with {count} parameters. {facts}>")
+    def with_replacement(self, seed):
+        return self(0, seed).as_model()
 
-    def _natural(self, params: Any) -> Array:
-        return self._parameters.natural_from_full(self._parameters.aligned(params, "params"))
+    def subsample(self, size, seed):
+        return super().subsample(size, seed).as_model()
+
+
+def run_replicates(function, jobs, n_jobs):
+    from joblib import Parallel, delayed
+
+    return list(
+        Parallel(n_jobs=n_jobs or -1)(delayed(refits.attempt)(function, *job) for job in jobs)
+    )
+
+
+def estimator_options(record):
+    left_out = ("seed", "cov_kwds", "use_t")
+    options = {name: value for name, value in record.settings.items() if name not in left_out}
+    return options | {"method": record.method, "cov_type": "none"}
+
+
+def refit_options(record):
+    return estimator_options(record) | {"mc_tol": max(record.settings.get("mc_tol", 0.0), 0.1)}
+
+
+def refitted_params(model, options, seed):
+    spec = model.spec
+    return refits.refitted_params(Plan.of(spec, **options), spec.parameters.free, spec, seed)

@@ -11,9 +11,9 @@ from tests.support.small_models import ITEM_TRUTH, items, lattices, true_mle
 from unnormstat.core.random import Streams
 from unnormstat.ergm import sums
 from unnormstat.estimators.ed import Discrepancy
-from unnormstat.perturbations import Deterministic, Neighborhood
 from unnormstat.estimators.perturbations import picking
 from unnormstat.estimators.perturbations.base import perturbation_for
+from unnormstat.perturbations import Deterministic, Neighborhood
 
 
 def uneven_neighbours(x):
@@ -44,7 +44,7 @@ def expected_score(space, truth, perturbation, w=1.0, at=None):
     """The score averaged exactly over the data, in units of its Monte Carlo error."""
     model, streams, truth = space.model, Streams(1), np.array(truth)
     states = [model._encode(outcome)[0][0] for outcome in space.outcomes]
-    family, ones = model._family, np.ones(len(states))
+    family, ones = model.spec.family, np.ones(len(states))
     # The pilot is wrong on purpose: the offsets must make up for any.
     equation = Discrepancy(family, perturbation_for(family, perturbation), truth / 2, 3, w)
     means = [
@@ -77,7 +77,7 @@ def test_stratified_rows_have_the_mean_score_of_plain_rows(name, monkeypatch):
     """The plain rows are drawn here, in numpy, straight from the definition."""
     monkeypatch.setattr(sums, "_FEW_DYADS", 0)
     graph = nx.disjoint_union_all([nx.complete_graph(3), nx.path_graph(4), nx.empty_graph(18)])
-    family, eta = us.ERGM(graph, "edges + triangle")._family, np.array([-3.0, 1.0])
+    family, eta = us.ERGM(graph, "edges + triangle").spec.family, np.array([-3.0, 1.0])
     assert len(picking.find_notable(family, family.data).sites) == 2
     equation = Discrepancy(family, perturbation_for(family, name), eta, 2, 1.0)
     streams = Streams(2)

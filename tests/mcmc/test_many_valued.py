@@ -8,16 +8,16 @@ import pytest
 from scipy import special
 
 from tests.support.spaces import assert_drawn_from
+from unnormstat._jit.decorators import implements
 from unnormstat.core.errors import RunawayError
 from unnormstat.core.family import Unsupported
-from unnormstat._jit.decorators import implements
 from unnormstat.core.random import Streams
 from unnormstat.estimators.ed import Discrepancy
-from unnormstat.perturbations import Deterministic, Neighborhood
+from unnormstat.estimators.perturbations.base import perturbation_for
 from unnormstat.mcmc.discrete.family import NO_SITES, DiscreteFamily
 from unnormstat.mcmc.discrete.many_valued import count_value, many_valued
-from unnormstat.estimators.perturbations.base import perturbation_for
 from unnormstat.mcmc.discrete.primitives import UNBOUNDED, log_gain, n_values
+from unnormstat.perturbations import Deterministic, Neighborhood
 
 
 def definition(x):

@@ -155,7 +155,7 @@ def test_a_perturbation_is_asked_for(tmp_path):
     original.save(tmp_path / "fit")
     with pytest.raises(us.DataError, match=r"perturbation=..."):
         us.load(tmp_path / "fit")
-    assert us.load(tmp_path / "fit", perturbation=own)._record.settings["perturbation"] is own
+    assert us.load(tmp_path / "fit", perturbation=own).record.settings["perturbation"] is own
 
 
 def test_any_damage_is_refused(path):

@@ -12,13 +12,13 @@ import matplotlib.pyplot as plt
 import networkx as nx
 import pytest
 from numpydoc.docscrape import NumpyDocString
-from unnormstat.estimators.registry import METHODS
 
 import unnormstat as us
 from tests.support.signatures import MODULES, is_ours
 from unnormstat.ergm.terms.catalogue import OPERATORS, TERMS
 from unnormstat.ergm.terms.registry import On
 from unnormstat.estimators.perturbations.base import BY_NAME
+from unnormstat.fitting import METHODS, option_names
 from unnormstat.model import Model
 from unnormstat.postfit.report import Report
 
@@ -132,12 +132,11 @@ def test_a_docstring_that_has_drifted_is_noticed():
 
 def test_the_help_of_fit_has_every_method_and_option():
     doc = NumpyDocString(inspect.getdoc(Model.fit))
-    options = documented(doc, "Other Parameters")
-    assert options.keys() == {option for method in METHODS.values() for option in method.options}
     methods = " ".join(documented(doc, "Parameters")["method"].desc)
     assert [name for name in METHODS if f'``"{name}"``' not in methods] == []
-    perturbations = " ".join(options["perturbation"].desc)
-    assert [name for name in BY_NAME if f'``"{name}"``' not in perturbations] == []
+    options = [name for kind in METHODS.values() for name in option_names(kind)]
+    assert [name for name in options if f"``{name}``" not in methods] == []
+    assert [name for name in BY_NAME if f'``"{name}"``' not in us.estimators.ED.__doc__] == []
     for kind in filter(is_ours, with_subclasses(Model)):
         assert inspect.getdoc(kind.fit) == inspect.getdoc(Model.fit)
 

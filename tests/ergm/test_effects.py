@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import expit
 
 import unnormstat as us
+from tests.support.seams import inside
 from tests.support.term_definitions import KINDS, network_of_kind
 from tests.support.untabled_spaces import space, untabled
 from unnormstat.ergm import sums
@@ -133,7 +134,7 @@ def test_log_partition_under_constraints(constraints):
 def test_fixed_dyads_are_the_same_whatever_the_formula():
     graph, _ = network_of_kind("directed", 9, 0.3, seed=1)
     one, other = both_ways(graph, "nodecov('age')", constraints="blocks('sex', levels2=2)")
-    assert one._has_same_data(other)
+    assert inside(one).has_same_data(other)
     is_free = np.array([[(a % 4, b % 4 == 2) != (2, False) for b in graph] for a in graph])
     np.fill_diagonal(is_free, False)
     assert_array_equal(one.spec.family.dyads.free_degrees(), np.r_[is_free.sum(1), is_free.sum(0)])

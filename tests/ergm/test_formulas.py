@@ -13,6 +13,7 @@ from hypothesis import strategies as st
 
 import unnormstat as us
 from tests.support import term_reference
+from tests.support.seams import inside
 from tests.support.term_definitions import KINDS, network_of_kind
 from unnormstat.ergm.terms import catalogue
 from unnormstat.ergm.terms.catalogue import TERMS
@@ -144,7 +145,7 @@ def test_a_stated_order_of_levels_sets_the_reference():
     graph.graph["levels"] = {"x": ["unused", "low", "mid", "high"]}
     model = us.ERGM(graph, "nodefactor('x')")
     assert model.param_names == ["nodefactor.x.mid", "nodefactor.x.high"]
-    assert "Reference level of x: low." in model._notes()
+    assert "Reference level of x: low." in inside(model).notes()
 
 
 def test_differences_that_only_rounding_separates_are_one():

@@ -7,6 +7,7 @@ import pytest
 
 import unnormstat as us
 from tests.ergm.test_formulas import GRAPH, with_values
+from tests.support.seams import inside
 from unnormstat.ergm.language.arguments import value_of
 from unnormstat.ergm.language.collation import collation
 from unnormstat.ergm.language.syntax import parse
@@ -43,7 +44,7 @@ def test_an_expression_sees_both_modes_unless_one_lacks_the_attribute():
     nx.set_node_attributes(graph, {0: 1, 1: 3}, "x")
     model = us.ERGM(graph, "b1cov(~x - mean(x))", bipartite="bipartite")
     assert model.statistics().item() == 0
-    assert "x-mean(x) was computed on the nodes that have its attributes." in model._notes()
+    assert "x-mean(x) was computed on the nodes that have its attributes." in inside(model).notes()
     nx.set_node_attributes(graph, {2: 10, 3: 10}, "x")
     assert statistics(graph, "b1cov(~x - mean(x))", bipartite="bipartite").item() == -16
 

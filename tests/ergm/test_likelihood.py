@@ -23,6 +23,7 @@ from tests.support.constrained_spaces import (
     named_space,
     space,
 )
+from tests.support.seams import inside
 from unnormstat.ergm.constraints.counting import log_sum_within
 
 HIDDEN = [(0, 3), (1, 2), (2, 0)]
@@ -128,15 +129,15 @@ def test_unobserved_dyads(constraints):
     keep = degrees_within(0, 2, 1) if constraints else None
     terms, params = ["edges", "mutual", "ttriple"], [-0.4, 1.0, 0.4]
     found = space(4, True, terms, ARCS, keep, constraints=constraints, missing_dyads=HIDDEN)
-    got = found.model._log_likelihood(params, 1)
+    got = found.model.spec.log_likelihood(params, 1)
     llf = np.log(found.probabilities(params) @ agrees(found, *HIDDEN))
     assert got.value == pytest.approx(llf, abs=4 * got.mcse + 1e-8)
 
     if constraints:
         with pytest.warns(UserWarning, match="only the unobserved dyads"):
-            chances = found.model._predict(params, None, 1)
+            chances = inside(found.model).predict(params, None, 1)
     else:
-        chances = found.model._predict(params, None, 1)
+        chances = inside(found.model).predict(params, None, 1)
     for dyad in HIDDEN if constraints else np.argwhere(1 - np.eye(4)):
         wanted = conditional(found, params, dyad, HIDDEN)
         assert chances.loc[*dyad] == pytest.approx(wanted, abs=0.02)
@@ -145,7 +146,7 @@ def test_unobserved_dyads(constraints):
 @pytest.mark.parametrize("name", ["bd", "bd-maxout", "blockdiag", "forbidden-degree"])
 def test_tie_probabilities(name):
     found, params = named_space(name), SPACES[name][2]
-    chances = found.model._predict(params, None, None)
+    chances = inside(found.model).predict(params, None, None)
     assert np.isnan(np.diag(chances)).all()
     for dyad in np.argwhere(1 - np.eye(len(chances))):
         assert chances.loc[*dyad] == pytest.approx(conditional(found, params, dyad))
@@ -154,7 +155,9 @@ def test_tie_probabilities(name):
 def test_tie_probabilities_are_marginal_when_the_count_is_fixed():
     found, params = named_space("odegrees"), SPACES["odegrees"][2]
     wanted = np.tensordot(found.probabilities(params), found.outcomes, 1)
-    np.testing.assert_allclose(found.model._predict(params, None, 1).fillna(0), wanted, atol=0.05)
+    np.testing.assert_allclose(
+        inside(found.model).predict(params, None, 1).fillna(0), wanted, atol=0.05
+    )
 
 
 def test_forbidden_dyads_count_for_nothing():

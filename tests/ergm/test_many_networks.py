@@ -11,6 +11,7 @@ from scipy import stats
 
 import unnormstat as us
 from tests.support.operator_definitions import on
+from tests.support.seams import inside
 from tests.support.term_definitions import random_network
 
 GRAPHS = [random_network(4 + k % 3, 0.3 + k % 5 / 10, False, seed=k)[0] for k in range(36)]
@@ -199,8 +200,8 @@ def test_nodes_with_one_label_share_a_statistic_inside_an_operator():
 
 def test_counts_that_statnet_would_take_across_networks_get_a_note():
     for term in ("triadcensus", "dsp(0)", "nodecov(~network.size(.))"):
-        assert "keeps to the nodes of each network" in us.ERGM(paths(), term)._notes()[0]
-        assert not us.ERGM(paths(), f"N(~{term})")._notes()
+        assert "keeps to the nodes of each network" in inside(us.ERGM(paths(), term)).notes()[0]
+        assert not inside(us.ERGM(paths(), f"N(~{term})")).notes()
 
 
 def test_a_network_outside_the_subset_may_lack_an_attribute():

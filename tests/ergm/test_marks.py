@@ -10,6 +10,7 @@ from scipy.special import logit
 
 import unnormstat as us
 from tests.ergm.test_formulas import with_values
+from tests.support.seams import inside
 
 #: Each kind of model on one graph, with how many times it holds that graph's dyads.
 MODELS = {
@@ -154,7 +155,7 @@ def test_the_readers_notes_and_warnings_are_passed_on(kind, tmp_path):
 
 def test_a_note_on_one_wave_says_which():
     first = nx.Graph(two_mode(), reading_notes="Read with care.")
-    assert "Network 0: Read with care." in us.TERGM([first, two_mode()], "edges")._notes()
+    assert "Network 0: Read with care." in inside(us.TERGM([first, two_mode()], "edges")).notes()
 
 
 USES = [

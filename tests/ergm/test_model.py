@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from statsmodels.iolib.summary2 import summary_col
 
 import unnormstat as us
+from tests.support.seams import inside
 
 KARATE, DAVIS, MONKS = us.datasets.karate(), us.datasets.davis(), us.datasets.sampson(1)
 WAVES = [us.datasets.sampson(wave) for wave in (1, 2)]
@@ -176,16 +177,16 @@ def test_two_modes_keep_the_users_order_and_labels():
     ids=["list", "two-mode"],
 )
 def test_a_model_can_be_rebuilt(model):
-    for copy in (us.ERGM(**model._arguments()), pickle.loads(pickle.dumps(model))):
-        assert copy._has_same_data(model)
+    for copy in (us.ERGM(**inside(model).arguments()), pickle.loads(pickle.dumps(model))):
+        assert inside(copy).has_same_data(model)
         assert repr(copy) == repr(model)
 
 
 def test_the_sample_space_depends_on_constraints_but_not_on_terms():
     plain = us.ERGM(KARATE, "edges")
-    assert plain._has_same_data(us.ERGM(KARATE, "edges + nodematch('club')"))
+    assert inside(plain).has_same_data(us.ERGM(KARATE, "edges + nodematch('club')"))
     for constraints in ("edges", "bd(maxout=20)", "blocks('club', levels2=1)"):
-        assert not plain._has_same_data(us.ERGM(KARATE, "edges", constraints=constraints))
+        assert not inside(plain).has_same_data(us.ERGM(KARATE, "edges", constraints=constraints))
 
 
 @given(st.integers(2, 12), st.floats(0, 0.9), st.booleans(), st.integers(0, 99))
@@ -195,7 +196,7 @@ def test_features_are_statnets(n, density, is_directed, seed):
     model = us.ERGM(graph, "edges")
     found = {
         title: +Counter(dict(zip(feature.labels, feature.values, strict=True)))
-        for title, feature in model._features(model.spec.family.data).items()
+        for title, feature in inside(model).features(model.spec.family.data).items()
     }
     y, distances = nx.to_numpy_array(graph), nx.floyd_warshall_numpy(graph)
     is_dyad = ~np.eye(n, dtype=bool) if is_directed else ~np.tri(n, dtype=bool)
@@ -209,7 +210,7 @@ def test_features_are_statnets(n, density, is_directed, seed):
 
 def test_features_of_a_list_add_up():
     single, double = (us.ERGM(x, "edges", bipartite="bipartite") for x in (DAVIS, [DAVIS] * 2))
-    one, two = (model._features(model.spec.family.data) for model in (single, double))
+    one, two = (inside(model).features(model.spec.family.data) for model in (single, double))
     assert one["Shared partners within a mode"].values.sum() == (18 * 17 + 14 * 13) / 2
     for title, feature in one.items():
         np.testing.assert_array_equal(two[title].labels, feature.labels)

@@ -7,6 +7,7 @@ import pytest
 import unnormstat as us
 from tests.support import operator_definitions as plain
 from tests.support.operator_definitions import RULES, on, toggled
+from tests.support.seams import inside
 from tests.support.term_definitions import network_of_kind
 from unnormstat import terms
 from unnormstat.ergm import sums
@@ -103,7 +104,7 @@ def test_views_catch_up_after_more_toggles_than_the_journal_holds():
     graphs = [network("directed", 45, 0.5, seed)[0] for seed in (1, 2)]
     nx.set_node_attributes(graphs[1], dict(graphs[0].nodes(data=True)))
     model = us.ERGM(graphs[0], "Log(~Symmetrize(~triangle, 'strong'))")
-    states = [model._encode(graph)[0][0] for graph in graphs]
+    states = [inside(model).state(graph) for graph in graphs]
     sites = model.spec.family.all_sites()[:40]
     changes = model.spec.family.changes(states, [sites, sites])[0][40:, 0]
 

@@ -12,6 +12,7 @@ from scipy.special import expit, logit
 import unnormstat as us
 from tests.ergm.test_operators import INSIDE, network
 from tests.support.operator_definitions import RULES, SINCE, on, since, toggled, within_sex
+from tests.support.seams import inside
 
 WAVES = [us.datasets.sampson(k) for k in (1, 2, 3)]
 SEPARABLE = "Form(~edges) + Persist(~edges)"
@@ -102,9 +103,9 @@ def test_nodes_that_join_or_leave_are_matched_by_label():
     loglik = tied @ np.log(tied / dyads) + (dyads - tied) @ np.log1p(-tied / dyads)
     assert fit.llf == pytest.approx(loglik)
     assert "Dyads of nodes that had just joined were left out: 34 in 0 to 1, 0 in 1 to 2." in (
-        fit.model._notes()
+        inside(fit.model).notes()
     )
-    assert fit.model._describe()["Ties formed"] == tied[0]
+    assert inside(fit.model).describe()["Ties formed"] == tied[0]
 
 
 @pytest.mark.parametrize(("method", "used"), [("mle", "exact"), ("mcmcmle", "mcmcmle")])

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special
 
 import unnormstat as us
+from tests.support.seams import inside
 from tests.support.valued_spaces import COUNTS, graph_of, valued_space
 from unnormstat.core.random import Streams
 from unnormstat.ergm.valued import family as family_module
@@ -106,8 +107,8 @@ def test_unobserved_counts():
         is_seen[*np.transpose([*missing, *left_out])] = False
         return chances * (outcomes == y)[:, is_seen].all(axis=1)
 
-    assert_allclose(space.model._log_likelihood(params, 1).value, np.log(agreeing().sum()))
-    predicted = space.model._predict(np.array(params), None, 1)
+    assert_allclose(space.model.spec.log_likelihood(params, 1).value, np.log(agreeing().sum()))
+    predicted = inside(space.model).predict(np.array(params), None, 1)
     for dyad in [(0, 1), (0, 2), (1, 2)]:
         expected = np.average(outcomes[:, *dyad], weights=agreeing(dyad))
         assert abs(predicted.iloc[dyad] - expected) < 0.08
@@ -126,7 +127,7 @@ def test_a_model_too_large_to_sum_is_sampled(monkeypatch):
     result = us.ERGM(us.datasets.zach(), "sum + absdiff('faction.id')", **options).fit(seed=1)
     assert result.method == "mcmcmle"
     assert (np.abs(result.params - exact.params) < 4.5 * result.mcse).all()
-    assert_allclose(result.model._log_likelihood(exact.params, 1).value, exact.llf)
+    assert_allclose(result.model.spec.log_likelihood(exact.params, 1).value, exact.llf)
 
 
 def test_a_heavier_mode_of_high_counts_is_reported():

@@ -13,6 +13,7 @@ from scipy import ndimage, optimize, special
 
 import unnormstat as us
 from tests.support.ising_spaces import GRAPH, MASK, PARTIAL, TREND, graph_space, lattice_space
+from tests.support.seams import inside
 from tests.support.spaces import assert_drawn_from
 from unnormstat.core.random import Streams
 
@@ -157,7 +158,9 @@ def test_a_grid_graph_is_the_lattice():
     on_lattice = us.Ising(field, exog={"z": trend}, mask=mask).fit()
     assert_allclose(on_graph.fit().params, on_lattice.params, atol=1e-8)
     assert_allclose(on_graph.fit().predict(), on_lattice.predict().ravel(), atol=1e-8)
-    assert_allclose(us.Ising(**on_graph._arguments()).fit().params, on_lattice.params, atol=1e-8)
+    assert_allclose(
+        us.Ising(**inside(on_graph).arguments()).fit().params, on_lattice.params, atol=1e-8
+    )
 
 
 @pytest.fixture(scope="module")
@@ -211,7 +214,7 @@ def test_restoration_with_negative_beta_has_marginals_only():
 def test_features_match_their_definitions():
     field = us.datasets.heather(10)
     model = us.Ising(field)
-    correlation, clusters = model._features(model.spec.family.data).values()
+    correlation, clusters = inside(model).features(model.spec.family.data).values()
     z = (field - field.mean()) / field.std()
     products = np.r_[(z[3:] * z[:-3]).ravel(), (z[:, 3:] * z[:, :-3]).ravel()]
     assert correlation.values[correlation.labels == 3] == pytest.approx(products.mean())
@@ -225,7 +228,7 @@ def test_correlation_on_a_graph_follows_shortest_paths():
     y = np.array([club == "Officer" for _, club in graph.nodes(data="club")])
     model, z = us.Ising(dict(enumerate(y)), graph=graph), (y - y.mean()) / y.std()
     is_two_apart = nx.floyd_warshall_numpy(graph, weight=None) == 2
-    correlation = model._features(model.spec.family.data)["Correlation"]
+    correlation = inside(model).features(model.spec.family.data)["Correlation"]
     assert correlation.values[correlation.labels == 2] == pytest.approx(
         np.outer(z, z)[is_two_apart].mean()
     )

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import unnormstat as us
+from tests.support.seams import inside
 
 LSAT = us.datasets.lsat().set_axis(list("abcde"), axis=1)
 GAPS = LSAT.mask(np.random.default_rng(0).random(LSAT.shape) < 0.02)
@@ -30,7 +31,7 @@ def test_every_binary_form_gives_the_same_model(form):
     assert model.statistics().equals(us.PairwiseIsing(GAPS).statistics())
     draws = model.simulate(np.zeros(15), 30, seed=1)
     assert set(draws["a"]) == set(FORMS[form]["a"].dropna())
-    for copy in (us.PairwiseIsing(**model._arguments()), pickle.loads(pickle.dumps(model))):
+    for copy in (us.PairwiseIsing(**inside(model).arguments()), pickle.loads(pickle.dumps(model))):
         assert repr(copy) == repr(model)
         assert copy.statistics(draws).equals(model.statistics(draws))
 
@@ -45,7 +46,7 @@ def test_named_categories_are_matched_by_name_and_reported():
 def test_dropped_rows_are_reported():
     model = us.PairwiseIsing(GAPS, missing="drop")
     assert f"Rows dropped: {GAPS.isna().any(axis=1).sum()}" in repr(model)
-    assert repr(us.PairwiseIsing(**model._arguments())) == repr(model)
+    assert repr(us.PairwiseIsing(**inside(model).arguments())) == repr(model)
     assert model.fit().predict().index.equals(GAPS.dropna().index)
 
 
@@ -154,4 +155,4 @@ def test_later_changes_to_the_inputs_change_nothing():
     model = us.Ising(values, graph=graph)
     graph.add_edge(0, 2)
     values[1] = 1
-    assert list(us.Ising(**model._arguments()).statistics()) == [2, 0]
+    assert list(us.Ising(**inside(model).arguments()).statistics()) == [2, 0]

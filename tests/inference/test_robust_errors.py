@@ -11,6 +11,7 @@ from scipy import stats
 from scipy.special import softmax
 
 import unnormstat as us
+from tests.support.seams import inside
 from tests.support.small_models import lattices
 
 STATES = (np.arange(16)[:, None] >> np.arange(4)) & 1
@@ -210,8 +211,8 @@ def test_bootstrap_of_rows_agrees_with_the_sandwich(is_clustered):
 def test_resampled_rows_keep_their_gaps():
     table = answers()[:4].copy()
     table.iloc[1, 0] = table.iloc[3, 2] = np.nan
-    resampled = us.PairwiseIsing(table)._resampled(np.array([0, 2, 1, 1]))
-    np.testing.assert_array_equal(resampled._answers(), table.iloc[[1, 1, 2, 3]])
+    resampled = inside(us.PairwiseIsing(table)).resampled(np.array([0, 2, 1, 1])).as_model()
+    np.testing.assert_array_equal(resampled.endog, table.iloc[[1, 1, 2, 3]])
 
 
 def test_clustered_fits_refuse_what_assumes_independence(tmp_path):

@@ -86,7 +86,7 @@ def test_simulated_llf_counts_each_incomplete_row(monkeypatch):
     exact = model.fit()
     wanted = exact.llf
     monkeypatch.setattr(type(model.spec.family), "is_cheap_exactly", lambda *_: False)
-    found = model._log_likelihood(exact.params, 1)
+    found = model.spec.log_likelihood(exact.params, 1)
     assert found.mcse > 0
     assert abs(found.value - wanted) < 4.5 * found.mcse + 1e-8
 
@@ -106,8 +106,8 @@ def test_what_follows_a_fit_counts_every_row():
 
 def test_simulated_data_have_the_gaps_of_every_copy():
     counted, repeated = models("gaps")
-    simulated = DataSets(counted, np.zeros(6), Run(1)).new_model(2)
-    np.testing.assert_array_equal(np.isnan(simulated._answers()), np.isnan(repeated._answers()))
+    simulated = DataSets(counted.spec, np.zeros(6), Run(1))(0, 2).as_model()
+    np.testing.assert_array_equal(simulated.endog.isna(), repeated.endog.isna())
 
 
 @pytest.mark.slow

@@ -11,6 +11,8 @@ from scipy import optimize
 
 import unnormstat as us
 from tests.support.ising_spaces import ITEM_PARAMS, item_space
+from tests.support.seams import inside
+from unnormstat.core.run import Run
 from unnormstat.estimators.solvers.fisher_scoring import FisherScoring
 from unnormstat.items.bit_counts import product_covariance
 
@@ -96,7 +98,7 @@ def test_monte_carlo_errors_allow_for_the_noise_in_the_information():
     space = item_space(4, data=ROWS)
     theta = space.model.fit("exact").params.to_numpy()
     covariance = np.cov(space.statistics.T, aweights=space.probabilities(theta), ddof=0)
-    rounds = FisherScoring(space.model._prepare("mcmcmle", seed=1, n_jobs=1)[1], theta)
+    rounds = FisherScoring(space.model.spec.problem(Run(1, n_jobs=1)), theta)
     step, misses, variances = np.random.default_rng(0).normal(0, 0.1, len(theta)), [], []
     for _ in range(120):
         batch = rounds._draw(4000)
@@ -108,7 +110,7 @@ def test_monte_carlo_errors_allow_for_the_noise_in_the_information():
 
 def test_features_are_population_and_triplet_counts():
     model = us.PairwiseIsing(LSAT)
-    counts, triplets = model._features(model.spec.family.data).values()
+    counts, triplets = inside(model).features(model.spec.family.data).values()
     assert dict(enumerate(counts.values)) == LSAT.sum(axis=1).value_counts().to_dict()
     assert list(triplets.values) == [LSAT[k.split(",")].all(axis=1).sum() for k in triplets.labels]
 

@@ -7,6 +7,7 @@ import pytest
 import unnormstat as us
 from tests.support.ergm_spaces import graph_space
 from tests.support.ising_spaces import item_space, lattice_space
+from tests.support.seams import inside
 from tests.support.small_models import ITEM_TRUTH, items, lattices, true_mle
 from unnormstat.core.random import Streams
 from unnormstat.ergm import sums
@@ -43,7 +44,7 @@ SPACES = {
 def expected_score(space, truth, perturbation, w=1.0, at=None):
     """The score averaged exactly over the data, in units of its Monte Carlo error."""
     model, streams, truth = space.model, Streams(1), np.array(truth)
-    states = [model._encode(outcome)[0][0] for outcome in space.outcomes]
+    states = [inside(model).state(outcome) for outcome in space.outcomes]
     family, ones = model.spec.family, np.ones(len(states))
     # The pilot is wrong on purpose: the offsets must make up for any.
     equation = Discrepancy(family, perturbation_for(family, perturbation), truth / 2, 3, w)

@@ -13,6 +13,7 @@ from statsmodels.base.model import LikelihoodModelResults
 from statsmodels.iolib.summary2 import summary_col
 
 import unnormstat as us
+from tests.support.seams import inside
 from tests.support.signatures import is_ours
 
 AWKWARD = ["<script>x</script>", r"$\frac{a$ & 5%", r"\input{x}_1^~#", "a long name, " * 6]
@@ -145,4 +146,6 @@ def test_every_inherited_name_is_ours_or_refused(lsat):
     ],
 )
 def test_notes_on_reference_levels_agree(terms, notes):
-    assert us.ERGM(us.datasets.sampson(), terms)._notes() == [f"Reference {x}." for x in notes]
+    assert inside(us.ERGM(us.datasets.sampson(), terms)).notes() == [
+        f"Reference {x}." for x in notes
+    ]

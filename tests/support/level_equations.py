@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import optimize
 
+from tests.support.seams import inside
 from unnormstat.core.random import Streams
 from unnormstat.estimators.ed import Discrepancy
 from unnormstat.estimators.perturbations.base import perturbation_for
@@ -10,7 +11,7 @@ from unnormstat.estimators.perturbations.base import perturbation_for
 
 def _states(space):
     """Each outcome as a row of values, and the share of the data that it makes up."""
-    states = np.array([space.model._encode(outcome)[0][0] for outcome in space.outcomes])
+    states = np.array([inside(space.model).state(outcome) for outcome in space.outcomes])
     return states, (space.model.spec.family.data[:, None] == states).all(axis=2).mean(axis=0)
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 import unnormstat as us
 
-MODULES = [us, us.datasets, us.perturbations, us.terms]
+MODULES = [us, us.datasets, us.estimators, us.perturbations, us.terms]
 RELEASES = sorted((Path(__file__).parents[1] / "interface").glob("*.json"))
 NEURAL = "unnormstat.neural."
 

@@ -7,17 +7,19 @@ from typing import Any
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.family import Chain, Modes, States, Unsupported
+from unnormstat.core.errors import RunawayError
+from unnormstat.core.family import Chain, Exact, Modes, States, Unsupported
 from unnormstat.core.objectives import Logistic, SumOverObservations
+from unnormstat.core.parameters import Parameters
+from unnormstat.core.random import Streams
 from unnormstat.core.run import Run
 from unnormstat.ergm.by_network import ByNetwork, grouped
-from unnormstat.ergm.chain import GraphChain, more_capacity
 from unnormstat.ergm.effects.classes import PAIRS_AT_ONCE
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.effects.steps import Effects
 from unnormstat.ergm.extremes import dependent_extremes, dyadic_extremes, may_split_space
 from unnormstat.ergm.graph.sites import nodes_of
-from unnormstat.ergm.graph.ties import OVERFLOWED, no_ties
+from unnormstat.ergm.graph.ties import COUNT, OVERFLOWED, no_ties
 from unnormstat.ergm.modes import ModeSearch
 from unnormstat.ergm.samplers import moves
 from unnormstat.ergm.samplers.moves import (
@@ -31,15 +33,16 @@ from unnormstat.ergm.samplers.moves import (
     Space,
 )
 from unnormstat.ergm.samplers.operators import Operations
+from unnormstat.ergm.samplers.scores import Scan, scored_toggles
 from unnormstat.ergm.samplers.system import (
     GraphSystem,
     Odds,
 )
 from unnormstat.ergm.samplers.term_table import TermTable, term_table
-from unnormstat.ergm.samplers.toggles import PLANS_SHAPE, local_shares, odds_of
+from unnormstat.ergm.samplers.toggles import PLANS_SHAPE, local_shares, metropolis_hastings, odds_of
 from unnormstat.ergm.samplers.walk import take_walk
-from unnormstat.ergm.scanner import Scanner
-from unnormstat.ergm.sums import DyadSums
+from unnormstat.ergm.sums import DyadSums, Scanner
+from unnormstat.ergm.targets import Targets, read_targets
 from unnormstat.ergm.terms.base import Block, Dependent, Dyadic
 from unnormstat.mcmc.discrete import kernels
 from unnormstat.mcmc.discrete.family import NO_SITES, SWEEPS, starts_of
@@ -48,6 +51,7 @@ from unnormstat.mcmc.discrete.family import NO_SITES, SWEEPS, starts_of
 _SCORE_DRAWS, _VARIANCE_DRAWS = 1000, 200
 # A score has a row for each statistic, so its memory is their number squared.
 _MAX_SCORED = 48
+_TARGET_ROUNDS, _TARGET_SWEEPS = 6, 10
 _ACROSS_GAPS = moves.shares_of(
     {TOGGLE: 0.5, EXCURSION: 0.15, PIVOT: 0.05, STAR: 0.23, HANDOVER: 0.05, CHAIN: 0.02}
 )
@@ -69,8 +73,10 @@ class GraphFamily(DyadSums):
         dyads: Dyads,
         data: States,
         unobserved: dict[int, Array],
+        targets: Targets | None = None,
     ) -> None:
         self.space, self.dyads, self.unobserved = space, dyads, unobserved
+        self.targets, self.has_targets = targets, targets is not None
         # The dyads hold all of a dyadic block's values, and its function would not pickle.
         self.blocks = [
             Dyadic(b.names, np.add, empty=b.empty) if isinstance(b, Dyadic) else b for b in blocks
@@ -89,6 +95,20 @@ class GraphFamily(DyadSums):
 
     def with_data(self, data: States, unobserved: dict[int, Array]) -> "GraphFamily":
         return type(self)(self.space, self.blocks, self.dyads, data, unobserved)
+
+    def with_targets(
+        self, parameters: Parameters, given: Any, names: list[str]
+    ) -> tuple["GraphFamily", Parameters]:
+        """The family that matches these statistics, and parameters that start near its estimate."""
+        targets, parameters = read_targets(self, parameters, given, names)
+        eta, stream = parameters.natural(parameters.start), Streams(0).new()
+        aimed = type(self)(self.space, self.blocks, self.dyads, self.data, {}, targets)
+        for _ in range(_TARGET_ROUNDS):
+            # A sweep is as long as the network is large, so each round makes longer ones.
+            chain = aimed.chain(eta, aimed.data[0], stream)
+            chain.run(aimed.new_summaries(1), _TARGET_SWEEPS)
+            aimed = type(self)(self.space, self.blocks, self.dyads, [chain.state()], {}, targets)
+        return aimed, parameters
 
     def __getstate__(self) -> dict[str, Any]:
         # The addresses of compiled terms mean nothing in another process.
@@ -128,11 +148,6 @@ class GraphFamily(DyadSums):
         units = np.ones(len(self.dependent))
         units[~self.dependent] = self.dyads.units
         return units
-
-    @cached_property
-    def has_fixed_count(self) -> bool:
-        """Whether every allowed network has the same number of ties."""
-        return False
 
     @cached_property
     def held_constant(self) -> Array:
@@ -270,7 +285,7 @@ class GraphFamily(DyadSums):
 
     @cached_property
     def scanner(self) -> Scanner:
-        return Scanner(self, self.space)
+        return Scanner(self)
 
     def score_cost(self) -> float:
         if self.has_fixed_count or len(self.dependent) > _MAX_SCORED:
@@ -284,9 +299,16 @@ class GraphFamily(DyadSums):
             return Modes()
         if self.bounded is not None:
             return self.bounded.other_modes(eta[:-1], states, seen[:, :, :-1], sites, run)
-        search = ModeSearch(self, eta, states[0], np.concatenate(list(seen)), run)
+        search = ModeSearch(
+            self,
+            eta,
+            states[0],
+            np.concatenate(list(seen)),
+            run,
+            lambda reach: self.loaded_system(eta, states[0], NO_SITES, self.capacity_for(reach)),
+        )
         has_gaps = self.is_constrained or may_split_space(self.dependents, eta[self.dependent])
-        return search.by_weight() if has_gaps else search.by_blocks()
+        return search.by_weight(self.by_network(self)) if has_gaps else search.by_blocks()
 
     @property
     def n_replicates(self) -> int:
@@ -328,10 +350,112 @@ class GraphFamily(DyadSums):
         draws = self.by_network(self).simulated(eta, _VARIANCE_DRAWS, run)
         return np.var([draw @ directions for draw in draws], axis=0)
 
+    def observed_total(self) -> Array:
+        return super().observed_total() if self.targets is None else self.targets.values
+
+    @cached_property
+    def complete_total(self) -> Array:
+        if self.targets is None:
+            return super().complete_total
+        return np.nan_to_num(self.targets.values)
+
+    def initial_strata(self) -> tuple[Array, Array]:
+        if self.has_targets:
+            raise Unsupported("it has target statistics in place of a network")
+        return super().initial_strata()
+
+    def is_independent(self) -> bool:
+        return not self.has_targets and super().is_independent()
+
+    def exact(self) -> Exact:
+        if self.targets is None or self.dependents or self.is_constrained:
+            return super().exact()
+        return Exact(self.targets.independent_normalizer, cost=0.0)
+
     def extremes(self) -> Array:
+        if self.targets is not None:
+            return self.targets.extremes()
         signs, unobserved = np.zeros(len(self.dependent)), self.unobserved.get(0, NO_SITES)
         signs[~self.dependent] = dyadic_extremes(self.dyads, self.data[0], unobserved)
         signs[self.dependent] = dependent_extremes(
             self, self.dependents, self.dyads, has_least_degrees=bool(self.space.lower.any())
         )
         return signs
+
+
+def more_capacity(system: GraphSystem) -> tuple[int, int]:
+    return 2 * system.ties.net.lists.shape[1], 2 * len(system.ties.sites)
+
+
+class GraphChain(Chain):
+    """Runs ``sweeps`` or, if that is None, the sampler for sparse graphs.
+
+    Whenever it runs out of room for ties, it makes more and repeats the call.
+    """
+
+    def __init__(
+        self,
+        family: GraphFamily,
+        eta: Array,
+        state: Array,
+        stream: Array,
+        sweeps: Callable[..., None] | None,
+        free: Array,
+        stop_on_runaway: bool,
+    ) -> None:
+        self.family, self.eta, self.stream, self.sweeps = family, eta, stream, sweeps
+        self.system = family.loaded_system(eta, state, free)
+        unobserved = len(family.unobserved.get(0, NO_SITES)) / family.n_sites
+        self._observed = len(family.data[0])
+        self._held = np.flatnonzero(family.dependent & (np.abs(eta) > CERTAIN))
+        self._most_ties = (
+            (4 * self._observed + 1000) / max(1 - unobserved, 1e-9) if stop_on_runaway else np.inf
+        )
+
+    def run(self, out: Array, thin: int) -> None:
+        def work(stream: Array) -> None:
+            if self.sweeps is None:
+                metropolis_hastings(self.system, stream, out, thin, self.family.sweep_size)
+            else:
+                self.sweeps(self.system, stream, out, thin)
+
+        self._attempt(out, work)
+
+    def run_scored(self, out: Array, thin: int, scores: Array) -> None:
+        def work(stream: Array) -> None:
+            scores[:] = 0.0
+            system, scan = self.system, self._scan
+            if self.sweeps is None:
+                scored_toggles(system, scan, stream, thin * self.family.sweep_size, out, scores)
+                return
+            for row, score in zip(out[:, None], scores[:, None], strict=True):
+                self.sweeps(system, stream, row, thin)
+                scored_toggles(system, scan, stream, 0, row, score)
+
+        self._attempt(out, work)
+
+    @cached_property
+    def _scan(self) -> Scan:
+        return self.family.scanner.scan(self.eta, self.system.free)
+
+    def _attempt(self, out: Array, work: Callable[[Array], None]) -> None:
+        while True:
+            ties = self.system.ties
+            before, stream = ties.sites[: ties.status[COUNT]].copy(), self.stream.copy()
+            work(stream)
+            if ties.status[COUNT] >= self._most_ties:
+                raise RunawayError(
+                    f"A chain ran away to dense networks: {ties.status[COUNT]:,} ties and rising, "
+                    f"against {self._observed:,} observed."
+                )
+            if not ties.status[OVERFLOWED]:
+                self.stream[:] = stream
+                # Rounding errors in a statistic that cannot move would look like slow mixing.
+                out[:, self._held] = out[:, self._held].round(9) + 0.0
+                return
+            capacity = more_capacity(self.system)
+            self.system = self.family.loaded_system(self.eta, before, self.system.free, capacity)
+
+    def state(self) -> Array:
+        ties = self.system.ties
+        return np.sort(ties.sites[: ties.status[COUNT]])

@@ -40,7 +40,6 @@ from unnormstat.ergm.tables import (
     parameters_of,
     statnet_names,
 )
-from unnormstat.ergm.targets import with_targets
 from unnormstat.ergm.terms.base import Dyadic
 from unnormstat.ergm.terms.objects import storable
 from unnormstat.ergm.terms.references import reconciled
@@ -137,8 +136,8 @@ class ERGM(Model):
         self._build(nodes, formula, constraints, offset_coef)
         self._check_infinite_offsets()
         if target_stats is not None:
-            self._family, self._parameters = with_targets(
-                self._family, self._parameters, target_stats, self._names
+            self._family, self._parameters = self._family.with_targets(
+                self._parameters, target_stats, self._names
             )
 
     @classmethod

@@ -6,25 +6,33 @@ Gibbs sweeps then relax the block, and weigh the mode that it settles in. Each o
 has a block of its own, and they are all swept together.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import count
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import breadth_first_order
 from scipy.special import entr, expit, logsumexp
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Modes
 from unnormstat.core.run import Run
-from unnormstat.ergm.graph.sites import nodes_of
+from unnormstat.ergm.by_network import ByNetwork
+from unnormstat.ergm.effects.classes import PAIRS_AT_ONCE, classes_of
+from unnormstat.ergm.effects.dyads import Dyads
+from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.graph.ties import OVERFLOWED
-from unnormstat.ergm.regions import Regions, ranks_within, regions_of
-from unnormstat.mcmc.discrete.family import NO_SITES
+from unnormstat.ergm.graph.views import BETWEEN, FILTER, INTERSECTION, SUBGRAPH, View
+from unnormstat.ergm.samplers.system import GraphSystem
+from unnormstat.ergm.sums import DyadSums
+from unnormstat.ergm.terms.base import Dependent
+from unnormstat.ergm.terms.plan import Plan
 from unnormstat.mcmc.discrete.jumps import weighed_blocks
 from unnormstat.mcmc.modes import draws_from
-
-if TYPE_CHECKING:
-    from unnormstat.ergm.family import GraphFamily
 
 _FIRST_BLOCK, _SMALL_BLOCK, _LARGEST_BLOCK = 8, 128, 2048
 # The dyads at which a block's log-odds are sampled, and the most over all blocks.
@@ -39,6 +47,184 @@ _SWEEPS_TO_STAY, _SWEEPS_IF_CLOSE, _SWEEPS_IF_SEEN = 8, 64, 2048
 _MARGIN = 12.0
 # Modes matter if leaving them out would cost log Z more than this.
 _MIN_LOSS = 0.1
+
+
+# The parts of a network in which another mode could form.
+#
+# A term may act on one network of a list, on a subset of the nodes, within the levels of an
+# attribute or on the ties that persist. A mode then fills just that part, and is lost in a search
+# of the whole.
+
+
+_MAX_FILTER_CELLS = 4 * PAIRS_AT_ONCE
+
+
+def ranks_within(labels: Array) -> Array:
+    """How many entries before each have its label."""
+    return pd.Series(labels).groupby(labels).cumcount().to_numpy()
+
+
+@dataclass(frozen=True)
+class Regions:
+    """Groups of nodes with none in common, so that all of them can be searched at once."""
+
+    dyads: Dyads
+    #: The data's ties, along which a group is explored.
+    ties: Array
+    #: A label for each node, or -1 if it is in no group.
+    labels: Array
+    #: If given, only the dyads from one side to the other count.
+    sides: Array | None = None
+    #: Whether only those ties count.
+    is_only_ties: bool = False
+    #: Whether, of two opposite dyads, only that from the earlier node counts.
+    is_one_way: bool = False
+
+    def split(self, labels: Array) -> "Regions":
+        found = classes_of([self.labels, labels], len(labels))
+        return replace(self, labels=np.where(self.labels < 0, -1, found))
+
+    def halved(self) -> "Regions":
+        """With alternate nodes on opposite sides."""
+        sides = np.zeros(len(self.labels), bool)
+        sides[self.nodes[1::2]] = True
+        return replace(self, sides=sides)
+
+    @cached_property
+    def group_of(self) -> Array:
+        """Each node's group, numbered from 0; or -1."""
+        is_kept = (self.labels >= 0) & (np.bincount(self.labels + 1)[self.labels + 1] > 2)
+        groups = np.full(len(self.labels), -1)
+        groups[is_kept] = pd.factorize(self.labels[is_kept])[0]
+        return groups
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.bincount(self.group_of + 1)[1:]
+
+    @property
+    def key(self) -> tuple[bytes, bytes, bool, bool]:
+        sides = b"" if self.sides is None else self.sides.tobytes()
+        return self.group_of.tobytes(), sides, self.is_only_ties, self.is_one_way
+
+    @cached_property
+    def nodes(self) -> Array:
+        """Group after group, each outwards from its busiest node, so that blocks are cohesive."""
+        groups, n = self.group_of, len(self.labels)
+        ends = np.array(nodes_of(self.ties))
+        ends = ends[:, groups[ends[0]] == groups[ends[1]]]
+        members = np.argsort(-np.bincount(ends.ravel(), minlength=n), kind="stable")
+        members = members[groups[members] >= 0]
+        # One more node, tied to each group's busiest, lets a single search cover them all.
+        busiest = members[np.unique(groups[members], return_index=True)[1]]
+        ends = np.hstack([ends, [np.full(len(busiest), n), busiest]]).astype(np.int32)
+        ties = csr_array((np.ones(ends.shape[1]), ends), shape=(n + 1, n + 1))
+        reached = breadth_first_order(ties, n, directed=False, return_predecessors=False)[1:]
+        order = np.r_[reached, members[~np.isin(members, reached)]].astype(np.int64)
+        # Two sides take turns, or a block might have a single node on one of them.
+        sides = self.dyads.nodes.is_second if self.sides is None else self.sides
+        turns = ranks_within(2 * groups[order] + sides[order])
+        return order[np.lexsort((turns, groups[order]))]
+
+    def blocks(self, groups: Array, size: int, skipped: Array | int = 0) -> tuple[Array, Array]:
+        """The free dyads among ``size`` nodes of each of these groups, after any ``skipped``.
+
+        Also the place in ``groups`` of each dyad's own. Within a block, the dyads among its first
+        nodes come before any others.
+        """
+        lengths = np.minimum(self.sizes[groups] - skipped, size)
+        counts = lengths * (lengths - 1) // 2
+        owners = np.repeat(np.arange(len(groups)), counts)
+        places = np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+        firsts = ((np.cumsum(self.sizes) - self.sizes)[groups] + skipped)[owners]
+        heads, tails = (self.nodes[firsts + k[places]] for k in np.tril_indices(lengths.max(), -1))
+        if not self.dyads.is_directed:
+            tails, heads = np.minimum(tails, heads), np.maximum(tails, heads)
+        elif not self.is_one_way:
+            tails, heads = np.c_[tails, heads].ravel(), np.c_[heads, tails].ravel()
+            owners = owners.repeat(2)
+        sites = site_of(tails, heads)
+        is_kept = self.dyads.are_free(sites)
+        if self.sides is not None:
+            is_kept &= self.sides[tails] != self.sides[heads]
+        if self.is_only_ties:
+            is_kept &= np.isin(sites, self.ties)
+        return sites[is_kept], owners[is_kept]
+
+
+def regions_of(
+    dyads: Dyads, ties: Array, terms: list[Dependent], eta: Array, is_dependent: Array
+) -> Iterator[Regions]:
+    """Each way to divide the nodes that the formula suggests; first of all, by network."""
+    tried = set()
+    for regions in _every_division(dyads, ties, terms, eta, is_dependent):
+        if len(regions.sizes) and regions.key not in tried:
+            tried.add(regions.key)
+            yield regions
+
+
+def _every_division(
+    dyads: Dyads, ties: Array, terms: list[Dependent], eta: Array, is_dependent: Array
+) -> Iterator[Regions]:
+    plan = Plan(terms, dyads.nodes.network_of, dyads.is_directed)
+    whole = Regions(dyads, ties, dyads.nodes.network_of)
+    # For each view, what it sees, and the number that it gives each node.
+    seen, numbers = [whole], [np.arange(dyads.n)]
+    for view, parent in zip(plan.views[1:], np.maximum(plan.parents[1:], 0), strict=True):
+        regions, own = _through(view, seen[parent], numbers[parent])
+        seen, numbers = [*seen, regions], [*numbers, own]
+    yield from seen
+
+    placed = [(term, 0) for term in terms if term.recipe is None]
+    placed += [(term, view) for term, (view, _) in zip(plan.terms, plan.term_places, strict=True)]
+    for term, k in placed:
+        if term.labels is not None:
+            yield seen[k].split(term.labels[numbers[k]])
+
+    classes = dyads.classes
+    yield whole.split(classes.of_node)
+    if classes.n_pairs <= PAIRS_AT_ONCE:
+        odds = dyads.typical_log_odds(eta[~is_dependent])
+        likely = dyads.is_free & (odds >= np.average(odds, weights=dyads.counts) - 1e-9)
+        yield whole.split(
+            _joined(classes.sizes, *classes.ends(np.flatnonzero(likely)))[classes.of_node]
+        )
+
+    # Where one term forbids what another rewards, the heaviest graph need not be complete.
+    if eta[is_dependent].min() < 0 < eta[is_dependent].max():
+        for regions in seen:
+            if dyads.is_directed:
+                yield replace(regions, is_one_way=True)
+            if regions.sides is None and len(regions.sizes) and not dyads.nodes.is_second.any():
+                yield regions.halved()
+
+
+def _through(view: View, regions: Regions, numbers: Array) -> tuple[Regions, Array]:
+    """What a view keeps of its parent's regions, and how it numbers their nodes."""
+    if view.rule in (SUBGRAPH, BETWEEN):
+        numbers = np.where(numbers < 0, -1, view.nodes[numbers])
+        sides = numbers >= view.n_first if view.rule == BETWEEN else regions.sides
+        regions = replace(regions, labels=np.where(numbers < 0, -1, regions.labels), sides=sides)
+    elif view.rule == INTERSECTION:
+        regions = replace(regions, ties=view.previous, is_only_ties=True)
+    elif view.rule == FILTER and len(view.keeps) <= _MAX_FILTER_CELLS:
+        places, classes, sizes = np.unique(view.nodes, return_inverse=True, return_counts=True)
+        (starts, steps), cells = nodes_of(places), np.flatnonzero(view.keeps)
+        rows = np.searchsorted(starts, cells, side="right") - 1
+        columns = rows - steps[rows] + cells - starts[rows]
+        regions = regions.split(_joined(sizes, rows, columns)[classes[numbers]])
+    return regions, numbers
+
+
+def _joined(sizes: Array, first: Array, second: Array) -> Array:
+    """A label for each class of nodes: the best connected of itself and those it is paired with."""
+    first, second = np.r_[first, second], np.r_[second, first]
+    labels = np.argsort(np.argsort(np.bincount(first, sizes[second], len(sizes)), kind="stable"))
+    np.maximum.at(labels, first, labels[second])
+    return labels
+
+
+# The search.
 
 
 def entropy_bound(n_ties: Any, n_dyads: Any) -> Any:
@@ -61,10 +247,7 @@ class _Sweeper:
     """Gibbs sweeps of some blocks, with the rest of the network held at the search's state."""
 
     def __init__(self, search: "ModeSearch", blocks: _Blocks, reach: Array) -> None:
-        family, self.eta, self.run = search.family, search.eta, search.run
-        self.system = family.loaded_system(
-            self.eta, search.state, NO_SITES, family.capacity_for(reach)
-        )
+        self.eta, self.run, self.system = search.eta, search.run, search.load(reach)
         self.stream = self.run.stream()
         #: For each block, what it has added to η·T since that state.
         self.energies = np.zeros(blocks.owners.max() + 1)
@@ -87,12 +270,21 @@ class _Sweeper:
 
 
 class ModeSearch:
-    """``state`` is a typical network of the chains' own mode, and ``seen`` their summaries."""
+    """``state`` is a typical network of the chains' own mode, and ``seen`` their summaries.
+
+    ``load(ties)`` gives a system at that state, with room for those ties.
+    """
 
     def __init__(
-        self, family: "GraphFamily", eta: Array, state: Array, seen: Array, run: Run
+        self,
+        family: DyadSums,
+        eta: Array,
+        state: Array,
+        seen: Array,
+        run: Run,
+        load: Callable[[Array], GraphSystem],
     ) -> None:
-        self.family, self.state, self.seen, self.run = family, state, seen, run
+        self.family, self.state, self.seen, self.run, self.load = family, state, seen, run, load
         self.eta = np.array(eta, float)
 
     def _divisions(self) -> Iterator[Regions]:
@@ -208,14 +400,14 @@ class ModeSearch:
     def _was_seen(self, summary: Array) -> bool:
         return bool(((self.seen.min(axis=0) <= summary) & (summary <= self.seen.max(axis=0))).all())
 
-    def by_weight(self) -> Modes:
+    def by_weight(self, tables: ByNetwork) -> Modes:
         """For any sample space: one network that outweighs the chains' whole mode proves it.
 
         Its weight is set against that of every way to place the ties that it moves. The networks
         tried are packed ones, and those of a chain that is cooled. In a list each is judged alone.
         """
         family, eta, classes = self.family, self.eta, self.family.dyads.classes
-        tables, n_networks = family.by_network(family), family.n_replicates
+        n_networks = family.n_replicates
         pairs = classes.network_of[classes.ends(np.arange(classes.n_pairs))[0]]
         n_dyads = np.bincount(pairs, family.dyads.counts, n_networks)
         own = tables.of_state(self.state) @ eta + _MARGIN + np.log(n_networks)

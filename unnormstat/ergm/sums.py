@@ -1,10 +1,11 @@
-"""An ERGM's sums over dyads: its pseudo-likelihood, its initial estimate, and log Z where that "
-"is exact."""
+"""An ERGM's sums over dyads: its pseudo-likelihood and score, and log Z where that is exact."""
 
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+from scipy.special import expit
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.design import Design, SparseDesign
@@ -13,7 +14,10 @@ from unnormstat.core.objectives import ChangeStatistics, Logistic, SumOverObserv
 from unnormstat.ergm.effects.classes import PAIRS_AT_ONCE
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.effects.strata import Strata, census, stratify
+from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.likelihoods import InParts, over_pairs_of_nodes
+from unnormstat.ergm.samplers.moves import Space
+from unnormstat.ergm.samplers.scores import Scan
 from unnormstat.ergm.samplers.system import dependent_changes
 from unnormstat.ergm.terms.base import Dependent
 from unnormstat.mcmc.discrete.family import NO_SITES, BinaryFamily, Deferred
@@ -23,6 +27,7 @@ _FEW_DYADS = 5000
 _INITIAL_DYADS = 500_000
 _MAX_DENSE_COLUMNS = 16
 _MAX_PAIRED = 4_000_000
+_PROBES, _MAX_PROBES = 9, 200_000
 
 
 class DyadSums(BinaryFamily):
@@ -30,6 +35,12 @@ class DyadSums(BinaryFamily):
 
     dyads: Dyads
     dependents: list[Dependent]
+    space: Space
+
+    @cached_property
+    def has_fixed_count(self) -> bool:
+        """Whether every allowed network has the same number of ties."""
+        return False
 
     def _stratified(self, state: Array, unobserved: Array) -> Strata:
         reaches = [block.reach for block in self.dependents]
@@ -148,3 +159,64 @@ class DyadSums(BinaryFamily):
             lambda: over_pairs_of_nodes(self.all_sites(), self.sparse_changes, self.empty_summary())
         )
         return Exact(normalizer, cost=200.0 * self.n_sites)
+
+
+class Scanner:
+    """Chooses how a chain finds its graph's pseudo-likelihood score, and says what that costs."""
+
+    def __init__(self, family: DyadSums) -> None:
+        self._family, space = family, family.space
+        dyads, ties, blocks = family.dyads, family.data[0], family.dependents
+        reach = max([1, *(3 if block.reach is None else block.reach for block in blocks)])
+        self._reach = min(reach, 2)
+        # Otherwise far dyads are all typical, and the sample is only a safeguard.
+        far_ones_differ = (
+            reach > 2
+            or dyads.forms.is_by_node.any()
+            or (space.upper < dyads.n).any()
+            or any(block.uses_degrees or block.labels is not None for block in blocks)
+        )
+        self._n_sampled = 16 + (len(ties) if far_ones_differ else len(ties) // 16)
+
+        degrees = np.bincount(np.concatenate(nodes_of(ties)), minlength=1).astype(float)
+        near = len(ties) + (degrees @ (degrees - 1) / 2 if self._reach == 2 else 0)
+        sparse = near * (1 + dyads.is_directed) + len(dyads.forms.listed) + 2 * self._n_sampled
+        self._visits_all = family.n_sites < 1.5 * sparse or len(dyads.counts) > _MAX_PROBES
+        #: About how many dyads a scan evaluates.
+        self.visits = float(family.n_sites if self._visits_all else sparse)
+
+    @cached_property
+    def _typical_changes(self) -> Array:
+        """δ for each class pair. Medians pass over the few probes that are near or listed."""
+        family, dyads = self._family, self._family.dyads
+        pairs = np.flatnonzero(dyads.is_free)
+        each = min(_PROBES, _MAX_PROBES // len(pairs))
+        sites = dyads.classes.sample(np.repeat(pairs, each), np.random.default_rng(0))
+        probed = family.sparse_changes(family.data[0], sites).toarray()
+        changes = np.zeros((len(dyads.counts), probed.shape[1]))
+        changes[pairs] = np.median(probed.reshape(len(pairs), each, -1), axis=1)
+        changes[:, family.dependent] = np.median(probed[:, family.dependent], axis=0)
+        return changes
+
+    def scan(self, eta: Array, free: Array) -> Scan:
+        """For a chain that moves the sites ``free``, or all of them if that is empty."""
+        dyads = self._family.dyads
+        if len(free) or self._visits_all:
+            sites, reach = free if len(free) else dyads.free_sites, 0
+            typical, total = np.zeros((0, len(eta))), np.zeros(len(eta))
+        else:
+            sites, reach = dyads.forms.listed, self._reach
+            typical = self._typical_changes * expit(self._typical_changes @ eta)[:, None]
+            total = dyads.counts @ typical
+        return Scan(
+            sites=sites,
+            reach=reach,
+            n_sampled=self._n_sampled,
+            typical=typical,
+            typical_total=total,
+            lower=self._family.space.lower,
+            upper=self._family.space.upper,
+            seen_from=np.empty(dyads.n, np.int32),
+            heads=np.empty(dyads.n, np.int32),
+            change=np.empty(len(eta)),
+        )

@@ -15,6 +15,7 @@ from unnormstat.core.parameters import Parameters
 from unnormstat.core.random import Streams
 from unnormstat.ergm.constraints.counting import log_sum_by_network, log_sum_by_row, tilt
 from unnormstat.ergm.constraints.degrees import row_degrees
+from unnormstat.ergm.constraints.sequential import log_sum_with_degrees
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.family import GraphFamily
 from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, degree
@@ -127,7 +128,7 @@ class ConstrainedFamily(GraphFamily):
     def check_estimable(self, penalized: bool) -> None:
         values = self.dyads.table[self.dyads.is_free]
         counts_ties = ((np.ptp(values, axis=0) == 0) & (values[0] != 0)).any()
-        if self.has_fixed_count or self.unobserved or not counts_ties:
+        if self.has_fixed_count or self.unobserved or self.has_targets or not counts_ties:
             return
         degrees = row_degrees(self.data[0], self.dyads.n, self.dyads.is_directed)
         for rows in self.sides or [np.arange(self.dyads.n)]:
@@ -189,8 +190,6 @@ class ConstrainedFamily(GraphFamily):
         if self.is_countable:
             return self, parameters
         if self.is_pinned.all():
-            from unnormstat.ergm.constraints.sequential import FixedDegrees
-
             return FixedDegrees(self, Streams(Streams(seed).generator()).new(), tol), parameters
         return self.relaxed(), parameters.with_fixed_statistic(-np.inf)
 
@@ -211,6 +210,31 @@ class ConstrainedFamily(GraphFamily):
         relaxed.extra_shares = self.move_shares(self.no_parameters)
         relaxed.bounded = self
         return relaxed
+
+
+class FixedDegrees(ConstrainedFamily):
+    """The family for one estimate of log Z, whose reference has the Monte Carlo error ``mcse``."""
+
+    def __init__(self, family: ConstrainedFamily, stream: Array, tol: float) -> None:
+        super().__init__(family.space, family.blocks, family.dyads, family.data, family.unobserved)
+        self.stream, self.tol, self.mcse = stream, tol, 0.0
+
+    @property
+    def reference_mcse(self) -> float:
+        return self.mcse
+
+    def initial_objective(self) -> SumOverObservations:
+        # Bridges then start from equal odds, where the weights vary least.
+        raise Unsupported("this model needs no initial estimate")
+
+    def independent_log_partition(self, eta: Array, observation: int | None = None) -> float:
+        by_pair = self.dyads.table @ eta[~self.bridged]
+        choosers = self.sides[0] if self.sides else np.arange(self.dyads.n)
+        found = log_sum_with_degrees(
+            self.dyads, by_pair, self.data[0], choosers, self.stream, self.tol
+        )
+        self.mcse = found.mcse
+        return float(eta @ self._empty) + found.value
 
 
 def _excess_change(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:

@@ -8,75 +8,67 @@ import numpy as np
 
 from unnormstat._jit.decorators import inlined, kernel
 from unnormstat.core.arrays import Array
-from unnormstat.core.family import Unsupported
-from unnormstat.core.objectives import SumOverObservations
+from unnormstat.core.family import LogPartition, Unsupported
 from unnormstat.core.random import uniform
 from unnormstat.ergm.constraints.degrees import row_degrees
-from unnormstat.ergm.constraints.family import ConstrainedFamily
+from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.samplers.moves import CERTAIN
 
 MAX_NODES = 2000
 _MIN_EFFECTIVE, _MAX_WORK = 200, 3e10
 
 
-class FixedDegrees(ConstrainedFamily):
-    """The family for one estimate of log Z, whose reference has the Monte Carlo error ``mcse``."""
+def log_sum_with_degrees(
+    dyads: Dyads, by_pair: Array, ties: Array, choosers: Array, stream: Array, tol: float
+) -> LogPartition:
+    """log Σ exp(the ties' log-odds), over the networks with the degrees of ``ties``.
 
-    def __init__(self, family: ConstrainedFamily, stream: Array, tol: float) -> None:
-        super().__init__(family.space, family.blocks, family.dyads, family.data, family.unobserved)
-        self.stream, self.tol, self.mcse = stream, tol, 0.0
+    ``by_pair`` has the log-odds of each class pair. Every tie has an end among the ``choosers``.
+    """
+    n = dyads.n
+    if n > MAX_NODES or by_pair[dyads.is_free].max() > CERTAIN:
+        raise Unsupported(
+            f"With every degree fixed, log Z and the log-likelihood need at most {MAX_NODES:,} "
+            "nodes and no coefficient of +inf. Compare models with wald_test."
+        )
+    is_free, top = dyads.are_free(ties), by_pair[dyads.is_free].max()
+    node_class = dyads.classes.of_node
+    pairs = dyads.classes.number(node_class[:, None], node_class)
+    odds = np.exp(np.minimum(by_pair - top, 0.0))[pairs]
+    odds[(pairs < 0) | ~dyads.is_free[pairs]] = 0.0
+    np.fill_diagonal(odds, 0.0)
+    if dyads.is_directed:
+        odds = np.block([[0 * odds, odds], [odds.T, 0 * odds]])
+    degrees = row_degrees(ties[is_free], n, dyads.is_directed)
+    choosers = choosers[np.argsort(-degrees[choosers], kind="stable")]
+    known = by_pair[dyads.classes.pair_of(ties[~is_free])].sum() + top * is_free.sum()
+    found = _log_mean_weight(odds, degrees, choosers, stream, tol)
+    return LogPartition(float(known) + found.value, found.mcse)
 
-    @property
-    def reference_mcse(self) -> float:
-        return self.mcse
 
-    def initial_objective(self) -> SumOverObservations:
-        # Bridges then start from equal odds, where the weights vary least.
-        raise Unsupported("this model needs no initial estimate")
-
-    def independent_log_partition(self, eta: Array, observation: int | None = None) -> float:
-        dyads, ties, n = self.dyads, self.data[0], self.dyads.n
-        by_pair = dyads.table @ eta[~self.bridged]
-        if n > MAX_NODES or by_pair[dyads.is_free].max() > CERTAIN:
+def _log_mean_weight(
+    odds: Array, degrees: Array, choosers: Array, stream: Array, tol: float
+) -> LogPartition:
+    start = np.array([degrees, odds @ degrees, (odds > 0) @ (1.0 * (degrees > 0))])
+    buffers = start.copy(), np.empty(len(odds)), np.empty((len(odds) + 1, degrees.max() + 1))
+    work, batches, total = len(odds) * (degrees.sum() + len(odds)), [], 0
+    while True:
+        batches.append(np.empty(int(np.clip(1e8 / work, 1, 2000))))
+        _log_weights(odds, choosers, start, *buffers, stream, batches[-1])
+        total += len(batches[-1])
+        log_weights = np.concatenate(batches)
+        effective, top = 0.0, log_weights.max()
+        if np.isfinite(top):
+            weights = np.exp(log_weights - top)
+            effective = weights.sum() ** 2 / (weights @ weights)
+            mcse = float(weights.std() / weights.mean() / np.sqrt(total))
+        if effective >= _MIN_EFFECTIVE and mcse <= tol:
+            return LogPartition(float(top + np.log(weights.mean())), mcse)
+        if total * work > _MAX_WORK or total > 1e7:
             raise Unsupported(
-                f"With every degree fixed, log Z and the log-likelihood need at most {MAX_NODES:,} "
-                "nodes and no coefficient of +inf. Compare models with wald_test."
+                "The networks with these degrees could not be counted accurately, so there is "
+                "no log Z or log-likelihood. Compare models with wald_test."
             )
-        is_free, top = dyads.are_free(ties), by_pair[dyads.is_free].max()
-        node_class = dyads.classes.of_node
-        pairs = dyads.classes.number(node_class[:, None], node_class)
-        odds = np.exp(np.minimum(by_pair - top, 0.0))[pairs]
-        odds[(pairs < 0) | ~dyads.is_free[pairs]] = 0.0
-        np.fill_diagonal(odds, 0.0)
-        if dyads.is_directed:
-            odds = np.block([[0 * odds, odds], [odds.T, 0 * odds]])
-        degrees = row_degrees(ties[is_free], n, dyads.is_directed)
-        choosers = self.sides[0] if self.sides else np.arange(n)
-        choosers = choosers[np.argsort(-degrees[choosers], kind="stable")]
-        known = by_pair[dyads.classes.pair_of(ties[~is_free])].sum() + top * is_free.sum()
-        return float(known + eta @ self._empty) + self._log_mean_weight(odds, degrees, choosers)
-
-    def _log_mean_weight(self, odds: Array, degrees: Array, choosers: Array) -> float:
-        start = np.array([degrees, odds @ degrees, (odds > 0) @ (1.0 * (degrees > 0))])
-        buffers = start.copy(), np.empty(len(odds)), np.empty((len(odds) + 1, degrees.max() + 1))
-        work, batches, total = len(odds) * (degrees.sum() + len(odds)), [], 0
-        while True:
-            batches.append(np.empty(int(np.clip(1e8 / work, 1, 2000))))
-            _log_weights(odds, choosers, start, *buffers, self.stream, batches[-1])
-            total += len(batches[-1])
-            log_weights = np.concatenate(batches)
-            effective, top = 0.0, log_weights.max()
-            if np.isfinite(top):
-                weights = np.exp(log_weights - top)
-                effective = weights.sum() ** 2 / (weights @ weights)
-                self.mcse = float(weights.std() / weights.mean() / np.sqrt(total))
-            if effective >= _MIN_EFFECTIVE and self.mcse <= self.tol:
-                return float(top + np.log(weights.mean()))
-            if total * work > _MAX_WORK or total > 1e7:
-                raise Unsupported(
-                    "The networks with these degrees could not be counted accurately, so there is "
-                    "no log Z or log-likelihood. Compare models with wald_test."
-                )
 
 
 @kernel

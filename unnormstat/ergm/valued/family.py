@@ -131,7 +131,10 @@ class ValuedFamily(DiscreteFamily):
     ) -> Modes:
         if sites is not None or not eta[self.dependent].any():
             return Modes()
-        return BlockSearch(self, eta, states[0], np.concatenate(list(seen)), run).modes()
+        seen = np.concatenate(list(seen))
+        return BlockSearch(
+            self, self.design, self.scale, self.conditionals, eta, states[0], seen, run
+        ).modes()
 
     def strata(self, state: Array, unobserved: Array) -> tuple[Array, Array]:
         sites, weights = super().strata(state, unobserved)

@@ -4,7 +4,8 @@ A single dyad's count may have two peaks. That shows in its own terms, and Gibbs
 Many dyads may also rise together. That is searched for by filling blocks of nodes.
 """
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import xlogy
@@ -15,10 +16,8 @@ from unnormstat.core.run import Run
 from unnormstat.ergm.valued.blocks import cohesive_orders, has_triads, sites_among
 from unnormstat.ergm.valued.design import CountDesign
 from unnormstat.ergm.valued.transforms import BETWEEN
+from unnormstat.mcmc.discrete.family import DiscreteFamily
 from unnormstat.mcmc.modes import draws_from
-
-if TYPE_CHECKING:
-    from unnormstat.ergm.valued.family import ValuedFamily
 
 _COUNTS = np.unique(np.r_[np.arange(256), np.geomspace(256, 2e6, 400).round()])
 _SAMPLED_SITES = 64
@@ -77,14 +76,23 @@ class DyadPeaks:
         return int(1.05 * values[matters[is_split].any(axis=0)].max()) + 24
 
 
+@dataclass(frozen=True)
 class BlockSearch:
-    """``state`` is a typical network of the chains' own mode, and ``seen`` their summaries."""
+    family: DiscreteFamily
+    design: CountDesign
+    #: A typical count other than zero.
+    scale: float
+    #: The family's method of that name.
+    conditionals: Callable[[Array, Array, Array], tuple[Array, Array]]
+    eta: Array
+    #: A typical network of the chains' own mode, and their summaries.
+    state: Array
+    seen: Array
+    run: Run
 
-    def __init__(
-        self, family: "ValuedFamily", eta: Array, state: Array, seen: Array, run: Run
-    ) -> None:
-        self.family, self.eta, self.state, self.seen, self.run = family, eta, state, seen, run
-        self.top = family.n_levels - 1 if family.n_levels else 2 * int(state.max()) + 8
+    @property
+    def top(self) -> int:
+        return self.family.n_levels - 1 if self.family.n_levels else 2 * int(self.state.max()) + 8
 
     def modes(self) -> Modes:
         family, state, relaxed = self.family, self.state, []
@@ -95,7 +103,7 @@ class BlockSearch:
             gains = np.array([family.summarize([self._with(block, c)])[0] for c in levels])
             gains = gains @ self.eta - own
             # Of all the ways to choose these nodes, the search may have found an unlikely one.
-            choices = n_nodes * (1 + np.log(len(family.design.place) / n_nodes))
+            choices = n_nodes * (1 + np.log(len(self.design.place) / n_nodes))
             if gains.max() > self._entropy_bound(block) + choices + _MARGIN:
                 return _rival(levels[gains.argmax()] > state[block].mean())
             if n_nodes <= _RELAXED_BLOCK:
@@ -111,7 +119,7 @@ class BlockSearch:
 
     def _blocks(self) -> list[tuple[Array, int]]:
         """The sites among ever more nodes, which are drawn together by their terms or counts."""
-        design = self.family.design
+        design = self.design
         most = _RELAXED_BLOCK if has_triads(design) else _LARGEST_BLOCK
         ends = design.reference.lowest + np.array([0, self.top])
         rises = np.array([np.diff(transform.of(ends))[0] for transform in design.transforms])
@@ -149,7 +157,7 @@ class BlockSearch:
             summary, _ = (draws_from(family, chain, _SWEEPS_A_STAGE, run)[-1] for chain in chains)
             far, own = (chain.state() for chain in chains)
             low, high = sorted([far[block].sum(), own[block].sum()])
-            if high <= 1.5 * low + 4 * np.sqrt(family.scale * (low + 1)):
+            if high <= 1.5 * low + 4 * np.sqrt(self.scale * (low + 1)):
                 return False
             if stage % 16 == 0:
                 was_seen = (
@@ -164,7 +172,7 @@ class BlockSearch:
         """Roughly that of the state's mode: its energy, and the entropy of each site given all."""
         family, eta = self.family, self.eta
         return float(
-            family.summarize([state])[0] @ eta - family.conditionals(eta, state, block)[1].sum()
+            family.summarize([state])[0] @ eta - self.conditionals(eta, state, block)[1].sum()
         )
 
 

@@ -14,7 +14,7 @@ from tests.support.ising_spaces import ITEM_PARAMS, item_space
 from tests.support.seams import inside
 from unnormstat.core.run import Run
 from unnormstat.estimators.solvers.fisher_scoring import FisherScoring
-from unnormstat.items.bit_counts import product_covariance
+from unnormstat.items.kernels.binary import product_covariance
 
 LSAT = us.datasets.lsat()
 ROWS = LSAT.iloc[:, :4].set_axis(range(4), axis=1)

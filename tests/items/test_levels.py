@@ -15,7 +15,7 @@ import unnormstat as us
 from tests.support.level_equations import cd_root, ed_scores, pseudo_likelihood_maximum
 from tests.support.level_spaces import TRUTH, level_space, level_statistics
 from unnormstat.core.run import Run
-from unnormstat.items.potts.lasso import _Regression
+from unnormstat.items.lasso import _Regression
 
 KINDS = pytest.mark.parametrize("kind", TRUTH)
 AGREEMENT = pd.CategoricalDtype(["never", "rarely", "often", "always"], ordered=True)

@@ -100,4 +100,17 @@ def covariate_matrix(table: pd.DataFrame, like: pd.DataFrame) -> tuple[Array, li
                 raise DataError(f"Covariate {name!r} must hold finite numbers.")
     if len(columns) > MAX_COLUMNS:
         raise DataError(f"The covariates make {len(columns)} columns; the limit is {MAX_COLUMNS}.")
-    return np.column_stack(list(columns.values())).astype(float, order="C"), list(columns)
+    return np.column_stack([np.empty((len(table), 0)), *columns.values()]).astype(float, order="C"), list(columns)
+
+
+def covariate_table(matrix: Array, like: pd.DataFrame, index: pd.Index) -> pd.DataFrame:
+    """The reverse of ``covariate_matrix``."""
+    columns: dict[Any, Any] = {}
+    for name, kind in like.dtypes.items():
+        if isinstance(kind, pd.CategoricalDtype):
+            indicators, matrix = np.hsplit(matrix, [len(kind.categories) - 1])
+            codes = indicators.astype(int) @ np.arange(1, len(kind.categories))
+            columns[name] = pd.Categorical.from_codes(codes, dtype=kind)
+        else:
+            columns[name], matrix = matrix[:, 0], matrix[:, 1:]
+    return pd.DataFrame(columns, index=index)

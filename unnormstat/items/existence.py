@@ -4,7 +4,7 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, NoEstimateError, listing, quoted
-from unnormstat.items.rows import Pairs
+from unnormstat.items.layout import ItemLayout
 
 #: The information matrix of this many takes a gigabyte.
 MAX_PARAMETERS = 12_000
@@ -19,9 +19,9 @@ def refuse_too_wide(n_parameters: int) -> None:
         )
 
 
-def refuse_constant_items(on: Array, off: Array, items: list[str]) -> None:
-    """``on`` and ``off`` mark the answers, so that a missing one is in neither."""
-    constant = np.flatnonzero(~on.any(axis=0) | ~off.any(axis=0))
+def refuse_constant_items(indicators: Array, items: list[str]) -> None:
+    """Of binary items. ``indicators`` marks the answers, by row, item and level."""
+    constant = np.flatnonzero(~indicators.any(axis=0).all(axis=1))
     if len(constant):
         raise NoEstimateError(
             f"These columns are constant: {quoted(items[k] for k in constant)}. Their fields h "
@@ -30,10 +30,12 @@ def refuse_constant_items(on: Array, off: Array, items: list[str]) -> None:
         )
 
 
-def refuse_empty_cells(on: Array, off: Array, items: list[str], pairs: Pairs) -> None:
+def refuse_empty_cells(indicators: Array, items: list[str], layout: ItemLayout) -> None:
+    """Likewise."""
+    off, on = indicators[..., 0], indicators[..., 1]
     # With missing answers, rows that show only one of a pair may keep its estimate finite.
     is_complete = np.asarray((on | off).all(axis=0))
-    is_judged = (pairs.index >= pairs.n_items) & np.outer(is_complete, is_complete)
+    is_judged = (layout.product >= 0) & np.outer(is_complete, is_complete)
     ones = on.astype(float)
     both = ones.T @ ones
     only = np.diag(both)[:, None] - both

@@ -1,26 +1,26 @@
-"""The eLasso (van Borkulo et al. 2014): a logistic lasso for each item, tuned by the extended BIC.
+"""Lasso regressions of items, each tuned by the extended BIC.
 
-Each item's regression on the others minimises −ℓ + λ Σ|slope|, on columns of unit variance, along
-a falling path of λ. The λ kept has the least −2ℓ + k·log N + 2γk·log(candidates), with k nonzero
-slopes. All the regressions share one design, so a block of them moves together by matrix products.
+A regression minimises −ℓ + λ Σ|slope|, on columns of unit variance, along a falling path of λ. The
+λ kept has the least −2ℓ + k·log N + 2γk·log(candidates), with k nonzero slopes. It is a logistic
+regression for a binary item, an adjacent-category logit for an ordinal one, and a multinomial
+logit for a nominal one.
 """
 
 from abc import ABC, abstractmethod
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import softmax
 
 from unnormstat._jit.decorators import kernel
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import EstimationError
 from unnormstat.core.run import Run
-from unnormstat.items.rows import Pairs
+from unnormstat.items.kernels.levels import item_information
 
 #: Each λ as a share of the smallest that zeroes every slope.
 _PATH = np.logspace(0, -4, 100)
 #: glmnet's path for fewer rows than predictors, where a small λ would fit the data perfectly.
 _SHORT_PATH = np.logspace(0, -2, 100)
-_ITEMS_PER_BLOCK = 25
 # A squared distance to the minimum, in standard errors.
 _THERE = 1e-6
 # A Hessian costs as much as ten steps, so an old one is used until the steps get slow.
@@ -31,55 +31,12 @@ _MAX_PASSES = 2000
 _MIN_GAIN, _SATURATED = 1e-5, 0.999
 
 
-def is_too_rare(states: Array, freq_weights: Array) -> Array:
-    """Marks the items that show one of their values less than twice, which glmnet refuses.
-
-    Two items endorsed by the same single row would otherwise get a huge coupling.
-    """
-    n_on = freq_weights @ states
-    return np.asarray(np.minimum(n_on, freq_weights.sum() - n_on) < 2)
-
-
-def elasso(
-    states: Array, freq_weights: Array, pairs: Pairs, gamma: float, rule: str, run: Run
-) -> Array:
-    """h and J in the 0/1 coding. An item that ``is_too_rare`` gets no couplings."""
-    rows, counts = _distinct_rows(states, freq_weights)
-    means = counts @ rows / counts.sum()
-    takes_part = ~is_too_rare(rows, counts)
-    spreads = np.where(takes_part, np.sqrt(means * (1 - means)), 1.0)
-    design = np.column_stack([(rows - means) / spreads, np.ones(len(rows))])
-    is_candidate = (pairs.index >= pairs.n_items) & takes_part
-
-    def select(items: Array) -> Array:
-        regressions = _Regressions(design, counts, rows.T[items], is_candidate[items])
-        return regressions.best_on_path(gamma, run)
-
-    scaled = np.zeros((pairs.n_items, pairs.n_items + 1))
-    scaled[:, -1] = logit(means)
-    items = np.flatnonzero(takes_part)
-    blocks = [items[k : k + _ITEMS_PER_BLOCK] for k in range(0, len(items), _ITEMS_PER_BLOCK)]
-    if blocks:
-        scaled[items] = np.vstack(run.map(select, blocks, design.size * len(items)))
-    slopes = scaled[:, :-1] / spreads
-    one, other = slopes[pairs.first, pairs.second], slopes[pairs.second, pairs.first]
-    is_kept = ((one != 0) & (other != 0)) | (rule == "or")
-    return np.r_[scaled[:, -1] - slopes @ means, np.where(is_kept, (one + other) / 2, 0.0)]
-
-
-def _distinct_rows(states: Array, freq_weights: Array) -> tuple[Array, Array]:
-    packed = np.ascontiguousarray(np.packbits(states, axis=1))
-    keys = packed.view(f"V{packed.shape[1]}").ravel()
-    _, firsts, kinds = np.unique(keys, return_index=True, return_inverse=True)
-    return states[firsts], np.bincount(kinds, freq_weights)
-
-
 class LassoPath(ABC):
     """Some regressions on their way down the path. Each array but ``counts`` has a row for each."""
 
     counts: Array
-    #: Marks the slopes that may be nonzero. The coefficients are all the slopes, then intercepts.
-    is_candidate: Array
+    #: For each coefficient, the factor in its price: 0 if it is always fitted, and inf if never.
+    prices: Array
     coefs: Array
     losses: Array
     gradients: Array
@@ -94,22 +51,21 @@ class LassoPath(ABC):
         """Bring regression k's entry of ``hessians`` up to date."""
 
     def best_on_path(self, gamma: float, run: Run) -> Array:
-        n_slopes = self.is_candidate.shape[1]
-        n_candidates = np.maximum(self.is_candidate.sum(axis=1), 1)
+        is_candidate = (self.prices > 0) & np.isfinite(self.prices)
+        n_candidates = np.maximum(is_candidate.sum(axis=1), 1)
         price = np.log(self.counts.sum()) + 2 * gamma * np.log(n_candidates)
-        largest = np.abs(self.gradients[:, :n_slopes] * self.is_candidate).max(axis=1)
+        factors, scales = np.where(is_candidate, self.prices, 0.0), np.sqrt(self.prices)
+        # No gradient is as large as this stand-in for an infinite penalty.
+        self._minimize(np.arange(len(price)), np.where(self.prices > 0, 1e100, 0.0))
+        largest = np.abs(self.gradients / np.where(is_candidate, scales, np.inf)).max(axis=1)
         null, best, least_ebic = self.losses.copy(), self.coefs.copy(), 2 * self.losses
         is_live = largest > 1e-9
         paths = np.where(self.counts.sum() < n_candidates[:, None], _SHORT_PATH, _PATH)
         for shares in paths.T[1:]:
             run.check()
-            before, penalties = self.losses.copy(), np.zeros_like(self.coefs)
-            # No gradient is as large as this stand-in for an infinite penalty.
-            penalties[:, :n_slopes] = np.where(
-                self.is_candidate, (shares * largest)[:, None], 1e100
-            )
-            self._minimize(np.flatnonzero(is_live), penalties)
-            ebic = 2 * self.losses + price * np.count_nonzero(self.coefs[:, :n_slopes], axis=1)
+            before, penalties = self.losses.copy(), np.sqrt(factors) * (shares * largest)[:, None]
+            self._minimize(np.flatnonzero(is_live), np.where(np.isinf(scales), 1e100, penalties))
+            ebic = 2 * self.losses + price * (factors * (self.coefs != 0)).sum(axis=1)
             is_better = ebic < least_ebic
             best[is_better], least_ebic[is_better] = self.coefs[is_better], ebic[is_better]
             explained = null - self.losses
@@ -146,11 +102,12 @@ class LassoPath(ABC):
             targets[which] = (targets[which] + self.coefs[which]) / 2
 
 
-class _Regressions(LassoPath):
+class LogisticPaths(LassoPath):
     """Logistic regressions on one design, whose last column is the intercept's."""
 
-    def __init__(self, design: Array, counts: Array, outcomes: Array, is_candidate: Array) -> None:
-        self.design, self.counts, self.is_candidate = design, counts, is_candidate
+    def __init__(self, design: Array, counts: Array, outcomes: Array, prices: Array) -> None:
+        self.design, self.counts = design, counts
+        self.prices = np.pad(prices, ((0, 0), (0, 1)))
         self.weighted, self.single_design = design * counts[:, None], design.astype(np.float32)
         self.totals = outcomes @ self.weighted
         shares = self.totals[:, -1] / counts.sum()
@@ -158,6 +115,8 @@ class _Regressions(LassoPath):
         self.coefs[:, -1] = np.log(shares / (1 - shares))
         self.losses, self.gradients = self._evaluate(np.arange(len(shares)), self.coefs)
         self.hessians = (shares * (1 - shares))[:, None, None] * (design.T @ self.weighted)
+        # A column that is constant in these rows has no curvature.
+        self.hessians += 1e-9 * np.eye(design.shape[1])
 
     def _evaluate(self, which: Array, coefs: Array) -> tuple[Array, Array]:
         odds = coefs @ self.design.T
@@ -174,6 +133,7 @@ class _Regressions(LassoPath):
         spreads = np.sqrt(self.counts) * np.maximum(small / (1 + small**2), 1e-6)
         scaled = self.single_design * spreads.astype(np.float32)[:, None]
         self.hessians[k] = scaled.T @ scaled * (1 + 1e-5 * np.eye(scaled.shape[1]))
+        self.hessians[k] += 1e-9 * np.eye(scaled.shape[1])
 
 
 @kernel
@@ -201,3 +161,44 @@ def _descend_coordinates(
                         gradient[other] -= change * row[other]
             if largest < _THERE / 1000:
                 break
+
+
+class MultinomialPath(LassoPath):
+    """One item's: a slope for each of its ``own`` features and each column, then its intercepts."""
+
+    def __init__(
+        self, design: Array, counts: Array, answers: Array, own: Array, prices: Array
+    ) -> None:
+        self.design, self.counts, self.own = design, counts, own
+        self.prices = np.r_[prices.ravel(), np.zeros(len(own) - 1)][None]
+        # A row for each level, since numpy sums over a short last axis very slowly.
+        self.chosen = np.equal.outer(np.arange(len(own)), answers) * counts
+        totals = self.chosen.sum(axis=1)
+        self.coefs = np.r_[np.zeros(prices.size), np.log(totals[1:] / totals[0])][None]
+        self.losses, self.gradients = self._evaluate(np.zeros(1, int), self.coefs)
+        self.hessians = np.empty((1, self.coefs.size, self.coefs.size))
+        self._renew_hessian(0)
+
+    def split(self, coefs: Array) -> tuple[Array, Array]:
+        n_slopes = self.own.shape[1] * self.design.shape[1]
+        return coefs[:n_slopes].reshape(self.own.shape[1], -1), np.r_[0.0, coefs[n_slopes:]]
+
+    def _log_weights(self, coefs: Array) -> Array:
+        slopes, intercepts = self.split(coefs)
+        return self.own @ slopes @ self.design.T + intercepts[:, None]
+
+    def _evaluate(self, which: Array, coefs: Array) -> tuple[Array, Array]:
+        logs = self._log_weights(coefs[0])
+        logs -= logs.max(axis=0)
+        weights = np.exp(logs)
+        normalizers = weights.sum(axis=0)
+        residuals = self.chosen - weights * (self.counts / normalizers)
+        gradient = np.r_[(self.own.T @ residuals @ self.design).ravel(), residuals.sum(axis=1)[1:]]
+        loss = self.counts @ np.log(normalizers) - np.vdot(self.chosen, logs)
+        return np.array([loss]), gradient[None]
+
+    def _renew_hessian(self, k: int) -> None:
+        """A little damped, since it only guides the steps, and a constant column has none."""
+        chances = softmax(self._log_weights(self.coefs[0]), axis=0).T
+        hessian = item_information(chances, self.counts, self.own, self.design)
+        self.hessians[0] = hessian + np.diag(1e-5 * np.diag(hessian) + 1e-9)

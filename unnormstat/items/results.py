@@ -1,38 +1,47 @@
 """The results of a fit to items, which can also be read as a network."""
 
+import copy
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, NoReturn, Self
 
 import networkx as nx
+import numpy as np
 import pandas as pd
-from scipy.sparse import block_diag, eye_array
+from statsmodels.iolib.summary import Summary
 
 from unnormstat.core.arrays import Seed
 from unnormstat.core.errors import check_choice, check_positive
 from unnormstat.core.limits import check_amount
 from unnormstat.core.run import Run
-from unnormstat.items.network import Centrality, ItemModel, ItemNetwork
-from unnormstat.items.plots import plot_network
-from unnormstat.items.spread import NetworkBootstrap
-from unnormstat.items.stability import run_case_dropping
+from unnormstat.items.coding import ItemSpec
+from unnormstat.items.kernels.binary import BinaryLayout
+from unnormstat.items.network import Centrality, ItemNetwork, plot_network
+from unnormstat.items.scales import ScaleCoding
+from unnormstat.items.stability import NetworkBootstrap, run_case_dropping, run_reselection
+from unnormstat.postfit.summary import FitSummary, number
 from unnormstat.results import Results
 
-if TYPE_CHECKING:
-    from unnormstat.items.model import PairwiseIsing
+_THRESHOLDS = {
+    "nodewise": "Each h is its regression's intercept. To simulate, fit with thresholds='means'.",
+    "means": "Each h was refitted so that the model has the items' means.",
+}
+_IMPUTED = "Each regression uses the rows that have its own answer, with the others imputed."
 
 
-class NetworkResults(Results):
-    """The ``Results`` of a model of items, which can also be read as a network."""
+class ItemResults(Results):
+    """The ``Results`` of a ``PairwiseIsing`` or ``PairwisePotts`` fit, which is also a network.
 
-    model: ItemModel
+    ``predict`` gives each cell's probability of being on, or of each level, given the other
+    observed cells of its row. So a model fitted with a column of labels is a classifier. Between
+    nominal items, unless both are binary, an edge has a size but no sign: twice the Frobenius norm
+    of their double-centred couplings.
+    """
+
+    spec: ItemSpec
 
     @property
     def _network(self) -> ItemNetwork:
-        return self.model._network(self.record.params)
-
-    def _coded_like(self, other: Any) -> Self:
-        """The same fit, with couplings that compare with those of another of its kind."""
-        return self
+        return self.spec.coding.network(self.spec, self.record.params)
 
     def couplings(self) -> pd.DataFrame:
         """Arrange the couplings J as a symmetric matrix.
@@ -54,8 +63,14 @@ class NetworkResults(Results):
         """
         return self._network.matrix()
 
-    def centrality(self) -> Centrality:
+    def centrality(self, *, groups: Any = None) -> Centrality:
         """Measure how central each item is in the network of couplings.
+
+        Parameters
+        ----------
+        groups : mapping, Series or list, optional
+            Each item's group, or each group's items, as for ``plot``. This adds ``bridge_strength``
+            and ``bridge_expected_influence``, which count only couplings to other groups.
 
         Returns
         -------
@@ -73,13 +88,54 @@ class NetworkResults(Results):
         Opsahl, Agneessens and Skvoretz (2010). Node centrality in weighted networks: generalizing
         degree and shortest paths. Social Networks 32, 245-251.
 
+        Jones, Ma and McNally (2021). Bridge centrality: a network approach to understanding
+        comorbidity. Multivariate Behavioral Research 56, 353-367.
+
         Examples
         --------
         >>> import unnormstat as us
         >>> us.PairwiseIsing(us.datasets.lsat()).fit().centrality()["strength"].round(1).to_dict()
         {'Q1': 1.5, 'Q2': 1.6, 'Q3': 1.8, 'Q4': 1.5, 'Q5': 1.3}
         """
-        return Centrality(self._network.centrality())
+        return Centrality(self._network.centrality(groups))
+
+    def predictability(self, *, seed: Seed = None) -> pd.DataFrame:
+        """Measure how well each item is predicted by the others, and by any covariates.
+
+        It is judged on the fitted rows that have the item's answer, with their weights.
+
+        Parameters
+        ----------
+        seed : int or numpy.random.Generator, optional
+            For rows with so many missing answers that ``predict`` simulates them.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By item: the ``accuracy`` of its likeliest value given the rest of the row; the
+            ``baseline``, which is its commonest value's share; and ``normalized``, which is
+            (accuracy − baseline) / (1 − baseline).
+
+        References
+        ----------
+        Haslbeck and Waldorp (2018). How well do network models predict observations? On the
+        importance of predictability in network models. Behavior Research Methods 50, 853-861.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> result = us.PairwiseIsing(us.datasets.lsat()).fit()
+        >>> list(result.predictability().columns)
+        ['accuracy', 'baseline', 'normalized']
+        """
+        plain, coding = self.spec.family.plain, self.spec.coding
+        likeliest = coding.chances(self.spec, self.record.params, seed).argmax(axis=2)
+        counts = np.tensordot(plain.weights, plain.indicators, 1)
+        accuracy = plain.weights @ ((likeliest == plain.data) & plain.is_seen) / counts.sum(axis=1)
+        baseline = counts.max(axis=1) / counts.sum(axis=1)
+        normalized = (accuracy - baseline) / (1 - baseline)
+        columns = {"accuracy": accuracy, "baseline": baseline, "normalized": normalized}
+        return pd.DataFrame(columns, coding.table.columns)
 
     def plot(
         self,
@@ -119,9 +175,9 @@ class NetworkResults(Results):
         """
         check_positive("minimum", minimum, or_zero=True)
         peers = []
-        if isinstance(pos, list | tuple | NetworkResults):
-            fits = [pos] if isinstance(pos, NetworkResults) else pos
-            if not all(isinstance(fit, NetworkResults) for fit in fits):
+        if isinstance(pos, list | tuple | ItemResults):
+            fits = [pos] if isinstance(pos, ItemResults) else pos
+            if not all(isinstance(fit, ItemResults) for fit in fits):
                 raise TypeError("A list in pos must hold fits. For points, pass {item: (x, y)}.")
             peers, pos = [fit._network for fit in fits], "spring"
         return plot_network(
@@ -176,19 +232,9 @@ class NetworkResults(Results):
             check_amount(
                 "replicates", replicates, least=2, bytes_each=3 * self.record.params.nbytes
             )
-            return run_case_dropping(self.model, self.record, replicates, Run(seed), n_jobs)
+            return run_case_dropping(self.spec, self.record, replicates, Run(seed), n_jobs)
         found = super().bootstrap(replicates, kind=kind, seed=seed, n_jobs=n_jobs)
-        return NetworkBootstrap(found, self.model, self.record)
-
-
-class PairResults(NetworkResults):
-    """The ``Results`` of a ``PairwiseIsing`` fit, which can also be read as a network.
-
-    ``predict`` gives each cell's probability of being on, given the other observed cells of its
-    row. So a model fitted with a column of labels is a classifier.
-    """
-
-    model: "PairwiseIsing"
+        return NetworkBootstrap(found, self.spec, self.record)
 
     def to_networkx(self) -> nx.Graph:
         """Convert the network of couplings to a graph.
@@ -196,8 +242,9 @@ class PairResults(NetworkResults):
         Returns
         -------
         networkx.Graph
-            The items, each with its ``h``, and an edge for each nonzero coupling. An edge has J as
-            its ``weight`` and, if the fit has standard errors, ``bse`` and ``pvalue``.
+            The items, each with its ``h``: by level, for ``PairwisePotts``. Each two that interact
+            have an edge with a ``weight``, and for ``PairwisePotts`` whether that is ``signed``. If
+            it is a single parameter of a fit with standard errors, it has ``bse`` and ``pvalue``.
 
         Examples
         --------
@@ -206,23 +253,32 @@ class PairResults(NetworkResults):
         >>> round(graph.edges["Q1", "Q2"]["weight"], 2)
         0.46
         """
-        pairs, items = self.model._family.pairs, self.model._coding.columns.tolist()
-        table = pd.DataFrame({"weight": self.params})
+        network, layout, table = self._network, self.spec.family.layout, self.spec.coding.table
+        thresholds, items = iter(self.record.params.tolist()), network.items.tolist()
+        graph = nx.Graph(coding=layout.coding) if isinstance(layout, BinaryLayout) else nx.Graph()
+        if has_levels := isinstance(table, ScaleCoding):
+            for item, scale in table.by_item():
+                own = [0.0, *(next(thresholds) for _ in scale.levels[1:])]
+                graph.add_node(item, h=dict(zip(scale.levels, own, strict=True)))
+        else:
+            graph.add_nodes_from((item, {"h": next(thresholds)}) for item in items)
+        errors = {}
         if self.record.covariance is not None:
-            table = table.assign(bse=self.bse, pvalue=self.pvalues)
-        rows = table.to_dict("records")
-        graph = nx.Graph(coding=pairs.coding)
-        graph.add_nodes_from((item, {"h": rows[k]["weight"]}) for k, item in enumerate(items))
-        edges = zip(pairs.first, pairs.second, rows[len(items) : pairs.width], strict=True)
-        graph.add_edges_from((items[a], items[b], row) for a, b, row in edges if row["weight"])
+            errors = {"bse": self.bse.tolist(), "pvalue": self.pvalues.tolist()}
+        is_signed = np.broadcast_to(network.is_signed, network.weights.shape)
+        features = np.searchsorted(layout.owner, [network.first, network.second])
+        for k in np.flatnonzero(network.weights):
+            facts = {"weight": float(network.weights[k])}
+            if has_levels:
+                facts["signed"] = bool(is_signed[k])
+            if is_signed[k]:
+                place = layout.product[tuple(features[:, k])]
+                facts |= {name: values[place] for name, values in errors.items()}
+            graph.add_edge(items[network.first[k]], items[network.second[k]], **facts)
         return graph
 
-    def _coded_like(self, other: Any) -> Self:
-        coding = other.model._family.pairs.coding
-        return self if coding == self.model._family.pairs.coding else self.with_coding(coding)
-
     def with_coding(self, coding: str) -> Self:
-        """Express the same fit in another coding of the items.
+        """Express the same fit in another coding of binary items.
 
         The estimates and their covariance are converted exactly. So is ``ridge``, whose meaning
         depends on the coding. The Monte Carlo errors of h become upper bounds.
@@ -234,8 +290,13 @@ class PairResults(NetworkResults):
 
         Returns
         -------
-        PairResults
+        ItemResults
             A new result; this one stays as it is.
+
+        Raises
+        ------
+        ValueError
+            For a fit of ``PairwisePotts``, which has one coding.
 
         Examples
         --------
@@ -248,19 +309,16 @@ class PairResults(NetworkResults):
         0.25
         """
         check_choice("coding", coding, ("01", "pm1"))
-        record, names = self.record, self.model.param_names
-        pairs = self.model._family.pairs
-        linear = pairs.conversion(coding)
-        # The effects of covariates change as a field does without its couplings.
-        effects = float(linear[0, 0]) * eye_array(len(names) - pairs.width)
-        coupling_scale, linear = float(linear[-1, -1]), block_diag([linear, effects], "csr")
+        record, names, family = self.record, self.spec.parameters.names, self.spec.family
+        if not isinstance(layout := family.layout, BinaryLayout):
+            raise ValueError("PairwisePotts has one coding. with_coding is for PairwiseIsing.")
+        linear = layout.conversion(coding, len(names) - layout.width)
         history, settings = record.history.copy(), dict(record.settings)
         iterates = (linear @ history[names].to_numpy().T).T
         history = pd.concat(
             [history.drop(columns=names), pd.DataFrame(iterates, history.index, names)], axis=1
         )
-        if settings["ridge"] and len(pairs.first):
-            settings["ridge"] /= coupling_scale**2
+        settings["ridge"] /= float(linear[0, 0]) ** 4
         covariance = None if record.covariance is None else linear @ (linear @ record.covariance).T
         converted = replace(
             record,
@@ -270,4 +328,117 @@ class PairResults(NetworkResults):
             history=history,
             settings=settings,
         )
-        return type(self)(self.model._with_coding(coding), converted)
+        model = copy.copy(self.model)
+        model.spec = replace(self.spec, family=family.with_layout(layout.in_coding(coding)))
+        return type(self)(model, converted)
+
+
+class SparseResults(ItemResults):
+    """A sparse network, as ``fit_regularized`` returns it.
+
+    It also has the methods of ``ItemResults``, such as ``to_networkx``. But selected and
+    shrunken estimates have no standard errors, so ``bse`` is NaN and tests are refused.
+    """
+
+    @property
+    def df_model(self) -> int:
+        """The number of fields and nonzero couplings."""
+        params, family = self.record.params, self.spec.family
+        return int(np.count_nonzero(~family.dependent | (params != 0)))
+
+    def summary(self, *, alpha: float = 0.05) -> Summary:
+        """Tabulate the fields and the nonzero couplings, and say how they were selected.
+
+        Parameters
+        ----------
+        alpha : float, default 0.05
+            It has no effect, as there are no intervals.
+
+        Returns
+        -------
+        statsmodels.iolib.summary.Summary
+            It prints as text, shows as HTML in a notebook, and has ``as_latex()``.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> text = us.PairwiseIsing(us.datasets.lsat()).fit_regularized().summary().as_text()
+        """
+        if not self.converged:
+            return super().summary(alpha=alpha)
+        settings, family = self.record.settings, self.spec.family
+        shown = self.params[~family.dependent | (self.record.params != 0)]
+        facts = [[f"{label}:", str(fact), "", ""] for label, fact in self.spec.coding.describe(self.spec).items()]
+        rows = [["", "coef"], *([name, number(value)] for name, value in shown.items())]
+        couplings = self.record.params[family.dependent]
+        which = "both are" if settings["rule"] == "and" else "either is"
+        notes = [
+            *(f"Warning: {warning}" for warning in self.record.warnings),
+            f"{np.count_nonzero(couplings)} of {len(couplings)} couplings are nonzero, by "
+            f"the extended BIC with gamma={settings['gamma']:g}. A coupling is the mean of two "
+            f"slopes, kept if {which} nonzero (the {settings['rule'].upper()} rule). There are no "
+            "standard errors; bootstrap() shows how stable the edges are.",
+            *([_IMPUTED] if family.unobserved else []),
+            _THRESHOLDS[self.record.details.get("Thresholds", "nodewise")],
+            *(self.record.described(self.spec).notes or []),
+        ]
+        return FitSummary(f"{self.spec.coding.kind}: {self.record.title}", facts, rows, notes)
+
+    def bootstrap(
+        self,
+        replicates: int = 200,
+        *,
+        kind: str = "rows",
+        seed: Seed = None,
+        n_jobs: int | None = None,
+    ) -> Any:
+        """Repeat the whole selection on other samples of the rows, to see how stable it is.
+
+        An item that has one of its answers less than twice in a replicate has no edges there.
+
+        Parameters
+        ----------
+        replicates : int, default 200
+            The number of samples, in all. Use 1,000 or more for a paper.
+        kind : {"rows", "case"}, default "rows"
+            Resample the rows with replacement, or drop from 5% to 75% of them.
+        seed : int or numpy.random.Generator, optional
+            Makes the bootstrap reproducible.
+        n_jobs : int, optional
+            The number of workers on joblib's active backend; by default, the available cores.
+
+        Returns
+        -------
+        EdgeStability or CaseStability
+            Both have ``draws``, a ``table`` and a ``plot()``. The first adds ``centrality()`` and
+            ``differences()``; its ranges are those of a shrunken estimate, and are not confidence
+            intervals. The second has each measure's stability ``coefficient``.
+
+        Raises
+        ------
+        EstimationError
+            If no replicate can be fitted.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> sparse = us.PairwiseIsing(us.datasets.lsat()).fit_regularized()
+        >>> list(sparse.bootstrap(10, seed=1, n_jobs=1).table.columns)
+        ['estimate', 'selected', 'mean', '2.5%', '97.5%']
+        """
+        check_choice("kind", kind, ("rows", "case"))
+        if kind == "case":
+            return super().bootstrap(replicates, kind=kind, seed=seed, n_jobs=n_jobs)
+        check_amount("replicates", replicates, least=2, bytes_each=3 * self.record.params.nbytes)
+        return run_reselection(self.spec, self.record, replicates, Run(seed), n_jobs)
+
+    def _refuse_inference(self, *_: Any, **__: Any) -> NoReturn:
+        """Not available: the eLasso maximises no likelihood."""
+        raise NotImplementedError(
+            "The eLasso's estimates are selected and shrunken, so this does not apply to them. "
+            "Use bootstrap() for the stability of the edges, or the model's fit() for tests."
+        )
+
+    compare_lr_test = diagnostics = _refuse_inference
+
+

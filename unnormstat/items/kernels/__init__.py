@@ -1,0 +1,1 @@
+"""All that differs between binary items and those with more levels."""

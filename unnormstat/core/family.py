@@ -143,7 +143,7 @@ class Family(ABC):
     samplers: ClassVar[tuple[str, ...]] = ("gibbs", "metropolis")
     #: The default perturbation of energy discrepancy, and the name of ``simple_noise``.
     perturbation: ClassVar[str] = "bernoulli"
-    noise: ClassVar[str] = "bernoulli"
+    noise: str = "bernoulli"
     #: Whether ``other_modes`` also finds jumps between them.
     can_jump: ClassVar[bool] = False
     #: Whether a fit and its checks may describe the data's own mode, beside one out of reach.

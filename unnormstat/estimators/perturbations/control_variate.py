@@ -25,7 +25,7 @@ from unnormstat.core.objectives import LogSumExp
 from unnormstat.estimators.perturbations.base import Contrasts, Perturbation
 from unnormstat.estimators.perturbations.bernoulli import Bernoulli, draw_rows
 from unnormstat.estimators.perturbations.picking import notable_among
-from unnormstat.mcmc.discrete.family import NO_SITES, BinaryFamily
+from unnormstat.mcmc.discrete.family import NO_SITES, DiscreteFamily
 
 # A finer grid would leave only rare interactions, whose variance is too hard to measure for mcse.
 _STEP = 0.25
@@ -42,7 +42,8 @@ _MAX_CELLS = 20_000_000
 
 def is_worthwhile(family: Family, perturbation: Perturbation, w: float) -> bool:
     """Whether the control applies, and the observations are few and large enough to gain by it."""
-    if perturbation != Bernoulli() or w != 1 or not isinstance(family, BinaryFamily):
+    is_binary = isinstance(family, DiscreteFamily) and family.is_binary
+    if perturbation != Bernoulli() or w != 1 or not is_binary:
         return False
     if family.states_from(family.observed) is not None:
         return False  # a summary is not T itself
@@ -58,7 +59,7 @@ def rows_and_control(
     family: Family, eta: Array, states: States, *, parts: int, count: int, m: int, stream: Array
 ) -> tuple[Contrasts, Array]:
     """``parts`` × ``count`` rows for each state, and each part's additive score less its mean."""
-    assert isinstance(family, BinaryFamily)
+    assert isinstance(family, DiscreteFamily)
     strata = [family.strata(state, NO_SITES) for state in states]
     notable = [notable_among(family, x, *own) for x, own in zip(states, strata, strict=True)]
     drawn, stages, hits = draw_rows(
@@ -84,7 +85,7 @@ def rows_and_control(
     return drawn, scores - np.repeat(means, parts, axis=0)
 
 
-def _flip_changes(family: BinaryFamily, state: Array, sites: Array) -> Array:
+def _flip_changes(family: DiscreteFamily, state: Array, sites: Array) -> Array:
     """Δ at each of these sites."""
     changes, values = family.changes([state], [sites])
     return changes * (1.0 - 2.0 * values)[:, None]

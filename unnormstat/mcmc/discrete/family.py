@@ -52,6 +52,8 @@ class DiscreteFamily(Family):
     n_sites: int
     #: The most values that a site has, or ``UNBOUNDED`` for counts.
     n_levels: int
+    #: Whether its system has the binary primitives, which are faster than the many-valued ones.
+    is_binary = False
     noise = "independent"
     summary_type: ClassVar[type] = np.float64
 
@@ -75,10 +77,16 @@ class DiscreteFamily(Family):
         return np.uint8 if UNBOUNDED < self.n_levels <= 256 else np.int64
 
     def on_sites(self, states: States) -> tuple[Array, Array]:
-        """A (site, value) row for each site that is on, state after state, and their ``starts``."""
+        """A (site, value) row for each site that is on, state after state, and their ``starts``.
+
+        A binary family lists the sites alone.
+        """
         values = np.asarray(states)
-        owners, sites = np.nonzero(values)
-        on = np.column_stack([sites, values[owners, sites]])
+        if self.is_binary:
+            on = np.flatnonzero(values) % values.shape[1]
+        else:
+            owners, sites = np.nonzero(values)
+            on = np.column_stack([sites, values[owners, sites]])
         return on, np.r_[0, np.cumsum(np.count_nonzero(values, axis=1))]
 
     @cached_property
@@ -101,6 +109,8 @@ class DiscreteFamily(Family):
         return vectors
 
     def from_vectors(self, vectors: Array) -> States:
+        if self.is_binary:
+            return np.ascontiguousarray(vectors, np.uint8)
         # Clipped, so that a caller who compares the states with the vectors sees a bad value.
         top = None if self.n_levels == UNBOUNDED else self.levels_at(self.all_sites()) - 1
         return np.ascontiguousarray(np.clip(vectors, 0, top), self.value_type)
@@ -110,7 +120,12 @@ class DiscreteFamily(Family):
         self.require_single_flips()
         if self.n_levels == UNBOUNDED:
             return CountNoise(self)
-        return CategoricalNoise(self, self.levels_at(self.all_sites()))
+        if not self.is_binary:
+            return CategoricalNoise(self, self.levels_at(self.all_sites()))
+        n, counts = self.n_obs, self.weights @ self.vectors(self.data)
+        share = (counts.sum() + 0.5) / (n * self.n_sites + 1)
+        ones = counts if n >= 100 else np.full(self.n_sites, n * share)
+        return BernoulliNoise(self, (ones + share) / (n + 1))
 
     def shifted(self, states: States, shifts: Array) -> Array:
         """Summaries, from ``origins``, of each state under its (state, set, site) shifts."""
@@ -200,6 +215,17 @@ class DiscreteFamily(Family):
         halfway, end = out.reshape(2, len(states) * count, -1)
         return halfway, end
 
+    def changes(self, states: States, sites: Sequence[Array]) -> tuple[Array, Array]:
+        """For a binary family: δ at each state's listed sites, and the values of those sites."""
+        listed = (np.concatenate(sites), starts_of(sites))
+        changes, values = self.new_summaries(len(listed[0])), np.empty(len(listed[0]))
+        start = (*self.on_sites(states), self.no_parameters)
+        self.run(
+            self.no_parameters,
+            lambda s: kernels.change_statistics(s, *start, *listed, changes, values),
+        )
+        return changes, values
+
     def value_changes(self, states: States, sites: Sequence[Array], sizes: Array) -> Design:
         """The change in T from giving each state's listed sites each value below ``sizes``."""
         if (cells := int(sizes.sum()) * len(self.dependent)) > MAX_CHOICE_CELLS:
@@ -224,6 +250,9 @@ class DiscreteFamily(Family):
         self, states: States, sites: Sequence[Array], weights: Array
     ) -> SumOverObservations:
         """The regression of each state's listed sites on the rest."""
+        if self.is_binary:
+            changes, values = self.changes(states, sites)
+            return Logistic(Design(changes), values, weights, starts_of(sites))
         if self.n_levels == UNBOUNDED:
 
             def rows_below(reach: int) -> Design:
@@ -333,45 +362,9 @@ class SystemChain(Chain):
         return self.system.x.copy()
 
 
-# The base of every binary model: the faster ways that two values allow.
-
-
 class BinaryFamily(DiscreteFamily):
     """A family on 0/1 sites."""
 
     n_levels = 2
+    is_binary = True
     noise = "bernoulli"
-
-    def on_sites(self, states: States) -> tuple[Array, Array]:
-        """The sites that are on in each state, concatenated, and their ``starts``."""
-        values = np.asarray(states)
-        on = np.flatnonzero(values) % values.shape[1]
-        return on, np.r_[0, np.cumsum(np.count_nonzero(values, axis=1))]
-
-    def from_vectors(self, vectors: Array) -> States:
-        return np.ascontiguousarray(vectors, np.uint8)
-
-    def simple_noise(self) -> Noise:
-        """Independent sites, on as often as in the data: site by site if there are many rows."""
-        self.require_single_flips()
-        n, counts = self.n_obs, self.weights @ self.vectors(self.data)
-        share = (counts.sum() + 0.5) / (n * self.n_sites + 1)
-        ones = counts if n >= 100 else np.full(self.n_sites, n * share)
-        return BernoulliNoise(self, (ones + share) / (n + 1))
-
-    def changes(self, states: States, sites: Sequence[Array]) -> tuple[Array, Array]:
-        """δ at each state's listed sites, and the values of those sites."""
-        listed = (np.concatenate(sites), starts_of(sites))
-        changes, values = self.new_summaries(len(listed[0])), np.empty(len(listed[0]))
-        start = (*self.on_sites(states), self.no_parameters)
-        self.run(
-            self.no_parameters,
-            lambda s: kernels.change_statistics(s, *start, *listed, changes, values),
-        )
-        return changes, values
-
-    def _regression(
-        self, states: States, sites: Sequence[Array], weights: Array
-    ) -> SumOverObservations:
-        changes, values = self.changes(states, sites)
-        return Logistic(Design(changes), values, weights, starts_of(sites))

@@ -14,7 +14,7 @@ from scipy.special import logsumexp
 from unnormstat._jit.decorators import inlined, kernel, subroutine
 from unnormstat.core.arrays import Array
 from unnormstat.core.random import below, uniform
-from unnormstat.custom.count_summits import energy_at
+from unnormstat.custom.count_sums import energy_at
 from unnormstat.mcmc.discrete.primitives import copy_into, log_gain, metropolis_update, set_value
 
 _BINS = 32

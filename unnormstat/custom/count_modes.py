@@ -6,7 +6,7 @@ value in all the modes that differ only in which column is high.
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 from scipy.special import logsumexp, softmax
@@ -17,11 +17,11 @@ from unnormstat.core.family import Modes
 from unnormstat.core.random import Streams
 from unnormstat.core.run import Run
 from unnormstat.custom.count_jumps import Mixture, jumping_sweeps
+from unnormstat.custom.count_sums import Ladder
 from unnormstat.mcmc.chains import N_CHAINS, slowest_autocorrelation_time
+from unnormstat.mcmc.discrete.primitives import System
 from unnormstat.mcmc.modes import Basin, new_basin
-
-if TYPE_CHECKING:
-    from unnormstat.custom.counts import CountFamily
+from unnormstat.mcmc.statistics import Statistics
 
 _UPDATES_PER_CALL = 200_000
 _BASIN_DRAWS, _LONGEST_THIN = 128, 32
@@ -36,11 +36,26 @@ _MIN_SHARE = 0.05
 _TOO_MANY = Modes(count=2, rival="quite different counts, one of too many to jump between")
 
 
+class Counts(Protocol):
+    """What a search needs of the family."""
+
+    statistics: Statistics
+    data: Array
+    n_sites: int
+
+    @property
+    def landmarks(self) -> Array: ...
+
+    def ladder(self, state: Array, free: Array) -> Ladder: ...
+
+    def loaded_system(self, eta: Array, state: Array, free: Array) -> System: ...
+
+
 @dataclass(frozen=True)
 class Walk:
     """Chains at η that move the sites ``free``, and jump by ``mixture`` if there is one."""
 
-    family: "CountFamily"
+    family: Counts
     eta: Array
     free: Array
     mixture: Mixture | None = None
@@ -87,7 +102,7 @@ class CountJumps:
     is_sample: bool = False
     _last: tuple[bytes, list[Array], Mixture] | None = field(default=None, repr=False)
 
-    def at(self, family: "CountFamily", eta: Array) -> tuple[list[Array], Mixture]:
+    def at(self, family: Counts, eta: Array) -> tuple[list[Array], Mixture]:
         """Draws from each mode, and their mixture. Neither depends on any chain's past."""
         if (last := self._last) is None or last[0] != eta.tobytes():
             walk, stream = Walk(family, eta, self.free), Streams(0).new()
@@ -103,9 +118,7 @@ class CountJumps:
 class CountModeSearch:
     """Beyond the mode of ``state``, among the values of the sites ``free``."""
 
-    def __init__(
-        self, family: "CountFamily", eta: Array, state: Array, free: Array, run: Run
-    ) -> None:
+    def __init__(self, family: Counts, eta: Array, state: Array, free: Array, run: Run) -> None:
         self.family, self.eta, self.state, self.free = family, eta, state, free
         self.rng, self.stream = run.generator(), run.stream()
         self.walk, self.thin = Walk(family, eta, free), 1

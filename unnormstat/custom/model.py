@@ -5,34 +5,24 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, check_choice, quoted
-from unnormstat.core.family import States
 from unnormstat.core.parameters import Parameters
-from unnormstat.core.row_labels import RowLabels
 from unnormstat.core.user_function import UserFunction
-from unnormstat.custom.binary import CustomBinaryFamily
-from unnormstat.custom.continuous import CustomContinuousFamily
-from unnormstat.custom.counts import CountFamily
-from unnormstat.custom.tables import as_columns, checked_support, table_on
+from unnormstat.custom.codings import BASE, Functions, as_columns, checked_support, read_rows
 from unnormstat.inputs.weights import (
-    count_unobserved,
     has_labels,
     split_weights,
-    weight_arguments,
-    weight_facts,
 )
-from unnormstat.legacy import Model, ModelBase
 from unnormstat.mcmc.statistics import Statistics
-from unnormstat.model import keeps_remarks
-from unnormstat.spec import Feature
+from unnormstat.model import Model, keeps_remarks
+from unnormstat.spec import Spec
 
 #: Rows × columns × statistics, which is what pseudo-likelihood and score matching store.
 MAX_CELLS = 200_000_000
 _EXAMPLES = 16
-_BASE = "log_base"
+_DISCRETE = ("binary", "count")
 
 
 class ExponentialFamily(Model):
@@ -95,8 +85,6 @@ class ExponentialFamily(Model):
     {'x': 4.0, 'x2': -2.0}
     """
 
-    _family: CustomBinaryFamily | CountFamily | CustomContinuousFamily
-
     @keeps_remarks
     def __init__(
         self,
@@ -113,105 +101,48 @@ class ExponentialFamily(Model):
         weight_type: str = "frequency",
         unpenalized: Sequence[str] | None = None,
     ) -> None:
-        support = self._support = checked_support(support)
-        self._functions = {
-            "statistics": statistics,
-            "change": change,
-            "log_base": log_base,
-            "gradient": gradient,
-            "laplacian": laplacian,
+        support = checked_support(support)
+        optional = {"change": change, BASE: log_base, "gradient": gradient, "laplacian": laplacian}
+        functions = {"statistics": statistics} | {
+            k: f for k, f in optional.items() if f is not None
         }
-        is_discrete = support in ("binary", "count")
-        applies = {
-            "change": support == "binary",
-            "gradient": not is_discrete,
-            "laplacian": not is_discrete,
-        }
-        if idle := [
-            name for name in applies if self._functions[name] is not None and not applies[name]
-        ]:
-            raise ValueError(f"{idle[0]} has no use with {support=}; leave it out.")
+        _check_useful(functions, support)
         table, rows = split_weights(
             as_columns(data), weights, weight_type, is_labelled=has_labels(data)
         )
-        if is_discrete:
+        if support in _DISCRETE:
             rows = rows.keeping(table.notna().any(axis=1).to_numpy())
-        table, self._given_rows = table[rows.labels.is_kept], rows.labels
-        self._table = table_on(support, table)
-        examples = self._table.values[:: 1 + len(self._table.values) // _EXAMPLES]
+        coding, sample = read_rows(table[rows.labels.is_kept], support, functions)
+        examples = coding.values(sample.states[:: 1 + len(sample.states) // _EXAMPLES])
         checked = {
             name: UserFunction(function, name, examples, takes_site=name == "change")
-            for name, function in self._functions.items()
-            if function is not None or name == "statistics"
+            for name, function in functions.items()
         }
-        _check_shapes(checked, self._table.values.size)
+        _check_shapes(checked, np.size(sample.states))
         labels = _names(names, checked["statistics"].size)
-        whole = Statistics(checked["statistics"], checked.get("log_base"))
-        family, units = self._table.family(whole, checked)
+        whole = Statistics(checked["statistics"], checked.get(BASE))
+        family, units = coding.family(whole, checked, sample)
         family = rows.weigh(family)
         family.observed  # noqa: B018  (T must be finite at every row)
-        spared = (
-            [unpenalized]
-            if isinstance(unpenalized, str)
-            else list(() if unpenalized is None else unpenalized)
-        )
-        for name in spared:
-            check_choice("unpenalized parameter", name, labels)
-        parameters = Parameters.plain(labels, np.array([name not in spared for name in labels]))
+        parameters = Parameters.plain(labels, _are_penalized(labels, unpenalized))
         if log_base is not None:
             parameters = parameters.with_fixed_statistic(1.0)
-        super().__init__(family, replace(parameters, units=units))
+        self.spec = Spec(family, replace(parameters, units=units), coding, rows.labels)
 
-    @property
-    def _nobs(self) -> int:
-        """The rows. A single row is like a field, whose observed sites count."""
-        family = self._family
-        return family.n_obs if family.n_obs > 1 else family.data.size - count_unobserved(family)
 
-    @property
-    def _statistic_names(self) -> list[str]:
-        has_base = self._functions["log_base"] is not None
-        return [*self.param_names, _BASE] if has_base else self.param_names
+def _check_useful(functions: Functions, support: str | tuple[float, float]) -> None:
+    applies = {"change": support == "binary"}
+    applies |= dict.fromkeys(["gradient", "laplacian"], support not in _DISCRETE)
+    if idle := [name for name in functions if not applies.get(name, True)]:
+        raise ValueError(f"{idle[0]} has no use with {support=}; leave it out.")
 
-    def _encode(self, data: Any) -> tuple[States, dict[int, Array]]:
-        return self._table.encode(data)
 
-    def _decode(self, states: States) -> pd.DataFrame:
-        return self._table.decode(np.asarray(states), {})
-
-    def _own_table(self) -> pd.DataFrame:
-        return self._table.decode(self._family.data, self._family.unobserved)
-
-    def _has_same_data(self, other: ModelBase) -> bool:
-        if not isinstance(other, ExponentialFamily):
-            return False
-        ours, theirs = self._own_table(), other._own_table()
-        if set(ours.columns) == set(theirs.columns):
-            theirs = theirs[ours.columns]
-        return (
-            ours.set_axis(range(ours.shape[1]), axis=1).equals(
-                theirs.set_axis(range(theirs.shape[1]), axis=1)
-            )
-            and np.array_equal(self._family.weights, other._family.weights)
-            and self._family.sample_space() == other._family.sample_space()
-        )
-
-    def _arguments(self) -> dict[str, Any]:
-        data = self._own_table()
-        functions = {name: given for name, given in self._functions.items() if given is not None}
-        weights = weight_arguments(self._family, RowLabels.numbered(len(data)))
-        arguments = {"data": data, "names": self.param_names, "support": self._support}
-        if not (is_penalized := self._parameters.penalized).all():
-            arguments["unpenalized"] = np.array(self.param_names)[~is_penalized].tolist()
-        return arguments | functions | weights
-
-    def _describe(self) -> dict[str, Any]:
-        facts: dict[str, Any] = {"Columns": self._family.data.shape[1], "Rows": self._family.n_obs}
-        facts, missing = facts | weight_facts(self._family), count_unobserved(self._family)
-        return facts | self._table.describe() | ({"Missing values": missing} if missing else {})
-
-    def _features(self, states: States) -> dict[str, Feature]:
-        return self._table.features(np.asarray(states))
+def _are_penalized(names: list[str], unpenalized: Sequence[str] | None) -> Array:
+    given = [unpenalized] if isinstance(unpenalized, str) else unpenalized
+    spared = [] if given is None else list(given)
+    for name in spared:
+        check_choice("unpenalized parameter", name, names)
+    return np.array([name not in spared for name in names])
 
 
 def _check_shapes(functions: dict[str, UserFunction], n_values: int) -> None:
@@ -237,6 +168,6 @@ def _names(names: Sequence[str] | None, count: int) -> list[str]:
     labels = [names] if isinstance(names, str) else [str(name) for name in names]
     if len(labels) != count:
         raise DataError(f"statistics returns {count} values, but there are {len(labels)} names.")
-    if len({*labels, _BASE}) <= count:
-        raise DataError(f"names must differ, and none may be {_BASE!r}; they are {quoted(labels)}.")
+    if len({*labels, BASE}) <= count:
+        raise DataError(f"names must differ, and none may be {BASE!r}; they are {quoted(labels)}.")
     return labels

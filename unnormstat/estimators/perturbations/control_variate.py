@@ -42,8 +42,9 @@ _MAX_CELLS = 20_000_000
 
 def is_worthwhile(family: Family, perturbation: Perturbation, w: float) -> bool:
     """Whether the control applies, and the observations are few and large enough to gain by it."""
-    is_binary = isinstance(family, DiscreteFamily) and family.is_binary
-    if perturbation != Bernoulli() or w != 1 or not is_binary:
+    if not (isinstance(family, DiscreteFamily) and family.is_binary):
+        return False
+    if perturbation != Bernoulli() or w != 1:
         return False
     if family.states_from(family.observed) is not None:
         return False  # a summary is not T itself

@@ -18,7 +18,6 @@ from unnormstat.ergm.effects.classes import PAIRS_AT_ONCE
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.effects.steps import Effects
 from unnormstat.ergm.extremes import dependent_extremes, dyadic_extremes, may_split_space
-from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.graph.ties import COUNT, OVERFLOWED, no_ties
 from unnormstat.ergm.modes import ModeSearch
 from unnormstat.ergm.samplers import moves
@@ -37,6 +36,7 @@ from unnormstat.ergm.samplers.scores import Scan, scored_toggles
 from unnormstat.ergm.samplers.system import (
     GraphSystem,
     Odds,
+    Penalty,
 )
 from unnormstat.ergm.samplers.term_table import TermTable, term_table
 from unnormstat.ergm.samplers.toggles import PLANS_SHAPE, local_shares, metropolis_hastings, odds_of
@@ -55,6 +55,12 @@ _TARGET_ROUNDS, _TARGET_SWEEPS = 6, 10
 _ACROSS_GAPS = moves.shares_of(
     {TOGGLE: 0.5, EXCURSION: 0.15, PIVOT: 0.05, STAR: 0.23, HANDOVER: 0.05, CHAIN: 0.02}
 )
+_NO_PENALTY = Penalty(np.zeros(0), np.zeros(0), np.zeros(0))
+
+
+def _capacity_for(ties: Array) -> int:
+    """Ample room for graphs like this one."""
+    return 4 * len(ties) + 1000
 
 
 class GraphFamily(DyadSums):
@@ -178,15 +184,6 @@ class GraphFamily(DyadSums):
     def share_on(self) -> float:
         return float(self.dyads.are_free(self.data[0]).sum() / self.n_sites)
 
-    def capacity_for(self, ties: Array) -> tuple[int, int]:
-        """Ample capacity for graphs like this one: partners for a node, and ties in all."""
-        busiest = np.bincount(np.concatenate(nodes_of(ties)), minlength=1).max()
-        return 2 * int(busiest) + 32, 4 * len(ties) + 1000
-
-    @cached_property
-    def _usual_capacity(self) -> tuple[int, int]:
-        return self.capacity_for(self.data[0])
-
     @cached_property
     def _span(self) -> int:
         """The most by which the numbers of two nodes of one network differ."""
@@ -195,17 +192,22 @@ class GraphFamily(DyadSums):
         return int((np.arange(len(network_of)) - firsts[network_of]).max())
 
     def system(
-        self, eta: Array, free: Array = NO_SITES, capacity: tuple[int, int] | None = None
+        self, eta: Array, free: Array = NO_SITES, capacity: int | None = None
     ) -> GraphSystem:
         dyads, odds = self.dyads, self._odds
         if odds is None or odds[0] != eta.tobytes():
             dyadic = dyads.odds(eta, np.flatnonzero(~self.dependent), self._shift(eta))
             shares = local_shares(self.dependents, dyads.is_directed, self.space.is_two_mode)
             odds = self._odds = eta.tobytes(), odds_of(dyadic, eta[self.dependent], shares)
-        most_partners, most_ties = capacity or self._usual_capacity
-        most_partners, most_ties = min(most_partners, self._span + 1), min(most_ties, dyads.n**2)
-        has_views = self._operations.has_views
-        ties = no_ties(dyads.n, dyads.is_directed, most_partners, most_ties, has_views, self._span)
+        most_ties = min(capacity or _capacity_for(self.data[0]), dyads.n * (self._span + 1))
+        ties = no_ties(
+            dyads.n,
+            dyads.is_directed,
+            most_ties,
+            has_journal=self._operations.has_views,
+            span=self._span,
+            has_triads=odds[1].local_shares[0] > 0,
+        )
         return GraphSystem(
             summary=self._empty.copy(),
             free=free,
@@ -213,8 +215,9 @@ class GraphFamily(DyadSums):
             effects=self._effects,
             uniform_choice=dyads.uniform_choice,
             terms=self._terms,
-            operators=self._operations.new(most_partners),
+            operators=self._operations.new(most_ties),
             odds=odds[1],
+            penalty=_NO_PENALTY,
             dependent_columns=np.flatnonzero(self.dependent),
             change=np.zeros(self.dependent.sum()),
             plans=np.empty(PLANS_SHAPE),
@@ -239,19 +242,19 @@ class GraphFamily(DyadSums):
         return _ACROSS_GAPS if self.extra_shares is None else _ACROSS_GAPS + self.extra_shares
 
     def loaded_system(
-        self, eta: Array, state: Array, free: Array, capacity: tuple[int, int] | None = None
+        self, eta: Array, state: Array, free: Array, capacity: int | None = None
     ) -> GraphSystem:
-        system = self.system(eta, free, capacity or self.capacity_for(state))
+        system = self.system(eta, free, capacity or _capacity_for(state))
         kernels.summarize(system, *self.on_sites([state]), self._empty, self.new_summaries(1))
         return system
 
     def run(self, eta: Array, task: Callable[[GraphSystem], None]) -> None:
-        capacity = self._usual_capacity
+        capacity = _capacity_for(self.data[0])
         while True:
             task(system := self.system(eta, capacity=capacity))
             if not system.ties.status[OVERFLOWED]:
                 return
-            capacity = more_capacity(system)
+            capacity *= 2
 
     def chain(
         self,
@@ -305,7 +308,7 @@ class GraphFamily(DyadSums):
             states[0],
             np.concatenate(list(seen)),
             run,
-            lambda reach: self.loaded_system(eta, states[0], NO_SITES, self.capacity_for(reach)),
+            lambda reach: self.loaded_system(eta, states[0], NO_SITES, _capacity_for(reach)),
         )
         has_gaps = self.is_constrained or may_split_space(self.dependents, eta[self.dependent])
         return search.by_weight(self.by_network(self)) if has_gaps else search.by_blocks()
@@ -383,10 +386,6 @@ class GraphFamily(DyadSums):
         return signs
 
 
-def more_capacity(system: GraphSystem) -> tuple[int, int]:
-    return 2 * system.ties.net.lists.shape[1], 2 * len(system.ties.sites)
-
-
 class GraphChain(Chain):
     """Runs ``sweeps`` or, if that is None, the sampler for sparse graphs.
 
@@ -453,7 +452,7 @@ class GraphChain(Chain):
                 # Rounding errors in a statistic that cannot move would look like slow mixing.
                 out[:, self._held] = out[:, self._held].round(9) + 0.0
                 return
-            capacity = more_capacity(self.system)
+            capacity = 2 * len(ties.sites)
             self.system = self.family.loaded_system(self.eta, before, self.system.free, capacity)
 
     def state(self) -> Array:

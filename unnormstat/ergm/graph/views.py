@@ -13,9 +13,17 @@ import numpy as np
 
 from unnormstat._jit.decorators import inlined
 from unnormstat.core.arrays import Array
-from unnormstat.ergm.graph.adjacency import Adjacency, empty_adjacency, has_tie
+from unnormstat.ergm.graph.adjacency import (
+    Adjacency,
+    append,
+    empty_adjacency,
+    has_tie,
+    in_stack,
+    stack_of,
+    start_of,
+)
 from unnormstat.ergm.graph.sites import nodes_of
-from unnormstat.ergm.graph.ties import flip_bits, position_of
+from unnormstat.ergm.graph.ties import entry_of, flip_bits
 
 #: The rules. ``GIVEN`` has no parent. ``BETWEEN`` keeps the ties from one set of nodes to another.
 GIVEN, FILTER, SUBGRAPH, BETWEEN = range(4)
@@ -52,15 +60,13 @@ class Views(NamedTuple):
     rules: Array
     nodes: Array
     keeps: Array
-    lists: Array
-    degrees: Array
-    bits: Array
+    graphs: Adjacency
     #: From ``trace``: the dyad that each view would toggle, and +1 if it gains that tie when the
     #: traced dyad does, -1 if it then loses it, or 0 if it is not touched.
     toggles: Array
 
 
-def empty_views(views: Sequence[View], parents: Sequence[int], most_partners: int) -> Views:
+def empty_views(views: Sequence[View], parents: Sequence[int], most_ties: int) -> Views:
     """Views with no ties. The first has all the nodes."""
     count, n = len(views), views[0].n
     rules, nodes, start = np.zeros((count, 6), np.int64), np.zeros((count, n), np.int64), 0
@@ -69,14 +75,12 @@ def empty_views(views: Sequence[View], parents: Sequence[int], most_partners: in
         rules[k] = view.rule, parent, view.n, inward, view.n_first, start
         nodes[k, : len(view.nodes)] = view.nodes
         start += len(view.keeps)
-    net = empty_adjacency(n, views[0].is_directed, most_partners)
+    net = empty_adjacency(n, views[0].is_directed, most_ties)
     return Views(
         rules=rules,
         nodes=nodes,
         keeps=np.concatenate([view.keeps for view in views]),
-        lists=np.zeros((count, *net.lists.shape), net.lists.dtype),
-        degrees=np.zeros((count, *net.degrees.shape), net.degrees.dtype),
-        bits=np.zeros((count, *net.bits.shape), net.bits.dtype),
+        graphs=stack_of(net, count),
         toggles=np.zeros((count, 3), np.int64),
     )
 
@@ -90,9 +94,7 @@ def cell_of(places: Array, tail: Any, head: Any) -> Any:
 @inlined
 def graph_of(views: Views, view: int) -> Adjacency:
     k = np.uint64(view)
-    return Adjacency(
-        views.lists[k], views.degrees[k], views.bits[k], views.rules[k, _N], views.rules[k, _INWARD]
-    )
+    return in_stack(views.graphs, view, views.rules[k, _N], views.rules[k, _INWARD])
 
 
 @inlined
@@ -142,13 +144,13 @@ def toggle_in(net: Adjacency, tail: int, head: int) -> None:
     """Toggle a dyad of a view, which has capacity for whatever its parent can hold."""
     is_tie = has_tie(net, tail, head)
     flip_bits(net, tail, head)
-    for row, partner in ((np.uint64(tail), head), (np.uint64(head + net.inward), tail)):
-        size = net.degrees[row]
+    for row, partner in ((np.int64(tail), head), (np.int64(head + net.inward), tail)):
         if is_tie:
-            net.lists[row, position_of(net, row, partner)] = net.lists[row, size - 1]
-            net.degrees[row] = size - 1
+            net.degrees[row] -= 1
+            last = start_of(net, row) + np.uint64(net.degrees[row])
+            net.lists[entry_of(net, row, partner)] = net.lists[last]
         else:
-            net.lists[row, size], net.degrees[row] = partner, size + 1
+            append(net, net.lists[:0], row, partner)
 
 
 @inlined

@@ -25,6 +25,7 @@ from unnormstat.ergm.graph.adjacency import (
     degree,
     has_tie,
     is_partner,
+    partner_at,
     partners,
 )
 from unnormstat.ergm.graph.network import Network
@@ -146,9 +147,7 @@ def _among(members: Array, spans: Array, node: int, stream: Array) -> int:
 
 @inlined
 def _any_partner(net: Adjacency, node: int, side: int, stream: Array) -> int:
-    return int(
-        np.int64(net.lists[node + side * net.inward, below(stream, degree(net, node, side))])
-    )
+    return partner_at(net, node, side, below(stream, degree(net, node, side)))
 
 
 @inlined

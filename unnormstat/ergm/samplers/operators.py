@@ -16,7 +16,7 @@ from unnormstat._jit.decorators import address_of, call_at, inlined, kernel, sub
 from unnormstat._jit.references import by_reference
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
-from unnormstat.ergm.graph.adjacency import OUT, Adjacency, degree, has_tie, partners
+from unnormstat.ergm.graph.adjacency import OUT, Adjacency, degree, has_tie, partner_at
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.graph.ties import COUNT, JOURNAL, N_NOTED, Ties, no_ties, note
 from unnormstat.ergm.graph.views import (
@@ -129,7 +129,7 @@ def _compare_all(operators: Operators, ties: Ties) -> None:
     copy = graph_of(operators.views, COPY)
     for tail in range(copy.n):
         for place in range(degree(copy, tail, OUT) - 1, -1, -1):
-            head = int(np.int64(partners(copy, tail, OUT)[place]))
+            head = partner_at(copy, tail, OUT, place)
             if (copy.inward or tail < head) and not has_tie(ties.net, tail, head):
                 _toggle(operators, COPY, tail, head, True)
     for site in ties.sites[: ties.status[COUNT]]:
@@ -220,14 +220,12 @@ class Operations:
                 totals[:, target] = [_function(action, x, weight) for x in totals[:, source]]
         return totals
 
-    def new(self, most_partners: int, with_totals: bool = False) -> Operators:
+    def new(self, most_ties: int, with_totals: bool = False) -> Operators:
         """For a graph with no ties yet, and with this capacity."""
         plan, idle = self.plan, self._idle
         if not plan.terms:
             return idle
-        earlier = int(np.bincount(np.concatenate(nodes_of(plan.previous)), minlength=1).max())
-        # A view may join a node's two sides, and add its earlier partners.
-        capacity = min(2 * (most_partners + earlier), len(plan.network_of))
+        capacity = most_ties + len(plan.previous) + 1
         operators = idle._replace(
             address=self._address,
             views=empty_views(plan.views, plan.parents, capacity if self.has_views else 1),
@@ -241,11 +239,11 @@ class Operations:
 
     @cached_property
     def _address(self) -> int:
-        return address_of(_evaluate, self._idle, no_ties(2, False, 1, 1), 0, 1)
+        return address_of(_evaluate, self._idle, no_ties(2, False, 1), 0, 1)
 
     def empty(self, width: int) -> Array:
         """For each network, the operators' part of the dependent statistics with no ties."""
-        (slots, places), totals = self._idle.results.T, self.new(1, with_totals=True).totals
+        (slots, places), totals = self._idle.results.T, self.new(0, with_totals=True).totals
         empty = np.zeros((len(self.plan.multipliers), width))
         if len(slots):
             empty[:, places] = totals[:, slots]

@@ -15,7 +15,7 @@ from unnormstat._jit.references import by_reference
 from unnormstat.core.arrays import Array
 from unnormstat.ergm.effects.classes import free_pair_at
 from unnormstat.ergm.effects.steps import add_dyad, chance_of_dyad, draw_dyad, place_in_list
-from unnormstat.ergm.graph.adjacency import Adjacency, count_shared, has_tie, partners
+from unnormstat.ergm.graph.adjacency import Adjacency, count_shared, has_tie, partners, start_of
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.graph.ties import OVERFLOWED
 from unnormstat.ergm.samplers.system import GraphSystem, ordered
@@ -76,7 +76,7 @@ def _gather(net: Adjacency, scan: Scan, tail: int, centre: int, count: int) -> i
             scan.heads[count] = head
             count += scan.seen_from[head] != tail
             scan.seen_from[head] = tail
-            prefetch(net.lists, head * net.lists.shape[1])
+            prefetch(net.lists, np.int64(start_of(net, head)))
             prefetch(net.degrees, head)
     return count
 

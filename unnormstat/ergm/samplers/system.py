@@ -19,7 +19,17 @@ from unnormstat.ergm.graph.adjacency import (
     word_of,
 )
 from unnormstat.ergm.graph.sites import nodes_of, site_of
-from unnormstat.ergm.graph.ties import COUNT, Ties, add, drop, hide, note, show
+from unnormstat.ergm.graph.ties import (
+    COUNT,
+    Ties,
+    add,
+    drop,
+    forget_survey,
+    hide,
+    note,
+    show,
+    survey,
+)
 from unnormstat.ergm.samplers.operators import Operators, evaluate_operators
 from unnormstat.ergm.samplers.term_table import TermTable
 from unnormstat.ergm.terms.base import Settings
@@ -49,6 +59,18 @@ class Odds(NamedTuple):
     local_shares: tuple[float, float]
 
 
+class Penalty(NamedTuple):
+    """Σ τ (T − centre)², which comes off the log weight of a graph. The arrays may be empty.
+
+    It reads T from the summary, so only the system of a chain can have one.
+    """
+
+    strengths: Array
+    centre: Array
+    #: A buffer for one dyad's change in T.
+    change: Array
+
+
 @by_reference
 class GraphSystem(NamedTuple):
     summary: Array
@@ -60,6 +82,7 @@ class GraphSystem(NamedTuple):
     terms: TermTable
     operators: Operators
     odds: Odds
+    penalty: Penalty
     #: The summary's columns for the dependent statistics.
     dependent_columns: Array
     #: The dependent statistics' change, as last evaluated.
@@ -79,6 +102,7 @@ def evaluate_absent(system: GraphSystem, tail: int, head: int) -> float:
     terms, change, total = system.terms, system.change, 0.0
     net = system.ties.net
     spend(net, (degree(net, tail, OUT) + 1) * (degree(net, head, IN) + 1))
+    survey(system.ties, tail, head)
     for t in range(len(terms.addresses)):
         first, last = np.uint64(terms.starts[t]), np.uint64(terms.starts[t + 1])
         for k in range(first, last):
@@ -109,6 +133,37 @@ def add_to_summary(system: GraphSystem, tail: int, head: int, pair: int, sign: f
 
 
 @subroutine
+def _penalty_change(system: GraphSystem, tail: int, head: int, pair: int, is_tie: bool) -> float:
+    penalty, change, total = system.penalty, system.penalty.change, 0.0
+    add_dyad(system.effects, tail, head, pair, 1.0, change)
+    for k in range(len(system.dependent_columns)):
+        change[np.uint64(system.dependent_columns[k])] = system.change[k]
+    for k in range(len(change)):
+        halfway = system.summary[k] + (0.5 - is_tie) * change[k]
+        total += 2.0 * penalty.strengths[k] * change[k] * (halfway - penalty.centre[k])
+        change[k] = 0.0
+    return total
+
+
+@inlined
+def taper_change(system: GraphSystem, tail: int, head: int, pair: int, is_tie: bool) -> float:
+    """The penalty with this tie, which was the last to be evaluated, less that without it."""
+    if not len(system.penalty.strengths):
+        return 0.0
+    return _penalty_change(system, np.int64(tail), np.int64(head), np.int64(pair), bool(is_tie))
+
+
+@inlined
+def penalty_between(penalty: Penalty, before: Array, after: Array) -> float:
+    """What the penalty gains from one summary to another."""
+    total = 0.0
+    for k in range(len(penalty.strengths)):
+        gaps = before[k] + after[k] - 2.0 * penalty.centre[k]
+        total += penalty.strengths[k] * (after[k] - before[k]) * gaps
+    return total
+
+
+@subroutine
 def _evaluate(system: GraphSystem, tail: int, head: int) -> tuple[float, bool]:
     """``evaluate_absent`` for any dyad, and whether it is a tie."""
     is_tie = has_tie(system.ties.net, tail, head)
@@ -123,7 +178,9 @@ def _evaluate(system: GraphSystem, tail: int, head: int) -> tuple[float, bool]:
 def _log_odds(system: GraphSystem, site: int) -> float:
     tail, head = nodes_of(site)
     pair = pair_at(system.effects.pairs, tail, head)
-    return dyadic_log_odds(system, tail, head, pair) + _evaluate(system, tail, head)[0]
+    dependent, is_tie = _evaluate(system, tail, head)
+    odds = dyadic_log_odds(system, tail, head, pair) + dependent
+    return odds - taper_change(system, tail, head, pair, is_tie)
 
 
 @implements(count_flip, GraphSystem)
@@ -157,6 +214,7 @@ def _redraw(system: GraphSystem, site: int, tilt: float, weights: Array, stream:
         _evaluate(system, tail, head),
     )
     odds = dyadic_log_odds(system, tail, head, pair) + dependent + tilt
+    odds -= taper_change(system, tail, head, pair, is_tie)
     is_drawn, log_chance = weighed_coin(stream, odds)
     if is_drawn != is_tie:
         add_to_summary(system, tail, head, pair, -1.0 if is_tie else 1.0)
@@ -199,6 +257,7 @@ def _clear(system: GraphSystem) -> None:
         if net.bits.shape[1]:
             net.bits[tail, word_of(net, head)] = net.bits[head + net.inward, word_of(net, tail)] = 0
     ties.status[COUNT] = 0
+    forget_survey(net, False)
 
 
 @kernel

@@ -22,9 +22,21 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.random import below, uniform
 from unnormstat.ergm.effects.classes import free_pair_at
 from unnormstat.ergm.effects.steps import DyadOdds, chance_of_dyad, draw_dyad
-from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, degree, find_shared, found, has_tie
+from unnormstat.ergm.graph.adjacency import (
+    IN,
+    OUT,
+    THIRD,
+    Adjacency,
+    degree,
+    find_shared,
+    found,
+    has_tie,
+    n_triangles,
+    partner_at,
+    start_of,
+)
 from unnormstat.ergm.graph.sites import nodes_of
-from unnormstat.ergm.graph.ties import COUNT, OVERFLOWED, add, drop, hide, show
+from unnormstat.ergm.graph.ties import COUNT, OVERFLOWED, Ties, add, drop, hide, show, survey
 from unnormstat.ergm.samplers.system import (
     GraphSystem,
     Odds,
@@ -32,6 +44,7 @@ from unnormstat.ergm.samplers.system import (
     dyadic_log_odds,
     evaluate_absent,
     ordered,
+    taper_change,
 )
 from unnormstat.ergm.terms.base import Dependent
 from unnormstat.mcmc.discrete.primitives import advance, copy_into
@@ -67,16 +80,21 @@ def _step_on(net: Adjacency, start: int, centre: int, position: float) -> int:
     choices = degree(net, centre, OUT) - (net.inward == 0)
     if choices == 0:
         return start
-    other = net.lists[np.uint64(centre), np.uint64(position * choices)]
+    other = partner_at(net, centre, OUT, int(position * choices))
     # In an undirected graph, skip over start by giving its turn to the last in the list.
     is_skipped = net.inward == 0 and other == start
-    return net.lists[np.uint64(centre), np.uint64(choices)] if is_skipped else other
+    return partner_at(net, centre, OUT, choices) if is_skipped else other
 
 
 @inlined
-def _triad_routes(net: Adjacency, tail: int, head: int) -> float:
+def _triad_routes(ties: Ties, tail: int, head: int) -> float:
     """The chances that ``_step_on`` closes this absent tie, summed over the ties to start from."""
-    total = 0.0
+    net, total = ties.net, 0.0
+    if len(ties.marks):
+        survey(ties, tail, head)
+        for k in range(n_triangles(net)):
+            total += 1.0 / (degree(net, net.spare[THIRD, k], OUT) - 1)
+        return total
     for k in range(find_shared(net, tail, OUT, head, IN)):
         total += 1.0 / (degree(net, found(net, k), OUT) - (net.inward == 0))
     return total
@@ -136,8 +154,8 @@ def propose(system: GraphSystem, plan: Array, stream: Array) -> tuple[int, int, 
 @inlined
 def _fetch_node(system: GraphSystem, node: int, side: int) -> None:
     ties, row = system.ties, node + side * system.ties.net.inward
-    prefetch(ties.net.lists, row * ties.net.lists.shape[1])
-    prefetch(ties.places, row * ties.net.lists.shape[1])
+    prefetch(ties.net.lists, np.int64(start_of(ties.net, row)))
+    prefetch(ties.places, np.int64(start_of(ties.net, row)))
     prefetch(ties.net.degrees, row)
     prefetch(system.effects.pairs.node_class, node)
 
@@ -165,7 +183,7 @@ def proposal_ratio(system: GraphSystem, tail: int, head: int, pair: int, others:
     """
     net, (triad_share, return_share), local = system.ties.net, system.odds.local_shares, 0.0
     if triad_share:
-        local += triad_share * _triad_routes(net, tail, head)
+        local += triad_share * _triad_routes(system.ties, tail, head)
     if return_share:
         local += return_share * has_tie(net, head, tail)
     anywhere = chance_of_dyad(system.effects, system.odds.dyadic, tail, head, pair)
@@ -187,7 +205,8 @@ def attempt(
     place = hide(ties, tail, head) if is_tie else 0
     # The Metropolis–Hastings ratio for adding the tie.
     ratio = proposal_ratio(system, tail, head, pair, ties.status[COUNT] - is_tie)
-    ratio *= np.exp(evaluate_absent(system, tail, head) + dyadic_log_odds(system, tail, head, pair))
+    odds = evaluate_absent(system, tail, head) + dyadic_log_odds(system, tail, head, pair)
+    ratio *= np.exp(odds - taper_change(system, tail, head, pair, is_tie))
     if not is_tie:
         if uniform(stream) < ratio:
             add(ties, tail, head)

@@ -15,6 +15,7 @@ from unnormstat.ergm.samplers.system import (
     add_to_summary,
     dyadic_log_odds,
     evaluate_absent,
+    penalty_between,
     toggle_tie,
 )
 from unnormstat.ergm.samplers.toggles import MOVE, REMOVAL_SHARE, attempt, draw_plan, propose
@@ -78,6 +79,8 @@ def _settle(system: GraphSystem, walk: Walk, log_ratio: float, stream: Array) ->
             add_to_summary(system, tail, head, pair, sign)
         if sign < 0:
             toggle_tie(ties, trail.sites[k])
+    if is_open:
+        log_ratio -= penalty_between(system.penalty, walk.saved_summary, system.summary)
     if is_open and uniform(stream) < np.exp(log_ratio):
         for k in range(trail.length[0]):
             toggle_tie(ties, trail.sites[k])

@@ -14,7 +14,10 @@ from unnormstat.ergm.graph.adjacency import (
     find_shared,
     found,
     has_tie,
+    is_surveyed,
+    n_triangles,
     partners,
+    shared_by_side,
 )
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.language.arguments import one_of, whole_numbers
@@ -42,6 +45,12 @@ _PAIRS = {"esp": (True, False), "dsp": (True, True), "nsp": (False, True)}
 
 def _edgewise(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
     """The commonest case, in one pass: tied pairs in an undirected graph."""
+    if is_surveyed(net, tail, head):
+        for k in range(n_triangles(net)):
+            add_step(settings.table, shared_by_side(net, k, 0), out)
+            add_step(settings.table, shared_by_side(net, k, 1), out)
+        add_row(settings.table, n_triangles(net), 1, out)
+        return
     shared = find_shared(net, tail, OUT, head, OUT)
     for k in range(shared):
         third = found(net, k)

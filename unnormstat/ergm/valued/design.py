@@ -10,16 +10,15 @@ from scipy import sparse
 from unnormstat._jit.decorators import address_of
 from unnormstat.core.arrays import Array
 from unnormstat.ergm.effects.dyads import Dyads
-from unnormstat.ergm.graph.adjacency import Adjacency
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of, site_of
-from unnormstat.ergm.graph.ties import Ties, no_ties
+from unnormstat.ergm.graph.ties import layer, layers_of, no_ties
 from unnormstat.ergm.samplers.term_table import term_table
 from unnormstat.ergm.terms.base import Dependent, Dyadic
 from unnormstat.ergm.terms.forms import places_in
 from unnormstat.ergm.valued.dependence import Counts, Valued
 from unnormstat.ergm.valued.formula import ValuedTerm
-from unnormstat.ergm.valued.system import Dependence, Independent, ValuedSystem, fill, layer
+from unnormstat.ergm.valued.system import Dependence, Independent, ValuedSystem, fill
 from unnormstat.ergm.valued.transforms import NONZERO, Reference, Transform
 from unnormstat.mcmc.discrete.family import NO_SITES
 
@@ -117,7 +116,7 @@ class CountDesign:
     def system(self, eta: Array, free: Array, scale: float) -> ValuedSystem:
         """A new system with every site off."""
         empty = self._empty
-        layers = _stacked([layer(empty.layers, k) for k in range(len(empty.layers.sites))])
+        layers = layers_of(layer(empty.layers, 0), len(empty.layers.sites))
         counts = empty.counts._replace(
             net=layer(layers, 0).net,
             values=empty.counts.values.copy(),
@@ -140,7 +139,7 @@ class CountDesign:
     def _empty(self) -> ValuedSystem:
         n, size, (tails, heads) = len(self.place), int(self.sizes.max()), nodes_of(self.dyads)
         ranges = list(dict.fromkeys([NONZERO, *self._ranges]))
-        layers = _stacked([no_ties(n, self.is_directed, size, len(self.every))] * len(ranges))
+        layers = layers_of(no_ties(n, self.is_directed, len(self.every)), len(ranges))
         counts = Counts(
             net=layer(layers, 0).net,
             values=np.zeros((n, size)),
@@ -206,20 +205,3 @@ class CountDesign:
             ranges=np.array([(own.a, own.b) for own in ranges]),
             columns=np.array(columns, np.int64),
         )
-
-
-def _stacked(graphs: list[Ties]) -> Ties:
-    """Copies of the graphs, as layers."""
-    nets = [ties.net for ties in graphs]
-    return Ties(
-        net=Adjacency(
-            lists=np.array([net.lists for net in nets]),
-            degrees=np.array([net.degrees for net in nets]),
-            bits=np.array([net.bits for net in nets]),
-            n=nets[0].n,
-            inward=nets[0].inward,
-        ),
-        sites=np.array([ties.sites for ties in graphs]),
-        places=np.array([ties.places for ties in graphs]),
-        status=np.array([ties.status for ties in graphs]),
-    )

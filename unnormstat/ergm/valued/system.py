@@ -12,9 +12,9 @@ from unnormstat._jit.decorators import call_at, implements, inlined, kernel, sub
 from unnormstat._jit.references import by_reference
 from unnormstat.core.arrays import Array
 from unnormstat.core.random import below, uniform
-from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, degree, spend
+from unnormstat.ergm.graph.adjacency import IN, OUT, degree, spend
 from unnormstat.ergm.graph.sites import nodes_of
-from unnormstat.ergm.graph.ties import COUNT, Ties, add, drop, hide, show
+from unnormstat.ergm.graph.ties import COUNT, Ties, add, drop, hide, layer, show
 from unnormstat.ergm.samplers.term_table import TermTable
 from unnormstat.ergm.terms.base import Settings
 from unnormstat.ergm.valued.dependence import Counts, count_at
@@ -91,15 +91,6 @@ class ValuedSystem(NamedTuple):
     slopes: Array
     #: The dependent statistics' change, as last evaluated.
     change: Array
-
-
-@inlined
-def layer(layers: Ties, k: int) -> Ties:
-    stacked = layers.net
-    net = Adjacency(
-        stacked.lists[k], stacked.degrees[k], stacked.bits[k], stacked.n, stacked.inward
-    )
-    return Ties(net, layers.sites[k], layers.places[k], layers.status[k])
 
 
 @inlined

@@ -116,11 +116,11 @@ def _toggles(
     rng: np.random.Generator,
 ) -> Iterator[tuple[float, float, str]]:
     """Each dyad's change in a random graph: by the term, by the definition, and in words."""
-    sites = model._family.all_sites()
+    sites = model.spec.family.all_sites()
     ties = np.sort(sites[rng.random(len(sites)) < density])
-    graph.add_edges_from(model._network.pairs(ties))
-    changes = model._family.changes([ties], [sites])[0][:, 0]
-    for pair, change in zip(model._network.pairs(sites), changes, strict=True):
+    graph.add_edges_from(model.spec.coding.network.pairs(ties))
+    changes = model.spec.family.changes([ties], [sites])[0][:, 0]
+    for pair, change in zip(model.spec.coding.network.pairs(sites), changes, strict=True):
         without, with_tie = graph.copy(), graph.copy()
         without.remove_edges_from([pair])
         with_tie.add_edge(*pair)

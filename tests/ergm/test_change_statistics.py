@@ -36,7 +36,7 @@ def test_change_statistics_match_the_definition(term, kind):
         sites = model.spec.family.all_sites()
         changes, values = model.spec.family.changes(model.spec.family.data, [sites])
         expected = []
-        for pair, is_tie in zip(model._network.pairs(sites), values, strict=True):
+        for pair, is_tie in zip(model.spec.coding.network.pairs(sites), values, strict=True):
             assert is_tie == graph.has_edge(*pair)
             plain.toggle(*pair)
             difference = np.ravel(definition(plain)) - before

@@ -40,7 +40,7 @@ COVARIATES = {
 def test_the_right_dyads_are_free(constraints, free):
     model = us.ERGM(GRAPH, "edges", constraints=constraints, covariates=COVARIATES)
     assert [
-        f"{a}{b}" for a, b in model._network.pairs(model.spec.family.all_sites())
+        f"{a}{b}" for a, b in model.spec.coding.network.pairs(model.spec.family.all_sites())
     ] == free.split()
 
 

@@ -34,7 +34,7 @@ def agrees(found, *apart_from):
     is_open = np.zeros_like(found.observed, bool)
     for a, b in apart_from:
         is_open[a, b] = True
-        is_open[b, a] |= not found.model._network.is_directed
+        is_open[b, a] |= not found.model.spec.coding.network.is_directed
     return ((np.array(found.outcomes) == found.observed) | is_open).all(axis=(1, 2))
 
 

@@ -49,7 +49,9 @@ def assert_matches(model, graph, definition):
     np.testing.assert_allclose(model.statistics(), before, atol=1e-7)
     sites = model.spec.family.all_sites()
     changes, is_tie = model.spec.family.changes(model.spec.family.data, [sites])
-    found = [definition(toggled(graph, pair)) - before for pair in model._network.pairs(sites)]
+    found = [
+        definition(toggled(graph, pair)) - before for pair in model.spec.coding.network.pairs(sites)
+    ]
     np.testing.assert_allclose(changes, np.where(is_tie[:, None], -1, 1) * found, atol=1e-7)
     options = {"params": np.zeros(len(before)), "n": 4, "seed": 0, "burnin": 5, "thin": 1}
     expected = [definition(draw) for draw in model.simulate(**options)]
@@ -112,7 +114,8 @@ def test_views_catch_up_after_more_toggles_than_the_journal_holds():
         return np.log(on(RULES["strong"](graph), "triangle")[0])
 
     expected = [
-        abs(value(toggled(graphs[1], p)) - value(graphs[1])) for p in model._network.pairs(sites)
+        abs(value(toggled(graphs[1], p)) - value(graphs[1]))
+        for p in model.spec.coding.network.pairs(sites)
     ]
     np.testing.assert_allclose(changes, expected, atol=1e-9)
 
@@ -175,7 +178,11 @@ def test_offsets_hold_some_parameters_and_are_saved(tmp_path):
 @pytest.mark.parametrize("which", ["c(3, 1)", "c('triangle', 'edges')", "-2"])
 def test_offsets_get_their_values_in_the_order_of_the_terms(which):
     formula = f"Offset(~edges + nodecov('age') + triangle, c(1, 2), {which})"
-    assert us.ERGM(network("undirected")[0], formula)._offsets.tolist() == [1, 0, 2]  # as in R
+    assert us.ERGM(network("undirected")[0], formula).spec.parameters.values.tolist() == [
+        1,
+        0,
+        2,
+    ]  # as in R
 
 
 def test_a_curved_term_keeps_its_decay_inside_an_operator():

@@ -19,7 +19,9 @@ NODES = nx.create_empty_copy(GRAPH)
 def test_the_statistics_of_a_network_give_its_own_fit(constraints):
     model = us.ERGM(GRAPH, "edges + nodematch('group') + absdiff('age')", constraints=constraints)
     targets = model.statistics()[::-1]
-    fit = us.ERGM(GRAPH, model._formula, constraints=constraints, target_stats=targets).fit()
+    fit = us.ERGM(
+        GRAPH, model.spec.coding.definition.formula, constraints=constraints, target_stats=targets
+    ).fit()
     pd.testing.assert_series_equal(fit.params, model.fit().params, atol=1e-7)
     pd.testing.assert_series_equal(fit.bse, model.fit().bse, atol=1e-7)
     assert np.isnan(fit.aic)

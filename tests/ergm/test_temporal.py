@@ -35,12 +35,12 @@ def assert_matches(model, graphs, definition):
     sites = model.spec.family.all_sites()
     changes, is_tie = model.spec.family.changes(model.spec.family.data, [sites])
     expected = []
-    for k, pairs in enumerate(model._network.pairs_by_network(sites)):
+    for k, pairs in enumerate(model.spec.coding.network.pairs_by_network(sites)):
         before = definition(graphs[k + 1], graphs[k], k + 1)
         expected += [
             definition(toggled(graphs[k + 1], p), graphs[k], k + 1) - before for p in pairs
         ]
-    order = np.argsort(model._network.network_of[sites >> 32], kind="stable")
+    order = np.argsort(model.spec.coding.network.network_of[sites >> 32], kind="stable")
     signed = np.where(is_tie[:, None], -changes, changes)
     np.testing.assert_allclose(signed[order], expected, atol=1e-8)
     options = {"params": np.zeros(changes.shape[1]), "n": 4, "seed": 0, "burnin": 5, "thin": 1}

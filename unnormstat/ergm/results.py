@@ -9,20 +9,30 @@ import pandas as pd
 from unnormstat.core.arrays import Seed
 from unnormstat.core.errors import check_count
 from unnormstat.core.run import Run
-from unnormstat.ergm.margins import tie_margins
-from unnormstat.ergm.residuals import NetworkResiduals
+from unnormstat.ergm.codings import CountCoding, require_observed
+from unnormstat.ergm.post.margins import tie_margins
+from unnormstat.ergm.post.residuals import NetworkResiduals
+from unnormstat.ergm.spec import NetworkCoding
 from unnormstat.postfit.margins import MarginalEffects
 from unnormstat.postfit.wald import wald_of
 from unnormstat.results import Results
+from unnormstat.spec import Spec
 
 
 class ERGMResults(Results):
-    """The ``Results`` of a binary ``ERGM`` or a ``TERGM``.
+    """The ``Results`` of an ``ERGM`` or a ``TERGM``.
 
     ``predict`` gives a labelled matrix of tie probabilities, each given all the other observed
     dyads. Where a constraint fixes the number of ties the others would settle the matter, so
-    there it gives the share of simulated networks that have the tie.
+    there it gives the share of simulated networks that have the tie. With ``response`` it
+    gives each dyad's expected count.
     """
+
+    spec: Spec[Any, NetworkCoding[Any]]
+
+    def _require_ties(self, what: str) -> None:
+        if isinstance(self.spec.coding, CountCoding):
+            raise NotImplementedError(f"{what} is for binary ties. For counts, use predict().")
 
     def odds_ratios(self, *, alpha: float = 0.05) -> pd.DataFrame:
         """Compute exp(coefficient), with its Wald interval.
@@ -48,6 +58,7 @@ class ERGMResults(Results):
         edges                 0.04   0.02   0.07
         nodematch.club        8.26   4.26  16.02
         """
+        self._require_ties("odds_ratios()")
         intervals = self.conf_int(alpha)
         table = pd.DataFrame(
             {"odds ratio": self.params, "lower": intervals[0], "upper": intervals[1]}
@@ -85,7 +96,8 @@ class ERGMResults(Results):
         >>> fit.get_margeff().margeff.round(2).to_dict()
         {'nodematch.club': 0.23}
         """
-        return tie_margins(self.model, self.record, wald_of(self.spec, self.record))
+        self._require_ties("get_margeff()")
+        return tie_margins(self.spec, self.record, wald_of(self.spec, self.record))
 
     def gof_by_network(
         self, n: int = 200, *, terms: Any = None, seed: Seed = None
@@ -122,20 +134,21 @@ class ERGMResults(Results):
         (2, 2)
         """
         check_count("n", n, least=2)
-        model: Any = self.model
-        model._require_observed("gof_by_network")
-        measured: Any = model if terms is None else model._monitor(terms)
-        parts, params = measured._family.by_network(model._family), self.record.params
-        eta, parameters = model._natural(params), measured._parameters
+        spec, params = self.spec, self.record.params
+        self._require_ties("gof_by_network()")
+        require_observed(spec, "gof_by_network")
+        measured = spec if terms is None else spec.coding.monitor(spec, terms)
+        parts = measured.family.by_network(spec.family)
+        eta, parameters = spec.natural(params), measured.parameters
         with Run(seed, progress=None) as run:
             observed = parts.observed(eta, n, run)
             draws = np.array(list(islice(parts.simulated(eta, n, run), n)))
         names = parameters.names
         if terms is not None and not parameters.is_identity:
-            names = measured._statistic_names
+            names = measured.statistic_names
         elif not parameters.is_identity:
             # A curved term is shown by the sums of its counts that the fit matches.
             theta = np.nan_to_num(params, posinf=0, neginf=0)[parameters.free]
             observed, draws = parameters.vjp(theta, observed), parameters.vjp(theta, draws)
             names = parameters.free_names
-        return NetworkResiduals(observed, draws, model._network_index, names)
+        return NetworkResiduals(observed, draws, spec.coding.network_index, names)

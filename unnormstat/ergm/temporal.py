@@ -1,8 +1,7 @@
 """The ``TERGM`` model."""
 
-import copy
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import wraps
+from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Self
 
@@ -15,13 +14,16 @@ from unnormstat.core.errors import DataError, check_count, listing, quoted, sile
 from unnormstat.core.family import States
 from unnormstat.core.limits import check_amount
 from unnormstat.core.run import Run
+from unnormstat.ergm.codings import TieCoding
+from unnormstat.ergm.family import GraphFamily
 from unnormstat.ergm.graph.basis import Basis
 from unnormstat.ergm.graph.network import Network
-from unnormstat.ergm.graph.series import future_values, held_out, read_series, step_forward
+from unnormstat.ergm.graph.series import Series, future_values, held_out, read_series, step_forward
 from unnormstat.ergm.model import ERGM
+from unnormstat.ergm.spec import Definition, assemble
 from unnormstat.mcmc.chains import Chains
 from unnormstat.model import keeps_remarks
-from unnormstat.spec import Feature
+from unnormstat.spec import Feature, Spec
 
 MAX_TIME_SLICES = 10_000
 #: Over all the series of one forecast. Each step builds a model, which takes milliseconds.
@@ -32,6 +34,139 @@ _SPACINGS_A_STEP, _MIN_SWEEPS = 5, 30
 _DRAWN = "drawn_transition"
 # Half of what stands in for one step of a statistic whose coefficient is infinite.
 _IMPOSSIBLE = 500.0
+
+
+@dataclass(frozen=True, eq=False)
+class SeriesCoding(TieCoding):
+    """Its ``network`` holds the transitions. A draw has a network for each."""
+
+    kind = "TERGM"
+
+    #: Every network, with all its nodes.
+    waves: Network = field(kw_only=True)
+
+    @property
+    def series(self) -> Series:
+        return Series(self.waves, self.network)
+
+    @property
+    def network_index(self) -> pd.Index:
+        steps = range(len(self.network.numbers))
+        return pd.Index([f"{k} to {k + 1}" for k in steps], name="transition")
+
+    def on(self, spec: Spec[GraphFamily], series: Series) -> Spec[GraphFamily, Self]:
+        """The model on other transitions, where each coefficient means what it means here."""
+        series.transitions.basis = Basis(self.network.basis)
+        with silenced():
+            other = assemble(replace(self, network=series.transitions, waves=series.waves))
+        ours, theirs = spec.parameters.names, other.parameters.names
+        if theirs != ours:
+            raise DataError(
+                "These networks have levels that the fitted ones lack, so there is no coefficient "
+                f"for {quoted(name for name in theirs if name not in ours)}."
+            )
+        return other
+
+    def _is_draw(self, data: Any) -> bool:
+        """Whether the data come from ``simulate``, and so follow the model's own networks."""
+        marks = [getattr(x, "graph", None) for x in data] if isinstance(data, list | tuple) else []
+        drawn = [own.get(_DRAWN) if isinstance(own, dict) else None for own in marks]
+        return drawn == list(range(len(self.network.numbers)))
+
+    def decode(self, spec: Spec[GraphFamily], states: States) -> list[Any]:
+        draws = super().decode(spec, states)
+        for draw in draws:
+            for k, graph in enumerate(draw):
+                graph.graph[_DRAWN] = k
+        return draws
+
+    def bind(self, spec: Spec[GraphFamily], data: Any) -> Spec[GraphFamily]:
+        if self._is_draw(data):
+            return super().bind(spec, data)
+        other = self.on(spec, held_out(self.series, data))
+        other.coding.check_offsets(other)
+        return other
+
+    def statistics(self, spec: Spec[GraphFamily], data: Any) -> pd.Series:
+        if data is None or self._is_draw(data):
+            return super().statistics(spec, data)
+        other = self.on(spec, held_out(self.series, data))
+        return other.coding.statistics(other, None)
+
+    def predict(self, spec: Spec[GraphFamily], params: Array, data: Any, seed: Seed) -> Any:
+        if data is None or self._is_draw(data):
+            return super().predict(spec, params, data, seed)
+        other = self.on(spec, held_out(self.series, data))
+        return other.coding.predict(other, params, None, seed)
+
+    def log_densities(
+        self,
+        spec: Spec[GraphFamily],
+        other: Spec[GraphFamily],
+        params: Array,
+        llf: Callable[[], float],
+        seed: int,
+    ) -> pd.Series:
+        if other.coding is self:
+            return super().log_densities(spec, other, params, llf, seed)
+        # Z depends on the earlier networks, so the fit's own is of no use.
+        if np.isinf(params).any() and _is_ruled_out(other, params, seed):
+            return pd.Series([-np.inf])
+        return pd.Series([other.log_likelihood(params, seed).value])
+
+    def _turnover(self, ties: Array) -> dict[str, int]:
+        previous = np.asarray(self.network.previous)
+        kept = int(np.isin(ties, previous).sum())
+        return {"formed": len(ties) - kept, "kept": kept, "lost": len(previous) - kept}
+
+    def features(self, spec: Spec[GraphFamily], states: States) -> dict[str, Feature]:
+        counts = self._turnover(states[0])
+        turnover = Feature(np.array(list(counts.values())), list(counts))
+        return super().features(spec, states) | {"Ties from one network to the next": turnover}
+
+    def describe(self, spec: Spec[GraphFamily]) -> dict[str, Any]:
+        facts, family = super().describe(spec), spec.family
+        turnover = self._turnover(family.data[0])
+        if family.unobserved:
+            turnover["lost"] -= self._turnover(family.unobserved[0])["kept"]
+        return {
+            "Transitions": facts["Networks"],
+            "Nodes": len(set(self.network.own_labels)),
+            **{f"Ties {what}": count for what, count in turnover.items()},
+            **{name: facts[name] for name in ("Dyads", "Unobserved dyads") if name in facts},
+        }
+
+    def notes(self, spec: Spec[GraphFamily]) -> list[str]:
+        notes = ["The fit is conditional on the first network."]
+        for operator, meaning in (("Persist", "last longer"), ("Diss", "end sooner")):
+            if any(f"{operator}(" in name for name in spec.parameters.names):
+                notes.append(f"In {operator}, a positive coefficient means that ties {meaning}.")
+        left_out = _dyad_counts(self.waves)[1:] - _dyad_counts(self.network)
+        if left_out.any():
+            counts = listing(
+                f"{x:,} in {k}" for k, x in zip(self.network_index, left_out, strict=True)
+            )
+            notes.append(f"Dyads of nodes that had just joined were left out: {counts}.")
+        n_left = sum(len(a.keys() - b.keys()) for a, b in pairwise(self.waves.numbers))
+        if n_left:
+            notes.append(f"The ties of nodes that left ({n_left} in all) do not count as lost.")
+        return notes + super().notes(spec)
+
+    def arguments(self, spec: Spec[GraphFamily]) -> dict[str, Any]:
+        waves, arguments = self.waves, super().arguments(spec)
+        del arguments["network"]
+        gaps = waves.pairs_by_network(waves.unobserved) if len(waves.unobserved) else None
+        return (
+            {"networks": waves.as_observed(waves.graph(waves.ties))}
+            | arguments
+            | {"missing_dyads": gaps}
+        )
+
+    def endog(self, spec: Spec[GraphFamily]) -> Any:
+        """Simulated transitions do not join up into a series, so they come as a draw."""
+        if np.array_equal(spec.family.data[0], self.network.ties):
+            return super().endog(spec)
+        return self.decode(spec, spec.family.data)[0]
 
 
 class TERGM(ERGM):
@@ -82,6 +217,8 @@ class TERGM(ERGM):
     [-2.5, 0.71]
     """
 
+    spec: Spec[GraphFamily, SeriesCoding]
+
     @keeps_remarks
     def __init__(
         self,
@@ -94,137 +231,10 @@ class TERGM(ERGM):
         missing_dyads: Iterable[Any] | None = None,
         bipartite: str | bool | None = None,
     ) -> None:
-        self._series = read_series(networks, covariates, bipartite, missing_dyads)
-        self._build(self._series.transitions, formula, constraints, offset_coef)
-        self._check_infinite_offsets()
-
-    def _on(self, network: Network) -> Self:
-        """The model on other transitions, where each coefficient means what it means here."""
-        model, network.basis = copy.copy(self), Basis(self._network.basis)
-        with silenced():
-            model._build(network, self._formula, self._constraints, self._offset_coef)
-        if model.param_names != self.param_names:
-            others = [name for name in model.param_names if name not in self.param_names]
-            raise DataError(
-                "These networks have levels that the fitted ones lack, so there is no coefficient "
-                f"for {quoted(others)}."
-            )
-        return model
-
-    def _is_draw(self, data: Any) -> bool:
-        """Whether the data come from ``simulate``, and so follow the model's own networks."""
-        marks = [getattr(x, "graph", None) for x in data] if isinstance(data, list | tuple) else []
-        drawn = [own.get(_DRAWN) if isinstance(own, dict) else None for own in marks]
-        return drawn == list(range(len(self._network.numbers)))
-
-    def _decode(self, states: States) -> list[Any]:
-        draws = super()._decode(states)
-        for draw in draws:
-            for k, graph in enumerate(draw):
-                graph.graph[_DRAWN] = k
-        return draws
-
-    def _on_series(self, data: Any) -> Self:
-        series = held_out(self._series, data)
-        model = self._on(series.transitions)
-        model._series = series
-        return model
-
-    def _with_data(self, data: Any) -> Self:
-        if self._is_draw(data):
-            return super()._with_data(data)
-        model = self._on_series(data)
-        model._check_infinite_offsets()
-        return model
-
-    @wraps(ERGM.statistics)
-    def statistics(self, data: Any = None) -> pd.Series:
-        if data is None or self._is_draw(data):
-            return super().statistics(data)
-        return self._on_series(data).statistics()
-
-    def _predict(self, params: Array, data: Any, seed: Seed) -> Any:
-        if data is None or self._is_draw(data):
-            return super()._predict(params, data, seed)
-        return self._on_series(data)._predict(params, None, seed)
-
-    def _log_densities(
-        self, other: Any, params: Array, llf: Callable[[], float], seed: int
-    ) -> Array:
-        if other._network is self._network:
-            return super()._log_densities(other, params, llf, seed)
-        # Z depends on the earlier networks, so the fit's own is of no use.
-        if np.isinf(params).any() and other._is_ruled_out(params, seed):
-            return np.array([-np.inf])
-        return np.array([other._log_likelihood(params, seed).value])
-
-    def _is_ruled_out(self, params: Array, seed: int) -> bool:
-        """Whether the data fall short of the extreme that infinite coefficients push draws to."""
-        family, eta = self._family, self._natural(params)
-        forcing = eta - self._natural(np.where(np.isinf(params), 0.0, params))
-
-        def reached(chains: Chains) -> float:
-            summaries = np.concatenate(chains.draw(eta, 1, _MIN_SWEEPS))
-            return float(family.rows(summaries).dot(forcing).max())
-
-        with Run(seed, progress=None) as run:
-            own = float(family.rows(family.observed).dot(forcing)[0])
-            if family.unobserved:
-                own = reached(Chains.completing(family, [0], run))
-            return own < reached(Chains(family, run)) - _IMPOSSIBLE
-
-    @property
-    def _network_index(self) -> pd.Index:
-        steps = range(len(self._network.numbers))
-        return pd.Index([f"{k} to {k + 1}" for k in steps], name="transition")
-
-    def _turnover(self, ties: Array) -> dict[str, int]:
-        previous = np.asarray(self._network.previous)
-        kept = int(np.isin(ties, previous).sum())
-        return {"formed": len(ties) - kept, "kept": kept, "lost": len(previous) - kept}
-
-    def _features(self, states: States) -> dict[str, Feature]:
-        counts = self._turnover(states[0])
-        turnover = Feature(np.array(list(counts.values())), list(counts))
-        return super()._features(states) | {"Ties from one network to the next": turnover}
-
-    def _describe(self) -> dict[str, Any]:
-        facts, family = super()._describe(), self._family
-        turnover = self._turnover(family.data[0])
-        if family.unobserved:
-            turnover["lost"] -= self._turnover(family.unobserved[0])["kept"]
-        return {
-            "Transitions": facts["Networks"],
-            "Nodes": len(set(self._network.own_labels)),
-            **{f"Ties {what}": count for what, count in turnover.items()},
-            **{name: facts[name] for name in ("Dyads", "Unobserved dyads") if name in facts},
-        }
-
-    def _notes(self) -> list[str]:
-        notes = ["The fit is conditional on the first network."]
-        for operator, meaning in (("Persist", "last longer"), ("Diss", "end sooner")):
-            if any(f"{operator}(" in name for name in self.param_names):
-                notes.append(f"In {operator}, a positive coefficient means that ties {meaning}.")
-        left_out = _dyad_counts(self._series.waves)[1:] - _dyad_counts(self._network)
-        if left_out.any():
-            counts = listing(
-                f"{x:,} in {k}" for k, x in zip(self._network_index, left_out, strict=True)
-            )
-            notes.append(f"Dyads of nodes that had just joined were left out: {counts}.")
-        n_left = sum(len(a.keys() - b.keys()) for a, b in pairwise(self._series.waves.numbers))
-        if n_left:
-            notes.append(f"The ties of nodes that left ({n_left} in all) do not count as lost.")
-        return notes + super()._notes()
-
-    def _arguments(self) -> dict[str, Any]:
-        waves, arguments = self._series.waves, super()._arguments()
-        del arguments["network"]
-        gaps = waves.pairs_by_network(waves.unobserved) if len(waves.unobserved) else None
-        return (
-            {"networks": waves.as_observed(waves.graph(waves.ties))}
-            | arguments
-            | {"missing_dyads": gaps}
-        )
+        series = read_series(networks, covariates, bipartite, missing_dyads)
+        definition = Definition(formula, constraints, offset_coef)
+        self.spec = assemble(SeriesCoding(series.transitions, definition, waves=series.waves))
+        self.spec.coding.check_offsets(self.spec)
 
     def simulate(
         self,
@@ -281,35 +291,56 @@ class TERGM(ERGM):
             raise TypeError(
                 f"With time_slices, simulate takes only exog and seed, not {quoted(others)}."
             )
-        _check_forecast_size(n, time_slices, self._draw_bytes / len(self._network.numbers))
-        values = future_values(self._series, time_slices, exog)
+        spec, coding = self.spec, self.spec.coding
+        _check_forecast_size(n, time_slices, coding.draw_bytes(spec) / len(coding.network.numbers))
+        values = future_values(coding.series, time_slices, exog)
         with Run(options.get("seed"), progress=None) as run:
-            return self._forward(self._parameters.aligned(params, "params"), n, values, run)
+            return _forward(spec, spec.aligned(params), n, values, run)
 
-    def _forward(self, params: Array, n: int, values: list[Any], run: Run) -> list[list[nx.Graph]]:
-        """``values`` has the attributes of the last network, and of each that is to follow."""
-        network, family = self._network, self._family
-        starts = [family.data[0]]
+
+def _forward(
+    spec: Spec[GraphFamily, SeriesCoding], params: Array, n: int, values: list[Any], run: Run
+) -> list[list[nx.Graph]]:
+    """``values`` has the attributes of the last network, and of each that is to follow."""
+    network, family = spec.coding.network, spec.family
+    starts = [family.data[0]]
+    if family.unobserved:
+        filling, eta = Chains.completing(family, [0], run), spec.natural(params)
+        starts = list(filling.draw_states(eta, n, filling.warm_up(eta)))[:n]
+    last = network.graph(starts[0])[-1]
+    step = step_forward(spec.coding.series, last, values, 1)
+    states = [step.sites(network.pairs_by_network(start)[-1]) for start in starts]
+    states *= n // len(states)
+    all_series: list[list[nx.Graph]] = [[] for _ in range(n)]
+    # Only a model that changes with time needs its chain timed again at each step.
+    is_steady, sweeps = not network.basis.consulted, 0
+    for j in range(1, len(values)):
+        step, sweeps = step_forward(spec.coding.series, last, values, j), sweeps * is_steady
+        for k, ties in enumerate(states):
+            transition = step.varied(previous=ties, ties=ties, notes=[])
+            model = spec.coding.on(spec, Series(spec.coding.waves, transition))
+            eta = model.natural(params)
+            sweeps = sweeps or _SPACINGS_A_STEP * Chains(model.family, run).warm_up(eta)
+            chain = Chains(model.family, run, starts=[ties])
+            (states[k],) = chain.draw_states(eta, 1, max(sweeps, _MIN_SWEEPS))
+            all_series[k] += step.graph(states[k])
+    return all_series
+
+
+def _is_ruled_out(spec: Spec[GraphFamily], params: Array, seed: int) -> bool:
+    """Whether the data fall short of the extreme that infinite coefficients push draws to."""
+    family, eta = spec.family, spec.natural(params)
+    forcing = eta - spec.natural(np.where(np.isinf(params), 0.0, params))
+
+    def reached(chains: Chains) -> float:
+        summaries = np.concatenate(chains.draw(eta, 1, _MIN_SWEEPS))
+        return float(family.rows(summaries).dot(forcing).max())
+
+    with Run(seed, progress=None) as run:
+        own = float(family.rows(family.observed).dot(forcing)[0])
         if family.unobserved:
-            filling, eta = Chains.completing(family, [0], run), self._natural(params)
-            starts = list(filling.draw_states(eta, n, filling.warm_up(eta)))[:n]
-        last = network.graph(starts[0])[-1]
-        step = step_forward(self._series, last, values, 1)
-        states = [step.sites(network.pairs_by_network(start)[-1]) for start in starts]
-        states *= n // len(states)
-        all_series: list[list[nx.Graph]] = [[] for _ in range(n)]
-        # Only a model that changes with time needs its chain timed again at each step.
-        is_steady, sweeps = not network.basis.consulted, 0
-        for j in range(1, len(values)):
-            step, sweeps = step_forward(self._series, last, values, j), sweeps * is_steady
-            for k, ties in enumerate(states):
-                model = self._on(step.varied(previous=ties, ties=ties, notes=[]))
-                eta = model._natural(params)
-                sweeps = sweeps or _SPACINGS_A_STEP * Chains(model._family, run).warm_up(eta)
-                chain = Chains(model._family, run, starts=[ties])
-                (states[k],) = chain.draw_states(eta, 1, max(sweeps, _MIN_SWEEPS))
-                all_series[k] += step.graph(states[k])
-        return all_series
+            own = reached(Chains.completing(family, [0], run))
+        return own < reached(Chains(family, run)) - _IMPOSSIBLE
 
 
 def _check_forecast_size(n: int, time_slices: int, bytes_each: float) -> None:

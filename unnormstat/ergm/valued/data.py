@@ -27,7 +27,7 @@ class CountNetwork(Network):
 
     has_counts = True
 
-    def __init__(self, given: Any, response: Any, **options: Any) -> None:
+    def __init__(self, given: Any, response: Any, *options: Any) -> None:
         if not isinstance(response, str):
             raise DataError(
                 "A valued model needs response=, the name of the tie attribute that holds the "
@@ -36,7 +36,7 @@ class CountNetwork(Network):
         is_list, self.response = isinstance(given, list | tuple), response
         parts = [_split_graph(graph, response) for graph in (given if is_list else [given])]
         graphs = [graph for graph, _ in parts]
-        super().__init__(graphs if is_list else graphs[0], **options)
+        super().__init__(graphs if is_list else graphs[0], *options)
         self._given = self._by_site([ties for _, ties in parts])
 
     def _by_site(self, parts: list[list[Tie]]) -> pd.Series:

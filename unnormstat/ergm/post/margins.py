@@ -4,8 +4,6 @@ Given the rest of the network, a dyad is a tie with probability p = σ(η·δ). 
 term's change statistic raises that by θ p(1 − p), which is averaged over the observed free dyads.
 """
 
-from typing import cast
-
 import numpy as np
 import pandas as pd
 from scipy.special import expit
@@ -15,11 +13,11 @@ from unnormstat.core.family import States, Unsupported
 from unnormstat.core.run import Run
 from unnormstat.ergm.family import GraphFamily
 from unnormstat.fitting import Record
-from unnormstat.legacy import FittedModel
 from unnormstat.mcmc.discrete.family import NO_SITES
 from unnormstat.postfit.gof import completed
 from unnormstat.postfit.margins import MarginalEffects
 from unnormstat.postfit.wald import Wald
+from unnormstat.spec import Spec
 
 _MEANING = (
     "The change in a tie's probability, given the rest of the network, for one more unit of a "
@@ -28,24 +26,21 @@ _MEANING = (
 )
 
 
-def tie_margins(model: FittedModel, record: Record, wald: Wald) -> MarginalEffects:
-    family = cast(GraphFamily, model._family)
-    parameters, eta = model._parameters, model._natural(record.params)
+def tie_margins(spec: Spec[GraphFamily], record: Record, wald: Wald) -> MarginalEffects:
+    family, parameters, eta = spec.family, spec.parameters, spec.natural(record.params)
     try:
         if family.has_targets and family.dependents:
             raise Unsupported("it has target statistics in place of a network")
         family.require_single_flips()
         with Run(record.settings["seed"], progress=None) as run:
-            data_sets = (
-                completed(model.spec, record.params, run) if family.dependents else [family.data]
-            )
+            data_sets = completed(spec, record.params, run) if family.dependents else [family.data]
             sums = [_slope_sums(family, eta, states) for states in data_sets]
     except Unsupported as reason:
         raise ValueError(
             f"This model has no marginal effects, because {reason}. Use odds_ratios()."
         ) from None
-    slope = np.mean([slope for slope, _ in sums]) / model._nobs
-    gradient = np.mean([gradient for _, gradient in sums], axis=0) / model._nobs
+    slope = np.mean([slope for slope, _ in sums]) / spec.nobs
+    gradient = np.mean([gradient for _, gradient in sums], axis=0) / spec.nobs
 
     theta = record.params[record.free]
     estimated = parameters.fixing(~record.free, record.params)

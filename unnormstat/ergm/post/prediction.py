@@ -1,4 +1,4 @@
-"""The probability of each tie, given the other dyads that were observed."""
+"""The probability of each tie, or its expected count, given the other dyads that were observed."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -17,12 +17,14 @@ from unnormstat.ergm.family import GraphFamily
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.samplers.system import GraphSystem
+from unnormstat.ergm.valued.family import ValuedFamily
 from unnormstat.mcmc.chains import N_CHAINS, Chains
 from unnormstat.mcmc.discrete.family import NO_SITES
 from unnormstat.mcmc.discrete.primitives import log_odds
 
 MAX_NODES = 10_000
 _MAX_DRAWS, _MIN_DRAWS = 2000, 200
+_COMPLETIONS = 400
 _SITES_PER_CALL = 1_000_000
 
 
@@ -131,3 +133,26 @@ def labelled(network: Network, sites: Array, values: Array) -> Any:
         matrix[rows[:, None] == columns] = np.nan
         tables.append(pd.DataFrame(matrix, index, names))
     return network.as_given(tables)
+
+
+def expected_values(family: ValuedFamily, eta: Array, seed: Seed) -> Array:
+    """Each site's mean, given the other sites that were observed.
+
+    The unobserved ones are drawn given every observed site. To leave one of those out, each draw
+    is weighted by one over the chance of that site's own value.
+    """
+    family.require_normalizable(eta)
+    sites = family.all_sites()
+    if not (family.unobserved and eta[family.dependent].any()):
+        return family.conditionals(eta, family.data[0], sites)[0]
+    is_unobserved = np.isin(sites, family.unobserved[0])
+    means, log_total = np.zeros(len(sites)), np.full(len(sites), -np.inf)
+    with Run(seed, progress=None) as run:
+        chains = Chains(family, run, sites=[family.unobserved[0]] * N_CHAINS)
+        for states in chains.batches_of_states(eta, _COMPLETIONS, chains.warm_up(eta)):
+            for state in states:
+                own, log_chances = family.conditionals(eta, state, sites)
+                log_weights = np.where(is_unobserved, 0.0, -log_chances)
+                log_total = np.logaddexp(log_total, log_weights)
+                means += np.exp(log_weights - log_total) * (own - means)
+    return means

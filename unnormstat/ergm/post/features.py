@@ -1,4 +1,7 @@
-"""The distributions that statnet's ``gof`` compares."""
+"""The distributions that ``gof`` compares: statnet's, and those of counts."""
+
+import re
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -8,11 +11,19 @@ from unnormstat.ergm.constraints.degrees import row_degrees
 from unnormstat.ergm.graph.distances import pairs_by_distance, pairs_by_partners
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of
+from unnormstat.ergm.language.syntax import parse, right_side
+from unnormstat.ergm.terms.objects import Formula, as_formula
 from unnormstat.spec import Feature
 
 # In a larger network, distances are measured from a fixed, evenly spread sample of the nodes.
 _MAX_NODES_FOR_ALL_PAIRS = 2000
 _SAMPLED_SOURCES = 200
+# Higher counts are grouped, in classes that double in width.
+_SINGLE_COUNTS = 16
+_PERCENTILES = np.arange(0, 101, 10)
+# The words of statnet's gof that are not terms. Nearly all name what is shown anyway.
+_SHOWN_ANYWAY = re.compile("(i|o|b1|b2)?degree|espartners|distance|model")
+_AS_TERMS = {"dspartners": "dsp(0:10)"}
 
 
 def features(network: Network, ties: Array) -> dict[str, Feature]:
@@ -54,3 +65,32 @@ def _distances(network: Network, matrix: sparse.csr_array) -> dict[str, Feature]
     if not (network.is_directed or is_sampled):
         found //= 2
     return {title: Feature(found, np.append(np.arange(1, len(found)), np.inf), "distance")}
+
+
+def count_features(network: Network, every: Array, counts: Array) -> dict[str, Feature]:
+    (tails, heads), ties = nodes_of(every), counts[counts > 0]
+    grouped = np.where(ties < _SINGLE_COUNTS, ties, 2 ** np.floor(np.log2(ties)))
+    values, frequencies = np.unique(grouped.astype(int), return_counts=True)
+    label = "count"
+    tables = {"Tie value": Feature(frequencies, values, label)}
+
+    sent, received = (np.bincount(end, counts, network.n) for end in (tails, heads))
+    if network.is_directed:
+        strengths = {"In-strength": received, "Out-strength": sent}
+    elif first := network.n_first:
+        strengths = {"Strength in mode 1": sent[:first], "Strength in mode 2": received[first:]}
+    else:
+        strengths = {"Node strength": sent + received}
+    for title, by_node in strengths.items():
+        tables[title] = Feature(np.percentile(by_node, _PERCENTILES), _PERCENTILES, "percentile")
+    return tables
+
+
+def beyond_defaults(terms: Any) -> Formula | None:
+    """The terms for ``gof``, without the words for what it always shows."""
+    formula = as_formula(terms)
+    tree, kept = right_side(parse(str(formula))), []
+    for part in tree.parts if tree.is_a("binary", "+") else [tree]:
+        if not _SHOWN_ANYWAY.fullmatch(part.text):
+            kept.append(_AS_TERMS.get(part.text, part.text))
+    return Formula(" + ".join(kept), formula._own) if kept else None

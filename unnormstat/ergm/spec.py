@@ -1,0 +1,240 @@
+"""From a network and what the user wrote about it to a ``Spec``. ``assemble`` is the one way."""
+
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from typing_extensions import TypeVar
+
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import DataError, FormulaError, silenced
+from unnormstat.core.family import Family, Sample
+from unnormstat.core.parameters import Parameters
+from unnormstat.ergm.constraints.family import bounded_rows, family_on
+from unnormstat.ergm.constraints.parse import read_constraints
+from unnormstat.ergm.effects.classes import Classes, Nodes
+from unnormstat.ergm.effects.dyads import Dyads
+from unnormstat.ergm.family import GraphFamily
+from unnormstat.ergm.formula import bind_formula
+from unnormstat.ergm.graph.basis import Basis
+from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language import first_reading
+from unnormstat.ergm.post.features import beyond_defaults
+from unnormstat.ergm.tables import (
+    asked_offsets,
+    blocks_of,
+    naming_notes,
+    numbered,
+    parameters_of,
+    statnet_names,
+)
+from unnormstat.ergm.terms.base import Dyadic
+from unnormstat.ergm.terms.bound import BoundTerm
+from unnormstat.ergm.terms.objects import storable
+from unnormstat.ergm.terms.references import reconciled
+from unnormstat.ergm.valued.data import CountNetwork
+from unnormstat.ergm.valued.design import CountDesign
+from unnormstat.ergm.valued.family import ValuedFamily
+from unnormstat.ergm.valued.formula import bind_valued, over_dyads
+from unnormstat.ergm.valued.transforms import read_reference
+from unnormstat.spec import Coding, Spec
+
+F = TypeVar("F", bound=Family, default=Family)
+C = TypeVar("C", bound="NetworkCoding[Any]")
+
+NOTHING_OBSERVED = "Every dyad is fixed by the constraints or unobserved."
+MAX_VALUED_DYADS = 2_000_000
+# Each node has a row of counts as long as the largest network.
+_MAX_CELLS = 50_000_000
+_BASE = "log reference"
+
+
+@dataclass(frozen=True)
+class Definition:
+    """What the user wrote, under the names of ``ERGM``'s arguments. It holds for any network."""
+
+    formula: Any
+    constraints: str | None = None
+    offset_coef: Any = None
+    reference: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkCoding(Coding[F]):
+    """What models of ties, of counts and of a series share."""
+
+    kind = "ERGM"
+
+    network: Network
+    definition: Definition
+    #: Of the statistics, which may share one. ``assemble`` fills them in.
+    statnet_names: tuple[str, ...] = ()
+
+    @abstractmethod
+    def unobserved(self, spec: Spec[F]) -> Array:
+        """The dyads that were not observed."""
+
+    @abstractmethod
+    def check_offsets(self, spec: Spec[F]) -> None:
+        """Refuse data to which an infinite offset gives no chance at all."""
+
+    @property
+    def network_index(self) -> pd.Index:
+        return pd.RangeIndex(len(self.network.numbers), name="network")
+
+    def statistic_names(self, spec: Spec[F]) -> list[str]:
+        return numbered(list(self.statnet_names))
+
+    def statistics(self, spec: Spec[F], data: Any) -> pd.Series:
+        return super().statistics(spec, data).set_axis(list(self.statnet_names))
+
+    def arguments(self, spec: Spec[F]) -> dict[str, Any]:
+        network, unobserved = self.network, self.unobserved(spec)
+        gaps = network.as_given(network.pairs_by_network(unobserved))
+        return {
+            "network": network.as_observed(self._graphs(spec)),
+            **{name: x for name, x in vars(self.definition).items() if x is not None},
+            "constraints": self.definition.constraints,
+            "covariates": network.given_covariates,
+            "missing_dyads": gaps if len(unobserved) else None,
+            "bipartite": network.bipartite,
+        }
+
+    def _graphs(self, spec: Spec[F]) -> Any:
+        return self.decode(spec, spec.family.data)[0]
+
+    def notes(self, spec: Spec[F]) -> list[str]:
+        constraints = self.definition.constraints
+        return [
+            *([] if constraints is None else [f"Constraints: {constraints}."]),
+            *self.network.data_notes(),
+            *reconciled(self.network.notes),
+            *first_reading.notes(self.network),
+        ]
+
+    def dialect_notes(self) -> list[str] | None:
+        return None if self.network.old_readings is None else first_reading.notes(self.network)
+
+    def monitor(self, spec: Spec[F], formula: Any) -> Spec[F, Self]:
+        network = self.network.varied(
+            notes=[],
+            basis=Basis(),
+            old_readings=None,
+            covariates=dict(self.network.covariates),
+            given_covariates=dict(self.network.given_covariates),
+        )
+        with silenced():  # nothing will be estimated
+            return assemble(replace(self, network=network, definition=self._measuring(formula)))
+
+    def _measuring(self, formula: Any) -> Definition:
+        """A model with these terms whose states are those of this one."""
+        return Definition(formula)
+
+    def gof_monitor(self, spec: Spec[F], formula: Any) -> Spec[F, Self] | None:
+        further = beyond_defaults(formula)
+        return None if further is None else self.monitor(spec, further)
+
+
+def assemble(coding: C) -> Spec[Any, C]:
+    """The model of the coding's definition on its network."""
+    network, definition = coding.network, coding.definition
+    family: Family
+    if isinstance(network, CountNetwork):
+        terms, family, parameters = _of_counts(network, definition)
+    else:
+        terms, family, parameters = _of_ties(network, definition)
+    offsets = parameters.values[asked_offsets(terms)].tolist()
+    coding = replace(
+        coding,
+        definition=replace(definition, formula=storable(definition.formula), offset_coef=offsets),
+        statnet_names=(*statnet_names(terms), *[_BASE] * int(parameters.is_known.sum())),
+    )
+    return Spec(family, parameters, coding)
+
+
+def _of_ties(
+    network: Network, definition: Definition
+) -> tuple[list[BoundTerm], GraphFamily, Parameters]:
+    terms = bind_formula(definition.formula, network)
+    allowed = read_constraints(definition.constraints, network)
+    terms += allowed.terms
+    blocks = blocks_of(terms)
+    _name(terms, network)
+    dyads = Dyads(network, [block for block in blocks if isinstance(block, Dyadic)], allowed.fixing)
+    unobserved = network.unobserved[dyads.are_free(network.unobserved)]
+    if len(unobserved) < len(network.unobserved):
+        network.notes.append("Unobserved dyads that a constraint fixes were taken as non-ties.")
+    if not dyads.counts.any() or (len(unobserved) == dyads.counts.sum() and not allowed.imputes):
+        raise DataError(NOTHING_OBSERVED)
+    sample = one_network(network.ties, unobserved)
+    family = family_on(allowed.space, blocks, dyads, sample.states, sample.unobserved)
+    return terms, family, parameters_of(terms, definition.offset_coef, family.units)
+
+
+def _of_counts(
+    network: CountNetwork, definition: Definition
+) -> tuple[list[BoundTerm], ValuedFamily, Parameters]:
+    measure, every = read_reference(definition.reference), _every_dyad(network)
+    counts, terms = network.counts_at(every, measure), bind_valued(definition.formula, network)
+    bound = [term.bound for term in terms]
+    width = len(_name(bound, network))
+
+    is_free = _free_dyads(network, definition.constraints, every)
+    if np.isnan(counts[~is_free]).any():
+        raise DataError("The constraints fix some unobserved dyads. Give those a count.")
+    if np.isnan(counts[is_free]).all():
+        raise DataError(NOTHING_OBSERVED)
+    if measure.log_weight is not None:
+        terms.append(over_dyads({_BASE: measure.log_weight}, measure.sign))
+    design = CountDesign(network, terms, measure, every, np.where(is_free, np.nan, counts))
+
+    parameters = parameters_of(bound, definition.offset_coef, design.units[:width])
+    is_intercept = np.isin(parameters.names, ["sum", "nonzero", "edges"])
+    parameters = replace(parameters, penalized=~is_intercept)
+    if measure.log_weight is not None:
+        parameters = parameters.with_fixed_statistic(1.0)
+    sample = sample_of_counts(design, counts)
+    return bound, ValuedFamily(design, sample.states, sample.unobserved), parameters
+
+
+def _name(terms: list[BoundTerm], network: Network) -> list[str]:
+    names = statnet_names(terms)
+    network.notes += naming_notes(terms)
+    return names
+
+
+def one_network(state: Array, unobserved: Array) -> Sample:
+    """A network, or a list of them, is one observation."""
+    return Sample([state], {0: unobserved} if len(unobserved) else {})
+
+
+def sample_of_counts(design: CountDesign, counts: Array) -> Sample:
+    values = counts[design.is_free] - design.reference.lowest
+    return one_network(np.nan_to_num(values).astype(np.int64), np.flatnonzero(np.isnan(values)))
+
+
+def _every_dyad(network: CountNetwork) -> Array:
+    classes = Classes(Nodes(network.network_of, network.is_second, network.is_directed), [])
+    n_dyads = classes.count(*classes.ends(np.arange(classes.n_pairs))).sum()
+    if n_dyads > MAX_VALUED_DYADS:
+        raise DataError(
+            f"A valued model takes at most {MAX_VALUED_DYADS:,} dyads, not {n_dyads:,}."
+        )
+    if network.n * np.bincount(network.network_of).max() > _MAX_CELLS:
+        raise DataError(
+            f"In a valued model, all the nodes times those of the largest network may be at most "
+            f"{_MAX_CELLS:,}."
+        )
+    return Dyads(network, []).free_sites
+
+
+def _free_dyads(network: CountNetwork, constraints: str | None, every: Array) -> Array:
+    allowed = read_constraints(constraints, network)
+    if allowed.space.keeps_count or bounded_rows(allowed.space, network.n).any() or allowed.terms:
+        raise FormulaError(
+            f"The constraints {constraints!r} are made for binary ties. A valued model takes only "
+            "those that fix dyads, such as blocks and blockdiag."
+        )
+    return Dyads(network, [], allowed.fixing).are_free(every)

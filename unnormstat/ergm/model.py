@@ -10,7 +10,6 @@ from unnormstat.ergm.codings import CountCoding, TieCoding
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.results import ERGMResults
 from unnormstat.ergm.spec import Definition, NetworkCoding, assemble
-from unnormstat.ergm.targets import with_targets
 from unnormstat.ergm.valued.data import CountNetwork
 from unnormstat.model import Model, keeps_remarks
 from unnormstat.spec import Spec
@@ -106,8 +105,8 @@ class ERGM(Model):
         self.spec = spec = assemble(coding)
         spec.coding.check_offsets(spec)
         if target_stats is not None:
-            family, parameters = with_targets(
-                spec.family, spec.parameters, target_stats, spec.statistic_names
+            family, parameters = spec.family.with_targets(
+                spec.parameters, target_stats, spec.statistic_names
             )
             self.spec = replace(spec, family=family, parameters=parameters)
 

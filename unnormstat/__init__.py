@@ -10,59 +10,10 @@ and ``TERGM`` for networks, ``Ising`` and ``Potts`` for maps, ``PairwiseIsing`` 
 {'edges': -3.23, 'nodematch.club': 2.11}
 """
 
-from unnormstat import datasets, estimators, perturbations, terms
-from unnormstat.core.errors import (
-    BoundaryWarning,
-    DataError,
-    DegeneracyError,
-    EstimationError,
-    FormulaError,
-    NoEstimateError,
-)
+import lazy_loader
+
 from unnormstat.core.version import VERSION
-from unnormstat.custom.model import ExponentialFamily
-from unnormstat.ergm.model import ERGM
-from unnormstat.ergm.temporal import TERGM
-from unnormstat.fields.model import Ising
-from unnormstat.fields.potts.model import Potts
-from unnormstat.io.adjacency import read_adjacency
-from unnormstat.io.items import read_table
-from unnormstat.io.lattices import read_lattice
-from unnormstat.io.networks import read_network
-from unnormstat.io.r_files import read_rdata
-from unnormstat.items.groups import compare_groups
-from unnormstat.items.model import PairwiseIsing
-from unnormstat.items.potts.model import PairwisePotts
-from unnormstat.results import Results, load
-from unnormstat.tables import table
 
 __version__ = VERSION
-
-__all__ = [
-    "ERGM",
-    "TERGM",
-    "BoundaryWarning",
-    "DataError",
-    "DegeneracyError",
-    "EstimationError",
-    "ExponentialFamily",
-    "FormulaError",
-    "Ising",
-    "NoEstimateError",
-    "PairwiseIsing",
-    "PairwisePotts",
-    "Potts",
-    "Results",
-    "compare_groups",
-    "datasets",
-    "estimators",
-    "load",
-    "perturbations",
-    "read_adjacency",
-    "read_lattice",
-    "read_network",
-    "read_rdata",
-    "read_table",
-    "table",
-    "terms",
-]
+# The public names are those of __init__.pyi. Each is imported when it is first used.
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

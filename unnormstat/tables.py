@@ -1,14 +1,15 @@
 """Several fits in one table, as a paper prints them."""
 
 import math
+import re
 import textwrap
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from unnormstat.core.errors import EstimationError, listing
+from unnormstat.core.errors import EstimationError, check_flag, listing, quoted, suggestion
 from unnormstat.core.family import Unsupported
 from unnormstat.postfit.summary import html_text, latex_text
 from unnormstat.results import Results
@@ -120,7 +121,7 @@ class Table:
 
 def _plain_cell(cell: Cell) -> str:
     # A closing bracket stands under the first star, so that the digits line up.
-    return cell.text + ("*" * cell.stars).ljust(2 if cell.text.endswith(")") else 3)
+    return cell.text + ("*" * cell.stars).ljust(2 if cell.text.endswith((")", "]")) else 3)
 
 
 def _html_cell(cell: Cell) -> str:
@@ -131,23 +132,38 @@ def _latex_cell(cell: Cell) -> str:
     if not (cell.is_number and cell.text):
         return latex_text(cell.text)
     text = cell.text.replace("inf", r"\infty").replace("±", r"\pm")
-    if "e" in text:
-        digits, power = text.strip("()").split("e")
-        number = rf"{digits} \times 10^{{{int(power)}}}"
-        text = f"({number})" if text.startswith("(") else number
+    text = re.sub(r"e([+-]\d+)", lambda power: rf" \times 10^{{{int(power[1])}}}", text)
     return f"${text}{{}}^{{{'*' * cell.stars}}}$" if cell.stars else f"${text}$"
 
 
-def table(fits: Iterable[Results] | Mapping[Any, Results]) -> Table:
+def table(
+    fits: Iterable[Results] | Mapping[Any, Results],
+    *,
+    labels: Mapping[str, str] | None = None,
+    order: Sequence[str] | None = None,
+    omit: Sequence[str] | None = None,
+    intervals: bool = False,
+    likelihood: bool = True,
+) -> Table:
     """Set fits side by side, with each coefficient above its standard error.
 
     A row has the decimals that give its smallest error two significant digits, and at least two.
-    A log-likelihood that takes a simulation is computed now, and kept with its fit.
 
     Parameters
     ----------
     fits : list or mapping of Results
         The columns. A mapping's keys are their headings.
+    labels : mapping, optional
+        What to call some parameters. Those of different fits that get one label share a row.
+    order : list of str, optional
+        The parameters whose rows come first. The others follow as they appear.
+    omit : list of str, optional
+        The parameters to leave out. A note counts them.
+    intervals : bool, default False
+        Show 95% intervals in place of standard errors.
+    likelihood : bool, default True
+        Show the log-likelihood, AIC and BIC. One that takes a simulation is computed now, with a
+        progress bar if that is long, and kept with its fit. With False, nothing is simulated.
 
     Returns
     -------
@@ -159,6 +175,8 @@ def table(fits: Iterable[Results] | Mapping[Any, Results]) -> Table:
     ------
     TypeError
         If one of ``fits`` is not the result of a fit.
+    ValueError
+        If a name is no parameter of any fit, or two parameters of one fit get the same label.
 
     Examples
     --------
@@ -186,36 +204,79 @@ def table(fits: Iterable[Results] | Mapping[Any, Results]) -> Table:
         fits = [fits]
     if not isinstance(fits, Mapping):
         fits = {f"Model {k}": fit for k, fit in enumerate(fits, 1)}
-    labels, results = [str(label) for label in fits], list(fits.values())
+    headings, results = [str(label) for label in fits], list(fits.values())
     if not results:
         raise ValueError("fits is empty; give at least one.")
     if odd := [type(fit).__name__ for fit in results if not isinstance(fit, Results)]:
         raise TypeError(f"Each fit must be what a model's fit() returns, not {odd[0]}.")
-    facts = pd.DataFrame([_facts(fit) for fit in results], dtype=object).fillna("")
+    check_flag("intervals", intervals)
+    check_flag("likelihood", likelihood)
+    rows, n_omitted = _arranged(results, labels or {}, _listed(order), _listed(omit))
+    facts = pd.DataFrame([_facts(fit, likelihood) for fit in results], dtype=object).fillna("")
     footer = [
         (name, [Cell(text, is_number=name not in ("Method", "Errors")) for text in column])
         for name, column in facts.items()
         if name not in ("Method", "Errors") or column.nunique() > 1
     ]
-    return Table(labels, [_coefficient_rows(results), footer], _notes(labels, results))
+    notes = [
+        "95% intervals in brackets." if intervals else "Standard errors in parentheses.",
+        "* p < 0.05, ** p < 0.01, *** p < 0.001.",
+        *([f"Not shown: {n_omitted} of the parameters."] if n_omitted else []),
+    ]
+    notes = [" ".join(notes), *_remarks(headings, results, likelihood)]
+    return Table(headings, [_coefficient_rows(results, rows, intervals), footer], notes)
 
 
-def _coefficient_rows(results: list[Results]) -> list[Row]:
-    by_name: dict[str, dict[int, tuple[float, float, float]]] = {}
+def _listed(names: Sequence[str] | None) -> list[str]:
+    return [] if names is None else [names] if isinstance(names, str) else list(names)
+
+
+def _arranged(
+    results: list[Results], labels: Mapping[str, str], order: list[str], omit: list[str]
+) -> tuple[dict[str, dict[int, str]], int]:
+    """By row, the parameter of each fit that has one there; and how many were left out."""
+    if not isinstance(labels, Mapping):
+        raise TypeError("labels must be a mapping from a parameter's name to its label.")
+    label_of = {name: str(labels.get(name, name)) for fit in results for name in fit.params.index}
+    either = {label: label for label in label_of.values()} | label_of
+    for option, names, known in (
+        ("labels", labels, label_of),
+        ("order", order, either),
+        ("omit", omit, either),
+    ):
+        if unknown := [name for name in names if name not in known]:
+            raise ValueError(
+                f"{option} names {unknown[0]!r}, which no fit has. {suggestion(unknown[0], known)}"
+            )
+    omitted = {name for name, label in label_of.items() if name in omit or label in omit}
+    rows: dict[str, dict[int, str]] = {either[name]: {} for name in order}
     for k, fit in enumerate(results):
-        for name, *numbers in zip(fit.params.index, fit.params, fit.bse, fit.pvalues, strict=True):
-            by_name.setdefault(name, {})[k] = (numbers[0], numbers[1], numbers[2])
+        for name in fit.params.index.difference(list(omitted), sort=False):
+            if (other := rows.setdefault(label_of[name], {}).setdefault(k, name)) != name:
+                raise ValueError(f"{quoted([other, name])} of one fit would share a label.")
+    return {label: names for label, names in rows.items() if names}, len(omitted)
+
+
+def _coefficient_rows(
+    results: list[Results], names_by_row: dict[str, dict[int, str]], intervals: bool
+) -> list[Row]:
+    tables = [
+        pd.concat([fit.params, fit.bse, fit.pvalues, fit.conf_int()], axis=1) for fit in results
+    ]
     rows: list[Row] = []
-    for name, found in by_name.items():
+    for label, names in names_by_row.items():
+        found = {k: tables[k].loc[name].tolist() for k, name in names.items()}
         # A fixed coefficient has no error to set its digits, so it sets its own.
-        style = _style([error if error > 0 else abs(value) for value, error, _ in found.values()])
-        values, errors = [Cell()] * len(results), [Cell()] * len(results)
-        for k, (value, error, p) in found.items():
+        style = _style([error if error > 0 else abs(value) for value, error, *_ in found.values()])
+        values, below = [Cell()] * len(results), [Cell()] * len(results)
+        for k, (value, error, p, low, high) in found.items():
             values[k] = Cell(f"{value:{style}}", sum(p < level for level in _STAR_LEVELS))
-            errors[k] = Cell(f"({error:{style}})" if np.isfinite(error) else "")
-        rows.append((name, values))
-        if any(cell.text for cell in errors):
-            rows.append(("", errors))
+            if np.isfinite(low if intervals else error):
+                text = f"[{low:{style}}, {high:{style}}]" if intervals else f"({error:{style}})"
+                below[k] = Cell(text)
+        rows.append((label, values))
+        if any(cell.text for cell in below):
+            rows.append(("", below))
     return rows
 
 
@@ -225,9 +286,9 @@ def _style(sizes: list[float]) -> str:
     return f".{decimals}f" if decimals <= _MAX_DECIMALS and smallest < 1e5 else ".2e"
 
 
-def _facts(fit: Results) -> dict[str, str]:
+def _facts(fit: Results, likelihood: bool) -> dict[str, str]:
     facts = {"Observations": f"{fit.nobs:.0f}", "Method": fit.method, "Errors": fit.cov_type}
-    if fit.spec.family.has_sampling_weights:
+    if fit.spec.family.has_sampling_weights or not likelihood:
         return facts
     try:
         error = f" ± {fit.llf_mcse:.2f}" if fit.llf_mcse >= 0.005 else ""
@@ -240,8 +301,7 @@ def _facts(fit: Results) -> dict[str, str]:
     }
 
 
-def _notes(labels: list[str], results: list[Results]) -> list[str]:
-    notes = ["Standard errors in parentheses. * p < 0.05, ** p < 0.01, *** p < 0.001."]
+def _remarks(labels: list[str], results: list[Results], likelihood: bool) -> list[str]:
     remarks: dict[str, list[str]] = {}
     for label, fit in zip(labels, results, strict=True):
         names, record = np.array(fit.params.index), fit.record
@@ -252,12 +312,12 @@ def _notes(labels: list[str], results: list[Results]) -> list[str]:
             own.append(f"Penalised, with ridge = {record.settings['ridge']:g}.")
         if len(fixed := names[~fit.spec.parameters.free]):
             own.append(f"Fixed, not estimated: {listing(fixed)}.")
-        if record.log_likelihood is None:
+        if likelihood and record.log_likelihood is None:
             own.append("No log-likelihood could be found.")
         for remark in own:
             remarks.setdefault(remark, []).append(label)
-    notes += [f"{', '.join(whose)}: {remark}" for remark, whose in remarks.items()]
+    notes = [f"{', '.join(whose)}: {remark}" for remark, whose in remarks.items()]
     first = results[0].spec
-    if not all(first.coding.has_same_data(first, fit.spec) for fit in results[1:]):
+    if likelihood and not all(first.coding.has_same_data(first, fit.spec) for fit in results[1:]):
         notes.append("The fits are not all of the same data, so AIC and BIC do not compare.")
     return notes

@@ -204,13 +204,14 @@ def test_a_damaged_cache_is_rebuilt(is_compiled_afresh, tmp_path):
         assert [is_compiled_afresh(), is_compiled_afresh()] == [True, False]
 
 
-def test_an_edit_to_any_source_misses_the_cache(is_compiled_afresh, monkeypatch, tmp_path):
+def test_an_edit_to_any_source_replaces_the_cached_code(is_compiled_afresh, monkeypatch, tmp_path):
     source = tmp_path / "package/deep/inside.py"
     source.parent.mkdir(parents=True)
     for text, is_new in [("a = 1", True), ("a = 1", False), ("a = 2", True)]:
         source.write_text(text)
         monkeypatch.setattr(cache, "_SOURCES", cache.digest_of_sources(tmp_path / "package"))
         assert is_compiled_afresh() == is_new
+        assert len(list(tmp_path.rglob("*.nbc"))) == 1
 
 
 def test_kernels_run_where_nothing_is_writable(is_compiled_afresh, monkeypatch, tmp_path):

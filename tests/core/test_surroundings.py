@@ -46,7 +46,7 @@ def test_a_replicate_silences_only_its_own_thread():
 
     with warnings.catch_warnings(record=True) as seen:
         warnings.simplefilter("always")
-        thread = threading.Thread(target=attempt, args=(replicate, ()))
+        thread = threading.Thread(target=attempt, args=(replicate,))
         thread.start()
         has_started.wait()
         warn("from the user's thread")

@@ -91,7 +91,7 @@ def test_an_ordered_field_does_not_remember_its_data(monkeypatch, slope):
     value, mean = exact.evaluate(np.array(params))
     spread = np.sqrt(np.diag(exact.covariance(np.array(params))))
 
-    monkeypatch.setattr("unnormstat.inference.partition._EXACT_BUDGET", 0)
+    monkeypatch.setattr("unnormstat.inference.partition.AFFORDABLE", 0)
     found = model.log_partition(params, tol=0.2, seed=1)
     assert 0 < found.mcse <= 0.2
     assert abs(found.value - value) < 4 * found.mcse

@@ -100,7 +100,7 @@ def test_cluster_errors_of_the_likelihood(options, has_gaps, rtol):
 def test_scores_of_incomplete_rows_can_be_simulated(monkeypatch):
     table = answers().copy()
     table.iloc[::2, 1] = np.nan
-    monkeypatch.setattr("unnormstat.inference.sandwich._EXACT_BUDGET", 0)
+    monkeypatch.setattr("unnormstat.inference.sandwich.AFFORDABLE", 0)
     fit = us.ExponentialFamily(table, chain).fit("exact", cov_type="sandwich", seed=1)
     wanted = enumerated_sandwich(table, fit.params.to_numpy(), np.arange(240))
     np.testing.assert_allclose(fit.bse, wanted, rtol=0.02)

@@ -20,7 +20,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::unnormstat.BoundaryWarning")
 @pytest.fixture(params=["exact", "mcmcmle", "only simulation"])
 def options(request, monkeypatch):
     if request.param == "only simulation":
-        monkeypatch.setattr("unnormstat.estimators.mcmcmle._INSTANT", 0)
+        monkeypatch.setattr("unnormstat.estimators.mcmcmle.CHEAP", 0)
     method = "exact" if request.param == "exact" else "mcmcmle"
     return {"method": method, "seed": 1, "mc_tol": 0.05, "n_jobs": 1}
 

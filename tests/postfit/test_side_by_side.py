@@ -58,3 +58,30 @@ def test_only_fits_make_a_table(fits):
         us.table([fits["Base"].model])
     with pytest.raises(ValueError, match="empty"):
         us.table({})
+
+
+def test_rows_are_renamed_ordered_and_omitted():
+    graph = us.datasets.karate()
+    fits = [us.ERGM(graph, f"{base} + nodematch('club')").fit() for base in ("edges", "density")]
+    labels = {"nodematch.club": "Same <club>", "edges": "Baseline", "density": "Baseline"}
+    table = us.table(fits, labels=labels, order=["nodematch.club"], intervals=True)
+    lines = table.as_text().splitlines()
+    assert [line.split()[0] for line in lines[3:7:2]] == ["Same", "Baseline"]
+    assert lines[4].split() == ["[1.45,", "2.77]"] * 2  # 2.1114 ± 1.96 × 0.3381
+    assert "Same &lt;club&gt;" in table.as_html()
+    assert "$[1.45, 2.77]$" in table.as_latex()
+    text = us.table(fits, omit=["edges", "density"]).as_text()
+    assert "edges" not in text
+    assert "Not shown: 2" in " ".join(text.split())
+    with pytest.raises(ValueError, match="Did you mean 'edges'"):
+        us.table(fits, omit=["edge"])
+    with pytest.raises(ValueError, match="would share a label"):
+        us.table(fits, labels={"edges": "x", "nodematch.club": "x"})
+
+
+def test_without_the_likelihood_nothing_is_simulated():
+    model = us.ERGM(us.datasets.karate(), "edges + gwesp(0.25, fixed=TRUE)")
+    fit = model.fit("mple", cov_type="none")
+    text = us.table([fit], likelihood=False).as_text()
+    assert "likelihood" not in text
+    assert fit.record.log_likelihood is None

@@ -43,14 +43,22 @@ def _announce_compiling() -> None:
     print("unnormstat: compiling kernels; later runs will reuse them.", file=sys.stderr)
 
 
+@cache
+def _remove_outdated(folder: Path, sources: str) -> None:
+    """The code of other sources will never be read again, and each version leaves megabytes."""
+    for entry in folder.glob("*.nbc"):
+        if not entry.stem.endswith(sources):
+            entry.unlink(missing_ok=True)
+
+
 class KernelCache(FunctionCache):
     """Stands in for numba's cache on one function."""
 
     def _entry(self, signature: Any, codegen: Any) -> Path:
         arguments = getattr(signature, "args", signature)
         setting = (arguments, codegen.magic_tuple(), numba.__version__, numba.config.BOUNDSCHECK)
-        digest = hashlib.sha256(f"{setting}{_SOURCES}".encode()).hexdigest()
-        return Path(self._cache_path) / f"{self._impl.filename_base}.{digest[:20]}.nbc"
+        digest = hashlib.sha256(repr(setting).encode()).hexdigest()[:16]
+        return Path(self._cache_path) / f"{self._impl.filename_base}.{digest}.{_SOURCES[:16]}.nbc"
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         target_context.refresh()
@@ -78,6 +86,7 @@ class KernelCache(FunctionCache):
             entry.parent.mkdir(parents=True, exist_ok=True)
             draft.write_bytes(hashlib.sha256(payload).digest() + payload)
             draft.replace(entry)
+            _remove_outdated(Path(self._cache_path), _SOURCES[:16])
         except OSError:
             pass  # a full or read-only disk costs only a recompilation
 

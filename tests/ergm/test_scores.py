@@ -96,8 +96,10 @@ def test_fit_is_the_enumerated_mle_within_its_stated_error():
 
 def test_long_fits_take_more_chains_and_one_seed_gives_one_result(monkeypatch):
     monkeypatch.setattr("unnormstat.mcmc.chains._MIN_UPDATES", 1)
-    counts, suit = [], Chains.resize
-    monkeypatch.setattr(Chains, "suit", lambda self, *a: (suit(self, *a), counts.append(len(self))))
+    counts, resize = [], Chains.resize
+    monkeypatch.setattr(
+        Chains, "resize", lambda self, *a: (resize(self, *a), counts.append(len(self)))
+    )
     model = ERGM(random_network(30, 0.1, False, seed=1)[0], "edges + gwesp(0.3, fixed=TRUE)")
 
     one, many = (model.fit(seed=1, mc_tol=0.005, n_jobs=n_jobs) for n_jobs in (1, 16))

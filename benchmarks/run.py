@@ -33,6 +33,7 @@ PARTS = {
     "attributes": ("walls", "attributes"),
     "node-effects": ("walls", "node_effects"),
     "lists": ("walls", "lists"),
+    "series": ("walls", "series"),
     "reading": ("reading", "edge_lists"),
 }
 

@@ -1,10 +1,14 @@
 """Models that would need a table over all pairs of nodes. Each case has a process of its own."""
 
+import tracemalloc
+from functools import partial
+from itertools import pairwise
+
 import networkx as nx
 import numpy as np
 from released import in_new_process
 from scale import FORMULA, network
-from timing import SEEDS, print_head, print_row, timed_runs
+from timing import SEEDS, print_head, print_row, require_same, timed, timed_runs
 
 import unnormstat as us
 
@@ -87,3 +91,31 @@ def lists(counts=(30, 300, 3000)):
         seconds, gigabytes = in_new_process(_measure, "list", count)
         print_row(f"{count:,} networks", seconds, gigabytes, seconds / before if before else "")
         before = seconds
+
+
+def series(sizes=(2000, 12_000)):
+    """Operators on transitions, against the same model written with a covariate. The target is
+    at most 1.5 times its time and memory.
+    """
+    print_head("Nodes", "Form + Persist, s", "edgecov, s", "Ratio of time", "Ratio of memory")
+    for size in (20, *sizes):
+        waves = [nx.gnm_random_graph(size, 2 * size, seed=k, directed=True) for k in range(3)]
+        for earlier, later in pairwise(waves):
+            later.add_edges_from(list(earlier.edges)[::2])
+        models = (
+            partial(us.TERGM, waves, "Form(~edges) + Persist(~edges)"),
+            partial(us.TERGM, waves, "edges + edgecov(before)", covariates={"before": waves[:-1]}),
+        )
+        (ours, fit, peak), (theirs, other, other_peak) = map(_fitted_with_peak, models)
+        require_same("the series", fit.params, other.params.cumsum(), within=1e-6)
+        if size in sizes:  # the first only compiles
+            print_row(f"{size:,}", ours, theirs, ours / theirs, peak / other_peak)
+
+
+def _fitted_with_peak(build):
+    seconds, fit = timed(lambda: build().fit())
+    tracemalloc.start()
+    build().fit()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return seconds, fit, peak

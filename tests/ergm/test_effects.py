@@ -99,7 +99,7 @@ def test_past_the_limit_only_sampling_is_offered(monkeypatch):
     exact = tabled.fit()
     monkeypatch.setattr(dyads, "MAX_PAIRS", 1000)
     monkeypatch.setattr(strata, "MAX_PAIRS", 1000)
-    monkeypatch.setattr(sums, "_PILOT_DYADS", 500)
+    monkeypatch.setattr(sums, "_INITIAL_DYADS", 500)
     for method in ("exact", "mple"):
         with pytest.raises(ValueError, match="1,770 different dyads, and the limit is 1,000"):
             compact.fit(method)
@@ -115,7 +115,7 @@ def test_a_sampled_pilot_weighs_as_much_as_all_the_dyads(monkeypatch):
     tabled, compact = both_ways(graph, "edges + absdiff('age') + gwesp(0.5, fixed=TRUE)")
     eta = np.array([-4.0, -0.5, 0.5])
     whole = tabled.spec.family.initial_objective()
-    monkeypatch.setattr(sums, "_PILOT_DYADS", 5000)
+    monkeypatch.setattr(sums, "_INITIAL_DYADS", 5000)
     sample = compact.spec.family.initial_objective()
     assert len(sample.weights) < 8000
     assert_allclose(sample.weights.sum(), 300 * 299 / 2)
@@ -159,3 +159,56 @@ def test_memory_does_not_grow_with_the_square_of_the_nodes(case, monkeypatch):
     finally:
         tracemalloc.stop()
     assert peak < 4 * family.dyads.n**2  # half of a matrix of floats
+
+
+EVERY_SHAPE = "edges + nodecov('age') + absdiff('age') + nodematch('sex') + edgecov(distance)"
+OPERATED = [
+    f"Form(~{EVERY_SHAPE}) + Persist(~{EVERY_SHAPE}, lm=~.Time)",
+    f"Change(~{EVERY_SHAPE} + nodefactor('group'), lm=~0 + I(.Time / 3)) + Diss(~edges + twopath)",
+    f"Form(~F(~{EVERY_SHAPE}, ~nodematch('group'))) + F(~{EVERY_SHAPE}, ~!edgecov(distance))",
+    f"F(~{EVERY_SHAPE} + twopath, ~edgecov(distance) > 1) + F(~edges, ~absdiff('age') < 2)",
+    f"Persist(~S(~{EVERY_SHAPE} + diff('age', sign.action='posonly'), ~group != 2))",
+    f"Form(~Sum('sum' ~ {EVERY_SHAPE}, 'all')) + Sum(list(~Form(~edges), -2 ~ absdiff('age')), '')",
+    f"({EVERY_SHAPE}):(nodefactor('sex') + nodemix('sex')) + nodecov('age'):edgecov(distance)",
+]
+BETWEEN_SETS = f"Form(~S(~{EVERY_SHAPE} + b1cov('age') + diff('age'), (sex == 'F') ~ (sex == 'M')))"
+
+
+@pytest.mark.filterwarnings("ignore:diff")
+@pytest.mark.parametrize(
+    ("kind", "formula"),
+    [(kind, x) for kind in KINDS for x in OPERATED + [BETWEEN_SETS] * (kind != "two-mode")],
+)
+def test_operators_keep_their_terms_out_of_the_table(kind, formula):
+    graph, options = network_of_kind(kind, 14, 0.25, seed=1)
+    distance = options["covariates"]["distance"]
+    options["covariates"] = {"distance": distance.where(distance.abs() > 1.2, 0.0)}
+    waves = [nx.create_empty_copy(graph) for _ in range(3)]
+    for seed, wave in enumerate(waves):
+        wave.add_edges_from(network_of_kind(kind, 14, 0.25, seed=seed)[0].edges)
+    waves[0].remove_node(3)
+    with untabled():
+        compact = us.TERGM(waves, formula, **options).spec.family
+    tabled = us.TERGM(waves, formula, **options).spec.family
+    assert tabled.dyads.is_tabled.all()
+    assert not compact.dyads.is_tabled.any()
+    sites, data = tabled.all_sites(), tabled.data
+    expected, found = (x.dyads.values_at(sites).toarray() for x in (tabled, compact))
+    assert_allclose(found, expected, atol=1e-10)
+    assert_array_equal(found == 0, expected == 0)
+    assert_allclose(compact.changes(data, [sites])[0], tabled.changes(data, [sites])[0], atol=1e-10)
+    assert_allclose(compact.observed, tabled.observed, atol=1e-9)
+    assert_array_equal(compact.extremes(), tabled.extremes())
+    assert (compact.dyads.possible_signs >= dyads.signs_in(expected)).all()
+
+
+def test_a_series_takes_memory_for_its_ties():
+    waves = [with_ages(nx.gnm_random_graph(3000, 4000, seed=k)) for k in range(3)]
+    inner = "edges + nodecov('age') + F(~absdiff('age'), ~nodematch(~age > 0))"
+    tracemalloc.start()
+    try:
+        family = us.TERGM(waves, f"Form(~{inner}, lm=~.Time) + Diss(~{inner})").spec.family
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < family.dyads.n**2  # a quarter of one statistic's table

@@ -16,14 +16,15 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError, suggestion
 from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.language.arguments import call, check_width, value_of
 from unnormstat.ergm.language.calls import matched
 from unnormstat.ergm.language.syntax import Node, parse, right_side
-from unnormstat.ergm.terms.base import Block, Dependent
+from unnormstat.ergm.terms.base import Block, Dependent, Dyadic
 from unnormstat.ergm.terms.bound import BoundTerm, Scope
 from unnormstat.ergm.terms.catalogue import FOR_COUNTS, NOT_BUILT_IN, OPERATORS, TERMS
-from unnormstat.ergm.terms.forms import Form
-from unnormstat.ergm.terms.interactions import interaction
+from unnormstat.ergm.terms.derived import interaction
+from unnormstat.ergm.terms.forms import ByClass, DyadFunction
 from unnormstat.ergm.terms.objects import as_formula
 from unnormstat.ergm.terms.operators import held
 
@@ -44,7 +45,7 @@ def bind_tree(node: Node, network: Network, own: Mapping[str, Any]) -> list[Boun
     if node.is_a("binary", ":", "*"):
         left, right = (bind_tree(part, network, own) for part in node.parts)
         with _pointing_at(node):
-            block = interaction(left, right)
+            block = interaction(_factors(left), _factors(right))
         product = [BoundTerm.free(_finite(block, node), node.compact)]
         return product if node.value == ":" else _joined(node, [left, right, product])
     if node.is_a("call", "offset"):
@@ -81,6 +82,15 @@ def _called(node: Node, network: Network, own: Mapping[str, Any]) -> list[BoundT
     raise node.error(f"Unknown term {node.value!r}. {suggestion(node.value, TERMS | OPERATORS)}")
 
 
+def _factors(terms: list[BoundTerm]) -> list[Dyadic]:
+    blocks = [t.block for t in terms if isinstance(t.block, Dyadic) and not t.is_offset.any()]
+    if len(blocks) < len(terms):
+        raise FormulaError(
+            "Only dyad-independent terms can interact, and offset() goes around the whole product."
+        )
+    return blocks
+
+
 @contextmanager
 def _pointing_at(node: Node) -> Iterator[None]:
     try:
@@ -110,13 +120,19 @@ def _finite(block: Block, node: Node) -> Block:
     if isinstance(block, Dependent):
         checked(block.table)
         return block
-    if isinstance(block.values, Form):
-        with np.errstate(all="ignore"):
-            checked(np.array(block.values.bounds()))
-        return block
 
-    def values(i: Array, j: Array) -> Array:
-        with np.errstate(all="ignore"):
-            return checked(block.values(i, j))
+    def checking(function: DyadFunction) -> DyadFunction:
+        def values(i: Array, j: Array) -> Array:
+            with np.errstate(all="ignore"):
+                return checked(function(i, j))
 
-    return replace(block, values=values)
+        return values
+
+    form = block.form
+    with np.errstate(all="ignore"):
+        for part in form.by_node:
+            checked(np.abs(part.shape.bounds()) @ abs(part.weights))
+        if block.compact is None and len(form.listed):
+            checked(block.rows(*nodes_of(form.listed)))
+    parts = [replace(x, values=checking(x)) if isinstance(x, ByClass) else x for x in form.parts]
+    return replace(block, values=checking(block.values), compact=replace(form, parts=parts))

@@ -1,11 +1,14 @@
 """The dyads of a network: which are free, and their dyad-independent statistics.
 
 An ordinary model holds all these statistics in a table with a row for each class pair. When
-that would be large, the terms that tell the most nodes apart leave it, if they have a ``Form``.
+that would be large, it keeps only what their ``DyadForm`` has by class: listed dyads leave it, and
+then the parts by node that tell the most nodes apart.
 """
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse, stats
@@ -19,7 +22,7 @@ from unnormstat.ergm.effects.untabled import Forms
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.terms.base import Dyadic
-from unnormstat.ergm.terms.forms import AtEnds, Form, Listed, smallest_sizes
+from unnormstat.ergm.terms.forms import AtEnds, ByClass, ByNode, Part, placing, smallest_sizes
 
 # Enough for 10,000 undirected nodes that all differ, with four dyad-independent statistics.
 MAX_TABLE_CELLS = 650_000_000
@@ -37,15 +40,18 @@ class Dyads:
         """Dyads are fixed wherever one of ``fixing`` has a value other than zero."""
         self.n, self.is_directed = network.n, network.is_directed
         self.nodes = Nodes(network.network_of, network.is_second, network.is_directed)
-        is_tabled = _choose_tabled(self.nodes, blocks, fixing)
-        tabled = [block for block, is_in in zip(blocks, is_tabled, strict=True) if is_in]
-        others = [block for block, is_in in zip(blocks, is_tabled, strict=True) if not is_in]
-        by_node = [block for block in others if not isinstance(block.values, Listed)]
-        widths = [len(block.names) for block in blocks]
-        #: Marks the statistics that are in ``table``.
-        self.is_tabled = np.repeat(np.array(is_tabled, bool), widths)
+        starts = np.cumsum([0, *(len(block.names) for block in blocks)])
+        held = _divide(self.nodes, blocks, fixing)
+        #: Marks the statistics that are wholly in ``table``.
+        self.is_tabled = np.repeat(np.array([x.is_whole for x in held], bool), np.diff(starts))
+        places = [np.arange(*ends) for ends in pairwise(starts)]
+        by_node = [
+            part.mapped(placing(own, self.width))
+            for own, x in zip(places, held, strict=True)
+            for part in x.by_node
+        ]
 
-        attributes = _attributes([*tabled, *fixing])
+        attributes = [*_table_attributes(held), *_attributes(fixing)]
         self.classes = Classes(self.nodes, attributes)
         #: Classes within which only listed dyads differ. They are ``classes`` in an ordinary model.
         self.finest = self.classes
@@ -53,18 +59,54 @@ class Dyads:
             self.finest = Classes(self.nodes, [*attributes, *_attributes(by_node)])
             bins = _bins(network, by_node, self.classes.n_pairs)
             self.classes = Classes(self.nodes, [*attributes, *bins])
-        self._fill_table(tabled, fixing)
-        self.forms = Forms(blocks, is_tabled, self.classes)
+        # The whole statistics come first, and then those that have other parts too.
+        tabled = sorted(
+            (k for k, x in enumerate(held) if x.tabled), key=lambda k: not held[k].is_whole
+        )
+        self._columns = np.concatenate([np.zeros(0, np.int64), *(places[k] for k in tabled)])
+        scales = [[part.scale] for part in by_node if part.scale]
+        cells = self._tabulate([*(held[k].tabled for k in tabled), *scales], fixing)
+        self._cells, scaling = map(np.ascontiguousarray, np.hsplit(cells, [len(self._columns)]))
+        self.forms = Forms(by_node, scaling, self.classes, self.width)
+        self._list_exceptions(blocks, places, [x.listed for x in held])
 
-    def _fill_table(self, blocks: Sequence[Dyadic], fixing: Sequence[Dyadic]) -> None:
-        classes = self.classes
-        if _cells(classes, blocks) > MAX_TABLE_CELLS:
+    @property
+    def table(self) -> Array:
+        """A row for each class pair, of the statistics that are ``is_tabled``."""
+        return self._cells[:, : self.is_tabled.sum()]
+
+    def _list_exceptions(
+        self, blocks: Sequence[Dyadic], places: list[Array], listed: list[Array]
+    ) -> None:
+        every = self._dyads_among(np.concatenate([np.zeros(0, np.int64), *listed]))
+        values, extra = (sparse.csr_array((len(every), self.width)) for _ in range(2))
+        for block, own, sites in zip(blocks, places, listed, strict=True):
+            if len(sites := self._dyads_among(sites)):
+                down, across = (
+                    placing(np.searchsorted(every, sites), len(every)).T,
+                    placing(own, self.width),
+                )
+                rows = block.sparse_rows(sites)
+                values += down @ rows @ across
+                extra += down @ (rows - self._usual_at(sites)[:, own]) @ across
+        self.forms.list_dyads(every, extra)
+        self._listed_units, self._listed_signs = smallest_sizes(values), signs_in(values)
+
+    def _dyads_among(self, sites: Array) -> Array:
+        """The distinct sites that are dyads, each only once even if undirected."""
+        tails, heads = nodes_of(sites := np.unique(sites))
+        return sites[(self.classes.pair_of(sites) >= 0) & (self.is_directed | (tails < heads))]
+
+    def _tabulate(self, sums: Sequence[Sequence[Part]], fixing: Sequence[Dyadic]) -> Array:
+        """The table of these sums of parts, side by side. It also counts the free dyads."""
+        classes, width = self.classes, sum(parts[0].width for parts in sums)
+        if _cells(classes, width) > MAX_TABLE_CELLS:
             raise DataError(
                 f"The formula tells {len(classes):,} classes of nodes apart, which makes too large "
                 "a table of dyads. Round or group the continuous attributes in interactions, "
                 "operators, constraints and terms of your own."
             )
-        self.table = np.zeros((classes.n_pairs, self.is_tabled.sum()))
+        table = np.zeros((classes.n_pairs, width))
         #: The number of free dyads in each class pair.
         self.counts = np.zeros(classes.n_pairs, np.int64)
         n_dyads = 0
@@ -75,11 +117,12 @@ class Dyads:
             if not len(pairs):
                 continue
             ends = nodes_of(classes.example(*classes.ends(pairs)))
-            if blocks:
-                self.table[pairs] = np.column_stack([block.values(*ends) for block in blocks])
+            if sums:
+                table[pairs] = np.hstack([sum(part(*ends) for part in parts) for parts in sums])
             for rule in fixing:
                 self.counts[pairs] *= ~np.reshape(rule.values(*ends), (len(pairs), -1)).any(axis=1)
         self.is_free, self.are_all_free = self.counts > 0, bool(self.counts.sum() == n_dyads)
+        return table
 
     @property
     def width(self) -> int:
@@ -93,9 +136,16 @@ class Dyads:
     @property
     def units(self) -> Array:
         """The smallest step of each statistic."""
-        units = self.forms.units.copy()
-        units[self.is_tabled] = smallest_sizes(self.table)
+        units = np.minimum(self.forms.units, self._listed_units)
+        units[self._columns] = np.minimum(units[self._columns], smallest_sizes(self._cells))
         return np.where(np.isfinite(units), units, 1.0)
+
+    @property
+    def possible_signs(self) -> Array:
+        """At least every sign that ``signs_in`` could find among the dyads."""
+        signs = self.forms.signs | self._listed_signs
+        signs[:, self._columns] |= signs_in(self._cells)
+        return signs
 
     def are_free(self, sites: Array) -> Array:
         pairs = self.classes.pair_of(sites)
@@ -108,11 +158,18 @@ class Dyads:
 
     def values_at(self, sites: Array) -> sparse.csr_array:
         """A row of all the statistics for each of these dyads."""
-        rows = sparse.csr_array(self.table[self.classes.pair_of(sites)])
+        values = self._usual_at(sites)
+        return values + self.forms.extra_at(sites) if len(self.forms.listed) else values
+
+    def _usual_at(self, sites: Array) -> sparse.csr_array:
+        """As if no dyad were listed."""
+        rows = sparse.csr_array(self._cells[self.classes.pair_of(sites)])
         if self.is_tabled.all():
             return rows
-        entries = rows.data, np.flatnonzero(self.is_tabled)[rows.indices], rows.indptr
-        return sparse.csr_array(entries, (len(sites), self.width)) + self.forms.values_at(sites)
+        entries = rows.data, self._columns[rows.indices], rows.indptr
+        return sparse.csr_array(entries, (len(sites), self.width)) + self.forms.node_values_at(
+            sites
+        )
 
     def free_degrees(self) -> Array:
         """How many free dyads each node is in; if directed, as a tail and then as a head."""
@@ -153,8 +210,8 @@ class Dyads:
             pairs=self.index,
             members=self.classes.members,
             spans=self._spans,
-            table=self.table,
-            table_columns=columns[self.is_tabled],
+            table=self._cells,
+            table_columns=columns[self._columns],
             has_untabled=not self.is_tabled.all(),
             untabled=self.forms.for_kernels(columns),
         )
@@ -173,7 +230,7 @@ class Dyads:
 
     def typical_log_odds(self, eta: Array) -> Array:
         """For each class pair, the log-odds of its dyads: exactly so if all is in the table."""
-        log_odds = self.table @ eta[self.is_tabled]
+        log_odds = self._cells @ eta[self._columns]
         if self.forms.is_by_node.any():
             probed = (self._probes @ eta).reshape(self.is_free.sum(), -1)
             chances = expit(log_odds[self.is_free, None] + probed).mean(axis=1)
@@ -200,47 +257,81 @@ class Dyads:
             chances, weights = np.r_[chances, extra], np.r_[weights, extra]
         return DyadOdds(
             eta=np.array(eta, float),
-            by_pair=self.table @ own[self.is_tabled],
+            by_pair=self._cells @ own[self._columns],
             choice=alias_table(weights),
             chances=chances / weights.sum(),
         )
 
 
-def _attributes(blocks: Sequence[Dyadic]) -> list[Array]:
+def signs_in(values: Array | sparse.csr_array) -> Array:
+    """Whether each column has a negative value, and whether it has a positive one."""
+    return np.array([(values < 0).sum(axis=0), (values > 0).sum(axis=0)]) > 0
+
+
+def _attributes(blocks: Sequence[Dyadic | Part]) -> list[Array]:
     return [attribute for block in blocks for attribute in block.attributes]
 
 
-def _cells(classes: Classes, blocks: Sequence[Dyadic]) -> int:
+def _cells(classes: Classes, width: int) -> int:
     """The memory that a table takes, with its buffers, in numbers."""
-    return classes.n_pairs * (sum(len(block.names) for block in blocks) + 8)
+    return classes.n_pairs * (width + 8)
 
 
-def _choose_tabled(nodes: Nodes, blocks: Sequence[Dyadic], fixing: Sequence[Dyadic]) -> list[bool]:
-    """Whether each block goes in the table."""
-    n, is_tabled = len(nodes.network_of), [True] * len(blocks)
-    movable = [k for k, block in enumerate(blocks) if isinstance(block.values, Form)]
-    for k in sorted(movable, key=lambda k: -classes_of(blocks[k].attributes, n).max()):
-        tabled = [block for block, is_in in zip(blocks, is_tabled, strict=True) if is_in]
-        if _cells(Classes(nodes, _attributes([*tabled, *fixing])), tabled) <= _SMALL_TABLE_CELLS:
+class _Held(NamedTuple):
+    """Where a block's values are."""
+
+    tabled: Sequence[Part]
+    by_node: Sequence[ByNode] = ()
+    listed: Array = np.zeros(0, np.int64)
+
+    @property
+    def is_whole(self) -> bool:
+        return bool(self.tabled) and not self.by_node and not len(self.listed)
+
+
+def _table_attributes(held: Sequence[_Held]) -> list[Array]:
+    scales = [part.scale for x in held for part in x.by_node if part.scale]
+    return _attributes([*(part for x in held for part in x.tabled), *scales])
+
+
+def _divide(nodes: Nodes, blocks: Sequence[Dyadic], fixing: Sequence[Dyadic]) -> list[_Held]:
+    """Take from the table what tells the most nodes apart, until it is small."""
+    held = [_Held([ByClass(b.values, b.attributes, len(b.names))]) for b in blocks]
+    forms, n = [block.form for block in blocks], len(nodes.network_of)
+
+    def is_small() -> bool:
+        classes = Classes(nodes, [*_table_attributes(held), *_attributes(fixing)])
+        width = sum(x.tabled[0].width for x in held if x.tabled)
+        return _cells(classes, width) <= _SMALL_TABLE_CELLS
+
+    if is_small():
+        return held
+    for k, form in enumerate(forms):
+        held[k] = _Held(form.parts, (), form.listed)
+    movable = [k for k, form in enumerate(forms) if form.by_node]
+    for k in sorted(movable, key=lambda k: -classes_of(_attributes(forms[k].by_node), n).max()):
+        if is_small():
             break
-        is_tabled[k] = False
-    return is_tabled
+        by_class = [part for part in forms[k].parts if isinstance(part, ByClass)]
+        held[k] = _Held(by_class, forms[k].by_node, forms[k].listed)
+    return held
 
 
-def _bins(network: Network, blocks: Sequence[Dyadic], n_pairs: int) -> list[Array]:
-    """Coarse attributes, within whose levels these blocks give the nodes much the same odds."""
-    scores = [score for block in blocks for score in _scores(network, block)]
+def _bins(network: Network, parts: Sequence[ByNode], n_pairs: int) -> list[Array]:
+    """Coarse attributes, within whose levels these parts give the nodes much the same odds."""
+    shapes = {id(part.shape): part for part in parts}
+    scores = [score for part in shapes.values() for score in _scores(network, part)]
     count = min(int((_BINNED_PAIRS / n_pairs) ** (0.5 / len(scores))), _MAX_BINS)
     return [(stats.rankdata(score, "min") - 1) * count // network.n for score in scores]
 
 
-def _scores(network: Network, block: Dyadic) -> Sequence[Array]:
+def _scores(network: Network, part: ByNode) -> Sequence[Array]:
     """Numeric attributes themselves; for the levels of a factor, their mean degrees."""
-    form = block.values
-    if not isinstance(form, AtEnds) or len(block.names) <= len(block.attributes):
-        return block.attributes
+    form = part.shape
+    if not isinstance(form, AtEnds) or form.of_tail.shape[1] <= len(part.reads):
+        return part.reads
     tails, heads = nodes_of(network.ties)
     ends = np.r_[tails if form.of_tail.nnz else [], heads if form.of_head.nnz else []]
-    levels = classes_of(block.attributes, network.n)
+    levels = classes_of(part.reads, network.n)
     sizes = np.bincount(levels)
     return [(np.bincount(levels[ends.astype(int)], minlength=len(sizes)) / sizes)[levels]]

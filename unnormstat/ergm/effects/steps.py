@@ -1,7 +1,7 @@
 """The dyad-independent terms as kernels see them: one tuple, and four steps on it.
 
-A statistic is held in one of four ways: in a table with a row for each class pair, as effects
-of the two ends, at listed dyads, or as a difference that is computed when needed. Every formula
+A statistic is a sum of up to four parts: a table with a row for each class pair, effects of the
+two ends, values at listed dyads, and differences that are computed when needed. Every formula
 has the same type of tuple, with the unused parts empty, so a new formula compiles nothing.
 """
 
@@ -17,7 +17,7 @@ from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.terms.forms import powered_difference
 
 #: The entries of a row of ``Untabled.rules``.
-_COLUMN, _POWER, _IF_ABOVE, _IF_BELOW = range(4)
+_COLUMN, _POWER, _IF_ABOVE, _IF_BELOW, _ATTRIBUTE, _SCALE = range(6)
 
 
 class Untabled(NamedTuple):
@@ -28,10 +28,14 @@ class Untabled(NamedTuple):
     starts: Array
     columns: Array
     values: Array
+    #: An entry, or a rule, is multiplied by this column of ``scales``, unless that is -1.
+    scale_of: Array
+    #: A row for each class pair.
+    scales: Array
     #: The listed dyads in order, and where each tail's begin.
     listed: Array
     listed_starts: Array
-    #: For each difference, a column of the nodes' values and a row that says what to compute.
+    #: For differences, columns of the nodes' values, and rows that say what to compute.
     attributes: Array
     rules: Array
 
@@ -78,7 +82,9 @@ def place_in_list(untabled: Untabled, tail: int, head: int) -> int:
 
 
 @subroutine
-def _visit_untabled(untabled: Untabled, tail: Any, head: Any, sign: float, vector: Array) -> float:
+def _visit_untabled(
+    untabled: Untabled, tail: Any, head: Any, pair: Any, sign: float, vector: Array
+) -> float:
     """With a ``sign`` of 0, multiply the dyad's untabled values by a vector. Otherwise add them
     to it with that sign.
     """
@@ -86,12 +92,21 @@ def _visit_untabled(untabled: Untabled, tail: Any, head: Any, sign: float, vecto
     for part in range(3 if place >= 0 else 2):
         row = tail if part == 0 else n + head if part == 1 else 2 * n + place
         for entry in range(untabled.starts[row], untabled.starts[row + 1]):
-            total += _use(vector, untabled.columns[entry], untabled.values[entry], sign)
+            value = untabled.values[entry] * _scale(untabled, pair, untabled.scale_of[entry])
+            total += _use(vector, untabled.columns[entry], value, sign)
     for k in range(len(untabled.rules)):
-        rule, gap = untabled.rules[k], untabled.attributes[tail, k] - untabled.attributes[head, k]
+        rule = untabled.rules[k]
+        x = int(rule[_ATTRIBUTE])
+        gap = untabled.attributes[tail, x] - untabled.attributes[head, x]
         value = powered_difference(gap, rule[_IF_ABOVE], rule[_IF_BELOW], rule[_POWER])
+        value *= _scale(untabled, pair, int(rule[_SCALE]))
         total += _use(vector, int(rule[_COLUMN]), value, sign)
     return total
+
+
+@inlined
+def _scale(untabled: Untabled, pair: int, column: int) -> float:
+    return 1.0 if column < 0 else untabled.scales[pair, column]
 
 
 @inlined
@@ -106,7 +121,9 @@ def dyad_log_odds(effects: Effects, odds: DyadOdds, tail: int, head: int, pair: 
     """η times the dyad's values. Here and below, an undirected dyad has its lower node first."""
     log_odds = odds.by_pair[np.uint64(pair)]
     if effects.has_untabled:
-        log_odds += _visit_untabled(effects.untabled, np.int64(tail), np.int64(head), 0.0, odds.eta)
+        log_odds += _visit_untabled(
+            effects.untabled, np.int64(tail), np.int64(head), np.int64(pair), 0.0, odds.eta
+        )
     return log_odds
 
 
@@ -118,7 +135,9 @@ def add_dyad(
     for k in range(len(effects.table_columns)):
         summary[np.uint64(effects.table_columns[k])] += sign * effects.table[np.uint64(pair), k]
     if effects.has_untabled:
-        _visit_untabled(effects.untabled, np.int64(tail), np.int64(head), sign, summary)
+        _visit_untabled(
+            effects.untabled, np.int64(tail), np.int64(head), np.int64(pair), sign, summary
+        )
 
 
 @inlined

@@ -14,7 +14,7 @@ from unnormstat._jit.decorators import allocating_kernel, kernel
 from unnormstat.core.arrays import Array
 from unnormstat.core.family import Unsupported
 from unnormstat.ergm.effects.classes import MAX_PAIRS, PAIRS_AT_ONCE, Classes
-from unnormstat.ergm.effects.dyads import Dyads
+from unnormstat.ergm.effects.dyads import Dyads, signs_in
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.mcmc.discrete.family import NO_SITES
 
@@ -127,17 +127,12 @@ def census(
         yield dyads.values_at(sites)[:, wanted], weights
 
 
-def signs_in(values: Array | sparse.csr_array) -> Array:
-    """Whether each column has a negative value, and whether it has a positive one."""
-    return np.array([(values < 0).sum(axis=0), (values > 0).sum(axis=0)]) > 0
-
-
 def signs_outside(dyads: Dyads, omitted: Array) -> Array:
     """``signs_in`` the free dyads other than these. If they are too many to go through, every
     sign that a statistic could have is taken to occur.
     """
     forms, found = dyads.forms, np.zeros((2, dyads.width), bool)
-    possible, is_by_node = np.array([forms.lowest < 0, forms.highest > 0]), forms.is_by_node
+    possible, is_by_node = dyads.possible_signs, forms.is_by_node
     for values, _ in census(dyads, ~is_by_node, omitted):
         found[:, ~is_by_node] |= signs_in(values)
     if not dyads.is_countable:

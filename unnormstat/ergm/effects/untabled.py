@@ -9,83 +9,108 @@ from unnormstat.core.arrays import Array
 from unnormstat.ergm.effects.classes import Classes
 from unnormstat.ergm.effects.steps import Untabled
 from unnormstat.ergm.graph.sites import nodes_of, site_of
-from unnormstat.ergm.terms.base import Dyadic
-from unnormstat.ergm.terms.forms import AtEnds, Difference, Form, Listed, places_in
+from unnormstat.ergm.terms.forms import AtEnds, ByNode, Difference, places_in, smallest_sizes
 
 
 class Forms:
-    """Its columns are all the dyad-independent statistics, and it has zeros for tabled ones."""
+    """Parts by node, and what listed dyads add to all else. Its columns are all the
+    dyad-independent statistics.
+    """
 
-    def __init__(self, blocks: Sequence[Dyadic], is_tabled: list[bool], classes: Classes) -> None:
-        starts = np.cumsum([0, *(len(block.names) for block in blocks)]).tolist()
-        self.n, self.width = len(classes.of_node), starts[-1]
-        self.units = np.full(self.width, np.inf)
-        self.lowest, self.highest = np.zeros((2, self.width))
+    def __init__(
+        self, parts: Sequence[ByNode], scales: Array, classes: Classes, width: int
+    ) -> None:
+        """``scales`` has a row for each class pair, and a column for each part with a scale."""
+        self.n, self.width, self._classes, self._scales = (
+            len(classes.of_node),
+            width,
+            classes,
+            scales,
+        )
+        self.units = np.full(width, np.inf)
+        #: Whether each statistic may be negative in some part, and whether it may be positive.
+        self.signs = np.zeros((2, width), bool)
         #: Marks the statistics that come from the attributes of a dyad's two nodes.
-        self.is_by_node = np.zeros(self.width, bool)
-        forms: dict[int, Form] = {}
-        for k, block in enumerate(blocks):
-            if not is_tabled[k] and isinstance(form := block.values, Form):
-                own, forms[starts[k]] = slice(starts[k], starts[k + 1]), form
-                self.lowest[own], self.highest[own] = form.bounds()
-                self.units[own], self.is_by_node[own] = form.units(), not isinstance(form, Listed)
+        self.is_by_node = np.zeros(width, bool)
+        #: The dyads that are exceptions, in order.
+        self.listed = np.zeros(0, np.int64)
+        # A row for each listed dyad, and one of zeros for all the others.
+        self._extra = sparse.csr_array((1, width))
+        # Each has its column of ``scales``, or -1.
+        self._at_ends: dict[int, sparse.csr_array] = {}
+        self._differences: list[tuple[int, Difference, sparse.csr_array]] = []
+        columns = iter(range(scales.shape[1]))
+        for part in parts:
+            self._add(part, -1 if part.scale is None else next(columns))
 
-        self._differences = {k: form for k, form in forms.items() if isinstance(form, Difference)}
-        covariates = {k: form for k, form in forms.items() if isinstance(form, Listed)}
-        #: The dyads at which an untabled covariate is not zero, in order.
-        self.listed = _dyads_among([form.sites for form in covariates.values()], classes)
-        at_ends = {k: form for k, form in forms.items() if isinstance(form, AtEnds)}
-        pieces = [(0, k, form.of_tail) for k, form in at_ends.items()]
-        pieces += [(self.n, k, form.of_head) for k, form in at_ends.items()]
-        ends = nodes_of(self.listed)
-        pieces += [(2 * self.n, k, form(*ends)[:, None]) for k, form in covariates.items()]
-        # The rows of ``Untabled``, and one of zeros for the dyads that are not listed.
-        self._rows = _assembled(pieces, (2 * self.n + len(self.listed) + 1, self.width))
+    def _add(self, part: ByNode, scale: int) -> None:
+        shape, weights = part.shape, sparse.coo_array(part.weights)
+        if isinstance(shape, AtEnds):
+            rows = sparse.csr_array(sparse.vstack([shape.of_tail, shape.of_head]) @ part.weights)
+            self._at_ends[scale] = self._at_ends[scale] + rows if scale in self._at_ends else rows
+        else:
+            self._differences.append((scale, shape, part.weights))
+        scales = np.ones((1, 1)) if scale < 0 else self._scales[:, [scale]]
+        ends = np.array(shape.bounds())[:, weights.row] * weights.data
+        ends = np.vstack([ends * scales.min(), ends * scales.max()])
+        np.logical_or.at(self.signs[0], weights.col, (ends < 0).any(axis=0))
+        np.logical_or.at(self.signs[1], weights.col, (ends > 0).any(axis=0))
+        sizes = shape.units()[weights.row] * np.abs(weights.data) * smallest_sizes(scales)
+        np.minimum.at(self.units, weights.col, sizes)
+        self.is_by_node[weights.col] = True
+
+    def list_dyads(self, sites: Array, extra: sparse.csr_array) -> None:
+        """Add a row of ``extra`` to the statistics of each of these sorted dyads."""
+        is_kept = np.diff(extra.indptr) > 0
+        self.listed = sites[is_kept]
+        self._extra = sparse.csr_array(sparse.vstack([extra[is_kept], self._extra[[-1]]], "csr"))
 
     def node_values_at(self, sites: Array) -> sparse.csr_array:
-        """The statistics that are ``is_by_node``, for each of these dyads."""
+        """The parts by node, for each of these dyads."""
         tails, heads = nodes_of(sites)
-        gaps = [(0, k, form(tails, heads)[:, None]) for k, form in self._differences.items()]
-        at_ends = self._rows[tails] + self._rows[self.n + heads]
-        return at_ends + _assembled(gaps, at_ends.shape)
+        parts = [(k, rows[tails] + rows[self.n + heads]) for k, rows in self._at_ends.items()]
+        for k, shape, weights in self._differences:
+            parts.append((k, sparse.csr_array(shape(tails, heads)[:, None]) @ weights))
+        total = sparse.csr_array((len(sites), self.width))
+        pairs = self._classes.pair_of(sites) if self._scales.size else sites[:0]
+        for k, rows in parts:
+            if k >= 0:
+                rows.data *= np.repeat(self._scales[pairs, k], np.diff(rows.indptr))
+            total += rows
+        return total
 
-    def values_at(self, sites: Array) -> sparse.csr_array:
-        values = self.node_values_at(sites)
-        if len(self.listed):
-            values += self._rows[2 * self.n + places_in(self.listed, sites)]
-        return values
+    def extra_at(self, sites: Array) -> sparse.csr_array:
+        return self._extra[places_in(self.listed, sites)]
 
     def for_kernels(self, columns: Array) -> Untabled:
         """With the statistics moved to these ``columns`` of a summary."""
+        pieces = [(k, 0, sparse.coo_array(rows)) for k, rows in self._at_ends.items()]
+        pieces.append((-1, 2 * self.n, sparse.coo_array(self._extra)))
+        rows = np.concatenate([first + piece.row.astype(np.int64) for _, first, piece in pieces])
+        order = np.argsort(rows, kind="stable")
         attributes = np.empty((self.n, len(self._differences)))
-        rules = np.empty((len(self._differences), 4))
-        for place, (k, form) in enumerate(self._differences.items()):
-            attributes[:, place] = form.x
-            rules[place] = columns[k], form.power, form.if_above, form.if_below
+        rules = []
+        for place, (k, shape, weights) in enumerate(self._differences):
+            attributes[:, place] = shape.x
+            rules += [
+                (
+                    columns[column],
+                    shape.power,
+                    weight * shape.if_above,
+                    weight * shape.if_below,
+                    place,
+                    k,
+                )
+                for column, weight in zip(weights.indices, weights.data, strict=True)
+            ]
         return Untabled(
-            starts=self._rows.indptr.astype(np.int64),
-            columns=columns[self._rows.indices],
-            values=self._rows.data,
+            starts=np.searchsorted(rows[order], np.arange(2 * self.n + len(self.listed) + 1)),
+            columns=np.concatenate([columns[piece.col] for *_, piece in pieces])[order],
+            values=np.concatenate([piece.data for *_, piece in pieces])[order],
+            scale_of=np.concatenate([np.full(piece.nnz, k) for k, _, piece in pieces])[order],
+            scales=self._scales,
             listed=self.listed,
             listed_starts=np.searchsorted(self.listed, site_of(np.arange(self.n + 1), 0)),
             attributes=attributes,
-            rules=rules,
+            rules=np.array(rules, float).reshape(-1, 6),
         )
-
-
-def _dyads_among(parts: list[Array], classes: Classes) -> Array:
-    """The distinct sites that are dyads, each only once even if undirected."""
-    sites = np.unique(np.concatenate([np.empty(0, np.int64), *parts]))
-    tails, heads = nodes_of(sites)
-    return sites[(classes.pair_of(sites) >= 0) & (classes.is_directed | (tails < heads))]
-
-
-def _assembled(
-    pieces: Sequence[tuple[int, int, Array | sparse.csr_array]], shape: tuple[int, int]
-) -> sparse.csr_array:
-    """A matrix that has each piece with its first entry at the given row and column."""
-    total = sparse.csr_array(shape)
-    for row, column, piece in pieces:
-        entries = sparse.coo_array(piece)
-        total += sparse.csr_array((entries.data, (entries.row + row, entries.col + column)), shape)
-    return total

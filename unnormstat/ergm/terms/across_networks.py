@@ -18,9 +18,10 @@ from unnormstat.ergm.language.designs import design_for, for_networks, numbers_f
 from unnormstat.ergm.language.expressions import variables_in
 from unnormstat.ergm.language.levels import select
 from unnormstat.ergm.language.vectors import are_flags
-from unnormstat.ergm.terms.base import Dependent
+from unnormstat.ergm.terms.base import Dependent, Dyadic, constant, with_exceptions
 from unnormstat.ergm.terms.bound import BoundTerm, Scope
 from unnormstat.ergm.terms.derived import Lens, combined, on_view
+from unnormstat.ergm.terms.forms import DyadForm, places_in
 from unnormstat.ergm.terms.registry import operator
 
 #: The sign, on each view, of a dyad that was not tied before and of one that was.
@@ -115,11 +116,14 @@ def _since_previous(network: Network, rule: int) -> Lens:
     previous = np.asarray(network.previous)
     view = View(rule, network.n, network.n_first, network.is_directed, previous=previous)
 
-    def signs(i: Array, j: Array) -> Array:
-        if_new, if_old = _SIGNS[rule]
-        return np.where(np.isin(network.sites_at(i, j), previous), if_old, if_new)
+    if_new, if_old = _SIGNS[rule]
 
-    return Lens(view, network.varied(previous=None), [np.arange(network.n)], signs)
+    def signs(i: Array, j: Array) -> Array:
+        return np.where(places_in(previous, network.sites_at(i, j)) < len(previous), if_old, if_new)
+
+    usual = constant("", if_new) if if_new else Dyadic([""], signs, compact=DyadForm(1))
+    mask = with_exceptions(usual, signs, previous, network.n)
+    return Lens(view, network.varied(previous=None), mask)
 
 
 def _across(

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
+from scipy import sparse
 
 from unnormstat._jit.decorators import inlined
 from unnormstat.core.arrays import Array
@@ -23,7 +24,21 @@ from unnormstat.ergm.graph.adjacency import (
     partners,
 )
 from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.language.arguments import check_width
+from unnormstat.ergm.terms.forms import (
+    AtEnds,
+    ByClass,
+    ByNode,
+    Difference,
+    DyadForm,
+    DyadFunction,
+    Listed,
+    placing,
+    rows_of,
+)
+
+_CELLS_AT_ONCE = 2_000_000
 
 
 @dataclass(frozen=True)
@@ -31,13 +46,44 @@ class Dyadic:
     """Statistics that are sums, over the ties, of something fixed about each dyad."""
 
     names: list[str]
-    #: From arrays of tails and heads to a row of values for each dyad. One of the shapes in
-    #: ``forms`` spares a large network the table of these values.
-    values: Callable[[Array, Array], Array]
+    #: ``AtEnds``, ``Difference`` or ``Listed`` here spares a large network the table of values.
+    values: DyadFunction
     #: All that ``values`` reads about a node. Nodes that agree on these are interchangeable.
     attributes: Sequence[Array] = ()
     #: The statistics of the graph with no ties: a row for each network.
     empty: Array | float = 0.0
+    #: The same values in compact form, for a block that is made from others.
+    compact: DyadForm | None = None
+
+    @property
+    def form(self) -> DyadForm:
+        values, width = self.values, len(self.names)
+        if self.compact is not None:
+            return self.compact
+        if isinstance(values, Listed):
+            return DyadForm(width, listed=values.sites)
+        if isinstance(values, AtEnds | Difference):
+            same = placing(np.arange(width), width)
+            return DyadForm(width, [ByNode(values, self.attributes, same)])
+        return DyadForm(width, [ByClass(values, self.attributes, width)])
+
+    def rows(self, tails: Array, heads: Array) -> Array:
+        return rows_of(self.values, len(self.names), tails, heads)
+
+    def sparse_rows(self, sites: Array) -> sparse.csr_array:
+        pieces = np.array_split(sites, 1 + len(sites) * len(self.names) // _CELLS_AT_ONCE)
+        rows = [sparse.csr_array(self.rows(*nodes_of(piece))) for piece in pieces]
+        return sparse.csr_array(sparse.vstack(rows, "csr"))
+
+
+def constant(name: str, value: float) -> Dyadic:
+    return Dyadic([name], lambda i, j: np.full(len(i), value))
+
+
+def with_exceptions(usual: Dyadic, values: DyadFunction, listed: Array, n: int) -> Dyadic:
+    """A block of these ``values``, which are the ``usual`` ones but at the ``listed`` sites."""
+    form = usual.form + DyadForm(len(usual.names), listed=listed)
+    return Dyadic(usual.names, values, [np.arange(n)], usual.empty, form)
 
 
 class Settings(NamedTuple):

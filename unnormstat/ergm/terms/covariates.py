@@ -1,6 +1,7 @@
 """Dyad covariates."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
@@ -18,7 +19,7 @@ from unnormstat.ergm.graph.marks import DISTINCT_IDS
 from unnormstat.ergm.graph.network import Member, Network, check_labelled
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.language.arguments import Symbol, shown
-from unnormstat.ergm.terms.base import Block, Dependent, Dyadic, Settings
+from unnormstat.ergm.terms.base import Block, Dependent, Dyadic, Settings, constant, with_exceptions
 from unnormstat.ergm.terms.forms import Listed
 from unnormstat.ergm.terms.registry import term
 
@@ -66,12 +67,9 @@ def hamming(network: Network, x: Any, *, attrname: Any = None) -> Dyadic:
     name, listed = marked_dyads(network, x, attrname)
     # An undirected dyad is listed both ways.
     ties = listed.values / (1 if network.is_directed else 2)
-    return Dyadic(
-        [f"hamming.{name}"],
-        lambda i, j: 1 - 2 * listed(i, j),
-        [np.arange(network.n)],
-        empty=network.by_network(ties, nodes_of(listed.sites)[0]),
-    )
+    empty = network.by_network(ties, nodes_of(listed.sites)[0])
+    usual = replace(constant(f"hamming.{name}", 1.0), empty=empty)
+    return with_exceptions(usual, lambda i, j: 1 - 2 * listed(i, j), listed.sites, network.n)
 
 
 def _pair_table(listed: Listed, is_kept: Array) -> Array:

@@ -3,8 +3,9 @@
 Where the result is still a sum over ties, it stays dyad-independent. Otherwise it gets a recipe.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,10 @@ from unnormstat.core.errors import FormulaError
 from unnormstat.ergm.graph.adjacency import Adjacency
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of, site_of
-from unnormstat.ergm.graph.views import BETWEEN, DIFFERENCE, SUBGRAPH, UNION, View, cell_of
+from unnormstat.ergm.graph.views import BETWEEN, DIFFERENCE, FILTER, SUBGRAPH, UNION, View, cell_of
+from unnormstat.ergm.language.arguments import check_width
 from unnormstat.ergm.terms.base import MAX_TABLE_CELLS, Block, Dependent, Dyadic, Settings, add_row
+from unnormstat.ergm.terms.forms import ByClass, ByNode, DyadForm, Part, placing, row_products
 from unnormstat.ergm.terms.plan import Combination, Function, OnView
 
 # A count with smaller weights could be mistaken for zero.
@@ -24,9 +27,7 @@ _CLEAR_WEIGHT = 0.1
 
 
 def rows_at(block: Dyadic, tails: Array, heads: Array) -> Array:
-    if not len(tails):
-        return np.zeros((0, len(block.names)))
-    return np.reshape(block.values(tails, heads), (len(tails), -1)).astype(float)
+    return block.rows(tails, heads)
 
 
 def _classes(n: int, attributes: Sequence[Array]) -> Array:
@@ -55,7 +56,7 @@ def tabulated(network: Network, block: Dyadic) -> tuple[Array, Array]:
     if network.n_first:
         is_dyad &= network.is_second[tails] != network.is_second[heads]
     table = np.zeros((len(rows), len(block.names)))
-    table[is_dyad] = rows_at(block, tails[is_dyad], heads[is_dyad])
+    table[is_dyad] = block.rows(tails[is_dyad], heads[is_dyad])
     return site_of(starts[classes], classes - firsts[classes]), table
 
 
@@ -97,36 +98,45 @@ class Lens:
     view: View
     #: The view's nodes, as its terms see them.
     network: Network
-    #: All that the view's rule reads about a node of the parent.
-    attributes: Sequence[Array]
     #: For dyads of the parent, their signs as in ``Views.toggles``; None if other ties matter.
-    signs: Callable[[Array, Array], Array] | None
+    signs: Dyadic | None
+    #: All that the view's rule reads about a node of the parent, beyond what ``signs`` does.
+    attributes: Sequence[Array] = ()
 
     def inside(self, nodes: Array) -> Array:
         """The view's numbers for these nodes of the parent."""
         return self.view.nodes[nodes] if self.view.rule in (SUBGRAPH, BETWEEN) else nodes
 
+    @cached_property
+    def kernel_view(self) -> View:
+        """With a filter's table, which may be large, and which only dependent terms need."""
+        if self.view.rule != FILTER or self.signs is None:
+            return self.view
+        places, table = tabulated(self.network, self.signs)
+        return replace(self.view, nodes=places, keeps=table[:, 0] > 0)
+
 
 def on_view(network: Network, block: Block, lens: Lens) -> Block:
     """A block of the view's network, as a block of its parent's."""
-    nodes, rule = lens.inside(np.arange(network.n)), lens.view.rule
+    nodes, view, rule = lens.inside(np.arange(network.n)), lens.view, lens.view.rule
     if isinstance(block, Dyadic) and lens.signs is not None:
-        values, empty = _through(block, lens, lens.signs), block.empty
+        if rule in (SUBGRAPH, BETWEEN):
+            block = _renumbered(network, block, lens, lens.signs)
+        empty = block.empty
         if rule in (UNION, DIFFERENCE):
-            tails, heads = nodes_of(lens.view.previous)
-            earlier = rows_at(block, tails, heads)
-            empty = empty + np.hstack([network.by_network(x, tails) for x in earlier.T])
-        attributes = [*lens.attributes, *(x[nodes] for x in block.attributes)]
-        return Dyadic(block.names, values, attributes, empty)
+            owners = placing(network.network_of[nodes_of(view.previous)[0]], len(network.numbers))
+            empty = empty + (owners.T @ block.sparse_rows(view.previous)).toarray()
+        return replace(product(lens.signs, block, block.names), empty=empty)
     block = _as_dependent(lens.network, block)
+    attributes = [*lens.attributes, *(lens.signs.attributes if lens.signs else ())]
     # Nodes that are far apart stay so in a part of the graph, but their degrees do not stay.
     is_local = block.reach is not None and not block.uses_degrees and rule < UNION
     labels = [] if block.labels is None else [block.labels[nodes]]
     return Dependent(
         block.names,
         _by_recipe,
-        labels=_classes(network.n, [*lens.attributes, *labels]),
-        recipe=OnView(block, lens.view),
+        labels=_classes(network.n, [*attributes, *labels]),
+        recipe=OnView(block, lens.kernel_view),
         reach=max(block.reach or 0, 1) if is_local else None,
         uses_degrees=False,
         is_count=block.is_count,
@@ -137,17 +147,75 @@ def on_view(network: Network, block: Block, lens: Lens) -> Block:
     )
 
 
-def _through(
-    block: Dyadic, lens: Lens, signs: Callable[[Array, Array], Array]
-) -> Callable[[Array, Array], Array]:
-    def values(i: Array, j: Array) -> Array:
-        found, sign = np.zeros((len(i), len(block.names))), signs(i, j)
-        shown = np.flatnonzero(sign)
-        sites = lens.network.sites_at(lens.inside(i[shown]), lens.inside(j[shown]))
-        found[shown] = sign[shown, None] * rows_at(block, *nodes_of(sites))
-        return found
+def _renumbered(network: Network, block: Dyadic, lens: Lens, is_shown: Dyadic) -> Dyadic:
+    """A block of a subgraph, on the nodes of its parent. It holds only where ``is_shown``."""
+    numbers, form = lens.view.nodes, block.form
 
-    return values
+    def by_class(part: Part) -> ByClass:
+        def values(i: Array, j: Array) -> Array:
+            found, shown = np.zeros((len(i), part.width)), np.flatnonzero(is_shown.values(i, j))
+            sites = lens.network.sites_at(numbers[i[shown]], numbers[j[shown]])
+            found[shown] = part(*nodes_of(sites))
+            return found
+
+        attributes = [*is_shown.attributes, *(x[numbers] for x in part.attributes)]
+        return ByClass(values, attributes, part.width)
+
+    members = np.argsort(numbers)[np.sum(numbers < 0) :]
+    # Otherwise a dyad's tail here may be its head there.
+    keeps_ends = network.is_directed or (np.diff(members) > 0).all()
+
+    def renumbered(part: Part) -> Part:
+        if not (isinstance(part, ByNode) and keeps_ends):
+            return by_class(part)
+        shape, reads = part.shape.at_nodes(numbers), [x[numbers] for x in part.reads]
+        return ByNode(shape, reads, part.weights, part.scale and by_class(part.scale))
+
+    listed = network.sites_at(*members[np.array(nodes_of(form.listed))])
+    form = DyadForm(form.width, list(map(renumbered, form.parts)), np.unique(listed))
+    whole = by_class(ByClass(block.values, block.attributes, form.width))
+    return Dyadic(block.names, whole, whole.attributes, block.empty, form)
+
+
+def product(a: Dyadic, b: Dyadic, names: list[str]) -> Dyadic:
+    """Each statistic of one times each of the other, tie by tie. Those of ``b`` vary faster."""
+    return Dyadic(
+        names,
+        lambda i, j: row_products(a.rows(i, j), b.rows(i, j)),
+        [*a.attributes, *b.attributes],
+        compact=a.form * b.form,
+    )
+
+
+def side_by_side(blocks: Sequence[Dyadic]) -> Dyadic:
+    names = [name for block in blocks for name in block.names]
+    form, start = DyadForm(len(names)), 0
+    for block in blocks:
+        form += block.form @ placing(
+            np.arange(start, start := start + len(block.names)), len(names)
+        )
+    attributes = {id(x): x for block in blocks for x in block.attributes}
+    return Dyadic(
+        names,
+        lambda i, j: np.hstack([block.rows(i, j) for block in blocks]),
+        list(attributes.values()),
+        compact=form,
+    )
+
+
+def by_network(network: Network, design: Array) -> Dyadic:
+    """At each dyad, its network's row of the design."""
+    owners, names = network.network_of, [""] * design.shape[1]
+    return Dyadic(names, lambda i, j: design[owners[i]], [owners])
+
+
+def interaction(left: Sequence[Dyadic], right: Sequence[Dyadic]) -> Dyadic:
+    """The product of each statistic on the left with each on the right; the left varies faster."""
+    if any(np.any(block.empty) for block in [*left, *right]):
+        raise FormulaError("Put the product inside the operator, or write this term as an edgecov.")
+    a, b = side_by_side(left), side_by_side(right)
+    check_width(len(a.names) * len(b.names))
+    return product(b, a, [f"{first}:{second}" for second in b.names for first in a.names])
 
 
 def combined(
@@ -177,18 +245,16 @@ def combined(
 def _combined_dyadic(
     network: Network, blocks: Sequence[Dyadic], weights: Array, design: Array, names: list[str]
 ) -> Dyadic:
-    matrix = sparse.csr_array(weights.T)
-
-    def spread(rows: list[Array], owners: Array) -> Array:
-        sums = np.hstack(rows) @ matrix
-        return (sums[:, :, None] * design[owners, None, :]).reshape(len(owners), len(names))
-
-    def values(i: Array, j: Array) -> Array:
-        return spread([rows_at(block, i, j) for block in blocks], network.network_of[i])
-
-    empties = [np.broadcast_to(b.empty, (len(design), len(b.names))) for b in blocks]
-    attributes = [network.network_of, *(x for block in blocks for x in block.attributes)]
-    return Dyadic(names, values, attributes, spread(empties, np.arange(len(design))))
+    matrix, every = sparse.csr_array(weights.T), side_by_side(blocks)
+    sums = Dyadic(
+        names[: len(weights)],
+        lambda i, j: every.values(i, j) @ matrix,
+        every.attributes,
+        compact=every.form @ matrix,
+    )
+    empties = np.hstack([np.broadcast_to(b.empty, (len(design), len(b.names))) for b in blocks])
+    spread = product(sums, by_network(network, design), names)
+    return replace(spread, empty=row_products(empties @ matrix, design))
 
 
 def through_function(network: Network, block: Block, action: int, at_zero: float) -> Dependent:

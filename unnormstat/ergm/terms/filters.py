@@ -9,7 +9,7 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError, quoted
 from unnormstat.ergm.graph import views
 from unnormstat.ergm.graph.network import Network
-from unnormstat.ergm.graph.views import View, cell_of
+from unnormstat.ergm.graph.views import View
 from unnormstat.ergm.language.arguments import (
     Expression,
     TwoSided,
@@ -24,8 +24,9 @@ from unnormstat.ergm.language.functions import FUNCTIONS
 from unnormstat.ergm.language.levels import select
 from unnormstat.ergm.terms.base import Dyadic, require_directed
 from unnormstat.ergm.terms.bound import BoundTerm, Scope
-from unnormstat.ergm.terms.derived import Lens, on_view, tabulated
+from unnormstat.ergm.terms.derived import Lens, on_view
 from unnormstat.ergm.terms.dyadic import nodematch
+from unnormstat.ergm.terms.forms import ByClass, DyadForm
 from unnormstat.ergm.terms.registry import operator
 
 _RULES = {"weak": views.WEAK, "strong": views.STRONG, "upper": views.UPPER, "lower": views.LOWER}
@@ -41,11 +42,24 @@ def _seen_through(scope: Scope, formula: Any, lens: Lens, label: str) -> list[Bo
 
 
 def _filtering(network: Network, test: Dyadic, comparison: str = "!=", to: float = 0.0) -> Lens:
-    places, table = tabulated(network, test)
-    keeps = FUNCTIONS[comparison](table[:, 0], np.array(to))
-    view = View(views.FILTER, network.n, network.n_first, network.is_directed, places, keeps)
-    inner = network.varied(previous=None)
-    return Lens(view, inner, [places], lambda i, j: 1.0 * keeps[cell_of(places, i, j)])
+    def passes(values: Array) -> Array:
+        return 1.0 * FUNCTIONS[comparison](values, np.array(to))
+
+    form = test.form
+    usual = ByClass(
+        lambda i, j: passes(sum((part(i, j) for part in form.parts), np.zeros((len(i), 1)))),
+        [x for part in form.parts for x in part.attributes],
+        1,
+    )
+    parts = [usual] if form.parts or passes(np.zeros(1)) else []
+    signs = Dyadic(
+        test.names,
+        lambda i, j: passes(test.rows(i, j)),
+        test.attributes,
+        compact=DyadForm(1, parts, form.listed),
+    )
+    view = View(views.FILTER, network.n, network.n_first, network.is_directed)
+    return Lens(view, network.varied(previous=None), signs)
 
 
 @operator("F")
@@ -125,7 +139,9 @@ def subgraph(scope: Scope, formula: Any, attrs: Any) -> list[BoundTerm]:
         return 1.0 * (is_kept & (roles[i] == 1) if network.is_directed else is_kept)
 
     view = View(rule, inner.n, inner.n_first, inner.is_directed, numbers)
-    return _seen_through(scope, formula, Lens(view, inner, [roles], signs), f"S({label})")
+    return _seen_through(
+        scope, formula, Lens(view, inner, Dyadic([label], signs, [roles])), f"S({label})"
+    )
 
 
 @operator("Symmetrize")
@@ -137,5 +153,5 @@ def symmetrized(scope: Scope, formula: Any, rule: str = "weak") -> list[BoundTer
     require_directed(network)
     view = View(_RULES[rule], network.n, 0, is_directed=False)
     attributes = [np.arange(network.n)] if rule in ("upper", "lower") else []
-    lens = Lens(view, network.varied(is_directed=False, previous=None), attributes, signs=None)
+    lens = Lens(view, network.varied(is_directed=False, previous=None), None, attributes)
     return _seen_through(scope, formula, lens, f"Symmetrize({rule})")

@@ -18,8 +18,7 @@ from .io.lattices import read_lattice
 from .io.networks import read_network
 from .io.r_files import read_rdata
 from .items.groups import compare_groups
-from .items.model import PairwiseIsing
-from .items.potts.model import PairwisePotts
+from .items.model import PairwiseIsing, PairwisePotts
 from .results import Results, load
 from .tables import table
 

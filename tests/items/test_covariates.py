@@ -89,7 +89,7 @@ def test_simulated_likelihood_and_sandwich(monkeypatch):
     built = model(True, coding="pm1")
     wanted = built.fit("exact", cov_type="sandwich")
     np.testing.assert_allclose(exact(True).with_coding("pm1").params, wanted.params, atol=1e-6)
-    monkeypatch.setattr("unnormstat.items.exog_family._EXACT_BUDGET", 0)
+    monkeypatch.setattr("unnormstat.items.family.AFFORDABLE", 0)
     fit = built.fit("mcmcmle", cov_type="sandwich", seed=1, mc_tol=0.015)
     assert (abs(fit.params - wanted.params) < 4.5 * fit.mcse).all()
     np.testing.assert_allclose(fit.bse, wanted.bse, rtol=0.12)
@@ -183,8 +183,6 @@ def test_what_follows_a_fit():
 
 def test_what_is_refused():
     refused = {
-        "takes no covariates": model().fit_regularized,
-        "cannot be combined": lambda: model(weights=np.ones(150)),
         "cannot be shuffled": lambda: us.compare_groups(exact(), exact(), permutations=9),
         "no score for each": lambda: model().fit("cd", cov_type="sandwich"),
         "no such columns": lambda: us.PairwiseIsing(table(), exog="height"),

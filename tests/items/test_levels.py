@@ -15,7 +15,7 @@ import unnormstat as us
 from tests.support.level_equations import cd_root, ed_scores, pseudo_likelihood_maximum
 from tests.support.level_spaces import TRUTH, level_space, level_statistics
 from unnormstat.core.run import Run
-from unnormstat.items.lasso import _Regression
+from unnormstat.items.lasso import MultinomialPath
 
 KINDS = pytest.mark.parametrize("kind", TRUTH)
 AGREEMENT = pd.CategoricalDtype(["never", "rarely", "often", "always"], ordered=True)
@@ -206,9 +206,11 @@ def test_a_nominal_edge_has_a_size_that_no_reference_changes_and_no_sign():
 @KINDS
 def test_a_nodewise_regression_meets_the_lassos_optimality_conditions(kind):
     family = sample(kind).model.spec.family
-    design, own = family.terms.features(family.data), family.terms.own_features(2)
-    is_candidate = family.terms.product[family.terms.owner == 2] >= 0
-    regression = _Regression(design, np.ones(600), family.data[:, 2], own, is_candidate)
+    design, own = family.layout.features(family.data), family.layout.own_features(2)
+    is_candidate = family.layout.product[family.layout.owner == 2] >= 0
+    regression = MultinomialPath(
+        design, np.ones(600), family.data[:, 2], own, np.where(is_candidate, 1, np.inf)
+    )
     coefs = regression.best_on_path(0.0, Run())[0]
 
     def likelihood(coefs):

@@ -100,7 +100,9 @@ def covariate_matrix(table: pd.DataFrame, like: pd.DataFrame) -> tuple[Array, li
                 raise DataError(f"Covariate {name!r} must hold finite numbers.")
     if len(columns) > MAX_COLUMNS:
         raise DataError(f"The covariates make {len(columns)} columns; the limit is {MAX_COLUMNS}.")
-    return np.column_stack([np.empty((len(table), 0)), *columns.values()]).astype(float, order="C"), list(columns)
+    return np.column_stack([np.empty((len(table), 0)), *columns.values()]).astype(
+        float, order="C"
+    ), list(columns)
 
 
 def covariate_table(matrix: Array, like: pd.DataFrame, index: pd.Index) -> pd.DataFrame:

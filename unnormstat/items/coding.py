@@ -106,7 +106,9 @@ class ItemCoding(Coding[Any]):
         other = super().resampled(replace(spec, family=plain, given_rows=None), counts)
         is_counted = plain.given_weights is not None and not plain.has_sampling_weights
         rows = np.repeat(np.arange(len(counts)), counts > 0 if is_counted else counts)
-        return replace(spec, family=other.family.with_covariates(spec.family.covariates[rows]), given_rows=None)
+        return replace(
+            spec, family=other.family.with_covariates(spec.family.covariates[rows]), given_rows=None
+        )
 
     def has_same_data(self, spec: Any, other: Any) -> bool:
         # With covariates or without, the likelihood is that of the answers.

@@ -97,7 +97,9 @@ class ELasso(Estimator):
         rows = _Rows.of(plain, family.covariates, problem.run)
         params = _nodewise(plain, rows, is_rare, self.gamma, self.rule, problem.run)
         if isinstance(layout, BinaryLayout) and layout.off:
-            conversion = layout.in_coding("01").conversion(layout.coding, len(params) - layout.width)
+            conversion = layout.in_coding("01").conversion(
+                layout.coding, len(params) - layout.width
+            )
             params = conversion @ params
         estimate = Estimate(params, None, "none", np.nan if plain.unobserved else 0.0)
         if not takes_part.all():

@@ -17,7 +17,9 @@ _BLOCK_CELLS = 2**21
 class RowEnumeration(Normalizer):
     """The sum over weighted rows of log Σ exp(η·T), over the states that agree with the known."""
 
-    def __init__(self, layout: ItemLayout, covariates: Array, weights: Array, answers: Array, is_known: Array) -> None:
+    def __init__(
+        self, layout: ItemLayout, covariates: Array, weights: Array, answers: Array, is_known: Array
+    ) -> None:
         # A state's code has a few bits for each item.
         spans = 2 ** np.ceil(np.log2(layout.levels)).astype(np.int64)
         self.layout, self._places = layout, np.cumprod(spans) // spans

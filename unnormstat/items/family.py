@@ -298,7 +298,9 @@ class TableFamily(RowsFamily, CrossingFamily):
         return CovariateDesign(self.layout, states, self.row_covariates[rows])
 
     def row_pseudo_likelihood(self, states: Array, rows: Array) -> SumOverObservations:
-        return self._like.regressions(states, np.ones(states.shape, bool), self.row_covariates[rows])
+        return self._like.regressions(
+            states, np.ones(states.shape, bool), self.row_covariates[rows]
+        )
 
     # The pseudo-likelihood.
 

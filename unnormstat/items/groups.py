@@ -12,7 +12,14 @@ import pandas as pd
 from scipy.linalg import block_diag
 
 from unnormstat.core.arrays import Array, Seed
-from unnormstat.core.errors import DataError, EstimationError, check_choice, check_flag, quoted, warn
+from unnormstat.core.errors import (
+    DataError,
+    EstimationError,
+    check_choice,
+    check_flag,
+    quoted,
+    warn,
+)
 from unnormstat.core.frames import as_pandas
 from unnormstat.core.limits import check_amount
 from unnormstat.core.row_labels import RowLabels
@@ -24,7 +31,13 @@ from unnormstat.items.model import ItemModel, PairwiseIsing
 from unnormstat.items.network import BRIDGE_MEASURES, MEASURES, ItemNetwork
 from unnormstat.items.results import ItemResults
 from unnormstat.items.stability import network_plan, refitted_network
-from unnormstat.postfit.refits import Failure, describe_failures, has_lost_too_many, refit_many, seeds_for
+from unnormstat.postfit.refits import (
+    Failure,
+    describe_failures,
+    has_lost_too_many,
+    refit_many,
+    seeds_for,
+)
 from unnormstat.postfit.report import Report
 from unnormstat.postfit.wald import Wald, wald_of
 
@@ -183,10 +196,12 @@ def compare_groups(
         return _wald_test(list(map(_couplings, fits, couplings)))
 
     network = fits[0].spec.coding.network(fits[0].spec, fits[0].record.params)
-    observed = np.array([
-        fit.couplings().to_numpy()[own[network.first], own[network.second]]
-        for fit, own in zip(fits, items, strict=True)
-    ])
+    observed = np.array(
+        [
+            fit.couplings().to_numpy()[own[network.first], own[network.second]]
+            for fit, own in zip(fits, items, strict=True)
+        ]
+    )
     measure = partial(_centralities, network, centrality or "strength", groups)
     if centrality and np.isnan(measure(observed)).any():
         raise ValueError("Edges between nominal items have no sign. Test their strength instead.")
@@ -200,7 +215,11 @@ def compare_groups(
 
 def _in_coding(fit: ItemResults, coding: str) -> ItemResults:
     layout = fit.spec.family.layout
-    return fit.with_coding(coding) if isinstance(layout, BinaryLayout) and layout.coding != coding else fit
+    return (
+        fit.with_coding(coding)
+        if isinstance(layout, BinaryLayout) and layout.coding != coding
+        else fit
+    )
 
 
 def _centralities(network: ItemNetwork, name: str, groups: Any, weights: Array) -> Array:
@@ -244,9 +263,7 @@ def _matching(first: ItemSpec, second: ItemSpec) -> tuple[Array, Array]:
             f"The groups differ in the model, in the levels or in which value is on for "
             f"{quoted(unlike)}. Recode one, merging any level that the other lacks."
         )
-    places = dict(
-        zip(_coupling_keys(second), np.flatnonzero(second.family.dependent), strict=True)
-    )
+    places = dict(zip(_coupling_keys(second), np.flatnonzero(second.family.dependent), strict=True))
     if places.keys() != set(keys := _coupling_keys(first)):
         raise DataError("The groups allow different pairs to interact. Give both the same graph=.")
     if not keys:
@@ -428,7 +445,7 @@ def _options(plan: Plan) -> dict[str, Any]:
 
 
 def _partners(groups: list[RowLabels]) -> Array:
-    """Each person's places in the pool. The rows of one who was ever dropped stay where they are."""
+    """Each person's places in the pool. Whoever lost a row keeps the others in place."""
     matches = [_match(groups[0], rows) for rows in groups]
     starts = np.cumsum([0, *(rows.is_kept.sum() for rows in groups)])
     in_all = np.all([rows.is_kept[own] for rows, own in zip(groups, matches, strict=True)], axis=0)

@@ -41,7 +41,9 @@ class ItemModel(Model):
 
     @staticmethod
     def _results_type(model: PublicModel, record: Record) -> ItemResults:  # type: ignore[override]
-        return (SparseResults if isinstance(record.estimator, ELasso) else ItemResults)(model, record)
+        return (SparseResults if isinstance(record.estimator, ELasso) else ItemResults)(
+            model, record
+        )
 
     def fit_regularized(
         self,
@@ -289,8 +291,8 @@ class _Given:
         if missing == "raise" and is_missing.any():
             raise DataError(
                 f"{is_missing.any(axis=1).sum()} rows have missing answers, in columns "
-                f"{quoted(self.table.columns[is_missing.any(axis=0)])}. Pass missing='likelihood' to "
-                "use every observed cell, or missing='drop' to use complete rows only."
+                f"{quoted(self.table.columns[is_missing.any(axis=0)])}. Pass missing='likelihood' "
+                "to use every observed cell, or missing='drop' to use complete rows only."
             )
         # A row with no answers at all adds nothing to the likelihood.
         is_dropped = is_missing.any(axis=1) if missing == "drop" else is_missing.all(axis=1)
@@ -305,7 +307,9 @@ class _Given:
                     "missing='drop' to use complete rows only."
                 )
             has_all = ~is_lacking[rows.labels.is_kept]
-            covariates = {k: rows.labels.matched(x, k)[has_all].array for k, x in covariates.items()}
+            covariates = {
+                k: rows.labels.matched(x, k)[has_all].array for k, x in covariates.items()
+            }
             rows = rows.keeping(~is_lacking)
         return _Given(self.table, rows, covariates, missing == "drop")
 

@@ -1,22 +1,14 @@
 """A fit as a network of items: how central each item is in it, and its picture."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Protocol
-
-import networkx as nx
-import numpy as np
-import pandas as pd
-
-from unnormstat.core.arrays import Array
-from unnormstat.postfit.report import literal, panels
-
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
+from unnormstat.core.arrays import Array
 from unnormstat.core.errors import check_choice, quoted
 from unnormstat.core.frames import as_pandas, with_row_labels
 from unnormstat.postfit.report import literal, panels
@@ -60,7 +52,9 @@ class ItemNetwork:
             influence[self.first[is_unsigned]] = influence[self.second[is_unsigned]] = np.nan
             return np.asarray(influence)
         graph, kept = nx.empty_graph(len(self.items)), np.flatnonzero(self.weights)
-        edges = zip(self.first[kept], self.second[kept], 1 / np.abs(self.weights[kept]), strict=True)
+        edges = zip(
+            self.first[kept], self.second[kept], 1 / np.abs(self.weights[kept]), strict=True
+        )
         graph.add_weighted_edges_from(edges)
         if name == "closeness":
             return np.array(list(nx.closeness_centrality(graph, distance="weight").values()))
@@ -98,7 +92,9 @@ class Centrality(pd.DataFrame):
 def plot_centrality(values: pd.DataFrame, ranges: tuple[pd.DataFrame, ...] = ()) -> Any:
     """``ranges`` are the low and the high ends, if there are any."""
     order, places = np.argsort(values.iloc[:, 0].to_numpy(), kind="stable"), np.arange(len(values))
-    figure, axes = panels(values.shape[1], width=2.2, height=0.8 + 0.2 * len(values), columns=6, share_y=True)
+    figure, axes = panels(
+        values.shape[1], width=2.2, height=0.8 + 0.2 * len(values), columns=6, share_y=True
+    )
     for axis, measure in zip(axes, values.columns, strict=True):
         if ranges:
             axis.hlines(places, *(end[measure].to_numpy()[order] for end in ranges), color="0.6")

@@ -368,7 +368,10 @@ class SparseResults(ItemResults):
             return super().summary(alpha=alpha)
         settings, family = self.record.settings, self.spec.family
         shown = self.params[~family.dependent | (self.record.params != 0)]
-        facts = [[f"{label}:", str(fact), "", ""] for label, fact in self.spec.coding.describe(self.spec).items()]
+        facts = [
+            [f"{label}:", str(fact), "", ""]
+            for label, fact in self.spec.coding.describe(self.spec).items()
+        ]
         rows = [["", "coef"], *([name, number(value)] for name, value in shown.items())]
         couplings = self.record.params[family.dependent]
         which = "both are" if settings["rule"] == "and" else "either is"
@@ -440,5 +443,3 @@ class SparseResults(ItemResults):
         )
 
     compare_lr_test = diagnostics = _refuse_inference
-
-

@@ -12,13 +12,6 @@ from unnormstat.inputs.binary_values import Levels
 from unnormstat.inputs.levels import Scale, read_scale, seen_once
 from unnormstat.inputs.tables import TableCoding, check_item_count
 
-import numpy as np
-import pandas as pd
-
-from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DataError, quoted
-from unnormstat.inputs.levels import Scale
-
 
 @dataclass(frozen=True)
 class ScaleCoding(TableCoding):

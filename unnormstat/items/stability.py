@@ -4,35 +4,30 @@ The stability coefficient is the largest share of the rows that can be dropped w
 100, a measure still has a correlation of 0.7 with its value from all of them.
 """
 
+from dataclasses import replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import EstimationError, warn
+from unnormstat.core.errors import EstimationError, check_choice, listing, warn
 from unnormstat.core.run import Run
-from unnormstat.fitting import Record
-from unnormstat.postfit.refits import REFIT_MC_TOL, Failure, Resampler, describe_failures, refit, refit_many, seeds_for
+from unnormstat.fitting import Plan, Record
 from unnormstat.items.coding import ItemSpec
 from unnormstat.items.elasso import ELasso
-from unnormstat.fitting import Plan
-from functools import partial
-from unnormstat.core.errors import listing
-from unnormstat.postfit.report import Report, panels
-
-from dataclasses import replace
-from functools import cached_property
-from typing import Any
-
-import numpy as np
-import pandas as pd
-
-from unnormstat.core.arrays import Array
-from unnormstat.core.errors import EstimationError, check_choice
-from unnormstat.fitting import Record
 from unnormstat.items.network import MEASURES, ItemNetwork, plot_centrality
 from unnormstat.postfit.bootstrap import Bootstrap
+from unnormstat.postfit.refits import (
+    REFIT_MC_TOL,
+    Failure,
+    Resampler,
+    describe_failures,
+    refit,
+    refit_many,
+    seeds_for,
+)
 from unnormstat.postfit.report import Report, literal, panels
 from unnormstat.postfit.wald import check_alpha
 
@@ -484,7 +479,9 @@ def run_reselection(
     spec: ItemSpec, record: Record, replicates: int, run: Run, n_jobs: int | None
 ) -> EdgeStability:
     statistic: Any = partial(_refitted_params, network_plan(record))
-    outcomes: list[Any] = refit_many(Resampler(spec, record), statistic, seeds_for(run, replicates), n_jobs)
+    outcomes: list[Any] = refit_many(
+        Resampler(spec, record), statistic, seeds_for(run, replicates), n_jobs
+    )
     fits = np.array([outcome for outcome in outcomes if not isinstance(outcome, Failure)])
     failures, layout = describe_failures(outcomes), spec.family.layout
     if not len(fits):

@@ -16,7 +16,6 @@ from scipy.special import logsumexp
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DegeneracyError, NoEstimateError
-from unnormstat.inference.rows import RowChains, RowDraws, RowsFamily, mixing_time
 from unnormstat.core.linalg import Cholesky, Singular, damped_cholesky
 from unnormstat.core.objectives import Objective
 from unnormstat.core.problem import Estimate, Problem, effort_needed
@@ -30,6 +29,7 @@ from unnormstat.estimators.solvers.draws import block_starts, enough_for_covaria
 from unnormstat.inference.checks import missed_statistics
 from unnormstat.inference.covariance import likelihood_uncertainty
 from unnormstat.inference.initial import InitialEstimate, independent_fit, solve_from_zero
+from unnormstat.inference.rows import RowChains, RowDraws, RowsFamily, mixing_time
 from unnormstat.mcmc.multicanonical import Multicanonical
 
 _MAX_ROUNDS, _MAX_RESTARTS = 300, 6
@@ -369,7 +369,9 @@ class RowScoring:
     def __init__(self, problem: Problem, family: RowsFamily, start: Array) -> None:
         self.problem, self.family, self.theta = problem, family, start
         self.chains = RowChains(family, problem.run)
-        self.completing = RowChains(family, problem.run, completing=True) if family.unobserved else None
+        self.completing = (
+            RowChains(family, problem.run, completing=True) if family.unobserved else None
+        )
         self._time = 1
 
     @property

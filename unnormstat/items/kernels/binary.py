@@ -8,17 +8,12 @@ from functools import cached_property
 
 import numpy as np
 from scipy.sparse import block_diag, csr_array, eye_array
-from unnormstat.items.layout import ItemLayout
-
-from unnormstat._jit.decorators import kernel
-from unnormstat.core.arrays import Array
-from unnormstat.core.design import Design
-
-import numpy as np
 
 from unnormstat._jit.decorators import inlined, kernel
 from unnormstat._jit.intrinsics import ones_in
 from unnormstat.core.arrays import Array
+from unnormstat.core.design import Design
+from unnormstat.items.layout import ItemLayout
 
 # Small enough that a block of 100 items stays in the cache.
 _BLOCK_ROWS = 512
@@ -131,14 +126,18 @@ class BinaryDesign(Design):
         if not is_one_group or np.ptp(shares) > 1e-12 * shares[0]:
             return super().within_group_covariance(shares, starts, group_weights)
         layout = self.layout
-        covariance = product_covariance(self.summaries, layout.first, layout.second, bool(layout.off))
+        covariance = product_covariance(
+            self.summaries, layout.first, layout.second, bool(layout.off)
+        )
         covariance *= group_weights[0]
         return covariance
 
     def sums(self, weights: Array, starts: Array) -> Array:
         layout, out = self.layout, np.zeros((len(starts) - 1, self.width))
         if (starts[-1] - starts[0]) * layout.n_items**2 < 20_000 * len(out):
-            _add_states(self.summaries, layout.off, layout.first, layout.second, weights, starts, out)
+            _add_states(
+                self.summaries, layout.off, layout.first, layout.second, weights, starts, out
+            )
             return out
         for group in range(len(out)):
             singles, products = np.zeros(layout.n_items), np.zeros((layout.n_items,) * 2)

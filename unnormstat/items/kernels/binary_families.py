@@ -243,7 +243,10 @@ class BinaryItems(ItemFamily, IsingFamily):
     def row_changes(self, states: Array, weights: Array, covariates: Array) -> ChangeStatistics:
         layout, d = self.layout, self.n_sites
         effects = layout.width + np.arange(covariates.shape[1] * d).reshape(-1, d)
-        places, columns = np.hstack([layout.index, effects.T]), np.hstack([layout.features(states), covariates])
+        places, columns = (
+            np.hstack([layout.index, effects.T]),
+            np.hstack([layout.features(states), covariates]),
+        )
         items, partners = np.nonzero(places >= 0)
         others = np.where(items == partners, 1.0, columns[:, partners])
         ends = np.cumsum(np.tile(np.bincount(items), len(states)))

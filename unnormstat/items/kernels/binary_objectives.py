@@ -1,14 +1,6 @@
 """Binary items' pseudo-likelihood and exact log Z, using its structure."""
 
 import copy
-
-import numpy as np
-
-from unnormstat._jit.decorators import kernel
-from unnormstat.core.arrays import Array
-from unnormstat.core.objectives import Normalizer, SumOverObservations, logistic_fit
-from unnormstat.items.kernels.binary import BinaryLayout
-
 from collections import deque
 from collections.abc import Callable
 from functools import partial
@@ -16,7 +8,9 @@ from functools import partial
 import numpy as np
 from scipy import linalg
 
+from unnormstat._jit.decorators import kernel
 from unnormstat.core.arrays import Array
+from unnormstat.core.objectives import Normalizer, SumOverObservations, logistic_fit
 from unnormstat.items.kernels.binary import BinaryLayout
 
 # Up to this many parameters, Newton's method is as fast.
@@ -99,7 +93,7 @@ class PairEnumeration(Normalizer):
     def __init__(self, layout: BinaryLayout) -> None:
         self.layout = layout
         singles = 1 << np.arange(layout.n_items)
-        self.sets = np.r_[singles, singles[pairs.first] | singles[pairs.second]]
+        self.sets = np.r_[singles, singles[layout.first] | singles[layout.second]]
 
     def _mean_products(self, eta: Array) -> tuple[float, Array]:
         table = np.zeros(2**self.layout.n_items)
@@ -135,8 +129,8 @@ def _butterflies(table: Array, stride: int, upper: float, lower: float) -> None:
 
 # The maximum of a wide pseudo-likelihood by preconditioned L-BFGS, with no p × p matrix.
 #
-# Give all of an item's rows their mean weight. With centred items, the Hessian then takes a change X
-# in the couplings to D·X·C + C·X·D, where D holds each item's total weight and C is the items'
+# Give all of an item's rows their mean weight. With centred items, the Hessian then takes a change
+# X in the couplings to D·X·C + C·X·D, where D holds each item's total weight and C is the items'
 # covariance. One generalised eigenproblem inverts that.
 
 
@@ -148,7 +142,9 @@ _THERE = 1e-11
 Evaluation = Callable[[Array], tuple[float, Array, Array, float]]
 
 
-def proven_maximum(evaluate: Evaluation, layout: BinaryLayout, values: Array, ridge: float) -> Array | None:
+def proven_maximum(
+    evaluate: Evaluation, layout: BinaryLayout, values: Array, ridge: float
+) -> Array | None:
     """The maximum, with ``ridge`` on the couplings, or None unless it is surely finite and unique.
 
     If the objective rose for ever in some direction, the preconditioned decrement would be at

@@ -1,22 +1,17 @@
 """The statistics of items with several levels, computed from stored states."""
 
+import copy
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from scipy.special import log_softmax
 
 from unnormstat._jit.decorators import inlined, kernel
 from unnormstat.core.arrays import Array
 from unnormstat.core.design import Design
-from unnormstat.items.layout import ItemLayout
-
-import copy
-
-import numpy as np
-from scipy.special import log_softmax
-
-from unnormstat.core.arrays import Array
 from unnormstat.core.objectives import SumOverObservations
+from unnormstat.items.layout import ItemLayout
 
 _BLOCK_ROWS = 2048
 
@@ -35,7 +30,9 @@ class LevelLayout(ItemLayout):
     second: Array
 
     @classmethod
-    def of(cls, scores: list[Array], layout: tuple[Array, Array], is_ordinal: bool) -> "LevelLayout":
+    def of(
+        cls, scores: list[Array], layout: tuple[Array, Array], is_ordinal: bool
+    ) -> "LevelLayout":
         """From each item's positions of its levels, and the pairs of items that interact."""
         n_levels = np.array([len(positions) for positions in scores])
         feature, value = np.zeros((2, len(scores), n_levels.max()))
@@ -235,7 +232,10 @@ class LevelPseudoLikelihood(SumOverObservations):
         return objective
 
     def _log_chances(self, eta: Array) -> Array:
-        layout, pulls = self.layout, self.design @ np.where(self.places >= 0, eta[self.places], 0.0).T
+        layout, pulls = (
+            self.layout,
+            self.design @ np.where(self.places >= 0, eta[self.places], 0.0).T,
+        )
         return log_softmax(layout.split(eta)[0] + pulls[:, layout.feature] * layout.value, axis=2)
 
     def _residuals(self, logs: Array) -> tuple[Array, Array]:

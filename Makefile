@@ -1,6 +1,7 @@
 # Each target sets up its own virtual environment, so a fresh machine needs only Python 3.11+.
 PYTHON ?= python3
-PYTEST = .venv-test/bin/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
+TEST_ENV ?= .venv-test
+PYTEST = $(TEST_ENV)/bin/python -m pytest -q -n auto --maxprocesses 4 --dist worksteal
 # Warnings are errors. The source folder is the whole repository, and docs/conf.py picks from it.
 SPHINX = .venv-docs/bin/python -m sphinx --quiet --fail-on-warning --conf-dir docs
 
@@ -9,10 +10,10 @@ SPHINX = .venv-docs/bin/python -m sphinx --quiet --fail-on-warning --conf-dir do
 demo: .venv-demo/ready
 	.venv-demo/bin/python vignettes/demo.py
 
-test: .venv-test/ready
+test: $(TEST_ENV)/ready
 	$(PYTEST) -m "not slow"
 
-test-all: .venv-test/ready
+test-all: $(TEST_ENV)/ready
 	$(PYTEST)
 
 docs: .venv-docs/ready

@@ -32,7 +32,7 @@ _MIN_WARM_UPS, _MAX_WARM_UPS = 2, 30
 
 
 @dataclass
-class Sample:
+class PosteriorDraws:
     #: (chain, draw, free parameter).
     draws: Array
     acceptance: float
@@ -215,7 +215,7 @@ def _with_prior(centre: Array, covariance: Array, prior: Prior) -> tuple[Array, 
 
 def sample_posterior(
     problem: Problem, prior: Prior, centre: Array, covariance: Array, draws: int | None
-) -> Sample:
+) -> PosteriorDraws:
     """At least ``draws`` draws or, if that is None, as many as the diagnostics ask for."""
     exchange = Exchange(problem, prior, centre, covariance)
     exchange.warm_up()
@@ -226,4 +226,6 @@ def sample_posterior(
             break
         extra = kept.shape[1] * np.clip(1.1 * ENOUGH_EFFECTIVE / effective - 1, 0.25, 3.0)
         kept = np.hstack([kept, exchange.run(min(int(extra), left), "posterior")])
-    return Sample(kept, exchange.accepted, exchange.burnin, exchange.spacing, exchange.warnings)
+    return PosteriorDraws(
+        kept, exchange.accepted, exchange.burnin, exchange.spacing, exchange.warnings
+    )

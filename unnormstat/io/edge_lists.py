@@ -10,8 +10,7 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted
 from unnormstat.io.ids import Written, check_present, id_key
 from unnormstat.io.layout import UNNAMED, Expected, Layout, check_names, read_sheet, stem
-from unnormstat.io.matching import MODE_NAMES, with_modes_apart
-from unnormstat.io.no_answers import without_no_answers
+from unnormstat.io.matching import MODE_NAMES, with_modes_apart, without_no_answers
 from unnormstat.io.nodes import NodeTable
 from unnormstat.io.text import File
 from unnormstat.io.ties import ARC, HEAD, TAIL, Rules, Ties, column_named, is_column, role

@@ -7,13 +7,13 @@ import pandas as pd
 from unnormstat.core.errors import DataError, check_choice
 from unnormstat.io.edge_lists import read_edge_list
 from unnormstat.io.formats import graph_files, matrix_market, pajek, spatial_weights, ucinet
-from unnormstat.io.formats.tables import open_table
 from unnormstat.io.graphs import graphs_of
 from unnormstat.io.layout import Layout
 from unnormstat.io.matrices import Matrix, ties_of_matrix
 from unnormstat.io.nodes import read_nodes
 from unnormstat.io.remarks import keeps_remarks
 from unnormstat.io.rosters import read_roster
+from unnormstat.io.spreadsheets import open_table
 from unnormstat.io.text import File, reading
 from unnormstat.io.ties import Rules, is_column
 from unnormstat.io.values import as_codes

@@ -9,10 +9,10 @@ from typing import Any
 import pandas as pd
 
 from unnormstat.core.errors import DataError
-from unnormstat.io.formats.tables import open_table
 from unnormstat.io.ids import Written, id_key
 from unnormstat.io.layout import ID_NAMES, UNNAMED, Expected, Layout, check_names, read_sheet
 from unnormstat.io.sheets import Sheet
+from unnormstat.io.spreadsheets import open_table
 from unnormstat.io.text import File
 from unnormstat.io.values import Codes, without_codes
 

@@ -3,8 +3,7 @@
 from typing import Any
 
 from unnormstat.core.errors import DataError, listing, warn
-from unnormstat.io.formats.r_networks import MAKERS
-from unnormstat.io.formats.r_objects import Converter, Unread, parse
+from unnormstat.io.formats.r_objects import MAKERS, Converter, Unread, parse
 from unnormstat.io.remarks import keeps_remarks
 from unnormstat.io.text import open_file, reading
 

@@ -12,8 +12,7 @@ from unnormstat.core.errors import DataError, quoted
 from unnormstat.io.edge_lists import indexed
 from unnormstat.io.ids import id_key
 from unnormstat.io.layout import ID_NAMES, UNNAMED, Expected, Layout, read_ragged, stem
-from unnormstat.io.matching import with_modes_apart
-from unnormstat.io.no_answers import without_no_answers
+from unnormstat.io.matching import with_modes_apart, without_no_answers
 from unnormstat.io.nodes import NodeTable
 from unnormstat.io.remarks import note
 from unnormstat.io.sheets import Rows

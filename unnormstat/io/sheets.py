@@ -15,8 +15,8 @@ import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted
-from unnormstat.io.formats.tables import UNCOMPUTED, worksheet
 from unnormstat.io.remarks import note, warning
+from unnormstat.io.spreadsheets import UNCOMPUTED, worksheet
 from unnormstat.io.text import File
 from unnormstat.io.values import (
     WORDS,

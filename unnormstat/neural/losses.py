@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,7 +14,7 @@ from torch.nn.functional import softplus
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, check_flag, check_positive, quoted, warn
 from unnormstat.core.limits import check_amount, check_limit
-from unnormstat.neural.noise import find_noise
+from unnormstat.mcmc.noise import OwnNoise
 from unnormstat.neural.perturbations import BY_SUPPORT, Choice, find_contrast
 from unnormstat.neural.spaces import Reals, SampleSpace
 from unnormstat.neural.tensors import Energy, Random, energies, gradient
@@ -24,6 +25,36 @@ _SEPARATED = 0.01
 _FEW_BITS = 10
 # Modes with this many times the precision of the data as a whole look like spikes.
 _SPIKY = 500
+
+
+class _TensorNoise:
+    """The core's reading of a distribution in scipy.stats' style, for rows that are tensors."""
+
+    def __init__(
+        self, noise: Any, space: SampleSpace, rows: Array, random: Random, rng: np.random.Generator
+    ) -> None:
+        as_rows = np.bool_ if space.name == "binary" else np.float64
+        family: Any = SimpleNamespace(data=rows, vectors=np.asarray, from_vectors=as_rows)
+        self.noise, self.random, self.rng = OwnNoise(family, noise), random, rng
+
+    def sample(self, n: int, random: Random) -> Tensor:
+        return random.tensor(self.noise.sample(n, self.rng))
+
+    def log_density(self, x: Tensor) -> Tensor:
+        return self.random.tensor(self.noise.log_density(x.numpy(force=True)))
+
+
+def find_noise(
+    noise: Any, space: SampleSpace, rows: Array, random: Random, rng: np.random.Generator
+) -> SampleSpace | _TensorNoise:
+    if noise is None or (isinstance(noise, str) and noise == space.law):
+        return space
+    if not (hasattr(noise, "rvs") and (hasattr(noise, "logpmf") or hasattr(noise, "logpdf"))):
+        raise ValueError(
+            f"For a neural energy of {space.name} data, noise must be {space.law!r} or a "
+            f"distribution with rvs and logpmf or logpdf as in scipy.stats, not {noise!r}."
+        )
+    return _TensorNoise(noise, space, rows, random, rng)
 
 
 @dataclass(frozen=True)

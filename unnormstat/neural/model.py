@@ -19,12 +19,11 @@ from unnormstat.core.errors import (
     suggestion,
 )
 from unnormstat.core.random import Streams
-from unnormstat.neural.default import DefaultEnergy
 from unnormstat.neural.losses import LOSSES, Task
 from unnormstat.neural.record import TrainingRecord
 from unnormstat.neural.results import EnergyResults
 from unnormstat.neural.rows import RowLayout
-from unnormstat.neural.spaces import SPACES
+from unnormstat.neural.spaces import SPACES, DefaultEnergy
 from unnormstat.neural.tensors import Random, check_module, find_device, many_energies, type_of
 from unnormstat.neural.training import Schedule, train
 

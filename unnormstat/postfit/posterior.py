@@ -11,7 +11,7 @@ from unnormstat.core.errors import NoEstimateError, listing, silenced, warn
 from unnormstat.core.limits import check_amount
 from unnormstat.core.run import Run
 from unnormstat.estimators import MLE
-from unnormstat.estimators.exchange import R_HAT_LIMIT, Sample, sample_posterior
+from unnormstat.estimators.exchange import R_HAT_LIMIT, PosteriorDraws, sample_posterior
 from unnormstat.fitting import Plan, fit
 from unnormstat.inference.priors import Prior
 from unnormstat.mcmc.diagnostics import autocorrelation_times, r_hat
@@ -33,8 +33,12 @@ class Posterior(Report):
     It prints as a table, with each prior and any doubts about the chains.
     """
 
-    def __init__(self, names: list[str], priors: list[str], sample: Sample, seed: int) -> None:
+    def __init__(
+        self, names: list[str], priors: list[str], sample: PosteriorDraws, seed: int
+    ) -> None:
         self._names, self._priors, self._sample, self._seed = names, priors, sample, seed
+        for warning in self._warnings():
+            warn(warning)
 
     @property
     def draws(self) -> pd.DataFrame:
@@ -140,10 +144,7 @@ def run_posterior(spec: Spec, given: Any, draws: int | None, seed: Seed) -> Post
     with run:
         problem = spec.problem(run)
         sample = sample_posterior(problem, prior, centre, covariance, draws)
-    posterior = Posterior(parameters.free_names, prior.labels, sample, run.seed)
-    for warning in posterior._warnings():
-        warn(warning)
-    return posterior
+    return Posterior(parameters.free_names, prior.labels, sample, run.seed)
 
 
 def _rough_fit(spec: Spec, run: Run) -> tuple[Array, Array]:

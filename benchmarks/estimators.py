@@ -1,4 +1,4 @@
-"""The estimators other than the MLE, with their standard errors, beside version 0.1."""
+"""The estimators other than the MLE, with their standard errors, beside the release."""
 
 import numpy as np
 from released import in_new_process
@@ -29,7 +29,7 @@ def beside_the_release(jobs=JOBS):
     """Only NCE tends to the MLE. The rest solve other equations, so their distance is shown."""
     from networks import Case  # here, since it imports what the release lacks
 
-    titles = "Seconds", "Version 0.1 (s)", "× faster", "Most standard errors from the MLE"
+    titles = "Seconds", "Release (s)", "× faster", "Most standard errors from the MLE"
     print_head("Model", "Method", *titles)
     for name, method, is_beside_release in jobs:
         case = Case(name)

@@ -1,4 +1,4 @@
-"""How the time and memory of the MLE grow, and its slowest network, beside version 0.1."""
+"""How the time and memory of the MLE grow, and its slowest network, beside the release."""
 
 import numpy as np
 from released import in_new_process
@@ -41,7 +41,7 @@ def _checked(found, truth):
 
 
 def networks(sizes=(10_000, 100_000), beside_release=(10_000, 100_000)):
-    print_head(*_TITLES, "× the row above", "Version 0.1 (s)", "× faster")
+    print_head(*_TITLES, "× the row above", "Release (s)", "× faster")
     before = None
     for n in sizes:
         graph = network(n)
@@ -78,5 +78,5 @@ def dixon(seeds=SEEDS):
         runs = [in_new_process(*job, seed, released=released)[0] for seed in seeds]
         case.require_mle("unnormstat", [params for _, params, _ in runs])
         seconds.append(float(np.median([run[0] for run in runs])))
-    print_head("MLE", "Seconds", "Version 0.1 (s)", "× faster")
+    print_head("MLE", "Seconds", "Release (s)", "× faster")
     print_row("dixon_gwesp", *seconds, seconds[1] / seconds[0])

@@ -1,4 +1,4 @@
-"""The MLE of binary items, with its errors, beside version 0.1. Each fit has its own process."""
+"""The MLE of binary items, with its errors, beside the release. Each fit has its own process."""
 
 import statistics
 
@@ -34,7 +34,7 @@ def _measure(data, seeds, *, released):
 
 
 def fits(sizes=SIZES):
-    print_head("MLE with its errors", "Seconds", "Peak GB", "0.1 (s)", "0.1 (GB)", "Ratio")
+    print_head("MLE with its errors", "Seconds", "Peak GB", "Release (s)", "Release (GB)", "Ratio")
     for n_items, n_rows in sizes:
         title, data = f"{n_items} items, {n_rows:,} rows", binary_items(n_items, n_rows)[0]
         seconds, peak, (params, bse, mcse) = _measure(data, SEEDS, released=False)

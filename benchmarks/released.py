@@ -1,4 +1,4 @@
-"""Run a benchmark's function in a process of its own, on the working tree or on version 0.1."""
+"""Run a benchmark's function in a process of its own, on the working tree or on the release."""
 
 import os
 import pickle
@@ -10,17 +10,17 @@ import warnings
 from functools import cache
 from pathlib import Path
 
-RELEASE = "b84a47a"
+RELEASE = "f5f4972"
 _ROOT = Path(__file__).resolve().parents[1]
 
 
 @cache
 def _released_tree():
     """The release's files, from git. They are kept, so that its kernels stay compiled."""
-    tree = _ROOT / ".released"
+    tree = _ROOT / ".released" / RELEASE
     if not tree.exists():
         archive = subprocess.check_output(["git", "archive", RELEASE], cwd=_ROOT)
-        tree.mkdir()
+        tree.mkdir(parents=True)
         subprocess.run(["tar", "-x", "-C", tree], input=archive, check=True)
     return tree
 

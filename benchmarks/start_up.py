@@ -1,4 +1,4 @@
-"""A first fit in a new process, with its imports and its compiling, beside version 0.1's."""
+"""A first fit in a new process, with its imports and its compiling, beside the release."""
 
 import os
 import statistics
@@ -55,7 +55,7 @@ def _fits(released):
 
 def first_fits():
     ours, theirs = _fits(released=False), _fits(released=True)
-    print_head("New process", "Seconds", "Version 0.1", "Ratio", "Says that it compiles")
+    print_head("New process", "Seconds", "Release", "Ratio", "Says that it compiles")
     for title, runs in ours.items():
         new, old = runs[0], theirs[title][0]
         require_same(title, new.params, old.params, within=0.25 * old.bse)

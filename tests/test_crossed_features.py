@@ -191,10 +191,6 @@ def best(rows, objective, offsets):
 @pytest.mark.parametrize(("build", "features", "method", "seed"), list(cases()))
 def test_features_together(build, features, method, seed, tmp_path):
     new_model, rows, offsets = build(np.random.default_rng(seed), **features)
-    if features.get("has_weights") and features.get("has_covariate"):
-        with pytest.raises(ValueError, match="cannot be combined"):
-            new_model()
-        return
     if features["has_gaps"] and method == "mple":
         with pytest.raises(ValueError, match="unobserved"):
             new_model().fit(method)

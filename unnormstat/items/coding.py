@@ -91,7 +91,7 @@ class ItemCoding(Coding[Any]):
             rows = RowLabels(data.index, np.ones(len(data), bool))
             data = data[~lacks_covariates(data[names], rows)]
         answers, covariates, index = self._read(spec, data)
-        is_kept = ~(np.isnan(answers).any(axis=1) & self.drops_incomplete)
+        is_kept = ~(np.asarray(np.isnan(answers).any(axis=1)) & self.drops_incomplete)
         if not is_kept.any():
             raise DataError("No rows are left: every row has missing answers (missing='drop').")
         bound = self.with_rows(spec, answers[is_kept], covariates[is_kept])

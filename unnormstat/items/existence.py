@@ -21,7 +21,7 @@ def refuse_too_wide(n_parameters: int) -> None:
 
 def refuse_constant_items(indicators: Array, items: list[str]) -> None:
     """Of binary items. ``indicators`` marks the answers, by row, item and level."""
-    constant = np.flatnonzero(~indicators.any(axis=0).all(axis=1))
+    constant = np.flatnonzero((indicators.sum(axis=0) == 0).any(axis=1))
     if len(constant):
         raise NoEstimateError(
             f"These columns are constant: {quoted(items[k] for k in constant)}. Their fields h "

@@ -501,9 +501,10 @@ class Results(LikelihoodModelResults):
         Parameters
         ----------
         data : optional
-            Data in the model's form, with NaN where a value is unobserved. For a network, a graph
-            or a labelled adjacency matrix; for a field from a formula, a table of sites, which
-            may hold other covariates. The default is the fitted data.
+            Data in the model's form, with NaN where a value is unobserved. For a network, a
+            labelled adjacency matrix or a graph, which may have other nodes; for a field from a
+            formula, a table of sites, which may hold other covariates. The default is the fitted
+            data.
         seed : int or numpy.random.Generator, optional
             Makes simulated predictions reproducible.
 
@@ -534,6 +535,7 @@ class Results(LikelihoodModelResults):
         self,
         n: int = 200,
         *,
+        data: Any = None,
         terms: Any = None,
         seed: Seed = None,
         n_jobs: int | None = None,
@@ -550,6 +552,9 @@ class Results(LikelihoodModelResults):
         ----------
         n : int, default 200
             The number of simulated data sets, each as large as the data.
+        data : optional
+            Held-out data to compare in place of the fitted ones, as for ``logpdf``. The
+            simulations then have their nodes or rows, and in a series their earlier networks.
         terms : str or terms, optional
             For a network, a formula of further statistics to compare, such as ``"triadcensus"``.
         seed : int or numpy.random.Generator, optional
@@ -590,9 +595,10 @@ class Results(LikelihoodModelResults):
         """
         check_amount("n", n, least=2, bytes_each=_FEATURE_BYTES + 3 * self.record.params.nbytes)
         run = Run(seed, n_jobs, max_time, progress)
-        monitor = None if terms is None else self.spec.coding.gof_monitor(self.spec, terms)
+        spec = self.spec if data is None else self.spec.coding.bind(self.spec, data)
+        monitor = None if terms is None else spec.coding.gof_monitor(spec, terms)
         with run:
-            return run_gof(self.spec, self.record.params, n, run, monitor)
+            return run_gof(spec, self.record.params, n, run, monitor)
 
     def diagnostics(self, n: int = 500, *, seed: Seed = None) -> Diagnostics:
         """Run four new chains at the estimate, and report how well they mix.
@@ -643,8 +649,9 @@ class Results(LikelihoodModelResults):
         replicates : int, default 200
             The number of data sets. One whose fit fails is counted, with a warning, and left out.
         kind : {"parametric", "rows"}, default "parametric"
-            Simulate from the fit, which assumes that the model is right; or resample the rows or
-            replicates with replacement, in whole clusters if the fit has cluster errors.
+            Simulate from the fit, which assumes that the model is right; or resample the rows,
+            fields, networks of a list or transitions of a series with replacement, in whole
+            clusters if the fit has cluster errors.
         seed : int or numpy.random.Generator, optional
             Makes the bootstrap reproducible.
         n_jobs : int, optional

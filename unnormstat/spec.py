@@ -50,6 +50,8 @@ class Coding(ABC, Generic[F]):
     kind: str
     #: The methods that only this kind of data has.
     estimators: ClassVar[tuple[type[Estimator], ...]] = ()
+    #: What the replicates are called.
+    replicates: ClassVar[str] = "rows"
     #: Whether users may give a coefficient as infinite.
     takes_infinite: ClassVar[bool] = True
 

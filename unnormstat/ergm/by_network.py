@@ -11,6 +11,9 @@ from unnormstat.core.run import Run
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.mcmc.chains import N_CHAINS, Chains
 
+# The noise in a mean of this many draws adds a tenth of a per cent to a variance.
+_SCORE_DRAWS, _VARIANCE_DRAWS = 1000, 200
+
 
 def grouped(sites: Array, network_of: Array) -> tuple[Array, Array]:
     """An order that puts each network's sites together, and where each network's then start."""
@@ -30,10 +33,10 @@ class ByNetwork:
     #: The table for networks with no ties.
     empty: Array
 
-    def of_state(self, ties: Array) -> Array:
-        order, starts = grouped(ties, self.network_of)
+    def of_state(self, state: Array) -> Array:
+        order, starts = grouped(state, self.network_of)
         # Each network in turn, with all the others left empty.
-        alone = self.measured.summarize(np.split(ties[order], starts[1:-1]))
+        alone = self.measured.summarize(np.split(state[order], starts[1:-1]))
         return alone - self.empty.sum(axis=0) + self.empty
 
     def simulated(
@@ -56,3 +59,11 @@ class ByNetwork:
         if self.family.unobserved:
             return self.mean(eta, n, run, completing=True)
         return self.of_state(self.family.data[0])
+
+    def scores(self, eta: Array, run: Run) -> Array:
+        """Each network's part of the likelihood's gradient."""
+        return self.observed(eta, _SCORE_DRAWS, run) - self.mean(eta, _SCORE_DRAWS, run)
+
+    def variances(self, eta: Array, directions: Array, run: Run) -> Array:
+        draws = self.simulated(eta, _VARIANCE_DRAWS, run)
+        return np.var([draw @ directions for draw in draws], axis=0)

@@ -1,7 +1,7 @@
 """Between the user's graphs and a family's states: for binary ties, and for counts."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,6 +11,7 @@ from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import DataError, FormulaError, NoEstimateError, listing, quoted
 from unnormstat.core.family import Sample, States, Unsupported
 from unnormstat.core.parameters import Parameters
+from unnormstat.ergm.by_network import ByNetwork
 from unnormstat.ergm.constraints.degrees import check_degrees
 from unnormstat.ergm.effects.strata import census
 from unnormstat.ergm.family import GraphFamily
@@ -24,6 +25,7 @@ from unnormstat.ergm.spec import (
     Definition,
     NetworkCoding,
     one_network,
+    require_observed,
     sample_of_counts,
 )
 from unnormstat.ergm.valued.data import CountNetwork
@@ -41,8 +43,7 @@ class TieCoding(NetworkCoding[GraphFamily]):
         ties, unobserved = encode(self.network, data)
         return one_network(ties, unobserved[spec.family.dyads.are_free(unobserved)])
 
-    def _allowed(self, spec: Spec[GraphFamily], data: Any) -> Sample:
-        """``encode``, for data that have to meet the constraints."""
+    def allowed(self, spec: Spec[GraphFamily], data: Any) -> Sample:
         (ties, unobserved), family = encode(self.network, data), spec.family
         space, is_free, observed = family.space, family.dyads.are_free, family.data[0]
         # Whatever a constraint fixes is known, even if it was left open.
@@ -61,12 +62,9 @@ class TieCoding(NetworkCoding[GraphFamily]):
             raise DataError("The edges constraint needs as many ties as the model's network has.")
         return one_network(ties, unobserved)
 
-    def bind(self, spec: Spec[GraphFamily], data: Any) -> Spec[GraphFamily]:
-        return spec.with_sample(self._allowed(spec, data))
-
     def given(self, spec: Spec[GraphFamily], data: Any) -> tuple[Array, Array]:
         sites = super().given(spec, data)[1]
-        return self._allowed(spec, data).states[0], sites
+        return self.allowed(spec, data).states[0], sites
 
     def unobserved(self, spec: Spec[GraphFamily]) -> Array:
         return spec.family.unobserved.get(0, NO_SITES)
@@ -159,11 +157,20 @@ class TieCoding(NetworkCoding[GraphFamily]):
         require_observed(spec, "gof")
         return features(self.network, states[0])
 
-    def predict(self, spec: Spec[GraphFamily], params: Array, data: Any, seed: Seed) -> Any:
-        if data is None and (spec.family.dependents or spec.family.is_constrained):
+    def by_network(self, spec: Spec[GraphFamily], sampled: GraphFamily) -> ByNetwork:
+        return spec.family.by_network(sampled)
+
+    def chances(self, spec: Spec[GraphFamily], params: Array, seed: Seed) -> Array:
+        """Of a tie at each free dyad, given the other dyads that were observed."""
+        if spec.family.dependents or spec.family.is_constrained:
             require_observed(spec, "predict")
-        family = spec.family if data is None else self.bind(spec, data).family
-        return tie_probabilities(self.network, family, spec.natural(params), seed)
+        return tie_probabilities(self.network, spec.family, spec.natural(params), seed)
+
+    def predicted(self, spec: Spec[GraphFamily], params: Array, seed: Seed) -> Any:
+        chances, family = self.chances(spec, params, seed), spec.family
+        fixed = family.data[0][~family.dyads.are_free(family.data[0])]
+        sites = np.r_[family.all_sites(), fixed]
+        return labelled(self.network, sites, np.r_[chances, np.ones(len(fixed))])
 
 
 @dataclass(frozen=True, eq=False)
@@ -228,18 +235,22 @@ class CountCoding(NetworkCoding[ValuedFamily]):
         flat = "Geometric" if own.highest == np.inf else f"DiscUnif({own.lowest},{own.highest})"
         return Definition(formula, self.definition.constraints, reference=flat)
 
-    def predict(self, spec: Spec[ValuedFamily], params: Array, data: Any, seed: Seed) -> Any:
-        family = spec.family if data is None else self.bind(spec, data).family
+    def by_network(self, spec: Spec[ValuedFamily], sampled: ValuedFamily) -> ByNetwork:
+        parts = spec.family.by_network(sampled)
+        if len(parts.empty) == 1 or not spec.family.empty_summary().any():
+            return replace(parts, empty=parts.empty + spec.family.empty_summary())
+        each = np.eye(len(parts.empty), dtype=int)
+        empty = [self.resampled(spec, counts).family.empty_summary() for counts in each]
+        return replace(parts, empty=np.array(empty))
+
+    def read(self, graphs: Any, covariates: Any, missing_dyads: Any = None) -> CountNetwork:
+        response, bipartite = self.network.response, self.network.bipartite or False
+        return CountNetwork(graphs, response, covariates, bipartite, missing_dyads)
+
+    def predicted(self, spec: Spec[ValuedFamily], params: Array, seed: Seed) -> Any:
+        family = spec.family
         means = family.design.counts(expected_values(family, spec.natural(params), seed))
         return labelled(self.network, family.design.every, means)
-
-
-def require_observed(spec: Spec, what: str) -> None:
-    if spec.family.has_targets:
-        raise ValueError(
-            f"{what} needs an observed network, and this model has only target_stats. Check "
-            "it with diagnostics(), or look at what simulate() draws."
-        )
 
 
 def offsets_of(parameters: Parameters) -> Array:

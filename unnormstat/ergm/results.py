@@ -9,10 +9,12 @@ import pandas as pd
 from unnormstat.core.arrays import Seed
 from unnormstat.core.errors import check_count
 from unnormstat.core.run import Run
-from unnormstat.ergm.codings import CountCoding, require_observed
+from unnormstat.ergm.codings import CountCoding
+from unnormstat.ergm.family import GraphFamily
 from unnormstat.ergm.post.margins import tie_margins
 from unnormstat.ergm.post.residuals import NetworkResiduals
-from unnormstat.ergm.spec import NetworkCoding
+from unnormstat.ergm.post.roc import ROC
+from unnormstat.ergm.spec import NetworkCoding, require_observed
 from unnormstat.postfit.margins import MarginalEffects
 from unnormstat.postfit.wald import wald_of
 from unnormstat.results import Results
@@ -99,6 +101,55 @@ class ERGMResults(Results):
         self._require_ties("get_margeff()")
         return tie_margins(self.spec, self.record, wald_of(self.spec, self.record))
 
+    def roc(self, data: Any = None, *, seed: Seed = None) -> ROC:
+        """Measure how well ``predict`` ranks the ties above the non-ties.
+
+        The dyads of all the networks are pooled. Those that are unobserved, or fixed by a
+        constraint, are left out. With dependent terms each dyad is predicted given the rest of its
+        own network, which is easier than a forecast of them all.
+
+        Parameters
+        ----------
+        data : optional
+            Held-out networks, as for ``predict``. The default is the fitted data.
+        seed : int or numpy.random.Generator, optional
+            Makes simulated predictions reproducible.
+
+        Returns
+        -------
+        ROC
+            With ``auc``, ``average_precision``, the ``curve`` and ``plot()``.
+
+        Raises
+        ------
+        ValueError
+            If the data have no ties or no non-ties, or there are only target statistics.
+
+        Examples
+        --------
+        >>> import unnormstat as us
+        >>> waves = [us.datasets.sampson(k) for k in (1, 2, 3)]
+        >>> fit = us.TERGM(waves[:2], "Form(~edges) + Persist(~edges)").fit()
+        >>> print(f"{fit.roc(waves[1:]).auc:.2f}")
+        0.83
+        """
+        self._require_ties("roc()")
+        spec: Spec[GraphFamily, Any] = (
+            self.spec if data is None else self.spec.coding.bind(self.spec, data)
+        )
+        require_observed(spec, "roc")
+        chances, sites = (
+            spec.coding.chances(spec, self.record.params, seed),
+            spec.family.all_sites(),
+        )
+        is_seen = ~np.isin(sites, spec.coding.unobserved(spec))
+        if np.isnan(chances[is_seen]).any():
+            raise ValueError(
+                "roc needs predictions of the observed dyads, and this model has none where others "
+                "are unobserved. Pass networks that were observed in full."
+            )
+        return ROC(chances[is_seen], np.isin(sites[is_seen], spec.family.data[0]))
+
     def gof_by_network(
         self, n: int = 200, *, terms: Any = None, seed: Seed = None
     ) -> NetworkResiduals:
@@ -135,10 +186,9 @@ class ERGMResults(Results):
         """
         check_count("n", n, least=2)
         spec, params = self.spec, self.record.params
-        self._require_ties("gof_by_network()")
         require_observed(spec, "gof_by_network")
         measured = spec if terms is None else spec.coding.monitor(spec, terms)
-        parts = measured.family.by_network(spec.family)
+        parts = measured.coding.by_network(measured, spec.family)
         eta, parameters = spec.natural(params), measured.parameters
         with Run(seed, progress=None) as run:
             observed = parts.observed(eta, n, run)

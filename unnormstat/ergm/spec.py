@@ -1,6 +1,7 @@
 """From a network and what the user wrote about it to a ``Spec``. ``assemble`` is the one way."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,10 +9,12 @@ import numpy as np
 import pandas as pd
 from typing_extensions import TypeVar
 
-from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DataError, FormulaError, silenced
+from unnormstat.core.arrays import Array, Seed
+from unnormstat.core.errors import DataError, FormulaError, quoted, silenced
 from unnormstat.core.family import Family, Sample
 from unnormstat.core.parameters import Parameters
+from unnormstat.core.run import Run
+from unnormstat.ergm.by_network import ByNetwork
 from unnormstat.ergm.constraints.family import bounded_rows, family_on
 from unnormstat.ergm.constraints.parse import read_constraints
 from unnormstat.ergm.effects.classes import Classes, Nodes
@@ -19,6 +22,7 @@ from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.family import GraphFamily
 from unnormstat.ergm.formula import bind_formula
 from unnormstat.ergm.graph.basis import Basis
+from unnormstat.ergm.graph.encoding import other_networks
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.language import first_reading
 from unnormstat.ergm.post.features import beyond_defaults
@@ -39,6 +43,7 @@ from unnormstat.ergm.valued.design import CountDesign
 from unnormstat.ergm.valued.family import ValuedFamily
 from unnormstat.ergm.valued.formula import bind_valued, over_dyads
 from unnormstat.ergm.valued.transforms import read_reference
+from unnormstat.mcmc.chains import Chains
 from unnormstat.spec import Coding, Spec
 
 F = TypeVar("F", bound=Family, default=Family)
@@ -49,6 +54,8 @@ MAX_VALUED_DYADS = 2_000_000
 # Each node has a row of counts as long as the largest network.
 _MAX_CELLS = 50_000_000
 _BASE = "log reference"
+# Half of what stands in for one step of a statistic whose coefficient is infinite.
+_IMPOSSIBLE, _SWEEPS_TO_EXTREME = 500.0, 30
 
 
 @dataclass(frozen=True)
@@ -66,6 +73,7 @@ class NetworkCoding(Coding[F]):
     """What models of ties, of counts and of a series share."""
 
     kind = "ERGM"
+    replicates = "networks"
 
     network: Network
     definition: Definition
@@ -80,6 +88,69 @@ class NetworkCoding(Coding[F]):
     def check_offsets(self, spec: Spec[F]) -> None:
         """Refuse data to which an infinite offset gives no chance at all."""
 
+    @abstractmethod
+    def predicted(self, spec: Spec[F], params: Array, seed: Seed) -> Any:
+        """``predict``, for the model's own data."""
+
+    @abstractmethod
+    def by_network(self, spec: Spec[F], sampled: F) -> ByNetwork:
+        """The model's statistics of each network, on the data and the draws of ``sampled``."""
+
+    def allowed(self, spec: Spec[F], data: Any) -> Sample:
+        """``encode``, for data that have to meet the constraints."""
+        return self.encode(spec, data)
+
+    def read(self, graphs: Any, covariates: Any, missing_dyads: Any = None) -> Network:
+        """Other graphs, read as the model's own were."""
+        return Network(graphs, covariates, self.network.bipartite or False, missing_dyads)
+
+    def elsewhere(self, spec: Spec[F], data: Any) -> Spec[F, Self] | None:
+        """The model on these networks; or None if they are only other ties on its own nodes."""
+        if (found := other_networks(self.network, data)) is None:
+            return None
+        with silenced():
+            return transferred(spec, replace(self, network=self.read(*found)))
+
+    def bind(self, spec: Spec[F], data: Any) -> Spec[F, Any]:
+        if (other := self.elsewhere(spec, data)) is None:
+            return spec.with_sample(self.allowed(spec, data))
+        other.coding.check_offsets(other)
+        return other
+
+    def predict(self, spec: Spec[F], params: Array, data: Any, seed: Seed) -> Any:
+        other: Spec[F, Any] = spec if data is None else self.bind(spec, data)
+        return other.coding.predicted(other, params, seed)
+
+    def log_densities(
+        self, spec: Spec[F], other: Spec[F, Any], params: Array, llf: Callable[[], float], seed: int
+    ) -> pd.Series:
+        if other.coding is self:
+            return super().log_densities(spec, other, params, llf, seed)
+        parts = [other]
+        if other.coding.network.is_list and not self.network.is_list:
+            each = np.eye(other.family.n_replicates, dtype=int)
+            parts = [other.coding.resampled(other, counts) for counts in each]
+        # Z depends on the nodes and on any earlier networks, so the fit's own is of no use.
+        return pd.Series([_log_likelihood(part, params, seed) for part in parts])
+
+    def resampled(self, spec: Spec[F], counts: Array) -> Spec[F, Any]:
+        require_observed(spec, "Resampling")
+        network, picks = self.network, np.repeat(np.arange(len(counts)), counts)
+        graphs = network.each(network.as_observed(self._graphs(spec)), "The graphs")
+        for number, graph in enumerate(graphs, 1):
+            graph.graph.setdefault(".NetworkID", number)
+        gaps = network.pairs_by_network(self.unobserved(spec))
+        covariates = {
+            name: [given[k] for k in picks] if isinstance(given, list) else given
+            for name, given in network.given_covariates.items()
+        }
+        with silenced():
+            copies = self.read([graphs[k] for k in picks], covariates, [gaps[k] for k in picks])
+        return transferred(spec, self._of_copies(copies, picks))
+
+    def _of_copies(self, copies: Network, picks: Array) -> "NetworkCoding[F]":
+        return replace(self, network=copies)
+
     @property
     def network_index(self) -> pd.Index:
         return pd.RangeIndex(len(self.network.numbers), name="network")
@@ -88,7 +159,9 @@ class NetworkCoding(Coding[F]):
         return numbered(list(self.statnet_names))
 
     def statistics(self, spec: Spec[F], data: Any) -> pd.Series:
-        return super().statistics(spec, data).set_axis(list(self.statnet_names))
+        other = None if data is None else self.elsewhere(spec, data)
+        found = super().statistics(spec, data) if other is None else other.statistics
+        return found.set_axis(list(self.statnet_names))
 
     def arguments(self, spec: Spec[F]) -> dict[str, Any]:
         network, unobserved = self.network, self.unobserved(spec)
@@ -152,6 +225,22 @@ def assemble(coding: C) -> Spec[Any, C]:
         statnet_names=(*statnet_names(terms), *[_BASE] * int(parameters.is_known.sum())),
     )
     return Spec(family, parameters, coding)
+
+
+def transferred(spec: Spec[Any, Any], coding: C) -> Spec[Any, C]:
+    """The model on the coding's networks, where each coefficient means what it means here."""
+    fitted, network = spec.coding.network, coding.network
+    network.basis = Basis(fitted.basis)
+    network.old_readings = None if fitted.old_readings is None else []
+    with silenced():
+        other = assemble(coding)
+    ours, theirs = spec.parameters.names, other.parameters.names
+    if theirs != ours:
+        raise DataError(
+            "These networks have levels that the fitted ones lack, so there is no coefficient "
+            f"for {quoted(name for name in theirs if name not in ours)}."
+        )
+    return other
 
 
 def _of_ties(
@@ -238,3 +327,33 @@ def _free_dyads(network: CountNetwork, constraints: str | None, every: Array) ->
             "those that fix dyads, such as blocks and blockdiag."
         )
     return Dyads(network, [], allowed.fixing).are_free(every)
+
+
+def require_observed(spec: Spec, what: str) -> None:
+    if spec.family.has_targets:
+        raise ValueError(
+            f"{what} needs an observed network, and this model has only target_stats. Check "
+            "it with diagnostics(), or look at what simulate() draws."
+        )
+
+
+def _log_likelihood(spec: Spec, params: Array, seed: int) -> float:
+    if np.isinf(params).any() and _is_ruled_out(spec, params, seed):
+        return -np.inf
+    return spec.log_likelihood(params, seed).value
+
+
+def _is_ruled_out(spec: Spec, params: Array, seed: int) -> bool:
+    """Whether the data fall short of the extreme that infinite coefficients push draws to."""
+    family, eta = spec.family, spec.natural(params)
+    forcing = eta - spec.natural(np.where(np.isinf(params), 0.0, params))
+
+    def reached(chains: Chains) -> float:
+        summaries = np.concatenate(chains.draw(eta, 1, _SWEEPS_TO_EXTREME))
+        return float(family.rows(summaries).dot(forcing).max())
+
+    with Run(seed, progress=None) as run:
+        own = float(family.rows(family.observed).dot(forcing)[0])
+        if family.unobserved:
+            own = reached(Chains.completing(family, [0], run))
+        return own < reached(Chains(family, run)) - _IMPOSSIBLE

@@ -1,6 +1,6 @@
 """The ``TERGM`` model."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 from typing import Any, Self
@@ -9,18 +9,24 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from unnormstat.core.arrays import Array, Seed
-from unnormstat.core.errors import DataError, check_count, listing, quoted, silenced
+from unnormstat.core.arrays import Array
+from unnormstat.core.errors import check_count, listing, quoted
 from unnormstat.core.family import States
 from unnormstat.core.limits import check_amount
 from unnormstat.core.run import Run
 from unnormstat.ergm.codings import TieCoding
 from unnormstat.ergm.family import GraphFamily
-from unnormstat.ergm.graph.basis import Basis
 from unnormstat.ergm.graph.network import Network
-from unnormstat.ergm.graph.series import Series, future_values, held_out, read_series, step_forward
+from unnormstat.ergm.graph.series import (
+    Series,
+    following,
+    future_values,
+    held_out,
+    read_series,
+    step_forward,
+)
 from unnormstat.ergm.model import ERGM
-from unnormstat.ergm.spec import Definition, assemble
+from unnormstat.ergm.spec import Definition, assemble, transferred
 from unnormstat.mcmc.chains import Chains
 from unnormstat.model import keeps_remarks
 from unnormstat.spec import Feature, Spec
@@ -32,8 +38,6 @@ MAX_STEPS = 1_000_000
 _SPACINGS_A_STEP, _MIN_SWEEPS = 5, 30
 # The graph attribute that tells a draw of each transition from a series.
 _DRAWN = "drawn_transition"
-# Half of what stands in for one step of a statistic whose coefficient is infinite.
-_IMPOSSIBLE = 500.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +45,7 @@ class SeriesCoding(TieCoding):
     """Its ``network`` holds the transitions. A draw has a network for each."""
 
     kind = "TERGM"
+    replicates = "transitions"
 
     #: Every network, with all its nodes.
     waves: Network = field(kw_only=True)
@@ -55,17 +60,14 @@ class SeriesCoding(TieCoding):
         return pd.Index([f"{k} to {k + 1}" for k in steps], name="transition")
 
     def on(self, spec: Spec[GraphFamily], series: Series) -> Spec[GraphFamily, Self]:
-        """The model on other transitions, where each coefficient means what it means here."""
-        series.transitions.basis = Basis(self.network.basis)
-        with silenced():
-            other = assemble(replace(self, network=series.transitions, waves=series.waves))
-        ours, theirs = spec.parameters.names, other.parameters.names
-        if theirs != ours:
-            raise DataError(
-                "These networks have levels that the fitted ones lack, so there is no coefficient "
-                f"for {quoted(name for name in theirs if name not in ours)}."
-            )
-        return other
+        return transferred(spec, replace(self, network=series.transitions, waves=series.waves))
+
+    def elsewhere(self, spec: Spec[GraphFamily], data: Any) -> Spec[GraphFamily, Self] | None:
+        return None if self._is_draw(data) else self.on(spec, held_out(self.series, data))
+
+    def _of_copies(self, copies: Network, picks: Array) -> TieCoding:
+        """Resampled transitions are a list: they do not join up into a series."""
+        return TieCoding(following(copies, self.network, picks), self.definition)
 
     def _is_draw(self, data: Any) -> bool:
         """Whether the data come from ``simulate``, and so follow the model's own networks."""
@@ -79,40 +81,6 @@ class SeriesCoding(TieCoding):
             for k, graph in enumerate(draw):
                 graph.graph[_DRAWN] = k
         return draws
-
-    def bind(self, spec: Spec[GraphFamily], data: Any) -> Spec[GraphFamily]:
-        if self._is_draw(data):
-            return super().bind(spec, data)
-        other = self.on(spec, held_out(self.series, data))
-        other.coding.check_offsets(other)
-        return other
-
-    def statistics(self, spec: Spec[GraphFamily], data: Any) -> pd.Series:
-        if data is None or self._is_draw(data):
-            return super().statistics(spec, data)
-        other = self.on(spec, held_out(self.series, data))
-        return other.coding.statistics(other, None)
-
-    def predict(self, spec: Spec[GraphFamily], params: Array, data: Any, seed: Seed) -> Any:
-        if data is None or self._is_draw(data):
-            return super().predict(spec, params, data, seed)
-        other = self.on(spec, held_out(self.series, data))
-        return other.coding.predict(other, params, None, seed)
-
-    def log_densities(
-        self,
-        spec: Spec[GraphFamily],
-        other: Spec[GraphFamily],
-        params: Array,
-        llf: Callable[[], float],
-        seed: int,
-    ) -> pd.Series:
-        if other.coding is self:
-            return super().log_densities(spec, other, params, llf, seed)
-        # Z depends on the earlier networks, so the fit's own is of no use.
-        if np.isinf(params).any() and _is_ruled_out(other, params, seed):
-            return pd.Series([-np.inf])
-        return pd.Series([other.log_likelihood(params, seed).value])
 
     def _turnover(self, ties: Array) -> dict[str, int]:
         previous = np.asarray(self.network.previous)
@@ -325,22 +293,6 @@ def _forward(
             (states[k],) = chain.draw_states(eta, 1, max(sweeps, _MIN_SWEEPS))
             all_series[k] += step.graph(states[k])
     return all_series
-
-
-def _is_ruled_out(spec: Spec[GraphFamily], params: Array, seed: int) -> bool:
-    """Whether the data fall short of the extreme that infinite coefficients push draws to."""
-    family, eta = spec.family, spec.natural(params)
-    forcing = eta - spec.natural(np.where(np.isinf(params), 0.0, params))
-
-    def reached(chains: Chains) -> float:
-        summaries = np.concatenate(chains.draw(eta, 1, _MIN_SWEEPS))
-        return float(family.rows(summaries).dot(forcing).max())
-
-    with Run(seed, progress=None) as run:
-        own = float(family.rows(family.observed).dot(forcing)[0])
-        if family.unobserved:
-            own = reached(Chains.completing(family, [0], run))
-        return own < reached(Chains(family, run)) - _IMPOSSIBLE
 
 
 def _check_forecast_size(n: int, time_slices: int, bytes_each: float) -> None:

@@ -1,14 +1,23 @@
 """The bootstrap, of data simulated from the fit or of the data's own rows."""
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
+from unnormstat.core.arrays import Array
+from unnormstat.core.design import Design, SparseDesign
 from unnormstat.core.errors import EstimationError, check_choice, warn
+from unnormstat.core.objectives import Logistic
+from unnormstat.core.problem import Problem
 from unnormstat.core.run import Run
+from unnormstat.estimators import MPLE
 from unnormstat.fitting import Record
+from unnormstat.inference.existence import factor
+from unnormstat.inference.initial import solve
 from unnormstat.postfit.refits import (
     REFIT_MC_TOL,
     DataSets,
@@ -102,14 +111,59 @@ class Bootstrap(Report):
         return [f"{self._title}, from {len(self.draws)} replicates. {self._failed}".strip()]
 
 
+def _regression_by_part(spec: Spec, record: Record) -> Logistic | None:
+    """If the fit is one logistic regression over several networks, its rows by network."""
+    family, estimator = spec.family, record.estimator
+    is_regression = type(estimator) is MPLE or (record.is_mle and family.is_independent())
+    if family.n_replicates == len(family.data) or not is_regression or spec.parameters.is_curved:
+        return None
+    found = family.observed_pseudo_likelihood()
+    is_by_part = isinstance(found, Logistic) and len(found.starts) == family.n_replicates + 1
+    return cast(Logistic, found) if is_by_part else None
+
+
+class _Reweighted:
+    """Refits a regression with each network's rows counted as often as it was drawn.
+
+    The change statistics are computed once, and equal rows are merged.
+    """
+
+    def __init__(self, spec: Spec, record: Record, regression: Logistic) -> None:
+        self.start = record.params[record.free]
+        parameters = spec.parameters.fixing(~record.free, record.params)
+        self.problem = Problem(spec.family, parameters, Run(0), ridge=record.settings["ridge"])
+        self.rows, self.outcomes = regression.rows, regression.signs > 0
+        kinds = np.arange(len(self.outcomes))
+        if not isinstance(self.rows, SparseDesign):
+            table = pd.DataFrame(np.column_stack([self.rows.dense(), self.outcomes]))
+            kinds = table.groupby(list(table), sort=False).ngroup().to_numpy()
+            merged = table.to_numpy()[np.unique(kinds, return_index=True)[1]]
+            self.rows, self.outcomes = Design(np.ascontiguousarray(merged[:, :-1])), merged[:, -1]
+        #: How many dyads of each kind, in a column for each network.
+        self.weights = sparse.csc_array((regression.weights, kinds, regression.starts)).tocsr()
+
+    def __call__(self, counts: Array, _: int) -> Array:
+        problem, weights = self.problem, self.weights @ counts
+        regression = Logistic(self.rows, self.outcomes, weights, np.array([0, len(weights)]))
+        factor(problem.target(regression).information(self.start), problem.parameters)
+        return problem.parameters.full(solve(problem, regression, self.start, "likelihood"))
+
+
 def run_bootstrap(
     spec: Spec, record: Record, kind: str, replicates: int, run: Run, n_jobs: int | None
 ) -> Bootstrap:
-    scheme: Resampler | DataSets
+    scheme: Callable[[int, int], Any]
+    statistic: Callable[[Any, int], Array]
     statistic = partial(refitted_params, record.refit_plan(REFIT_MC_TOL), record.free)
     if kind == "rows":
-        scheme = Resampler(spec, record)
-        title = f"Bootstrap of the {scheme.what}"
+        scheme = resampler = Resampler(spec, record)
+        title = f"Bootstrap of the {resampler.what}"
+        if (regression := _regression_by_part(spec, record)) is None:
+            resampler.check()
+        else:
+            # A replicate takes less time than handing it to another process would.
+            scheme, n_jobs = resampler.counts, n_jobs or 1
+            statistic = _Reweighted(spec, record, regression)
     elif record.has_dependent_rows:
         raise ValueError(
             "The parametric bootstrap draws independent rows, so it cannot stand in for 'hac' or "
@@ -117,7 +171,7 @@ def run_bootstrap(
         )
     else:
         scheme, title = DataSets(spec, record.params, run), "Parametric bootstrap"
-    outcomes = refit_many(scheme, statistic, seeds_for(run, replicates), n_jobs)
+    outcomes: list[Any] = refit_many(scheme, statistic, seeds_for(run, replicates), n_jobs)
     outcomes = [row if isinstance(row, Failure) else row[record.free] for row in outcomes]
     params = pd.Series(record.params, index=spec.parameters.names)[record.free]
     return Bootstrap(params, outcomes, title)

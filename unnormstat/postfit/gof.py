@@ -36,7 +36,8 @@ class GoodnessOfFit(Report):
     """The data against simulations, as a fit's ``gof`` returns them. It prints as a table.
 
     A small p-value marks a feature that the model does not reproduce. The p-values are not
-    adjusted for their number, and those of the fitted statistics are large by construction.
+    adjusted for their number, and on the fitted data those of the model's own statistics are large
+    by construction.
 
     Attributes
     ----------

@@ -195,19 +195,24 @@ class Resampler:
         #: How many of each unit there are.
         self._units = self._counts if self._groups is None else np.ones(self._groups.max() + 1, int)
         self.size = int(self._units.sum())
-        self.what = "rows" if self._groups is None else "clusters"
-        spec.coding.resampled(spec, self._counts)  # a model that cannot says so now
+        self.what = spec.coding.replicates if self._groups is None else "clusters"
+
+    def check(self) -> None:
+        """A model that cannot be resampled says so now, and not once for each replicate."""
+        self.spec.coding.resampled(self.spec, self._counts)
 
     def __call__(self, _: int, seed: int) -> Spec:
-        """As many as there are, with replacement."""
+        return self.spec.coding.resampled(self.spec, self.counts(0, seed))
+
+    def counts(self, _: int, seed: int) -> Array:
+        """How often each replicate is drawn, of as many as there are, with replacement."""
         rng = np.random.default_rng(seed)
-        return self._of(rng.multinomial(self.size, self._units / self.size))
+        return self._by_replicate(rng.multinomial(self.size, self._units / self.size))
 
     def subsample(self, size: int, seed: int) -> Spec:
         rng = np.random.default_rng(seed)
-        return self._of(rng.multivariate_hypergeometric(self._units, size))
-
-    def _of(self, counts: Array) -> Spec:
-        if self._groups is not None:
-            counts = counts[self._groups] * self._counts
+        counts = self._by_replicate(rng.multivariate_hypergeometric(self._units, size))
         return self.spec.coding.resampled(self.spec, counts)
+
+    def _by_replicate(self, counts: Array) -> Array:
+        return counts if self._groups is None else counts[self._groups] * self._counts

@@ -1,14 +1,15 @@
-"""Further data on a model's nodes, as its ties and its unobserved dyads."""
+"""Further data: ties and unobserved dyads on a model's own nodes, or other networks."""
 
 from typing import Any
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted
-from unnormstat.core.frames import as_node_matrix
-from unnormstat.ergm.graph.checks import checked_graph
+from unnormstat.core.frames import as_node_matrix, is_foreign
+from unnormstat.ergm.graph.checks import checked_graph, simple_graph
 from unnormstat.ergm.graph.network import Network, check_labelled, is_same
 
 
@@ -29,32 +30,78 @@ def encode(network: Network, data: Any) -> tuple[Array, Array]:
 
 
 def _from_graph(network: Network, network_number: int, graph: Any) -> tuple[Array, Array]:
-    graph = checked_graph(graph)
-    _check_nodes(graph, network.numbers[network_number])
-    if graph.is_directed() != network.is_directed:
-        raise DataError("This graph and the model's network must both be directed, or neither.")
-    for label, node in network.numbers[network_number].items():
-        ours, theirs = network.node_data[node], graph.nodes[label]
-        if changed := [k for k in ours if k in theirs and str(theirs[k]) != str(ours[k])]:
-            raise DataError(
-                f"Node {label!r} has another {quoted(changed)} than in the model's network. "
-                "Build a new ERGM for a network with other attributes."
-            )
-    ours = network.graph_data[network_number] | network.carried[network_number]
-    used = [name for name in ours if name in network.basis.consulted and name in graph.graph]
-    if changed := [name for name in used if not is_same(ours[name], graph.graph[name])]:
-        raise DataError(
-            f"This graph has another {quoted(changed)} than the model's network. Build a new ERGM "
-            "for a network with other attributes."
-        )
-    structural = network.marked_structural(graph, network_number)
-    if len(free := np.setdiff1d(structural, network.structural)):
-        raise DataError(
-            f"This graph has structural dyads that the model's network lacks, such as "
-            f"{quoted(network.pairs(free), 3)}. Build a new ERGM for it."
-        )
+    graph = alike(network, checked_graph(graph))
+    if difference := _difference(network, network_number, graph):
+        raise DataError(f"{difference} Build a new ERGM for it.")
     ties = network.sites(graph.edges(), network_number)
     return ties, network.marked_missing(graph, network_number)
+
+
+def alike(network: Network, graph: nx.Graph) -> nx.Graph:
+    if graph.is_directed() != network.is_directed:
+        raise DataError("This graph and the model's network must both be directed, or neither.")
+    return graph
+
+
+def _difference(network: Network, network_number: int, graph: nx.Graph) -> str | None:
+    """What makes the graph another network, and not only other ties on this one."""
+    numbers = network.numbers[network_number]
+    if odd := numbers.keys() ^ set(graph):
+        return f"This graph does not have the model's nodes. These are not shared: {quoted(odd)}."
+    for label, node in numbers.items():
+        ours, theirs = network.node_data[node], graph.nodes[label]
+        if changed := [k for k in ours if k in theirs and str(theirs[k]) != str(ours[k])]:
+            return f"Node {label!r} has another {quoted(changed)} than in the model's network."
+    own = network.graph_data[network_number] | network.carried[network_number]
+    given = {
+        name: x[network_number] if isinstance(x, list) else x
+        for name, x in network.given_covariates.items()
+    }
+    ours = given | own
+    used = [name for name in ours if name in network.basis.consulted and name in graph.graph]
+    if changed := [name for name in used if not is_same(ours[name], graph.graph[name])]:
+        return f"This graph has another {quoted(changed)} than the model's network."
+    structural = network.marked_structural(graph, network_number)
+    if len(free := np.setdiff1d(structural, network.structural)):
+        return (
+            "This graph has structural dyads that the model's network lacks, such as "
+            f"{quoted(network.pairs(free), 3)}."
+        )
+    return None
+
+
+def other_networks(network: Network, data: Any) -> tuple[Any, dict[str, Any]] | None:
+    """Graphs with nodes or attributes of their own, and the covariates that they share with the
+    fitted ones. None if the data are only other ties on the fitted nodes.
+    """
+    is_list = isinstance(data, list | tuple)
+    parts = list(data) if is_list else [data]
+    if not parts or any(isinstance(part, pd.DataFrame) or is_foreign(part) for part in parts):
+        return None
+    graphs = [alike(network, simple_graph(part)).copy() for part in parts]
+    if (is_list, len(graphs)) == (network.is_list, len(network.numbers)) and not any(
+        _difference(network, k, graph) for k, graph in enumerate(graphs)
+    ):
+        return None
+    covariates = {}
+    for name in sorted(network.basis.consulted - {"n"}):
+        shared = network.given_covariates.get(name)
+        if all(name in graph.graph for graph in graphs):
+            continue
+        if isinstance(shared, list | None) or not (network.is_list or _are_draws(network, graphs)):
+            raise DataError(
+                f"The formula uses {name!r}, and these are not the fitted networks. Give each "
+                f'its own, in graph.graph["{name}"].'
+            )
+        own = [graph.graph.get(name, shared) for graph in graphs]
+        covariates[name] = own if is_list else own[0]
+    for graph in graphs:
+        graph.graph = {"levels": network.levels} | graph.graph
+    return graphs if is_list else graphs[0], covariates
+
+
+def _are_draws(network: Network, graphs: list[nx.Graph]) -> bool:
+    return not any(_difference(network, 0, graph) for graph in graphs)
 
 
 def from_matrix(network: Network, network_number: int, table: pd.DataFrame) -> tuple[Array, Array]:

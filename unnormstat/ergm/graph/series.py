@@ -15,7 +15,7 @@ from unnormstat.core.errors import DataError, quoted, silenced, suggestion
 from unnormstat.core.frames import as_node_matrix
 from unnormstat.ergm.graph import marks
 from unnormstat.ergm.graph.checks import check_ids, checked_graph
-from unnormstat.ergm.graph.encoding import from_matrix
+from unnormstat.ergm.graph.encoding import alike, from_matrix
 from unnormstat.ergm.graph.marks import ISOLATES_UNKNOWN
 from unnormstat.ergm.graph.network import Network, is_same
 from unnormstat.ergm.graph.sites import nodes_of
@@ -213,10 +213,7 @@ def _as_graph(waves: Network, part: Any) -> nx.Graph:
     """A labelled matrix has the nodes, and the structural dyads, of the last wave that it fits."""
     table = as_node_matrix(part, set(waves.own_labels), "The matrix")
     if not isinstance(table, pd.DataFrame):
-        graph = checked_graph(part)
-        if graph.is_directed() != waves.is_directed:
-            raise DataError("This graph and the model's network must both be directed, or neither.")
-        return graph
+        return alike(waves, checked_graph(part))
     labels, count = {*table.index, *table.columns}, len(waves.numbers)
     k = max((k for k in range(count) if waves.numbers[k].keys() == labels), default=count - 1)
     ties, unobserved = from_matrix(waves, k, table)
@@ -322,4 +319,12 @@ def step_forward(fitted: Series, graph: nx.Graph, values: list[dict[Any, Any]], 
             f"time_slices to come are not known. Give them as exog={{{name!r}: [...]}}, with one "
             "for each step or one for all."
         )
+    return network
+
+
+def following(network: Network, transitions: Network, picks: Array) -> Network:
+    """Give copies of some of the transitions' later networks what came before each."""
+    earlier = transitions.pairs_by_network(np.asarray(transitions.previous))
+    network.previous = network.joined(network.sites(earlier[k], j) for j, k in enumerate(picks))
+    network.times = {name: values[picks] for name, values in transitions.times.items()}
     return network

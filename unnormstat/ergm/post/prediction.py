@@ -28,22 +28,18 @@ _COMPLETIONS = 400
 _SITES_PER_CALL = 1_000_000
 
 
-def tie_probabilities(network: Network, family: GraphFamily, eta: Array, seed: Seed) -> Any:
-    """A labelled matrix for each network."""
+def tie_probabilities(network: Network, family: GraphFamily, eta: Array, seed: Seed) -> Array:
+    """At each of the family's sites."""
     if (np.bincount(network.network_of) ** 2).sum() > MAX_NODES**2:
         raise DataError(
             f"predict gives a value for every pair of nodes, and takes at most as many as "
             f"{MAX_NODES:,} nodes have. Use simulate() instead."
         )
-    sites, state = family.all_sites(), family.data[0]
     if family.has_fixed_count:
-        chances = _frequencies(sites, _draws(family, eta, seed))
-    elif family.unobserved and (eta[family.dependent].any() or family.is_constrained):
-        chances = _over_completions(family, eta, seed)
-    else:
-        chances = expit(_conditional_log_odds(family, eta, state))
-    fixed = state[~family.dyads.are_free(state)]
-    return labelled(network, np.r_[sites, fixed], np.r_[chances, np.ones(len(fixed))])
+        return _frequencies(family.all_sites(), _draws(family, eta, seed))
+    if family.unobserved and (eta[family.dependent].any() or family.is_constrained):
+        return _over_completions(family, eta, seed)
+    return expit(_conditional_log_odds(family, eta, family.data[0]))
 
 
 @kernel

@@ -20,6 +20,7 @@ from unnormstat.core.objectives import (
     SumOverObservations,
 )
 from unnormstat.core.run import Run
+from unnormstat.ergm.by_network import ByNetwork, grouped
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.likelihoods import InParts
 from unnormstat.ergm.terms.forms import places_in
@@ -27,6 +28,7 @@ from unnormstat.ergm.valued.design import CountDesign
 from unnormstat.ergm.valued.modes import BlockSearch, DyadPeaks
 from unnormstat.ergm.valued.system import ValuedSystem, metropolis_hastings
 from unnormstat.ergm.valued.tails import has_finite_sum, has_rising_pattern
+from unnormstat.mcmc.discrete import kernels
 from unnormstat.mcmc.discrete.family import (
     NO_SITES,
     SWEEPS,
@@ -191,6 +193,34 @@ class ValuedFamily(DiscreteFamily):
 
         return InParts(parts, np.ones(len(states)))
 
+    @property
+    def n_replicates(self) -> int:
+        return len(self.design.sizes)
+
+    def by_network(self, sampled: "ValuedFamily") -> ByNetwork:
+        """Each network's statistics, less those that it has when every site is off."""
+        empty = np.zeros((self.n_replicates, len(self.dependent)))
+        return _CountsByNetwork(self, sampled, self.design.network_of, empty)
+
+    def observed_pseudo_likelihood(self) -> SumOverObservations:
+        """For a list, with a score for each network."""
+        if self.n_replicates == 1:
+            return super().observed_pseudo_likelihood()
+        sites, weights = self._observed_strata
+        order, starts = grouped(self.design.dyads[sites], self.design.network_of)
+        regression = self._regression(self.data, [sites[order]], weights[order])
+        assert isinstance(regression, Multinomial)
+        regression.starts = starts
+        return regression
+
+    def replicate_scores(self, eta: Array, run: Run) -> Array:
+        if self.is_independent():
+            return self.observed_pseudo_likelihood().covering(eta).scores(eta)
+        return self.by_network(self).scores(eta, run)
+
+    def replicate_variances(self, eta: Array, directions: Array, run: Run) -> Array:
+        return self.by_network(self).variances(eta, directions, run)
+
     def conditionals(self, eta: Array, state: Array, sites: Array) -> tuple[Array, Array]:
         """Given all the other sites: each site's mean, and the log chance of its own value."""
         means, log_chances = np.empty((2, len(sites)))
@@ -267,6 +297,18 @@ class ValuedFamily(DiscreteFamily):
     def extremes(self) -> Array:
         is_lowest, is_highest = self.bounds_reached()
         return is_highest.astype(float) - is_lowest
+
+
+class _CountsByNetwork(ByNetwork):
+    measured: ValuedFamily
+
+    def of_state(self, state: Array) -> Array:
+        family, sites = self.measured, np.flatnonzero(state)
+        order, starts = grouped(family.design.dyads[sites], self.network_of)
+        on = np.column_stack([sites, state[sites]])[order]
+        alone, none = family.new_summaries(len(self.empty)), family.no_parameters
+        kernels.summarize(family.system(none), on, starts, none, alone)
+        return alone + self.empty
 
 
 def _sweeps(size: int, system: ValuedSystem, stream: Array, out: Array, thin: int) -> None:

@@ -194,7 +194,7 @@ def test_further_statistics_find_a_covariate_that_the_graph_carries(kind, is_gra
     assert fit.simulate(monitor=term, **options).iloc[:, -1].tolist() == expected
 
 
-def test_other_data_may_not_bring_other_covariates():
+def test_other_data_may_bring_other_covariates():
     graph, x = path_with_covariate()
     graph.graph.update(x=x, z=1.0, name="first")
     model, other = us.ERGM([graph], "edgecov(x) + N(~edges, ~0 + z)"), graph.copy()
@@ -202,5 +202,5 @@ def test_other_data_may_not_bring_other_covariates():
     assert model.statistics([other]).equals(model.statistics())
     for change in ({"x": 2 * x}, {"z": 2.0}):
         other.graph = graph.graph | change
-        with pytest.raises(us.DataError, match=r"has another '[xz]'"):
-            model.statistics([other])
+        expected = model.statistics() * ([2, 1] if "x" in change else [1, 2])
+        assert model.statistics([other]).equals(expected)

@@ -126,8 +126,8 @@ def test_each_wave_has_its_own_structural_dyads():
     assert fit.logpdf([marked, plain]).item() == pytest.approx(np.log((3 / 8) ** 4 * (5 / 8) ** 8))
     matrices = [nx.to_pandas_adjacency(marked)] * 2
     assert fit.logpdf(matrices).item() == pytest.approx(fit.llf)
-    with pytest.raises(us.DataError, match="structural dyads that the model's network lacks"):
-        us.ERGM(plain, "edges").statistics(marked)
+    fit = us.ERGM(plain, "edges").fit()
+    assert fit.logpdf(marked).item() == pytest.approx(np.log((1 / 3) ** 3 * (2 / 3) ** 5))
 
 
 @pytest.mark.parametrize("kind", MODELS)

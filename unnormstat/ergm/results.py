@@ -131,7 +131,7 @@ class ERGMResults(Results):
         >>> waves = [us.datasets.sampson(k) for k in (1, 2, 3)]
         >>> fit = us.TERGM(waves[:2], "Form(~edges) + Persist(~edges)").fit()
         >>> print(f"{fit.roc(waves[1:]).auc:.2f}")
-        0.83
+        0.82
         """
         self._require_ties("roc()")
         spec: Spec[GraphFamily, Any] = (

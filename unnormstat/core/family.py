@@ -251,6 +251,13 @@ class Family(ABC):
         """How many scores there are for a sandwich; see ``replicate_scores``."""
         return len(self.data)
 
+    @property
+    def replicate_weights(self) -> tuple[Array, Array]:
+        """Each replicate's weight, and how many copies it stands for."""
+        if self.n_replicates == len(self.data):
+            return self.weights, self.freq_weights
+        return np.ones(self.n_replicates), np.ones(self.n_replicates, int)
+
     def replicate_scores(self, eta: Array, run: Run) -> Array | None:
         """For one observation made of independent parts, such as a list of networks.
 

@@ -75,6 +75,11 @@ class Estimator(ABC):
         return True
 
     @property
+    def weighs_parts(self) -> bool:
+        """Whether it gives each such part its sampling weight."""
+        return self.is_mle or isinstance(self, MEstimator | Function)
+
+    @property
     def is_own(self) -> bool:
         """Whether it is the user's, and so cannot be built again from its name."""
         return not type(self).__module__.startswith("unnormstat.")
@@ -97,6 +102,8 @@ class Estimator(ABC):
             raise Unsupported(
                 f"it has no score for each replicate, for cov_type={problem.cov_type!r}"
             )
+        if family.has_sampling_weights and has_parts and not self.weighs_parts:
+            raise Unsupported("it cannot give sampling weights to rows that have covariates")
         self.check(family)
         return self
 

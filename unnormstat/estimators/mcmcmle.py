@@ -112,10 +112,11 @@ def _fit(
     initial_estimate: Callable[[Problem], InitialEstimate] = checked_initial_estimate,
 ) -> Estimate:
     initial = initial_estimate(problem)
-    if fisher_scoring.suits(problem, initial):
-        rounds = fisher_scoring.FisherScoring(problem, initial.theta)
+    if (rounds := fisher_scoring.solver_for(problem, initial)) is not None:
         del initial  # large, when there are thousands of parameters
-        return rounds.fit()
+        if (estimate := rounds.fit()) is not None:
+            return estimate
+        initial = initial_estimate(problem)
     trust_region = TrustRegion(problem, initial, keep_unthinned=True)
     return trust_region.solve(partial(_refine, problem, trust_region))
 

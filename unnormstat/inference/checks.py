@@ -10,6 +10,7 @@ from unnormstat.core.design import equal_groups
 from unnormstat.core.errors import DegeneracyError, OutOfTime, RunawayError, listing
 from unnormstat.core.linalg import Cholesky, Singular
 from unnormstat.core.problem import Estimate, Problem
+from unnormstat.inference.rows import RowChains, RowsFamily, mixing_time
 from unnormstat.mcmc.chains import Chains
 
 _BLOCKS_PER_CHAIN, _DRAWS_PER_BLOCK = 16, 32
@@ -29,16 +30,36 @@ def missed_statistics(problem: Problem, theta: Array, chains: Chains, thin: int)
     means = parameters.vjp(theta, rows.sums(shares, equal_groups(len(rows), _DRAWS_PER_BLOCK)))
     observed = family.rows(family.observed).total(family.weights)
     wanted = (parameters.vjp(theta, observed) - problem.penalty * theta) / n
+    gaps = means - wanted
+    spread = (gaps - gaps.mean(axis=0)) * np.sqrt(_DRAWS_PER_BLOCK / len(gaps))
+    share = 1 / len(rows) + 1 / _effective(problem)
+    return _missed(problem, gaps.mean(axis=0), spread, share, len(means) - 1)
 
-    is_dependent = parameters.touching(family.dependent)[parameters.free]
+
+def _missed_by_rows(problem: Problem, theta: Array, family: RowsFamily, time: int) -> list[str]:
+    """The same from one draw of the table by each of a few chains."""
+    parameters, chains = problem.parameters, RowChains(family, problem.run)
+    draws = chains.draw(parameters.natural(theta), len(chains), time)
+    blocks = parameters.vjp(theta, draws.statistics())
+    wanted = parameters.vjp(theta, family.observed[0]) - problem.penalty * theta
+    spread, df = (
+        draws.deviations(blocks) * np.sqrt(len(chains)),
+        len(blocks) * (1 - 1 / len(chains)),
+    )
+    return _missed(problem, blocks.sum(axis=0) - wanted, spread, 1 / len(chains) + 1, df)
+
+
+def _missed(problem: Problem, gaps: Array, spread: Array, share: float, df: float) -> list[str]:
+    """R'R is one observation's variance, for R = ``spread``, and the gaps have a share of it."""
+    parameters = problem.parameters
+    is_dependent = parameters.touching(problem.family.dependent)[parameters.free]
     totals = np.column_stack([~is_dependent, is_dependent]) / parameters.free_units[:, None]
-    gaps = np.hstack([means - wanted, (means - wanted) @ totals])
+    gaps, spread = np.abs(np.r_[gaps, gaps @ totals]), np.hstack([spread, spread @ totals])
     # A statistic that was never seen to change may just be rare.
-    rarity = np.r_[parameters.free_units, 1.0, 1.0] * np.abs(gaps.mean(axis=0))
-    variances = np.where(np.ptp(gaps, axis=0) > 0, _DRAWS_PER_BLOCK * gaps.var(axis=0), 0.0)
-    errors = np.sqrt(np.maximum(variances, rarity) * (1 / len(rows) + 1 / _effective(problem)))
-    sizes = np.abs(gaps.mean(axis=0)) / np.maximum(errors, 1e-300)
-    limit = -stdtrit(len(means) - 1, _FALSE_ALARMS / (2 * len(sizes)))
+    rarity = np.r_[parameters.free_units, 1.0, 1.0] * gaps
+    errors = np.sqrt(np.maximum((spread**2).sum(axis=0), rarity) * share)
+    sizes = gaps / np.maximum(errors, 1e-300)
+    limit = -stdtrit(df, _FALSE_ALARMS / (2 * len(sizes)))
     names = [*parameters.free_names, *_OVERALL]
     return [names[k] for k in np.argsort(-sizes) if sizes[k] > limit]
 
@@ -52,11 +73,16 @@ def _effective(problem: Problem) -> float:
 def with_moments_checked(problem: Problem, estimate: Estimate) -> Estimate:
     """For a method that never had to simulate the model, and so might not notice a miss."""
     problem = replace(problem, parameters=estimate.parameters or problem.parameters)
-    chains = Chains(problem.family, problem.run, stop_on_runaway=True)
+    family, eta = problem.family, problem.parameters.natural(estimate.theta)
+    chains = Chains(family, problem.run, stop_on_runaway=True)
     try:
         problem.run.report("checking the fit")
-        thin = chains.warm_up(problem.parameters.natural(estimate.theta), apart=0.5, strict=True)
-        missed, warnings = missed_statistics(problem, estimate.theta, chains, thin), chains.warnings
+        if isinstance(family, RowsFamily) and (time := mixing_time(family, eta, problem.run)):
+            missed = _missed_by_rows(problem, estimate.theta, family, time)
+        else:
+            thin = chains.warm_up(eta, apart=0.5, strict=True)
+            missed = missed_statistics(problem, estimate.theta, chains, thin)
+        warnings = chains.warnings
     except OutOfTime:
         warnings = ["The fit ran out of time before checking that the model reproduces the data."]
     except RunawayError as error:

@@ -116,7 +116,7 @@ def equation_uncertainty(
     if problem.cov_type in ROBUST:
         return _empirical_sandwich(problem, theta, on_data())
     total = n_simulations(family, problem.mc_tol, len(theta))
-    has_many = max(problem.n_obs, family.n_replicates) >= _MANY_REPLICATES
+    has_many = family.replicate_weights[1].sum() >= _MANY_REPLICATES
     if not (has_many and len((observed := on_data()).by_observation) == family.n_replicates):
         return simulated_godambe(problem, theta, evaluate, total)
 

@@ -61,7 +61,7 @@ def covariance_options(
 
 
 def check_enough_replicates(family: Family, what: str, alternative: str) -> None:
-    if (n := max(family.n_obs, family.n_replicates)) < _FEWEST:
+    if (n := family.replicate_weights[1].sum()) < _FEWEST:
         raise ValueError(
             f"{what} measures the spread among replicates (rows, fields or networks), and needs at "
             f"least {_FEWEST}, not {n}. Use {alternative}, which assumes that the model is right, "
@@ -126,9 +126,7 @@ def n_clusters(settings: Mapping[str, Any]) -> int:
 
 def replicate_weights(family: Family) -> tuple[Array, Array]:
     """Each replicate's weight, and how many copies it stands for."""
-    if family.n_replicates == len(family.data):
-        return family.weights, family.freq_weights
-    return np.ones(family.n_replicates), np.ones(family.n_replicates, int)
+    return family.replicate_weights
 
 
 def score_variance(

@@ -274,7 +274,10 @@ def _parse(content: dict[str, Any]) -> _Saved:
 def _absent_keys(model: str, saved: _Saved) -> list[str]:
     """The settings that are read later, and the arguments whose loss no statistic would show."""
     record = saved.record
-    own = ["gamma", "rule"] if record.method == "elasso" else ["mc_tol", "cov_type"]
+    # Older files of the one method with these options have them in place of the usual two.
+    own = (
+        ["gamma", "rule"] if record.settings.keys() & {"gamma", "rule"} else ["mc_tol", "cov_type"]
+    )
     settings = [name for name in ["seed", "ridge", *own] if name not in record.settings]
     present = [*saved.arguments, *saved.arguments_to_ask]
     return settings + [name for name in _ALWAYS_SAVED.get(model, []) if name not in present]

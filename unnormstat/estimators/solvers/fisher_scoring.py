@@ -2,7 +2,7 @@
 
 Each round draws afresh and steps by I⁻¹(ΣT(x) − N·E T). Far from the answer the step is damped.
 Near it the rounds are averaged, and none is kept, so memory does not grow with the rows.
-Those steps use the control variate of ``control.py``.
+Those steps use the pseudo-likelihood's score, whose mean is zero, as a control variate.
 """
 
 import copy
@@ -15,8 +15,9 @@ from scipy.optimize import minimize_scalar
 from scipy.special import logsumexp
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DegeneracyError
+from unnormstat.core.errors import DegeneracyError, NoEstimateError
 from unnormstat.core.linalg import Cholesky, Singular, damped_cholesky
+from unnormstat.core.objectives import Objective
 from unnormstat.core.problem import Estimate, Problem, effort_needed
 from unnormstat.estimators.solvers.batches import (
     Batch,
@@ -27,7 +28,8 @@ from unnormstat.estimators.solvers.batches import (
 from unnormstat.estimators.solvers.draws import block_starts, enough_for_covariance
 from unnormstat.inference.checks import missed_statistics
 from unnormstat.inference.covariance import likelihood_uncertainty
-from unnormstat.inference.initial import InitialEstimate, independent_fit
+from unnormstat.inference.initial import InitialEstimate, independent_fit, solve_from_zero
+from unnormstat.inference.rows import RowChains, RowDraws, RowsFamily, mixing_time
 from unnormstat.mcmc.multicanonical import Multicanonical
 
 _MAX_ROUNDS, _MAX_RESTARTS = 300, 6
@@ -45,7 +47,10 @@ _DRAWS_PER_TIME = 16
 _COLLECTIVE_SLACK = 4.0
 # Sweeps in half an autocorrelation time.
 _SLOW = 8
-
+# With covariates: the fewest tables in a round, the RMS of a step that is averaged as a multiple
+# of ``mc_tol``, and the standard deviation of the change in a row's log weight that one may bring.
+_MIN_TABLES, _SHORT, _LONGEST_ROW_STEP = 12, 4.0, 0.5
+_MAX_ROW_ROUNDS = 60
 
 _DIRECTIONS, _POWER_STEPS = 24, 4
 
@@ -99,11 +104,37 @@ class Control:
         return self.inverse @ gradient + corrections.sum(axis=0), errors
 
 
-def suits(problem: Problem, initial: InitialEstimate) -> bool:
+def solver_for(problem: Problem, initial: InitialEstimate) -> "FisherScoring | RowScoring | None":
     """It needs draws that reveal their states, and cannot tell that no estimate exists."""
     family = problem.family
     exists = initial.is_maximum and (problem.ridge > 0 or not family.unobserved)
-    return exists and family.states_from(family.observed[:0]) is not None
+    if isinstance(family, RowsFamily):
+        if exists or _complete_rows_suffice(problem, family):
+            return RowScoring(problem, family, initial.theta)
+        _refuse_sampling_weights(family, "the complete rows have no estimate by themselves")
+    elif exists and family.states_from(family.observed[:0]) is not None:
+        return FisherScoring(problem, initial.theta)
+    return None
+
+
+def _complete_rows_suffice(problem: Problem, family: RowsFamily) -> bool:
+    """If their pseudo-likelihood has a maximum, then the likelihood of all the rows has one."""
+    if not family.unobserved or (objective := family.complete_pseudo_likelihood()) is None:
+        return False
+    try:
+        solve_from_zero(problem, objective, "likelihood", None)
+    except NoEstimateError:
+        return False
+    return True
+
+
+def _refuse_sampling_weights(family: RowsFamily, reason: str) -> None:
+    """No other solver weighs the rows of a simulated table."""
+    if family.has_sampling_weights:
+        raise DegeneracyError(
+            f"With covariates and sampling weights the likelihood cannot be simulated here, as "
+            f"{reason}. {family.remedy}"
+        )
 
 
 class _Mean:
@@ -267,7 +298,7 @@ class FisherScoring:
             growth = mean.effort_needed(control, problem.mc_tol)
             problem.record("mcmcmle", self.theta, 1 / growth, draws=mean.draws)
             size = max(_MIN_DRAWS, mean.draws * float(np.clip(1.1 * growth - 1.0, 0.25, 6.0)))
-            if self._is_stale(source.theta):
+            if _is_stale(problem, self.theta - source.theta):
                 del control  # large, when there are thousands of parameters
                 batch = self._draw(max(size, enough))
                 control, source = self._control(batch), batch
@@ -306,25 +337,13 @@ class FisherScoring:
         parts -= np.outer(np.add.reduceat(shares, starts[:-1]), parts.sum(axis=0))
         return parameters.vjp(batch.theta, bend), parameters.vjp(batch.theta, parts)
 
-    def _is_stale(self, theta: Array) -> bool:
-        """Whether the information at ``theta`` no longer stands for that at the current θ."""
-        parameters = self.problem.parameters
-        is_coupling = parameters.touching(self.problem.family.dependent)[parameters.free]
-        moves = np.abs(self.theta - theta) * parameters.free_units
-        return bool(moves[is_coupling].max(initial=0.0) > _STALE)
-
     def _control(self, batch: Batch) -> Control:
         problem, few = self.problem, batch.model.thinned(_DRAWS_FOR_CONTROL)
         information = self._information(batch)
         problem.remember(information)
         objective = problem.family.pseudo_likelihood(few.rows.summaries)
-        curvature = objective.weighted(problem.n_obs * few.shares(self._eta)).information(self._eta)
-        curvature = problem.parameters.information_in_theta(self.theta, curvature)
-        # A coupling enters two conditionals, so its penalty counts twice too.
-        curvature[np.diag_indices_from(curvature)] += 2 * problem.penalty
-        pseudo = damped_cholesky(curvature)
-        del curvature
-        return Control.of(information, pseudo)
+        objective = objective.weighted(problem.n_obs * few.shares(self._eta))
+        return Control.of(information, _pseudo_curvature(problem, self.theta, objective))
 
     def _pseudo_scores(self, batch: Batch) -> Array:
         """The weighted sum of the pseudo-likelihood's score over each block of draws."""
@@ -339,6 +358,119 @@ class FisherScoring:
 
         scores = problem.run.map(score, range(len(starts) - 1), model.rows.summaries.size)
         return problem.parameters.vjp(self.theta, np.array(scores))
+
+
+class RowScoring:
+    """The same rounds for rows that each have their own covariates, and so their own Z.
+
+    Such draws cannot be reweighted, so a round joins the average only after a short step.
+    """
+
+    def __init__(self, problem: Problem, family: RowsFamily, start: Array) -> None:
+        self.problem, self.family, self.theta = problem, family, start
+        self.chains = RowChains(family, problem.run)
+        self.completing = (
+            RowChains(family, problem.run, completing=True) if family.unobserved else None
+        )
+        self._time = 1
+
+    @property
+    def _eta(self) -> Array:
+        return self.problem.parameters.natural(self.theta)
+
+    def fit(self) -> Estimate | None:
+        """None if the rows' chains have several modes, or if the steps do not settle."""
+        with suppress(DegeneracyError, Singular):
+            if (estimate := self._average()) is not None:
+                return estimate
+        _refuse_sampling_weights(self.family, "its chains do not settle near the data")
+        return None
+
+    def _average(self) -> Estimate | None:
+        problem, (n, width) = self.problem, self.family.shape
+        least, most = max(_MIN_DRAWS / n, _MIN_TABLES), _MAX_SITES_A_ROUND / (n * width)
+        mean, size, source, control = _Mean(), least, self.theta, None
+        for _ in range(_MAX_ROW_ROUNDS):
+            if control is None:
+                if (time := mixing_time(self.family, self._eta, problem.run)) is None:
+                    return None
+                source, self._time = self.theta, time
+                size = max(size, enough_for_covariance(len(self.theta)) / n)
+            model, completions = self._draw(min(size, most))
+            control = control or self._control(model, completions)
+            step, noise = self._step(control, model, completions)
+            tables, distance = model.states[:, 0, :, 0].size, _rms(step / control.se)
+            error = _rms(np.linalg.norm(noise, axis=0) / control.se)
+            if not mean.is_consistent_with(step, noise, 0.3 * problem.mc_tol * control.se):
+                mean = _Mean()
+            # An error in the information spoils a share of the step, which must be lost in noise.
+            if mean.rounds or distance < max(_SHORT * problem.mc_tol, 1.5 * error):
+                self.theta = self.theta + mean.add(noise, tables) * step
+                growth = mean.effort_needed(control, problem.mc_tol)
+                problem.record("mcmcmle", self.theta, 1 / growth, draws=mean.draws * n)
+                size = max(least, mean.draws * float(np.clip(1.1 * growth - 1.0, 0.25, 6.0)))
+            else:
+                spread = np.sqrt(step @ control.information @ step / n)
+                self.theta = self.theta + min(1.0, _LONGEST_ROW_STEP / spread) * step
+                problem.record("approach", self.theta, distance=distance, draws=tables * n)
+                growth, size = np.inf, least
+            if _is_stale(problem, self.theta - source) or distance > 10 * _FAR:
+                control = None
+            elif growth <= 1.0 and mean.rounds > 1:
+                uncertainty = likelihood_uncertainty(problem, self.theta, control.inverse)
+                estimate = uncertainty.estimate(self.theta, mean.noise.T @ mean.noise)
+                estimate.details["Draws"] = mean.draws * n
+                return estimate
+        return None
+
+    def _draw(self, n_tables: float) -> tuple[RowDraws, RowDraws | None]:
+        arguments = self._eta, n_tables, self._time
+        completions = None if self.completing is None else self.completing.draw(*arguments)
+        return self.chains.draw(*arguments), completions
+
+    def _control(self, model: RowDraws, completions: RowDraws | None) -> Control:
+        problem, enough = self.problem, enough_for_covariance(len(self.theta))
+        covariance = model.thinned(enough).covariance()
+        if completions is not None:
+            covariance -= completions.thinned(enough).covariance()
+        information = problem.parameters.information_in_theta(self.theta, covariance)
+        information[np.diag_indices_from(information)] += problem.penalty
+        problem.remember(information)
+        objective = model.thinned(_DRAWS_FOR_CONTROL).pseudo_likelihood()
+        return Control.of(information, _pseudo_curvature(problem, self.theta, objective))
+
+    def _step(
+        self, control: Control, model: RowDraws, completions: RowDraws | None
+    ) -> tuple[Array, Array]:
+        """As ``Control.step``."""
+        problem, family, blocks = self.problem, self.family, model.statistics()
+        gradient, noise = family.observed[0] - blocks.sum(axis=0), model.deviations(blocks)
+        if completions is not None:
+            rows, blocks = completions.rows, completions.statistics()
+            stand_ins = family.row_design(np.reshape(family.data, family.shape)[rows], rows)
+            gradient += blocks.sum(axis=0) - stand_ins.total(family.row_weights[rows])
+            noise = np.vstack([noise, completions.deviations(blocks)])
+        scores = model.pseudo_scores(self._eta, problem.run)
+        scores = model.deviations(scores) + scores.mean(axis=0)
+        gradient, noise, scores = (
+            problem.parameters.vjp(self.theta, part) for part in (gradient, noise, scores)
+        )
+        return control.step(gradient - problem.penalty * self.theta, noise, scores)
+
+
+def _pseudo_curvature(problem: Problem, theta: Array, objective: Objective) -> Cholesky:
+    curvature = objective.information(problem.parameters.natural(theta))
+    curvature = problem.parameters.information_in_theta(theta, curvature)
+    # A coupling enters two conditionals, so its penalty counts twice too.
+    curvature[np.diag_indices_from(curvature)] += 2 * problem.penalty
+    return damped_cholesky(curvature)
+
+
+def _is_stale(problem: Problem, move: Array) -> bool:
+    """Whether the information from before this move in θ no longer stands for that after it."""
+    parameters = problem.parameters
+    is_coupling = parameters.touching(problem.family.dependent)[parameters.free]
+    return bool((np.abs(move) * parameters.free_units)[is_coupling].max(initial=0.0) > _STALE)
 
 
 def _rms(values: Array) -> float:

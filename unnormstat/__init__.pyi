@@ -10,8 +10,7 @@ from .core.errors import (
 from .custom.model import ExponentialFamily
 from .ergm.model import ERGM
 from .ergm.temporal import TERGM
-from .fields.model import Ising
-from .fields.potts.model import Potts
+from .fields.model import Ising, Potts
 from .io.adjacency import read_adjacency
 from .io.items import read_table
 from .io.lattices import read_lattice

@@ -15,7 +15,7 @@ import unnormstat as us
 from tests.support.level_equations import cd_root, ed_scores, pseudo_likelihood_maximum
 from tests.support.potts_spaces import MASK, TREND, potts_space, potts_statistics
 from unnormstat.core.run import Run
-from unnormstat.fields.potts.modes import log_mass
+from unnormstat.fields.modes import log_mass
 from unnormstat.mcmc.chains import Chains
 
 TRUTH = [0.3, -0.4, 0.7]

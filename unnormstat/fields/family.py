@@ -1,60 +1,114 @@
-"""An Ising field on a lattice or graph, as an exponential family."""
+"""A field on a lattice or a graph, as an exponential family."""
+
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 
-from unnormstat.core.arrays import Array
-from unnormstat.core.family import Chain, Exact, States
-from unnormstat.fields.base_family import SiteFamily
-from unnormstat.fields.checkerboard import CheckerboardChain, fits_float32
-from unnormstat.fields.cluster import ClusterChain
-from unnormstat.fields.modes import is_surely_disordered, most_probable
-from unnormstat.fields.system import (
-    FieldSystem,
-    count_surroundings,
-    odds_tables,
-    summarize_fields,
-)
-from unnormstat.fields.transfer import EITHER, transfer_matrix
+from unnormstat.core.arrays import Array, Seed
+from unnormstat.core.family import Chain, Exact, Modes, States, Unsupported
+from unnormstat.core.run import Run
+from unnormstat.fields.kernels.checkerboard import fits_float32
+from unnormstat.fields.kernels.choice import Kernels
+from unnormstat.fields.kernels.cluster import ClusterChain
+from unnormstat.fields.kernels.transfer import ANY
+from unnormstat.fields.modes import JumpingChain, is_surely_disordered, other_phase, patches
 from unnormstat.inputs.binary_values import observed_mask
-from unnormstat.mcmc.discrete.conditionals import IsingFamily
+from unnormstat.mcmc.discrete.conditionals import (
+    PottsLikeFamily,
+    level_probabilities,
+    site_probabilities,
+)
 from unnormstat.mcmc.discrete.family import NO_SITES
-
-# tanh(β/2) × branching is 1.24 at the square lattice's critical point, and 1.07 at β = 0.75.
-_NEAR_CRITICAL = 1.05
+from unnormstat.mcmc.discrete.primitives import System
 
 
-class FieldFamily(SiteFamily, IsingFamily):
+class FieldFamily(PottsLikeFamily):
+    """T is each column of the design summed over each level but the first, then the agreements."""
+
+    data: Array
+    samplers = ("gibbs", "metropolis", "cluster")
+    remedy = "Add covariates for any large-scale trend, or use a coarser grid."
+
+    def __init__(self, kernels: Kernels, data: States, unobserved: dict[int, Array]) -> None:
+        self.kernels, self.graph = kernels, kernels.graph
+        self.n_levels, self.is_binary = kernels.n_levels, kernels.is_binary
+        self.noise = "bernoulli" if self.is_binary else "independent"
+        self.data, self.unobserved = np.asarray(data), unobserved
+        self.n_sites = self.sweep_size = self.graph.n_sites
+        self._n_sums = self.graph.design.shape[1] * (self.n_levels - 1)
+        self.dependent = np.repeat([False, True], [self._n_sums, self.graph.n_kinds])
+
     def with_data(self, data: States, unobserved: dict[int, Array]) -> "FieldFamily":
-        return FieldFamily(self.graph, data, unobserved)
+        return FieldFamily(self.kernels, data, unobserved)
 
-    def system(self, eta: Array, free: Array = NO_SITES) -> FieldSystem:
-        x, graph = np.zeros(self.n_sites, np.uint8), self.graph
-        terms = graph.split(eta)
-        fixed = graph.design, *graph.neighbours, *odds_tables(*terms, graph.most_neighbours)
-        return FieldSystem(x, self.empty_summary(), free, *terms, *fixed)
+    def system(self, eta: Array, free: Array = NO_SITES) -> System:
+        return self.kernels.system(eta, self.empty_summary(), free)
 
-    def site_log_weights(self, eta: Array, states: Array) -> Array:
-        """As for a Potts field of two levels."""
-        return np.pad(self.site_log_odds(eta, states)[..., None], [(0, 0), (0, 0), (1, 0)])
-
-    def site_log_odds(self, eta: Array, states: Array) -> Array:
-        fields, couplings = self.graph.split(eta)
-        return fields + (2.0 * states - 1.0) @ self.graph.pulls(couplings)
+    def loaded_system(self, eta: Array, state: Array, free: Array) -> System:
+        return self.system(eta, free)._replace(x=state.copy(), summary=self.summarize([state])[0])
 
     def summarize(self, states: States) -> Array:
         out = self.new_summaries(len(states))
-        summarize_fields(np.ascontiguousarray(states), self.graph.design, self.graph.bonds, out)
+        self.kernels.summarize(np.ascontiguousarray(states), out)
         return out
 
+    def site_log_odds(self, eta: Array, states: Array) -> Array:
+        return self.kernels.log_odds(eta, states)
+
+    def site_log_weights(self, eta: Array, states: Array) -> Array:
+        return self.kernels.log_weights(eta, states)
+
+    def probabilities(self, eta: Array, seed: Seed, sampler: str = "auto") -> Array:
+        """Given the other observed sites, by replicate, site and level: if binary, only on."""
+        if self.is_binary:
+            return site_probabilities(self, eta, seed, sampler)[..., None]
+        return level_probabilities(self, eta, seed, sampler)
+
     def strata(self, state: Array, unobserved: Array) -> tuple[Array, Array]:
-        grid = self.graph.grid
-        if grid is None or self.graph.design.shape[1] > 1:
-            return super().strata(state, unobserved)
-        counts, examples = np.zeros((2, (2 * grid.neighbors + 1) ** 2, 2), np.int64)
-        is_observed = observed_mask((1, self.n_sites), {0: unobserved})[0]
-        neighbours = self.graph.neighbours
-        count_surroundings(state, is_observed, neighbours, grid.neighbors, counts, examples)
-        return examples[counts > 0], counts[counts > 0].astype(float)
+        return self.kernels.strata(state, unobserved) or super().strata(state, unobserved)
+
+    @cached_property
+    def windows(self) -> Array | None:
+        windows = None if self.graph.grid is None else self.graph.grid.windows()
+        return windows if windows is not None and len(windows) else None
+
+    def empty_summary(self) -> Array:
+        return np.concatenate([np.zeros(self._n_sums), self.graph.bond_counts])
+
+    def _observed_range(self) -> tuple[Array, Array, Array]:
+        """T over the observed sites and bonds, and the least and most that it could be."""
+        design, (first, second, kinds) = self.graph.design, self.graph.bonds.T
+        is_seen = observed_mask(self.data.shape, self.unobserved)
+        seen_bonds = is_seen[:, first] & is_seen[:, second]
+        agreements = (seen_bonds & (self.data[:, first] == self.data[:, second])).sum(axis=0)
+
+        def by_kind(counts: Array) -> Array:
+            return np.bincount(kinds, counts, self.graph.n_kinds)
+
+        seen, others = is_seen.sum(axis=0), range(1, self.n_levels)
+        sums = [((self.data == level) & is_seen).sum(axis=0) @ design for level in others]
+        least, most = seen @ np.minimum(design, 0), seen @ np.maximum(design, 0)
+        return (
+            np.r_[np.transpose(sums).ravel(), by_kind(agreements)],
+            np.r_[least.repeat(len(others)), np.zeros(self.graph.n_kinds)],
+            np.r_[most.repeat(len(others)), by_kind(seen_bonds.sum(axis=0))],
+        )
+
+    def observed_total(self) -> Array:
+        return self._observed_range()[0]
+
+    def extremes(self) -> Array:
+        total, least, most = self._observed_range()
+        slack = 1e-13 * (most - least)
+        signs = (total >= most - slack).astype(float) - (total <= least + slack)
+        # Observed neighbours may all agree while sites on either side of a gap do not.
+        return np.where(self.dependent & bool(self.unobserved), 0.0, signs)
+
+    def exact(self) -> Exact:
+        is_seen = observed_mask(self.data.shape, self.unobserved)
+        patterns = [np.where(is_seen[k], self.data[k], np.uint8(ANY)) for k in self.unobserved]
+        return self.kernels.transfer_matrix(patterns)
 
     def chain(
         self,
@@ -66,38 +120,56 @@ class FieldFamily(SiteFamily, IsingFamily):
         sites: Array | None = None,
         stop_on_runaway: bool = False,
     ) -> Chain:
-        fields, couplings = self.graph.split(eta)
-        is_movable = self.movable(sites)
-        strength = np.tanh(np.abs(couplings).mean() / 2) * self.graph.branching
-        is_strong = strength > _NEAR_CRITICAL or np.abs(couplings).max() > 2.0
-        if sampler == "cluster" or (sampler == "auto" and is_strong):
+        kernels, is_movable = self.kernels, np.full(self.n_sites, sites is None)
+        if sites is not None:
+            is_movable[sites] = True
+        fields, couplings = kernels.split(eta)
+        can_cluster = kernels.can_cluster(couplings)
+        if sampler == "cluster" and not can_cluster:
+            raise Unsupported("sampler='cluster' needs every beta to be at least 0. Use 'auto'.")
+        if sampler == "cluster" or (
+            sampler == "auto" and can_cluster and kernels.is_strong(couplings)
+        ):
             # Clusters alone are slow against uneven fields, fixed sites or frustration.
-            is_plain = sites is None and (couplings >= 0).all() and np.ptp(fields) == 0
+            is_plain = sites is None and (couplings >= 0).all() and kernels.is_even(fields)
             local = NO_SITES if is_plain else np.flatnonzero(is_movable)
             system = self.loaded_system(eta, state, local)
-            return ClusterChain(system, self.graph.bonds, is_movable, stream)
-        if sampler != "metropolis" and self._layout and fits_float32(fields, couplings):
-            return CheckerboardChain(self._layout, fields, couplings, state, is_movable, stream)
+            return kernels.cluster_chain(system, self.graph.bonds, is_movable, stream)
+        if sampler != "metropolis" and kernels.layout and fits_float32(fields, couplings):
+            board = kernels.layout, fields, couplings
+            return kernels.checkerboard_chain(*board, state, is_movable, stream)
         return super().chain(eta, state, stream, sampler=sampler, sites=sites)
 
     def far_states(self, eta: Array, rng: np.random.Generator) -> list[Array]:
-        fields, couplings = self.graph.split(eta)
-        if is_surely_disordered(self.graph, couplings):
+        if is_surely_disordered(self.graph, self.kernels.split(eta)[1]):
             return []
-        starts = self.constant_states()
-        if fields.min() < 0 < fields.max():
-            starts.append((fields > 0).astype(np.uint8))
-        if (couplings < 0).any():
-            starts += self.random_states(np.full(2, 10.0), rng)
-        return starts
+        return self.kernels.far_states(self, eta, rng)
 
     def landmarks(self, eta: Array) -> list[Array]:
-        fields, couplings = self.graph.split(eta)
+        kernels = self.kernels
+        fields, couplings = kernels.split(eta)
         if (couplings < 0).any():
             return []
-        # The most probable field, and those of weaker couplings, which entropy may favour.
-        ends, strengths = self.graph.bonds[:, :2], couplings[self.graph.bonds[:, 2]]
-        return [most_probable(fields, ends, share * strengths) for share in (1.0, 0.5, 0.25)]
+        by_level = kernels.by_level(fields)
+        return [kernels.most_probable(by_level, s * couplings) for s in kernels.landmark_shares]
 
-    def exact(self) -> Exact:
-        return transfer_matrix(self.graph, self.patterns(EITHER))
+    def separable_parts(self, sites: Array) -> Array:
+        return patches(self.graph, sites)
+
+    def jumping_chain(
+        self, eta: Array, state: Array, stream: Array, sites: Array | None, jumps: Any, bias: Array
+    ) -> Chain:
+        if not self.kernels.can_cluster(self.kernels.split(eta)[1]):
+            return super().jumping_chain(eta, state, stream, sites, jumps, bias)
+        clusters = self.chain(eta, state, stream, sampler="cluster", sites=sites)
+        return JumpingChain(cast(ClusterChain, clusters), jumps)
+
+    def other_modes(
+        self, eta: Array, states: list[Array], seen: Array, sites: Array | None, run: Run
+    ) -> Modes:
+        couplings = eta[self.dependent]
+        may_be_abrupt = self.n_levels > 2 and sites is None and (couplings >= 0).all()
+        phases = None
+        if may_be_abrupt and not is_surely_disordered(self.graph, couplings):
+            phases = other_phase(self, eta, states[0], seen[0], run)
+        return phases or super().other_modes(eta, states, seen, sites, run)

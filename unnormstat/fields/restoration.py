@@ -1,24 +1,22 @@
-"""Restoring a field whose sites were flipped at random, with an Ising model as the prior.
+"""Restoring a field whose sites were changed at random, with a fitted model as the prior.
 
-The posterior is again an Ising model, whose field at each site gains the evidence
-±log((1 − flip_prob) / flip_prob).
+The posterior is again such a model. With K levels, the field of the level that a site shows gains
+the evidence log((1 − flip_prob) (K − 1) / flip_prob).
 """
 
+import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from unnormstat.core.arrays import Array, Seed
+from unnormstat.core.errors import DataError
 from unnormstat.core.random import Streams
+from unnormstat.fields.coding import FieldSpec
 from unnormstat.fields.family import FieldFamily
-from unnormstat.fields.modes import most_probable
 from unnormstat.fields.plots import plot_fields
-from unnormstat.mcmc.discrete.conditionals import site_probabilities
-
-if TYPE_CHECKING:
-    from unnormstat.fields.base_model import FieldModel
 
 
 class Restoration:
@@ -28,33 +26,34 @@ class Restoration:
     """
 
     def __init__(
-        self,
-        model: "FieldModel",
-        eta: Array,
-        noisy: Array,
-        flip_prob: float,
-        seed: Seed,
-        given: Any,
+        self, spec: FieldSpec, eta: Array, noisy: Any, flip_prob: float, seed: Seed
     ) -> None:
+        self._coding, self._kernels = spec.coding, spec.family.kernels
+        codes = self._coding.codes(noisy, "The noisy field")
+        if len(codes) != 1:
+            raise DataError(f"Restore one field at a time; there are {len(codes)}.")
         #: The noisy field as numbers, and as the user gave it.
-        self._noisy, self._given = noisy, given
-        self._model, self._seed = model, Streams(seed).seed
-        self._fields, self._couplings = self._posterior_terms(eta, flip_prob)
-
-    def _posterior_terms(self, eta: Array, flip_prob: float) -> tuple[Array, Array]:
-        fields, couplings = self._model._family.graph.split(eta)
-        signs = np.where(np.isnan(self._noisy), 0.0, np.where(self._noisy == 1, 1.0, -1.0))
-        return fields + signs * (np.log1p(-flip_prob) - np.log(flip_prob)), couplings
+        self._noisy, self._given = codes[0], copy.copy(noisy)
+        self._seed, n_levels = Streams(seed).seed, self._kernels.n_levels
+        prior, self._couplings = self._kernels.split(eta)
+        evidence = np.log1p(-flip_prob) - np.log(flip_prob / (n_levels - 1))
+        is_shown = self._noisy[:, None] == np.arange(n_levels)
+        fields = self._kernels.by_level(prior) + evidence * is_shown
+        self._fields = fields - fields[:, :1]
 
     @property
     def mode(self) -> Any:
-        """The most probable field, which tends to be too smooth. It needs β ≥ 0."""
-        return self._model._place(self._model._levels.decode(self._mode[None]), self._given)[0]
+        """The most probable field, which tends to be too smooth. It needs β ≥ 0.
+
+        With more than two levels that is NP-hard to find, so this is a field that no expansion of
+        a level improves (Boykov, Veksler and Zabih 2001).
+        """
+        return self._coding.place(self._coding.levels.decode(self._mode[None]), self._given)[0]
 
     @property
     def marginals(self) -> Any:
-        """Each site's probability of being on, by simulation unless the field is tiny."""
-        return self._model._place(self._marginals[None].copy(), self._given)[0]
+        """Each site's probabilities, as from ``predict``; simulated unless the field is tiny."""
+        return self._coding.place_probabilities(self._marginals[None].copy(), self._given)[0]
 
     def plot(self) -> Any:
         """Draw the noisy field beside the mode, where there is one, and the marginals.
@@ -72,11 +71,14 @@ class Restoration:
         >>> field = us.datasets.heather(step=4)[:, :8]
         >>> figure = us.Ising(field).fit().restore(field, flip_prob=0.2, seed=1).plot()
         """
-        fields = {"noisy": np.maximum(self._noisy, 0)}
+        fields = {"noisy": self._noisy}
         if (self._couplings >= 0).all():
             fields["posterior mode"] = self._mode
-        fields["marginals"] = self._marginals
-        return plot_fields(fields, self._model._domain.canvas())
+        if self._kernels.is_binary:
+            fields["marginals"] = self._marginals[:, 0]
+        else:
+            fields["likeliest level"] = self._marginals.argmax(axis=1)
+        return plot_fields(fields, self._coding.domain.canvas(), self._coding.levels)
 
     def __repr__(self) -> str:
         return f"<Restoration of {len(self._noisy)} sites; see mode, marginals and plot()>"
@@ -88,22 +90,18 @@ class Restoration:
                 "A graph cut finds the mode only when no beta is negative. Take each site's "
                 "likeliest value from marginals, which gets the fewest sites wrong on average."
             )
-        bonds = self._model._family.graph.bonds
-        return self._best_field(bonds[:, :2], self._couplings[bonds[:, 2]])
-
-    def _best_field(self, ends: Array, couplings: Array) -> Array:
-        return most_probable(self._fields, ends, couplings)
-
-    def _sampler(self, margins: Array) -> str:
-        # Strong evidence at every site pins large clusters, so that flipping them is wasted work.
-        return "gibbs" if margins.min() > np.abs(self._couplings).max() / 2 else "auto"
+        return self._kernels.most_probable(self._fields, self._couplings)
 
     @cached_property
     def _marginals(self) -> Array:
-        n = len(self._fields)
-        design = np.column_stack([np.ones(n), self._fields])
-        graph = replace(self._model._family.graph, design=design)
-        start = (self._fields > 0).astype(np.uint8)
-        posterior = FieldFamily(graph, start[None], {0: np.arange(n)})
-        eta, sampler = np.r_[0.0, 1.0, self._couplings], self._sampler(np.abs(self._fields))
-        return site_probabilities(posterior, eta, self._seed, sampler)[0]
+        n, n_levels = self._fields.shape
+        # Each level's field is a covariate, with a coefficient of 1 for that level alone.
+        design = np.column_stack([np.ones(n), self._fields[:, 1:]])
+        eta = np.r_[np.eye(n_levels)[:, 1:].ravel(), self._couplings]
+        kernels = replace(self._kernels, graph=replace(self._kernels.graph, design=design))
+        start = self._fields.argmax(axis=1).astype(np.uint8)
+        posterior = FieldFamily(kernels, start[None], {0: np.arange(n)})
+        second, best = np.sort(self._fields, axis=1).T[-2:]
+        # Strong evidence at every site pins large clusters, so that flipping them is wasted work.
+        is_pinned = (best - second).min() > np.abs(self._couplings).max() / 2
+        return posterior.probabilities(eta, self._seed, "gibbs" if is_pinned else "auto")[0]

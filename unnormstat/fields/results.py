@@ -1,34 +1,40 @@
 """The results of a fit to a field."""
 
-import copy
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any, cast
 
 import numpy as np
+import pandas as pd
+from scipy import sparse
+from scipy.special import softmax
 
 from unnormstat.core.arrays import Array, Seed
-from unnormstat.core.errors import DataError, check_choice, check_count
-from unnormstat.fields.maps import plot_values
-from unnormstat.fields.margins import site_margins
-from unnormstat.fields.plots import plot_fields
+from unnormstat.core.errors import check_choice, check_count
+from unnormstat.core.run import Run
+from unnormstat.fields.coding import FieldSpec
+from unnormstat.fields.plots import plot_fields, plot_values
 from unnormstat.fields.restoration import Restoration
-from unnormstat.inputs.binary_values import with_gaps
-from unnormstat.mcmc.discrete.conditionals import site_probabilities
+from unnormstat.fields.site_table import SiteTable
+from unnormstat.fitting import Record
+from unnormstat.inputs.binary_values import observed_mask, with_gaps
+from unnormstat.postfit.gof import completed
 from unnormstat.postfit.margins import MarginalEffects
 from unnormstat.postfit.report import literal
 from unnormstat.postfit.wald import wald_of
 from unnormstat.results import Results
 
-if TYPE_CHECKING:
-    from unnormstat.fields.base_model import FieldModel
-
 _MAX_PICTURES = 63
 
 
 class FieldResults(Results):
-    """The ``Results`` of an ``Ising`` field, which can be mapped, and can clean a noisy field."""
+    """The ``Results`` of an ``Ising`` or ``Potts`` field, which can map it, and clean a noisy one.
 
-    model: "FieldModel"
+    For a Potts field, ``predict()`` gives each site's probability of each level. On a lattice the
+    levels are the last axis, in the order that the summary states; on a graph they are a table's
+    columns.
+    """
+
+    spec: FieldSpec
 
     def restore(self, noisy: Any, *, flip_prob: float, seed: Seed = None) -> Restoration:
         """Infer the true field behind a noisy one, with the fitted model as its prior.
@@ -72,14 +78,8 @@ class FieldResults(Results):
         """
         if not (isinstance(flip_prob, Real) and 0 < float(flip_prob) < 1):
             raise ValueError(f"flip_prob must be between 0 and 1, exclusive, not {flip_prob!r}.")
-        values = self.model._read(noisy, "The noisy field")
-        if len(values) != 1:
-            raise DataError(f"Restore one field at a time; there are {len(values)}.")
-        return self._restoration(copy.copy(noisy), values[0], float(flip_prob), seed)
-
-    def _restoration(self, noisy: Any, values: Array, flip_prob: float, seed: Seed) -> Restoration:
-        eta = self.model._natural(self.record.params)
-        return Restoration(self.model, eta, values, flip_prob, seed, noisy)
+        eta = self.spec.natural(self.record.params)
+        return Restoration(self.spec, eta, noisy, float(flip_prob), seed)
 
     def get_margeff(self) -> MarginalEffects:
         """Compute average marginal effects on a site's probability, given its neighbours.
@@ -101,17 +101,7 @@ class FieldResults(Results):
         >>> result.get_margeff().margeff.round(2).to_dict()
         {'beta': 0.07}
         """
-        return site_margins(
-            self.model, self.record, wald_of(self.spec, self.record), self._by_level
-        )
-
-    def _by_level(self, name: str) -> list[str]:
-        """A label for each level that is reported, which are the last ones."""
-        return [name]
-
-    def _chances_by_level(self, family: Any, seed: Seed) -> dict[int, Array]:
-        """By the code of each level that is reported, the first field's probabilities."""
-        return {1: site_probabilities(family, self.model._natural(self.record.params), seed)[0]}
+        return _site_margins(self.spec, self.record)
 
     def plot(
         self, n: int = 3, *, kind: str = "simulations", data: Any = None, seed: Seed = None
@@ -143,26 +133,90 @@ class FieldResults(Results):
         """
         check_choice("kind", kind, ("simulations", "predictions", "residuals"))
         if kind != "simulations":
-            return self._map(kind, self.model if data is None else self.model._on(data), seed)
+            return self._map(kind, self.spec.coding.scenario(self.spec, data), seed)
         if data is not None:
             raise ValueError("data= is for kind='predictions' or 'residuals'.")
         check_count("n", n)
         if n > _MAX_PICTURES:
             raise ValueError(f"At most {_MAX_PICTURES} fields fit in a figure; use simulate().")
-        family = self.model._family
-        draws = np.asarray(self.model._encode(self.simulate(n, seed=seed))[0])
-        fields = {"observed": with_gaps(family.data, family.unobserved)[0].astype(float)}
+        coding = self.spec.coding
+        draws = coding.codes(self.simulate(n, seed=seed), "The field")
+        fields = {"observed": _first_field(self.spec)}
         fields |= {f"simulated {k + 1}": draw for k, draw in enumerate(draws)}
-        return self._picture(fields)
+        return plot_fields(fields, coding.domain.canvas(), coding.levels)
 
-    def _map(self, kind: str, model: "FieldModel", seed: Seed) -> Any:
-        family, is_residual = model._family, kind == "residuals"
-        observed = with_gaps(family.data, family.unobserved)[0].astype(float)
-        chances, fields = self._chances_by_level(family, seed), {}
-        for title, (code, p) in zip(self._by_level(kind), chances.items(), strict=True):
-            residuals = np.where(np.isnan(observed), np.nan, (observed == code) - p)
-            fields[literal(title)] = residuals if is_residual else p
-        return plot_values(fields, model._domain.canvas(), is_residual=is_residual)
+    def _map(self, kind: str, spec: FieldSpec, seed: Seed) -> Any:
+        values = spec.family.probabilities(spec.natural(self.record.params), seed)[0].T
+        if kind == "residuals":
+            observed = _first_field(spec)
+            is_at_level = observed == np.arange(spec.family.n_levels)[-len(values) :, None]
+            values = np.where(np.isnan(observed), np.nan, is_at_level - values)
+        fields = dict(zip(map(literal, spec.coding.by_level(kind)), values, strict=True))
+        return plot_values(fields, spec.coding.domain.canvas(), is_residual=kind == "residuals")
 
-    def _picture(self, fields: dict[str, Array]) -> Any:
-        return plot_fields(fields, self.model._domain.canvas())
+
+def _first_field(spec: FieldSpec) -> Array:
+    return with_gaps(spec.family.data, spec.family.unobserved)[0].astype(float)
+
+
+# Average marginal effects on a site's probability of each level, given its neighbours.
+#
+# With log weights z, level l has probability p_l = softmax(z)_l. A change dz moves it by
+# p_l (dz_l − Σ p_m dz_m), which is averaged over the observed sites.
+
+_MEANING = (
+    "The change in a site's probability, given its neighbours, for one more unit of a covariate, "
+    "averaged over the observed sites. It is a slope, also for a level against its reference, and "
+    "it leaves out what spreads through the neighbours. For beta, the unit is one more neighbour "
+    "with that value."
+)
+# Of a standard error: the step of the differences that stand for derivatives.
+_STEP = 1e-3
+
+
+def _site_margins(spec: FieldSpec, record: Record) -> MarginalEffects:
+    family, labels, wald = spec.family, spec.coding.by_level, wald_of(spec, record)
+    with Run(record.settings["seed"], progress=None) as run:
+        data_sets = [np.asarray(states) for states in completed(spec, record.params, run)]
+    shares = observed_mask(family.data.shape, family.unobserved) / (spec.nobs * len(data_sets))
+    moves, n_sums = _directions(spec), len(record.params) - family.graph.n_kinds
+    n_shown = len(labels(""))
+
+    def effects(params: Array) -> Array:
+        eta = spec.natural(params)
+        # By site, the derivatives of the probabilities in the log weights.
+        response = np.zeros((family.n_sites, family.n_levels, family.n_levels))
+        for states in data_sets:
+            p = softmax(family.site_log_weights(eta, states), axis=2)
+            response += np.einsum("rs,rsl->sl", shares, p)[:, :, None] * np.eye(family.n_levels)
+            response -= np.einsum("rs,rsl,rsm->slm", shares, p, p)
+        # An infinite coefficient has no slope. The first level's coefficients are zero.
+        finite = np.where(np.isfinite(params), params, np.nan)
+        slopes = np.pad(finite[:n_sums].reshape(-1, family.n_levels - 1), [(0, 0), (1, 0)])[1:]
+        rows = [np.einsum("slm,sm->l", response, move @ slopes) for move in moves.values()]
+        rows += [beta * np.einsum("sll->l", response) for beta in finite[n_sums:]]
+        return np.array(rows)[:, -n_shown:].ravel()
+
+    names = [label for name in [*moves, *spec.parameters.names[n_sums:]] for label in labels(name)]
+    jacobian, sizes = np.ones((len(names), len(record.params))), _STEP * wald.errors.to_numpy()
+    for k in np.flatnonzero(sizes > 0):
+        step = sizes[k] * (np.arange(len(sizes)) == k)
+        jacobian[:, k] = (effects(record.params + step) - effects(record.params - step)) / (
+            2 * sizes[k]
+        )
+    values, free = pd.Series(effects(record.params), names), np.flatnonzero(record.free)
+    found = wald.at(free).transformed(values, jacobian[:, free])
+    return MarginalEffects(found, record.warnings, _MEANING)
+
+
+def _directions(spec: FieldSpec) -> dict[str, Any]:
+    """By covariate, how each site's row of the design, without the intercept, moves with it."""
+    coding = spec.coding
+    if coding.formula is not None:
+        rows = cast(SiteTable, coding.domain).rows
+        return {name: sparse.csr_array(move[rows]) for name, move in coding.formula.directions()}
+    every_site, columns = np.ones((spec.family.n_sites, 1)), np.eye(len(coding.covariates))
+    return {
+        name: sparse.csr_array(sparse.kron(every_site, sparse.csr_array(column[None])))
+        for name, column in zip(coding.covariates, columns, strict=True)
+    }

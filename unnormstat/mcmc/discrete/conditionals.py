@@ -44,8 +44,15 @@ class PottsLikeFamily(CrossingFamily):
     def site_log_weights(self, eta: Array, states: Array) -> Array:
         """By state, site and level, the log chance given the rest, up to a constant."""
 
+    def site_log_odds(self, eta: Array, states: Array) -> Array:
+        """Those of the second level against the first."""
+        weights = self.site_log_weights(eta, states)
+        return weights[..., 1] - weights[..., 0]
 
-def site_probabilities(family: IsingFamily, eta: Array, seed: Seed, sampler: str = "auto") -> Array:
+
+def site_probabilities(
+    family: IsingFamily | PottsLikeFamily, eta: Array, seed: Seed, sampler: str = "auto"
+) -> Array:
     """A row for each observation. It is exact unless many of its sites are unobserved."""
     chances = expit(family.site_log_odds(eta, family.data))
     for batch, parts in _completions(family, eta, Run(seed), sampler):
@@ -111,7 +118,10 @@ def _drawn_completions(
 
 
 def _average(
-    family: IsingFamily, eta: Array, batch: list[int], parts: Iterator[tuple[Array, Array]]
+    family: IsingFamily | PottsLikeFamily,
+    eta: Array,
+    batch: list[int],
+    parts: Iterator[tuple[Array, Array]],
 ) -> Array:
     is_unobserved, is_on = _unobserved_mask(family, batch), family.data[batch] == 1
     signs = np.where(is_on | is_unobserved, -1.0, 1.0)[:, None]

@@ -1,1 +1,0 @@
-"""Potts fields, whose sites have several unordered levels."""

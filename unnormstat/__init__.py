@@ -1,8 +1,9 @@
 """Estimation for exponential families whose normalising constant cannot be computed.
 
 Build a model from your data, call its ``fit``, and read the ``Results``. The models are ``ERGM``
-and ``TERGM`` for networks, ``Ising`` and ``Potts`` for maps, ``PairwiseIsing`` and
-``PairwisePotts`` for questionnaires, and ``ExponentialFamily`` for statistics of your own.
+and ``TERGM`` for networks, ``Ising`` and ``Potts`` for maps, ``ALAAM`` for the attributes of a
+network's actors, ``PairwiseIsing`` and ``PairwisePotts`` for questionnaires, and
+``ExponentialFamily`` for statistics of your own.
 
 >>> import unnormstat as us
 >>> result = us.ERGM(us.datasets.karate(), "edges + nodematch('club')").fit()

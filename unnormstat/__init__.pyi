@@ -10,6 +10,7 @@ from .core.errors import (
 from .custom.model import ExponentialFamily
 from .ergm.model import ERGM
 from .ergm.temporal import TERGM
+from .fields.alaam import ALAAM
 from .fields.model import Ising, Potts
 from .io.adjacency import read_adjacency
 from .io.items import read_table
@@ -23,6 +24,7 @@ from .results import Results, load
 from .tables import table
 
 __all__ = [
+    "ALAAM",
     "ERGM",
     "TERGM",
     "BoundaryWarning",

@@ -6,7 +6,7 @@ from typing import Any, Self, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
+from scipy.sparse import coo_array, csr_array, kron
 from scipy.sparse.csgraph import connected_components
 
 from unnormstat.core.arrays import Array, Seed
@@ -91,7 +91,17 @@ class FieldCoding(Coding[FieldFamily]):
         return spec.family.data.size - sum(map(len, spec.family.unobserved.values()))
 
     def encode(self, spec: Spec[FieldFamily], data: Any) -> Sample:
-        return self.sample(self.codes(data, "The field"))
+        if not self.brings_sites(data):
+            return self.sample(self.codes(data, "The field"))
+        other = self.scenario(spec, data)
+        ours, theirs = spec.family.graph, other.family.graph
+        labels = [cast(SiteTable, coding.domain).site_labels for coding in (self, other.coding)]
+        if not (ours.is_like(theirs) and labels[0].equals(labels[1])):
+            raise DataError(
+                "These data have other sites, neighbours or covariates than the model's, so they "
+                "are no observation of it. predict() takes them; or build a model on them."
+            )
+        return other.family.sample
 
     def decode(self, spec: Spec[FieldFamily], states: States) -> Any:
         return self.domain.place(self.levels.decode(np.asarray(states)))
@@ -100,10 +110,18 @@ class FieldCoding(Coding[FieldFamily]):
         """Rows of site values in the form of ``data``, or of the model's own if that is None."""
         return self.domain.place(values) if data is None else self.domain.place_like(values, data)
 
+    def brings_sites(self, data: Any) -> bool:
+        """Whether further data say where their sites are, and have their covariates."""
+        return self.formula is not None and isinstance(as_pandas(data), pd.DataFrame)
+
     def scenario(self, spec: Spec[FieldFamily], data: Any) -> FieldSpec:
-        """The model on further fields; or, if it has a formula, on a further table of sites."""
-        if self.formula is None or not isinstance(as_pandas(data), pd.DataFrame):
+        """The model on further data, which may bring their own sites."""
+        if not self.brings_sites(data):
             return cast(FieldSpec, spec if data is None else self.bind(spec, data))
+        return self.on_sites(spec, data)
+
+    def on_sites(self, spec: Spec[FieldFamily], data: Any) -> FieldSpec:
+        assert self.formula is not None
         own = cast(SiteTable, self.domain)
         table = as_site_table(data, None if own.nodes is None else own.nodes.graph)
         sites = own.like(table)
@@ -125,11 +143,24 @@ class FieldCoding(Coding[FieldFamily]):
         return with_gaps(self.levels.decode(spec.family.data), spec.family.unobserved)
 
     def endog(self, spec: Spec[FieldFamily]) -> Any:
-        """With a formula, that is the response alone."""
         if self.formula is None:
             return super().endog(spec)
         fields = self.domain.place(self._fields(spec))
-        return fields[0] if self.is_single(spec) else fields
+        if not self.is_single(spec):
+            return fields
+        # A response that is an expression cannot be written back into the table.
+        return fields[0] if (table := self.formula.with_response(fields[0])) is None else table
+
+    def directions(self, spec: Spec[FieldFamily]) -> dict[str, Any]:
+        """By covariate, how each site's row of the design, without the intercept, moves with it."""
+        if self.formula is not None:
+            rows = cast(SiteTable, self.domain).rows
+            return {name: csr_array(move[rows]) for name, move in self.formula.directions()}
+        every_site, columns = np.ones((spec.family.n_sites, 1)), np.eye(len(self.covariates))
+        return {
+            name: csr_array(kron(every_site, csr_array(column[None])))
+            for name, column in zip(self.covariates, columns, strict=True)
+        }
 
     def arguments(self, spec: Spec[FieldFamily]) -> dict[str, Any]:
         exog = dict(zip(self.covariates, spec.family.graph.design.T[1:], strict=True))
@@ -193,7 +224,7 @@ class IsingCoding(FieldCoding):
             return {}
         return {
             "Correlation": correlation_by_distance(graph, states),
-            "Clusters": cluster_sizes(graph, states),
+            "Clusters": cluster_sizes(graph.bonds, states),
         }
 
 
@@ -248,7 +279,7 @@ class PottsCoding(FieldCoding):
             return {}
         return {
             "Agreement": agreement_by_distance(graph, states),
-            "Clusters": cluster_sizes(graph, states, lowest=0),
+            "Clusters": cluster_sizes(graph.bonds, states, lowest=0),
         }
 
     def arguments(self, spec: Spec[FieldFamily]) -> dict[str, Any]:
@@ -318,15 +349,15 @@ def agreement_by_distance(graph: SiteGraph, states: Array) -> Feature:
     return Feature(kappas, np.array(list(pairs)), "distance")
 
 
-def cluster_sizes(graph: SiteGraph, states: Array, lowest: int = 1) -> Feature:
+def cluster_sizes(bonds: Array, states: Array, lowest: int = 1) -> Feature:
     """How many connected patches of one level, from ``lowest`` up, have size 1, 2–3, 4–7, ..."""
-    first, second, _ = graph.bonds.T
+    first, second, _ = bonds.T
     sizes = []
     for state in states:
         is_on = state >= lowest
         joins = is_on[first] & (state[first] == state[second])
         ends = first[joins], second[joins]
-        links = coo_array((np.ones(joins.sum()), ends), shape=(graph.n_sites,) * 2)
+        links = coo_array((np.ones(joins.sum()), ends), shape=(len(state),) * 2)
         sizes.append(np.bincount(connected_components(links, directed=False)[1][is_on]))
     found = np.concatenate(sizes)
     counts = np.bincount(np.log2(found[found > 0]).astype(int), minlength=1)

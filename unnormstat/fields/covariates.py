@@ -10,6 +10,7 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted
 from unnormstat.fields.domains import MAX_VALUES, Domain
 from unnormstat.inputs.binary_values import as_numbers
+from unnormstat.inputs.design import design_matrix
 from unnormstat.inputs.levels import check_levels
 
 MAX_COVARIATES = 500
@@ -42,7 +43,9 @@ def read_covariates(exog: Any, domain: Domain, taken: list[str]) -> Covariates:
         else:
             _check_complete(pd.notna(cells), domain, what)
             _check_count(len(covariates.columns) + len(levels) - 1, domain, what)
-            columns = _indicators(str(name), cells, levels)
+            factor = pd.Series(pd.Categorical.from_codes(levels.get_indexer(cells), levels))
+            indicators = design_matrix({str(name): factor}, factor.index)
+            columns = {label: column.to_numpy() for label, column in indicators.items()}
             covariates.notes.append(f"The reference level of {name} is {quoted(levels[:1])}.")
         if clashes := columns.keys() & {*taken, *covariates.columns}:
             raise DataError(
@@ -88,9 +91,3 @@ def _levels(cells: Array, kinds: list[Any], what: str) -> pd.Index | None:
     if len(levels) == 1:
         raise DataError(f"{what} has the one level {quoted(levels)} at every site. Leave it out.")
     return levels
-
-
-def _indicators(name: str, cells: Array, levels: pd.Index) -> dict[str, Array]:
-    """Named as statsmodels names treatment contrasts."""
-    codes = levels.get_indexer(cells)
-    return {f"{name}[T.{levels[k]}]": (codes == k).astype(float) for k in range(1, len(levels))}

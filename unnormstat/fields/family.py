@@ -24,11 +24,14 @@ from unnormstat.mcmc.discrete.primitives import System
 
 
 class FieldFamily(PottsLikeFamily):
-    """T is each column of the design summed over each level but the first, then the agreements."""
+    """T has each column of the design summed over each level but the first, and sums over bonds."""
 
     data: Array
     samplers = ("gibbs", "metropolis", "cluster")
-    remedy = "Add covariates for any large-scale trend, or use a coarser grid."
+    remedy = (
+        "Add covariates for any large-scale trend, or use a coarser grid. In an ALAAM, add "
+        "activity, or sender and receiver; or leave out a contagion term."
+    )
 
     def __init__(self, kernels: Kernels, data: States, unobserved: dict[int, Array]) -> None:
         self.kernels, self.graph = kernels, kernels.graph
@@ -37,7 +40,10 @@ class FieldFamily(PottsLikeFamily):
         self.data, self.unobserved = np.asarray(data), unobserved
         self.n_sites = self.sweep_size = self.graph.n_sites
         self._n_sums = self.graph.design.shape[1] * (self.n_levels - 1)
-        self.dependent = np.repeat([False, True], [self._n_sums, self.graph.n_kinds])
+        n_couplings = self.graph.tally.loadings.shape[1]
+        self.dependent = self.graph.in_order(
+            np.zeros(self._n_sums, bool), np.ones(n_couplings, bool)
+        )
 
     def with_data(self, data: States, unobserved: dict[int, Array]) -> "FieldFamily":
         return FieldFamily(self.kernels, data, unobserved)
@@ -74,25 +80,31 @@ class FieldFamily(PottsLikeFamily):
         return windows if windows is not None and len(windows) else None
 
     def empty_summary(self) -> Array:
-        return np.concatenate([np.zeros(self._n_sums), self.graph.bond_counts])
+        graph, tally = self.graph, self.graph.tally
+        of_bonds = tally.both_off * graph.bond_counts @ tally.loadings
+        return graph.in_order(np.zeros(self._n_sums), of_bonds)
 
     def _observed_range(self) -> tuple[Array, Array, Array]:
         """T over the observed sites and bonds, and the least and most that it could be."""
-        design, (first, second, kinds) = self.graph.design, self.graph.bonds.T
-        is_seen = observed_mask(self.data.shape, self.unobserved)
+        graph, data, tally = self.graph, self.data, self.graph.tally
+        design, (first, second, kinds) = graph.design, graph.bonds.T
+        is_seen = observed_mask(data.shape, self.unobserved)
         seen_bonds = is_seen[:, first] & is_seen[:, second]
-        agreements = (seen_bonds & (self.data[:, first] == self.data[:, second])).sum(axis=0)
+        is_counted = seen_bonds & (data[:, first] == data[:, second])
+        if not tally.both_off:
+            is_counted &= data[:, first] == 1
 
-        def by_kind(counts: Array) -> Array:
-            return np.bincount(kinds, counts, self.graph.n_kinds)
+        def by_coupling(is_bond: Array) -> Array:
+            return np.bincount(kinds, is_bond.sum(axis=0), graph.n_kinds) @ tally.loadings
 
         seen, others = is_seen.sum(axis=0), range(1, self.n_levels)
-        sums = [((self.data == level) & is_seen).sum(axis=0) @ design for level in others]
+        sums = [((data == level) & is_seen).sum(axis=0) @ design for level in others]
         least, most = seen @ np.minimum(design, 0), seen @ np.maximum(design, 0)
+        counted = by_coupling(is_counted)
         return (
-            np.r_[np.transpose(sums).ravel(), by_kind(agreements)],
-            np.r_[least.repeat(len(others)), np.zeros(self.graph.n_kinds)],
-            np.r_[most.repeat(len(others)), by_kind(seen_bonds.sum(axis=0))],
+            graph.in_order(np.transpose(sums).ravel(), counted),
+            graph.in_order(least.repeat(len(others)), 0 * counted),
+            graph.in_order(most.repeat(len(others)), by_coupling(seen_bonds)),
         )
 
     def observed_total(self) -> Array:
@@ -106,6 +118,8 @@ class FieldFamily(PottsLikeFamily):
         return np.where(self.dependent & bool(self.unobserved), 0.0, signs)
 
     def exact(self) -> Exact:
+        if self.graph.own_tally is not None:  # the transfer matrix counts agreements
+            return super().exact()
         is_seen = observed_mask(self.data.shape, self.unobserved)
         patterns = [np.where(is_seen[k], self.data[k], np.uint8(ANY)) for k in self.unobserved]
         return self.kernels.transfer_matrix(patterns)
@@ -167,7 +181,7 @@ class FieldFamily(PottsLikeFamily):
     def other_modes(
         self, eta: Array, states: list[Array], seen: Array, sites: Array | None, run: Run
     ) -> Modes:
-        couplings = eta[self.dependent]
+        couplings = self.kernels.split(eta)[1]
         may_be_abrupt = self.n_levels > 2 and sites is None and (couplings >= 0).all()
         phases = None
         if may_be_abrupt and not is_surely_disordered(self.graph, couplings):

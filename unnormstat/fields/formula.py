@@ -1,7 +1,6 @@
 """A formula such as ``y ~ x + C(z)`` on a table of sites: its response and its design matrix.
 
-formulaic parses the text and codes the terms. It is handed each factor's values by name, so that
-it evaluates nothing.
+formulaic parses the text, but the factors are evaluated here, so that nothing is run as Python.
 """
 
 import ast
@@ -18,6 +17,7 @@ import pandas as pd
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, FormulaError, quoted, suggestion
 from unnormstat.fields.covariates import MAX_COVARIATES
+from unnormstat.inputs.design import design_matrix
 from unnormstat.inputs.levels import check_levels
 
 _MAX_CHARACTERS = 20_000
@@ -44,6 +44,20 @@ class Treatment(NamedTuple):
     reference: Any = None
 
 
+class Source(NamedTuple):
+    """What a table is made from."""
+
+    #: How a message says that it lacks a name.
+    lacks: str = "The table has no column"
+    #: Factors that are columns though they are written as calls, such as ``star(2)``.
+    computed: frozenset[str] = frozenset()
+    #: What else a misspelt name may have been meant for.
+    others: tuple[str, ...] = ()
+
+
+_A_TABLE = Source()
+
+
 @dataclass
 class Evaluator:
     """Walks the syntax tree of a factor, and knows only the operations listed here."""
@@ -51,11 +65,12 @@ class Evaluator:
     table: pd.DataFrame
     #: By the text of a call, what it learnt from the first table that it saw.
     states: dict[str, Any]
+    source: Source
     #: The columns that have been read.
     used: list[str] = field(default_factory=list)
 
     def factor(self, text: str, *, is_name: bool) -> Any:
-        if is_name:
+        if is_name or text in self.source.computed:
             return self._column(text)
         try:
             with np.errstate(all="ignore"):
@@ -83,7 +98,8 @@ class Evaluator:
 
     def _column(self, name: str) -> pd.Series:
         if name not in self.table:
-            raise FormulaError(f"The table has no column {name!r}. {suggestion(name, self.table)}")
+            known = dict.fromkeys([*self.table, *self.source.others])
+            raise FormulaError(f"{self.source.lacks} {name!r}. {suggestion(name, known)}")
         self.used.append(name)
         return self.table[name]
 
@@ -119,9 +135,9 @@ class Evaluator:
     def _call(self, node: ast.Call) -> Any:
         name = ast.unparse(node.func).removeprefix("np.").replace("contr.treatment", "Treatment")
         if name not in _FUNCTIONS:
+            hint = suggestion(name, _FUNCTIONS + self.source.others)
             raise FormulaError(
-                f"A formula cannot call {name}. {suggestion(name, _FUNCTIONS)} Put anything else "
-                "in a column of the table."
+                f"A formula cannot call {name}. {hint} Put anything else in a column of the table."
             )
         if name in _ELEMENTWISE:
             (argument,) = node.args
@@ -158,30 +174,42 @@ def _tree(text: str) -> ast.expr:
 class SiteFormula:
     """It keeps the levels, centres and knots of the table that it was made with."""
 
-    def __init__(self, text: str, table: pd.DataFrame, kept: list[Any]) -> None:
-        self.text, self._states = text, dict[str, Any]()
-        self._response, self._terms = _parsed(text)
+    def __init__(
+        self, text: str, table: pd.DataFrame, kept: list[Any], source: Source = _A_TABLE
+    ) -> None:
+        self.text, self._states, self._source = text, dict[str, Any](), source
+        self._response, self._terms = parse_formula(text)
+        #: The factors of each term but the intercept.
+        self.terms = [[factor.expr for factor in term.factors] for term in self._terms]
         self._distinct = list(dict.fromkeys(f for term in self._terms for f in term.factors))
-        evaluator = Evaluator(table, self._states)
+        evaluator = Evaluator(table, self._states, source)
         _evaluated(self._response, evaluator)
-        self._outcomes = set(evaluator.used)
-        evaluator = Evaluator(table, self._states)
+        #: The columns that the response reads.
+        self.outcomes = set(evaluator.used)
+        evaluator = Evaluator(table, self._states, source)
         self._names = list(self._coded(self._factors(evaluator), table.index))
-        if shared := self._outcomes & set(evaluator.used):
+        if shared := self.outcomes & set(evaluator.used):
             raise FormulaError(f"{quoted(shared)} is on both sides of the formula.")
-        read = {*self._outcomes, *evaluator.used, *kept}
+        read = {*self.outcomes, *evaluator.used, *kept}
         #: The columns that it reads, and those that it was asked to keep.
         self.table = table[[name for name in table if name in read]].copy()
 
     def _evaluator(self, table: pd.DataFrame) -> Evaluator:
         """One that cannot change what was learnt from the first table."""
-        return Evaluator(table, copy.deepcopy(self._states))
+        return Evaluator(table, copy.deepcopy(self._states), self._source)
 
     def response(self, table: pd.DataFrame) -> pd.Series:
         """NaN throughout if the table lacks it."""
-        if not self._outcomes <= set(table):
+        if not self.outcomes <= set(table):
             return pd.Series(np.nan, table.index)
         return pd.Series(_evaluated(self._response, self._evaluator(table)), table.index)
+
+    def with_response(self, values: pd.Series) -> pd.DataFrame | None:
+        """The first table with these values as its response, unless that is an expression."""
+        if (name := self._response.expr) not in self.outcomes:
+            return None
+        kind = self.table[name].dtype
+        return self.table.assign(**{name: values.astype(kind) if kind == "category" else values})
 
     def design(self, table: pd.DataFrame) -> pd.DataFrame:
         """A column for each coefficient but the intercept."""
@@ -209,9 +237,6 @@ class SiteFormula:
         return found
 
     def _coded(self, factors: dict[str, Any], index: pd.Index) -> pd.DataFrame:
-        from formulaic import Formula
-        from formulaic.parser.types import Factor, Term
-
         widths = {name: _width(values) for name, values in factors.items()}
         count = sum(np.prod([widths[f.expr] for f in term.factors]) for term in self._terms)
         if count > MAX_COVARIATES:
@@ -219,20 +244,7 @@ class SiteFormula:
                 f"The formula has about {count:,.0f} columns, and the limit is {MAX_COVARIATES}. "
                 "A categorical covariate takes one for each level but its first."
             )
-        terms = [
-            Term([Factor(f.expr, eval_method="lookup") for f in t.factors]) for t in self._terms
-        ]
-        formula: Any = Formula([Term([Factor("1", eval_method="literal")]), *terms])
-        rows = pd.DataFrame(index=pd.RangeIndex(len(index)))
-        matrix = formula.get_model_matrix(rows, context=factors, na_action="ignore")
-        # formulaic keeps one column of each name.
-        names = pd.Index([name for term in matrix.model_spec.structure for name in term.columns])
-        if names.has_duplicates:
-            raise DataError(
-                f"Two columns of the design would be called {quoted(names[names.duplicated()])}. "
-                "Rename that column of the table."
-            )
-        design = pd.DataFrame(matrix.to_numpy(float)[:, 1:], index, list(matrix.columns)[1:])
+        design = design_matrix(factors, index, self.terms)
         for name, values in design.items():
             _check_known(np.isfinite(values), name, index)
         return design
@@ -281,7 +293,7 @@ class SiteFormula:
         return {f.expr: _typed(f.expr, _evaluated(f, evaluator), evaluator) for f in factors}
 
 
-def _parsed(text: Any) -> tuple[Any, list[Any]]:
+def parse_formula(text: Any) -> tuple[Any, list[Any]]:
     """The response's factor, and the terms other than the intercept."""
     from formulaic import Formula
 
@@ -305,7 +317,7 @@ def _parsed(text: Any) -> tuple[Any, list[Any]]:
             "A column whose name is not one word goes in backticks, as in `soil depth`."
         ) from None
     if not terms or str(terms[0]) != "1" or any(map(any, is_constant[1:])):
-        raise FormulaError("The intercept is alpha, which every field has. Remove the number.")
+        raise FormulaError("The model always has its intercept. Remove the number.")
     return response, terms[1:]
 
 

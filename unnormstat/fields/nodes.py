@@ -18,7 +18,11 @@ from unnormstat.inputs.binary_values import as_numbers
 
 class Nodes(Domain):
     def __init__(self, graph: nx.Graph, mask: Any) -> None:
-        _check_simple(graph)
+        check_simple(graph)
+        if graph.is_directed():
+            raise DataError(
+                "Neighbours have no direction. Pass graph.to_undirected(), or use ALAAM."
+            )
         self.graph = nx.Graph(graph)
         self.labels = pd.Index(list(graph), tupleize_cols=False)
         self.exists = np.ones(len(graph), bool)
@@ -145,17 +149,17 @@ class Nodes(Domain):
         return graph
 
     def notes(self) -> list[str]:
-        is_weighted = any(weight != 1 for *_, weight in self.graph.edges(data="weight", default=1))
-        return (
-            ["Edge weights were ignored: every edge has the one coupling."] if is_weighted else []
-        )
+        return weight_notes(self.graph)
 
 
-def _check_simple(graph: nx.Graph) -> None:
+def weight_notes(graph: nx.Graph) -> list[str]:
+    is_weighted = any(weight != 1 for *_, weight in graph.edges(data="weight", default=1))
+    return ["Edge weights were ignored: every edge has the one coupling."] if is_weighted else []
+
+
+def check_simple(graph: nx.Graph) -> None:
     if not isinstance(graph, nx.Graph) or not len(graph):
         raise DataError("graph must be a networkx graph with at least one node.")
-    if graph.is_directed():
-        raise DataError("Neighbours have no direction. Pass graph.to_undirected().")
     check_size(len(graph), 1)
     if loops := list(nx.nodes_with_selfloops(graph)):
         raise DataError(
@@ -163,8 +167,9 @@ def _check_simple(graph: nx.Graph) -> None:
             "with graph.remove_edges_from(list(nx.selfloop_edges(graph)))."
         )
     if graph.is_multigraph() and (twice := [e for e, n in Counter(graph.edges()).items() if n > 1]):
+        simple = "nx.DiGraph" if graph.is_directed() else "nx.Graph"
         raise DataError(
-            f"{len(twice)} edges are repeated: {quoted(twice, 3)}. Merge them with nx.Graph(graph)."
+            f"{len(twice)} edges are repeated: {quoted(twice, 3)}. Merge them with {simple}(graph)."
         )
     weights = graph.edges(data="weight", default=1)
     if odd := [(a, b) for a, b, w in weights if not (isinstance(w, Real) and float(w) > 0)]:

@@ -98,7 +98,8 @@ class Restoration:
         # Each level's field is a covariate, with a coefficient of 1 for that level alone.
         design = np.column_stack([np.ones(n), self._fields[:, 1:]])
         eta = np.r_[np.eye(n_levels)[:, 1:].ravel(), self._couplings]
-        kernels = replace(self._kernels, graph=replace(self._kernels.graph, design=design))
+        graph = replace(self._kernels.graph, design=design, own_tally=None)
+        kernels = replace(self._kernels, graph=graph)
         start = self._fields.argmax(axis=1).astype(np.uint8)
         posterior = FieldFamily(kernels, start[None], {0: np.arange(n)})
         second, best = np.sort(self._fields, axis=1).T[-2:]

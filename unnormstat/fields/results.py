@@ -1,11 +1,10 @@
 """The results of a fit to a field."""
 
 from numbers import Real
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 from scipy.special import softmax
 
 from unnormstat.core.arrays import Array, Seed
@@ -14,7 +13,6 @@ from unnormstat.core.run import Run
 from unnormstat.fields.coding import FieldSpec
 from unnormstat.fields.plots import plot_fields, plot_values
 from unnormstat.fields.restoration import Restoration
-from unnormstat.fields.site_table import SiteTable
 from unnormstat.fitting import Record
 from unnormstat.inputs.binary_values import observed_mask, with_gaps
 from unnormstat.postfit.gof import completed
@@ -27,7 +25,7 @@ _MAX_PICTURES = 63
 
 
 class FieldResults(Results):
-    """The ``Results`` of an ``Ising`` or ``Potts`` field, which can map it, and clean a noisy one.
+    """The ``Results`` of an ``Ising``, ``Potts`` or ``ALAAM`` fit, with maps and marginal effects.
 
     For a Potts field, ``predict()`` gives each site's probability of each level. On a lattice the
     levels are the last axis, in the order that the summary states; on a graph they are a table's
@@ -167,8 +165,8 @@ def _first_field(spec: FieldSpec) -> Array:
 _MEANING = (
     "The change in a site's probability, given its neighbours, for one more unit of a covariate, "
     "averaged over the observed sites. It is a slope, also for a level against its reference, and "
-    "it leaves out what spreads through the neighbours. For beta, the unit is one more neighbour "
-    "with that value."
+    "it leaves out what spreads through the neighbours. For beta or a contagion term, the unit is "
+    "one more neighbour with that value."
 )
 # Of a standard error: the step of the differences that stand for derivatives.
 _STEP = 1e-3
@@ -179,7 +177,7 @@ def _site_margins(spec: FieldSpec, record: Record) -> MarginalEffects:
     with Run(record.settings["seed"], progress=None) as run:
         data_sets = [np.asarray(states) for states in completed(spec, record.params, run)]
     shares = observed_mask(family.data.shape, family.unobserved) / (spec.nobs * len(data_sets))
-    moves, n_sums = _directions(spec), len(record.params) - family.graph.n_kinds
+    moves, is_coupling = spec.coding.directions(spec), family.dependent
     n_shown = len(labels(""))
 
     def effects(params: Array) -> Array:
@@ -192,12 +190,13 @@ def _site_margins(spec: FieldSpec, record: Record) -> MarginalEffects:
             response -= np.einsum("rs,rsl,rsm->slm", shares, p, p)
         # An infinite coefficient has no slope. The first level's coefficients are zero.
         finite = np.where(np.isfinite(params), params, np.nan)
-        slopes = np.pad(finite[:n_sums].reshape(-1, family.n_levels - 1), [(0, 0), (1, 0)])[1:]
+        slopes = np.pad(finite[~is_coupling].reshape(-1, family.n_levels - 1), [(0, 0), (1, 0)])[1:]
         rows = [np.einsum("slm,sm->l", response, move @ slopes) for move in moves.values()]
-        rows += [beta * np.einsum("sll->l", response) for beta in finite[n_sums:]]
+        rows += [beta * np.einsum("sll->l", response) for beta in finite[is_coupling]]
         return np.array(rows)[:, -n_shown:].ravel()
 
-    names = [label for name in [*moves, *spec.parameters.names[n_sums:]] for label in labels(name)]
+    couplings = np.array(spec.parameters.names)[is_coupling].tolist()
+    names = [label for name in [*moves, *couplings] for label in labels(name)]
     jacobian, sizes = np.ones((len(names), len(record.params))), _STEP * wald.errors.to_numpy()
     for k in np.flatnonzero(sizes > 0):
         step = sizes[k] * (np.arange(len(sizes)) == k)
@@ -207,16 +206,3 @@ def _site_margins(spec: FieldSpec, record: Record) -> MarginalEffects:
     values, free = pd.Series(effects(record.params), names), np.flatnonzero(record.free)
     found = wald.at(free).transformed(values, jacobian[:, free])
     return MarginalEffects(found, record.warnings, _MEANING)
-
-
-def _directions(spec: FieldSpec) -> dict[str, Any]:
-    """By covariate, how each site's row of the design, without the intercept, moves with it."""
-    coding = spec.coding
-    if coding.formula is not None:
-        rows = cast(SiteTable, coding.domain).rows
-        return {name: sparse.csr_array(move[rows]) for name, move in coding.formula.directions()}
-    every_site, columns = np.ones((spec.family.n_sites, 1)), np.eye(len(coding.covariates))
-    return {
-        name: sparse.csr_array(sparse.kron(every_site, sparse.csr_array(column[None])))
-        for name, column in zip(coding.covariates, columns, strict=True)
-    }

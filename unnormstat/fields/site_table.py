@@ -76,6 +76,10 @@ class SiteTable(Domain):
             table[self.coords] = points[:, : len(self.coords)]
         return SiteTable(table, self.coords, self.radius, None)
 
+    @property
+    def site_labels(self) -> pd.Index:
+        return self.labels[self.rows]
+
     def bonds(self) -> Array:
         return self._bonds
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -77,9 +78,20 @@ class Grid:
         return lines[lines >= 0]
 
 
+class Tally(NamedTuple):
+    """How the sites and bonds of a binary field add up to T."""
+
+    #: By kind of bond and by coupling, what a bond whose ends are both on adds to the statistic.
+    loadings: Array
+    #: 1 if one whose ends are both off adds the same, so that T counts agreements; otherwise 0.
+    both_off: int
+    #: The position in T of each column of the design, and then of each coupling.
+    places: Array
+
+
 @dataclass(frozen=True)
 class SiteGraph:
-    """T is ``design``ᵀx, followed by the number of agreeing bonds of each kind."""
+    """By default T is ``design``ᵀx, followed by the number of agreeing bonds of each kind."""
 
     #: A row for each site: 1, then its covariates.
     design: Array
@@ -87,6 +99,27 @@ class SiteGraph:
     bonds: Array
     n_kinds: int = 1
     grid: Grid | None = None
+    #: Only a binary field that is on no grid may have one.
+    own_tally: Tally | None = None
+
+    @cached_property
+    def tally(self) -> Tally:
+        size = self.design.shape[1] + self.n_kinds
+        return self.own_tally or Tally(np.eye(self.n_kinds, dtype=np.int64), 1, np.arange(size))
+
+    def is_like(self, other: "SiteGraph") -> bool:
+        """For the sites of one model: whether the two give every state the same T."""
+        return (
+            np.array_equal(self.bonds, other.bonds)
+            and np.array_equal(self.tally.loadings, other.tally.loadings)
+            and self.design.shape == other.design.shape
+            and np.allclose(self.design, other.design, rtol=1e-12, atol=1e-12)
+        )
+
+    def in_order(self, of_sites: Array, of_bonds: Array) -> Array:
+        """Values for the sums over sites and for the couplings, in the order of T."""
+        values = np.concatenate([of_sites, of_bonds])
+        return values if self.own_tally is None else values[np.argsort(self.own_tally.places)]
 
     @property
     def n_sites(self) -> int:
@@ -100,7 +133,8 @@ class SiteGraph:
     def _adjacency(self) -> csr_array:
         first, second, kind = self.bonds.T
         ends = np.r_[first, second], np.r_[second, first]
-        return csr_array((np.tile(kind + 1, 2).astype(np.int8), ends), shape=(self.n_sites,) * 2)
+        kinds = np.tile(kind + 1, 2).astype(np.int8 if self.n_kinds < 128 else np.int32)
+        return csr_array((kinds, ends), shape=(self.n_sites,) * 2)
 
     @cached_property
     def neighbours(self) -> tuple[Array, Array, Array]:
@@ -163,8 +197,20 @@ class SiteGraph:
         return csr_array((couplings[kinds], others, starts), shape=(self.n_sites,) * 2)
 
     def split(self, eta: Array) -> tuple[Array, Array]:
-        """Each site's field and each kind's coupling."""
-        return self.design @ eta[: -self.n_kinds], eta[-self.n_kinds :].copy()
+        """Each site's field, and each kind of bond's coupling on agreement."""
+        loadings, both_off, places = self.tally
+        slopes, strengths = np.split(eta[places], [self.design.shape[1]])
+        fields, couplings = self.design @ slopes, loadings @ strengths
+        if both_off:
+            return fields, couplings
+        # For values of 0 and 1, xy is (1[x = y] + x + y − 1) / 2.
+        return fields + self._loaded_degrees @ strengths / 2, couplings / 2
+
+    @cached_property
+    def _loaded_degrees(self) -> Array:
+        """By site and coupling, the total loading of its bonds."""
+        sums = [self.pulls(column).sum(axis=1) for column in self.tally.loadings.T]
+        return np.reshape(sums, (-1, self.n_sites)).T.astype(float)
 
     def split_levels(self, eta: Array) -> tuple[Array, Array]:
         """A Potts field's ``split``: by site and level, or one row if there are no covariates."""

@@ -131,12 +131,13 @@ class BinaryKernels(Kernels):
         return np.column_stack([np.zeros(len(fields)), fields])
 
     def system(self, eta: Array, summary: Array, free: Array) -> FieldSystem:
-        graph, terms = self.graph, self.split(eta)
-        fixed = graph.design, *graph.neighbours, *odds_tables(*terms, graph.most_neighbours)
-        return FieldSystem(np.zeros(graph.n_sites, np.uint8), summary, free, *terms, *fixed)
+        graph, (fields, couplings) = self.graph, self.split(eta)
+        x, tables = np.zeros(graph.n_sites, np.uint8), odds_tables(graph, fields, couplings)
+        terms = fields, couplings, graph.design
+        return FieldSystem(x, summary, free, *terms, *graph.neighbours, graph.tally, *tables)
 
     def summarize(self, states: Array, out: Array) -> None:
-        summarize_fields(states, self.graph.design, self.graph.bonds, out)
+        summarize_fields(states, self.graph.design, self.graph.bonds, self.graph.tally, out)
 
     def log_weights(self, eta: Array, states: Array) -> Array:
         return np.pad(self.log_odds(eta, states)[..., None], [(0, 0), (0, 0), (1, 0)])
@@ -159,7 +160,8 @@ class BinaryKernels(Kernels):
         return True
 
     def is_strong(self, couplings: Array) -> bool:
-        strength = np.tanh(np.abs(couplings).mean() / 2) * self.graph.branching
+        typical = np.abs(couplings) @ self.graph.bond_counts / max(1, len(self.graph.bonds))
+        strength = np.tanh(typical / 2) * self.graph.branching
         return bool(strength > _NEAR_CRITICAL or np.abs(couplings).max() > 2.0)
 
     def is_even(self, fields: Array) -> bool:

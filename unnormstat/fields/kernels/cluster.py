@@ -106,7 +106,7 @@ def _sweeps(system: FieldSystem, clusters: Clusters, stream: Array, out: Array, 
             _flip_clusters(system, clusters, next_bits(stream))
             for site in system.free:
                 gibbs_update(system, site, stream)
-        count_statistics(system.x, system.design, clusters.bonds, out[draw])
+        count_statistics(system.x, system.design, clusters.bonds, system.tally, out[draw])
 
 
 # The same for a Potts field.

@@ -7,6 +7,7 @@ import numpy as np
 from unnormstat._jit.decorators import implements, inlined, kernel
 from unnormstat.core.arrays import Array
 from unnormstat.core.random import below, next_bits
+from unnormstat.fields.sites import SiteGraph, Tally
 from unnormstat.mcmc.discrete.many_valued import count_value, is_ordered, many_valued
 from unnormstat.mcmc.discrete.primitives import (
     advance,
@@ -33,17 +34,20 @@ class FieldSystem(NamedTuple):
     starts: Array
     neighbours: Array
     kinds: Array
+    tally: Tally
     #: From ``odds_tables``.
     field_odds: Array
     bond_odds: Array
 
 
-def odds_tables(fields: Array, couplings: Array, most: int) -> tuple[Array, Array]:
-    """exp(field), and exp(coupling·s) by kind and by s + ``most``, for spin sums up to ``most``.
+def odds_tables(graph: SiteGraph, fields: Array, couplings: Array) -> tuple[Array, Array]:
+    """exp(field), and exp(coupling·s) by kind and by s, for each sum s of the neighbours' spins.
 
-    Both are empty if their products could overflow.
+    They serve one or two plain couplings. Both are empty otherwise, or if a product could overflow.
     """
-    if np.abs(fields).max() + most * np.abs(couplings).max() > _LARGEST_LOG_ODDS:
+    most = graph.most_neighbours
+    could_overflow = np.abs(fields).max() + most * np.abs(couplings).max() > _LARGEST_LOG_ODDS
+    if could_overflow or graph.own_tally is not None or graph.n_kinds > 2:
         return np.empty(0), np.empty((2, 0))
     return np.exp(fields), np.exp(np.outer(couplings[[0, -1]], np.arange(-most, most + 1)))
 
@@ -60,11 +64,16 @@ def _log_odds(system: FieldSystem, site: int) -> float:
 @implements(count_flip, FieldSystem)
 def _count_flip(system: FieldSystem, site: int) -> None:
     sign, n_covariates = 1.0 - 2.0 * system.x[site], system.design.shape[1]
+    loadings, places = system.tally.loadings, system.tally.places
     for column in range(n_covariates):
-        system.summary[column] += sign * system.design[site, column]
-    for entry in range(system.starts[site], system.starts[site + 1]):
-        spin = 2.0 * system.x[system.neighbours[entry]] - 1.0
-        system.summary[n_covariates + system.kinds[entry]] += sign * spin
+        system.summary[places[column]] += sign * system.design[site, column]
+    for coupling in range(loadings.shape[1]):
+        change = 0
+        for entry in range(system.starts[site], system.starts[site + 1]):
+            other = np.int64(system.x[system.neighbours[entry]])
+            gain = other - system.tally.both_off * (1 - other)
+            change += gain * loadings[system.kinds[entry], coupling]
+        system.summary[places[n_covariates + coupling]] += sign * change
 
 
 @implements(clear, FieldSystem)
@@ -107,24 +116,26 @@ def _advance(system: FieldSystem, steps: int, stream: Array) -> None:
 
 
 @inlined
-def count_statistics(x: Array, design: Array, bonds: Array, out: Array) -> None:
+def count_statistics(x: Array, design: Array, bonds: Array, tally: Tally, out: Array) -> None:
     """T from its definition."""
     for column in range(design.shape[1]):
         total = 0.0
         for site in range(len(x)):
             total += x[site] * design[site, column]
-        out[column] = total
-    for kind in range(len(out) - design.shape[1]):
-        agreements = 0
+        out[tally.places[column]] = total
+    for coupling in range(tally.loadings.shape[1]):
+        count = 0
         for bond in range(len(bonds)):
-            agreements += (x[bonds[bond, 0]] == x[bonds[bond, 1]]) & (bonds[bond, 2] == kind)
-        out[design.shape[1] + kind] = agreements
+            first, second = np.int64(x[bonds[bond, 0]]), np.int64(x[bonds[bond, 1]])
+            is_counted = (first == second) & (first | tally.both_off)
+            count += is_counted * tally.loadings[np.uint32(bonds[bond, 2]), coupling]
+        out[tally.places[design.shape[1] + coupling]] = count
 
 
 @kernel
-def summarize_fields(states: Array, design: Array, bonds: Array, out: Array) -> None:
+def summarize_fields(states: Array, design: Array, bonds: Array, tally: Tally, out: Array) -> None:
     for k in range(len(states)):
-        count_statistics(states[k], design, bonds, out[k])
+        count_statistics(states[k], design, bonds, tally, out[k])
 
 
 @kernel

@@ -105,7 +105,7 @@ def small(is_directed, has_gaps=False):
     return graph, model, Enumeration(graph, model.param_names)
 
 
-SEEDS = {False: 1, True: 1}
+SEEDS = {False: 8, True: 4}
 
 
 @pytest.mark.parametrize("is_directed", [False, True])
@@ -292,7 +292,7 @@ def test_pairs_may_be_of_hundreds_of_kinds():
         (False, "y ~ contagoin", "No node has the attribute 'contagoin'.*'contagion'"),
         (False, "smoke ~ x", "No node has the attribute 'smoke'"),
         (False, "team ~ x", r"as in I\(team == '[ab]'\)"),
-        (False, "y ~ x - 1", "always has its intercept"),
+        (False, "y ~ x - 1", "every model has it"),
     ],
 )
 def test_a_formula_that_does_not_suit_is_refused(is_directed, formula, message):

@@ -212,3 +212,15 @@ def test_row_numbers_do_not_pass_for_nodes():
     sites = pd.DataFrame({"plot": [2, 0, 1], "y": [0, 1, 1]})
     with pytest.raises(us.DataError, match=r"set_index\('plot'\)"):
         us.Ising.from_formula("y ~ 1", sites, graph=nx.path_graph(3))
+
+
+@pytest.mark.parametrize("kind", [us.Ising, us.Potts])
+def test_a_table_of_the_models_own_sites_is_an_observation(kind):
+    sites = pd.DataFrame({"x": np.arange(20), "damp": np.sin(np.arange(20.0))})
+    sites["moss"] = np.random.default_rng(0).integers(2, size=20)
+    model = kind.from_formula("moss ~ damp", sites, coords=["x"], radius=1)
+    pd.testing.assert_frame_equal(model.endog, sites)
+    fit, other = model.fit(), sites.assign(moss=1 - sites["moss"])
+    assert fit.logpdf(other[::-1]).item() == fit.logpdf(other["moss"]).item() != fit.llf
+    with pytest.raises(us.DataError, match="other sites, neighbours or covariates"):
+        fit.logpdf(sites.assign(damp=0.0))

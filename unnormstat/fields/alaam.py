@@ -65,9 +65,9 @@ class ALAAM(Model):
     >>> import unnormstat as us
     >>> model = us.ALAAM(us.datasets.sampson(), "cloisterville ~ receiver + contagion")
     >>> model.statistics().to_dict()
-    XXX
+    {'density': 6.0, 'receiver': 43.0, 'contagion': 12.0}
     >>> model.fit().params.round(2).to_dict()
-    YYY
+    {'density': -3.39, 'receiver': 1.02, 'contagion': -0.67}
     """
 
     _results_type = FieldResults
@@ -232,7 +232,7 @@ class ActorCoding(IsingCoding):
             degrees = {"Out-degree": actors.sent, "In-degree": actors.received}
         counts = {title: np.broadcast_to(x, is_on.shape)[is_on] for title, x in degrees.items()}
         counts["Partners with the outcome"] = (actors.ties @ is_on.T).T[is_on]
-        found = {title: _histogram(values, title.lower()) for title, values in counts.items()}
+        found = {title: _histogram(values) for title, values in counts.items()}
         return found | {"Clusters": cluster_sizes(self.domain.bonds(), np.asarray(states))}
 
     def monitor(self, spec: Spec[FieldFamily], formula: Any) -> Spec:
@@ -267,8 +267,8 @@ def _check_observed(outcome: Array, graph: nx.Graph) -> None:
             )
 
 
-def _histogram(counts: Array, name: str) -> Feature:
-    """Each count up to 8, and then those up to each power of 2, so that hubs take few cells."""
+def _histogram(counts: Array) -> Feature:
+    """A cell for each count below 8, and then for each power of 2, so that hubs take few cells."""
     powers = 2 ** np.log2(np.maximum(counts, 1)).astype(int)
     labels, found = np.unique(np.where(counts < 8, counts, powers), return_counts=True)
-    return Feature(found, labels, f"{name}, rounded down to a power of 2 from 8 on")
+    return Feature(found, labels, "ties; from 8, rounded down to a power of 2")

@@ -317,7 +317,10 @@ def parse_formula(text: Any) -> tuple[Any, list[Any]]:
             "A column whose name is not one word goes in backticks, as in `soil depth`."
         ) from None
     if not terms or str(terms[0]) != "1" or any(map(any, is_constant[1:])):
-        raise FormulaError("The model always has its intercept. Remove the number.")
+        raise FormulaError(
+            "The intercept is alpha, or an ALAAM's density, and every model has it. Remove the "
+            "number."
+        )
     return response, terms[1:]
 
 

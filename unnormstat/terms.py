@@ -6,7 +6,7 @@ edges + gwesp(decay=0.25, fixed=TRUE)
 
 Names and arguments are statnet's, with ``_`` for a dot and after a Python keyword. A number in
 ``levels`` or ``nodes`` is the level or node itself, where in a formula's text it is a position.
-Each term's help gives its definition. The terms that only valued networks have are written as text.
+Each term's help gives its definition. Those of valued networks are here too, ``sum`` among them.
 """
 
 from collections.abc import Callable, Iterator
@@ -24,8 +24,11 @@ from unnormstat.ergm.terms.objects import Formula, function_for, offset
 from unnormstat.ergm.terms.own import Term
 
 _FUNCTIONS = {
-    f.__name__: f for f in (function_for(*entry) for entry in (TERMS | OPERATORS).items())
+    name.replace(".", "_"): function_for(name, term, FOR_COUNTS.get(name))
+    for name, term in (FOR_COUNTS | TERMS | OPERATORS).items()
 }
+# It is had by name only, so that ``import *`` leaves Python's own alone.
+_SUM = _FUNCTIONS.pop("sum")
 globals().update(_FUNCTIONS)
 
 __all__ = ["Term", "check_term", "offset"]
@@ -36,11 +39,8 @@ _DENSITIES_TO_CHECK = (0.0, 0.15, 0.3, 0.5, 0.7, 1.0)
 
 
 def __getattr__(name: str) -> Callable[..., Formula]:
-    if FOR_COUNTS.fullmatch(name):
-        raise AttributeError(
-            f"{name} is a term of valued networks, which have no objects. Write it in the "
-            "formula's text, for a model with response=."
-        )
+    if name == "sum":
+        return _SUM
     raise AttributeError(f"There is no term {name!r}. {suggestion(name, __all__)}")
 
 

@@ -1,7 +1,7 @@
-"""Binds a formula's terms to a network.
+"""From a formula to a model's terms, the names of its statistics, and its parameters.
 
-A formula goes one way: its text becomes a syntax tree (``language``), the tree becomes bound
-terms (here), and those become the tables of a model (``tables``).
+A formula goes one way: its text becomes a tree (``language``), and ``bind`` makes terms of the tree.
+Only ``bind`` recurses. An operator says what the formulas inside it see, and wraps their terms.
 """
 
 import inspect
@@ -14,15 +14,16 @@ from typing import Any
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import FormulaError, suggestion
-from unnormstat.ergm.graph.network import Network
+from unnormstat.core.errors import DataError, FormulaError, suggestion
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.graph.sites import nodes_of
-from unnormstat.ergm.language.arguments import call, check_width, value_of
+from unnormstat.ergm.language.arguments import call, check_width, read_formula, value_of
 from unnormstat.ergm.language.calls import matched
 from unnormstat.ergm.language.syntax import Node, parse, right_side
 from unnormstat.ergm.terms.base import Block, Dependent, Dyadic
-from unnormstat.ergm.terms.bound import BoundTerm, Scope
-from unnormstat.ergm.terms.catalogue import FOR_COUNTS, NOT_BUILT_IN, OPERATORS, TERMS
+from unnormstat.ergm.terms.bound import BoundTerm, Operation
+from unnormstat.ergm.valued.formula import with_form
+from unnormstat.ergm.terms.catalogue import FOR_COUNTS, OPERATORS, TERMS, unknown_term
 from unnormstat.ergm.terms.derived import interaction
 from unnormstat.ergm.terms.forms import ByClass, DyadFunction
 from unnormstat.ergm.terms.objects import as_formula
@@ -33,53 +34,63 @@ _LARGEST_VALUE = 1e140
 _OFFSET_PARAMETERS = list(inspect.signature(lambda term, which=True: None).parameters.values())
 
 
-def bind_formula(formula: Any, network: Network) -> list[BoundTerm]:
+def bind_formula(formula: Any, scope: Scope) -> list[BoundTerm]:
     formula = as_formula(formula)
-    return bind_tree(right_side(parse(str(formula))), network, formula._own)
+    tree = read_formula(str(formula), scope.variables)
+    return bind(tree, replace(scope, own_terms=formula.own_terms))
 
 
-def bind_tree(node: Node, network: Network, own: Mapping[str, Any]) -> list[BoundTerm]:
-    """``own`` has the user's own terms, by name."""
+def bind(node: Node, scope: Scope) -> list[BoundTerm]:
     if node.is_a("binary", "+"):
-        return _joined(node, (bind_tree(part, network, own) for part in node.parts))
-    if node.is_a("binary", ":", "*"):
-        left, right = (bind_tree(part, network, own) for part in node.parts)
+        return _joined(node, (bind(part, scope) for part in node.parts))
+    if node.is_a("binary", ":", "*") and not scope.has_counts:
+        left, right = (bind(part, scope) for part in node.parts)
         with _pointing_at(node):
             block = interaction(_factors(left), _factors(right))
         product = [BoundTerm.free(_finite(block, node), node.compact)]
         return product if node.value == ":" else _joined(node, [left, right, product])
     if node.is_a("call", "offset"):
         arguments = matched(node, _OFFSET_PARAMETERS)
-        terms = bind_tree(arguments["term"], network, own)
+        terms = bind(arguments["term"], scope)
         with _pointing_at(node):
             return held(terms, value_of(arguments["which"]) if "which" in arguments else True)
-    if node.kind not in ("name", "call"):
-        raise node.error("This is not a term. Write terms such as edges, joined by '+'.")
     with np.errstate(all="ignore"):
-        terms = _called(node, network, own)
+        built = _built(node, scope)
+        if isinstance(built, Operation):
+            inner = [bind(part.tree, part.scope) for part in built.inner]
+            with _pointing_at(node, f"In {node.value}: "):
+                terms = built.wrap(*inner)
+        else:
+            terms = [built if isinstance(built, BoundTerm) else BoundTerm.free(built)]
     source = node.compact
     checked = [replace(t, block=_finite(t.block, node), source=source + t.source) for t in terms]
     return _joined(node, [checked])
 
 
-def _called(node: Node, network: Network, own: Mapping[str, Any]) -> list[BoundTerm]:
-    if node.text.startswith("`") and node.value in own:
-        return [BoundTerm.free(call(own[node.value], node, network))]
-    if FOR_COUNTS.fullmatch(node.value) or (node.value in TERMS and "form" in node.keywords):
+def _built(node: Node, scope: Scope) -> Any:
+    """What the term or operator of this name returns."""
+    name, is_named = node.value, node.kind in ("name", "variable", "call")
+    own = scope.own_terms.get(name) if node.text.startswith("`") else None
+    if scope.has_counts and is_named and not own and name in FOR_COUNTS:
+        return call(FOR_COUNTS[name], node, scope)
+    if scope.has_counts and (node.is_a("binary", ":", "*") or node.is_a("call", *OPERATORS)):
+        raise node.error(
+            "A valued model takes this only around dyad-independent terms of binary models, "
+            "and inside B(), as in B(~nodematch('a'):nodecov('b'), form='sum')."
+        )
+    if not is_named:
+        raise node.error("This is not a term. Write terms such as edges, joined by '+'.")
+    builder = own or TERMS.get(name) or OPERATORS.get(name)
+    if scope.has_counts and builder:
+        return with_form(scope, node)
+    if not own and ("form" in node.keywords if name in TERMS else not builder and name in FOR_COUNTS):
         raise node.error(
             "This is a term of valued models. Name the ties' counts in response=, and choose a "
             "reference=."
         )
-    if node.value in TERMS:
-        return [BoundTerm.free(call(TERMS[node.value], node, network))]
-    if node.value in OPERATORS:
-        return call(OPERATORS[node.value], node, Scope(network, partial(bind_tree, own=own)))
-    if NOT_BUILT_IN.fullmatch(node.value):
-        raise node.error(
-            f"statnet's {node.value} is not built in. Write it with unnormstat.terms.Term, "
-            "or if it is dyad-independent, as an edgecov."
-        )
-    raise node.error(f"Unknown term {node.value!r}. {suggestion(node.value, TERMS | OPERATORS)}")
+    if not builder:
+        raise node.error(unknown_term(name, (FOR_COUNTS if scope.has_counts else OPERATORS) | TERMS))
+    return call(builder, node, scope)
 
 
 def _factors(terms: list[BoundTerm]) -> list[Dyadic]:
@@ -92,11 +103,11 @@ def _factors(terms: list[BoundTerm]) -> list[Dyadic]:
 
 
 @contextmanager
-def _pointing_at(node: Node) -> Iterator[None]:
+def _pointing_at(node: Node, opening: str = "") -> Iterator[None]:
     try:
         yield
-    except FormulaError as error:
-        raise node.blamed(error) from None
+    except (FormulaError, DataError) as error:
+        raise node.blamed(error, opening) from None
 
 
 def _joined(node: Node, parts: Iterable[list[BoundTerm]]) -> list[BoundTerm]:

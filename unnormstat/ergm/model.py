@@ -9,6 +9,8 @@ import networkx as nx
 from unnormstat.ergm.codings import CountCoding, TieCoding
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.results import ERGMResults
+from unnormstat.ergm.language.first_release import FirstRelease
+from unnormstat.ergm.language.scope import BindingLog
 from unnormstat.ergm.spec import Definition, NetworkCoding, assemble
 from unnormstat.ergm.valued.data import CountNetwork
 from unnormstat.model import Model, keeps_remarks
@@ -35,6 +37,9 @@ class ERGM(Model):
     covariates : mapping, optional
         For each name used in a term or constraint, a graph or a DataFrame labelled by node. For
         a list of networks, a list of those, or one that they share.
+    variables : mapping, optional
+        Values that the formula or the constraints name, as R takes them from its workspace: numbers,
+        text, flags, and lists or matrices of those.
     missing_dyads : iterable of pairs, optional
         Pairs of nodes whose tie was not observed, whatever the network holds there. For a list
         of networks, a list with the pairs of each.
@@ -87,13 +92,14 @@ class ERGM(Model):
         constraints: str | None = None,
         offset_coef: Any = None,
         covariates: Mapping[str, Any] | None = None,
+        variables: Mapping[str, Any] | None = None,
         missing_dyads: Iterable[Any] | None = None,
         bipartite: str | bool | None = None,
         response: str | None = None,
         reference: str | None = None,
         target_stats: Any = None,
     ) -> None:
-        definition = Definition(formula, constraints, offset_coef, reference)
+        definition = Definition(formula, constraints, offset_coef, reference, variables)
         options = covariates, bipartite, missing_dyads
         coding: NetworkCoding[Any]
         if response is None and reference is None:
@@ -117,8 +123,7 @@ class ERGM(Model):
             return cls(**arguments)
         given, model = arguments.get, cls.__new__(cls)
         network = Network(*map(given, ["network", "covariates", "bipartite", "missing_dyads"]))
-        network.old_readings = []
         definition = Definition(*map(given, ["formula", "constraints", "offset_coef"]))
-        model.spec = assemble(TieCoding(network, definition))
+        model.spec = assemble(TieCoding(network, definition), BindingLog(dialect=FirstRelease()))
         model.spec.coding.check_offsets(model.spec)
         return model

@@ -10,7 +10,7 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, FormulaError, quoted
 from unnormstat.ergm.constraints.base import Constraint
 from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, partners
-from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.language.arguments import Expression, Matrix, Symbol, as_list
 from unnormstat.ergm.language.attributes import categorical
@@ -37,29 +37,29 @@ def _excess(net: Adjacency, tail: int, head: int, settings: Settings, out: Array
 
 
 def _by_node(
-    network: Network, name: str, given: Any, classes: Sequence[Any] | None
+    scope: Scope, name: str, given: Any, classes: Sequence[Any] | None
 ) -> pd.DataFrame:
     """A table with a row for each node, in the model's order, and a column for each class."""
     if isinstance(given, Symbol):
-        table = network.covariate(given.name)
-        if not isinstance(table, pd.DataFrame) or network.is_list or table.index.has_duplicates:
+        table = scope.covariate(given.name)[0]
+        if not isinstance(table, pd.DataFrame) or scope.root.is_list or table.index.has_duplicates:
             raise DataError(f"{given.name} must be a DataFrame with one row for each node.")
-        if absent := [label for label in network.labels if label not in table.index]:
+        if absent := [label for label in scope.labels if label not in table.index]:
             raise DataError(f"The rows of {given.name} lack the nodes {quoted(absent)}.")
-        table = table.loc[network.labels].rename(columns=r_text)
+        table = table.loc[scope.labels].rename(columns=r_text)
         if classes is not None and sorted(table.columns) != sorted(classes):
             raise DataError(f"{given.name} must have the columns {quoted(classes)}.")
         return table if classes is None else table[list(classes)]
     cells = given.cells if isinstance(given, Matrix) else np.array([as_list(given)], object)
     width = cells.shape[1] if classes is None else len(classes)
-    if cells.shape not in ((network.n, width), (1, width), (1, 1)) or not are_numbers(cells).all():
+    if cells.shape not in ((scope.n, width), (1, width), (1, 1)) or not are_numbers(cells).all():
         raise FormulaError(
             f"{name} must be a name in covariates=, a matrix with a row for each node, or a number "
             f"for each of the {width} classes."
         )
-    in_users_order = [node for numbers in network.numbers for node in numbers.values()]
+    in_users_order = [node for numbers in scope.numbers for node in numbers.values()]
     columns = list(map(str, range(width))) if classes is None else classes
-    table = pd.DataFrame(np.broadcast_to(cells, (network.n, width)), in_users_order, columns)
+    table = pd.DataFrame(np.broadcast_to(cells, (scope.n, width)), in_users_order, columns)
     return table.sort_index()
 
 
@@ -74,39 +74,39 @@ def _numbers(name: str, table: pd.DataFrame, unstated: float) -> Array:
     return values
 
 
-def _memberships(network: Network, attribs: Any) -> tuple[list[Any], Array]:
+def _memberships(scope: Scope, attribs: Any) -> tuple[list[Any], Array]:
     if isinstance(attribs, str | Expression):
-        factor = categorical(network, attribs)
-        return factor.levels, factor.indicators(np.arange(network.n))
+        factor = categorical(scope, attribs)
+        return factor.levels, factor.indicators(np.arange(scope.n))
     if not isinstance(attribs, Symbol | Matrix):
         raise FormulaError(
             "attribs must be an attribute or a matrix. Name each bound: bd(maxout=4)."
         )
-    table = _by_node(network, "attribs", attribs, None)
+    table = _by_node(scope, "attribs", attribs, None)
     return list(table.columns), _numbers("attribs", table, -1) > 0
 
 
-def bounds_by_class(network: Network, attribs: Any, sides: list[tuple[Any, Any]]) -> Constraint:
+def bounds_by_class(scope: Scope, attribs: Any, sides: list[tuple[Any, Any]]) -> Constraint:
     """``sides`` has the lower and upper bounds on the way out, and then on the way in."""
-    classes, is_member = _memberships(network, attribs)
+    classes, is_member = _memberships(scope, attribs)
     if len(classes) > _MAX_CLASSES:
         raise FormulaError(f"attribs has {len(classes)} classes; the limit is {_MAX_CLASSES}.")
 
     def bound(given: Any, unstated: int) -> Array:
-        table = _by_node(network, "A bound", np.nan if given is None else given, classes)
+        table = _by_node(scope, "A bound", np.nan if given is None else given, classes)
         return _numbers("A bound", table, unstated)
 
-    sides = sides if network.is_directed else sides[:1]
+    sides = sides if scope.is_directed else sides[:1]
     lower = np.vstack([bound(low, 0) for low, _ in sides])
-    upper = np.vstack([bound(high, network.n) for _, high in sides])
-    (tails, heads), counts = nodes_of(network.ties), np.zeros(lower.shape)
+    upper = np.vstack([bound(high, scope.n) for _, high in sides])
+    (tails, heads), counts = nodes_of(scope.root.ties), np.zeros(lower.shape)
     np.add.at(counts, tails, is_member[heads])
-    np.add.at(counts, heads + len(lower) - network.n, is_member[tails])
+    np.add.at(counts, heads + len(lower) - scope.n, is_member[tails])
     if len(broken := np.argwhere((counts < lower) | (counts > upper))):
         row, k = broken[0]
         raise DataError(
             f"The observed ties break {len(broken)} of these bounds. Node "
-            f"{network.labels[row % network.n]!r} has {counts[row, k]:g} partners of class "
+            f"{scope.labels[row % scope.n]!r} has {counts[row, k]:g} partners of class "
             f"{classes[k]!r}, but may have {lower[row, k]:g} to {upper[row, k]:g}."
         )
     excess = Dependent(
@@ -115,7 +115,7 @@ def bounds_by_class(network: Network, attribs: Any, sides: list[tuple[Any, Any]]
         [len(classes)],
         labels=is_member @ 2 ** np.arange(len(classes)),
         table=np.stack([lower, upper], axis=2).reshape(len(lower), -1),
-        empty=network.by_network(lower.sum(axis=1), np.arange(len(lower)) % network.n),
+        empty=scope.by_network(lower.sum(axis=1), np.arange(len(lower)) % scope.n),
         never_falls=not lower.any(),
     )
     return Constraint(terms=[BoundTerm(excess, np.array([True]), np.array([-np.inf]))])

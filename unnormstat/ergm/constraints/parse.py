@@ -9,9 +9,8 @@ import numpy as np
 from unnormstat.core.errors import FormulaError, suggestion
 from unnormstat.ergm.constraints import degrees, fixed_dyads
 from unnormstat.ergm.constraints.base import Constraint
-from unnormstat.ergm.graph.network import Network
-from unnormstat.ergm.language import first_reading
-from unnormstat.ergm.language.arguments import call
+from unnormstat.ergm.language.scope import Scope
+from unnormstat.ergm.language.arguments import call, read_formula
 from unnormstat.ergm.language.syntax import parse, right_side
 from unnormstat.ergm.samplers.moves import Space, open_space
 from unnormstat.ergm.terms.base import Dyadic
@@ -47,22 +46,22 @@ class Allowed:
     imputes: bool
 
 
-def _each_constraint(text: Any, network: Network) -> Iterator[Constraint]:
+def _each_constraint(text: Any, scope: Scope) -> Iterator[Constraint]:
     if not isinstance(text, str):
         raise FormulaError(f"constraints must be text, such as 'bd(maxout=4)', not {text!r}.")
-    tree = right_side(parse(text))
+    tree = read_formula(text, scope.variables)
     for node in tree.parts if tree.is_a("binary", "+") else [tree]:
         name = node.value if node.kind in ("name", "call") else node.text
         if name in CONSTRAINTS:
-            yield call(CONSTRAINTS[name], first_reading.constraint(network, node), network)
+            yield call(CONSTRAINTS[name], scope.dialect.constraint(node), scope)
         elif name not in _HINTS:
             raise node.error(f"Unknown constraint {name!r}. {suggestion(name, CONSTRAINTS)}")
 
 
-def read_constraints(text: Any, network: Network) -> Allowed:
-    constraints = [] if text is None else list(_each_constraint(text, network))
-    constraints.append(fixed_dyads.structural(network))
-    space = open_space(network)
+def read_constraints(text: Any, scope: Scope) -> Allowed:
+    constraints = [] if text is None else list(_each_constraint(text, scope))
+    constraints.append(fixed_dyads.structural(scope))
+    space = open_space(scope.root)
     for constraint in constraints:
         space = space._replace(
             lower=np.maximum(space.lower, constraint.lower),

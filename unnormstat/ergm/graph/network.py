@@ -4,7 +4,7 @@ import copy
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, Self
 
 import networkx as nx
 import numpy as np
@@ -14,7 +14,6 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, FormulaError, quoted, suggestion, warn
 from unnormstat.core.frames import as_node_matrix, as_pandas, is_foreign
 from unnormstat.ergm.graph import marks
-from unnormstat.ergm.graph.basis import Basis
 from unnormstat.ergm.graph.checks import (
     MAX_NODES,
     check_ids,
@@ -39,24 +38,52 @@ class Member:
         return f"{self.label!r} of network {self.network_number}"
 
 
-class Network:
-    """The nodes of a network, numbered 0 to n − 1, and all that terms may know about them."""
+class NodeSet:
+    """Nodes numbered 0 to n − 1: all of a ``Network``, or those that a term sees."""
 
-    #: Whether expressions such as ``mean(x)`` see each network of a list on its own.
-    is_each_apart = False
-    #: In a series, the ties that each network had one step earlier.
-    previous: Array | None = None
+    is_directed: bool
+    #: Nodes below this number are of the first mode. It is 0 in a one-mode network.
+    n_first: int
+    #: The position in the list of each node's network.
+    network_of: Array
+    labels: list[Hashable]
+    #: For each network, the number of each of its labels, in the user's order.
+    numbers: list[dict[Hashable, int]]
+
+    @property
+    def n(self) -> int:
+        return len(self.labels)
+
+    @property
+    def is_second(self) -> Array:
+        """Marks the nodes of the second mode; none, in a one-mode network."""
+        return np.arange(self.n) >= (self.n_first or self.n)
+
+    def by_network(self, values: Array, nodes: Array | None = None) -> Array:
+        """A column of each network's total of values that belong to these nodes, or to all."""
+        owners = self.network_of if nodes is None else self.network_of[nodes]
+        return np.bincount(owners, values, minlength=len(self.numbers))[:, None]
+
+    def sites_at(self, tails: Array, heads: Array) -> Array:
+        """The site of each pair of node numbers."""
+        if self.is_directed:
+            return site_of(tails, heads)
+        return site_of(np.minimum(tails, heads), np.maximum(tails, heads))
+
+    def pairs(self, sites: Array) -> list[tuple[Hashable, Hashable]]:
+        tails, heads = nodes_of(sites)
+        return [(self.labels[a], self.labels[b]) for a, b in zip(tails, heads, strict=True)]
+
+
+class Network(NodeSet):
+    """The data: nodes, ties, attributes and covariates. Binding a formula changes none of it."""
+
+    #: In a series, by lag, the ties that each network had so many steps earlier.
+    earlier: Mapping[int, Array] = {}
     #: In a series, each transition's values of ``.Time`` and its like. NaN is unknown.
     times: Mapping[str, Array] = {}
-    #: The levels that the term being bound spells out, which may then look alike.
-    named_levels: Sequence[Any] = ()
-    #: In a two-mode view of a directed network, marks the nodes whose outgoing ties it shows.
-    is_sender: Array | None = None
     #: Whether ties have counts, which may differ between the two directions.
     has_counts = False
-    #: A list only for a fit that the first release saved, whose formula is read as it was then.
-    #: It gathers what would be read differently today.
-    old_readings: list[str] | None = None
 
     def __init__(
         self,
@@ -68,7 +95,7 @@ class Network:
         self.is_list = isinstance(given, list | tuple)
         graphs = [checked_graph(graph) for graph in (given if self.is_list else [given])]
         _check_alike(graphs)
-        self.is_directed: bool = graphs[0].is_directed()
+        self.is_directed = graphs[0].is_directed()
         #: The node attribute that gives the mode, or None in a one-mode network.
         self.bipartite = marks.mode_attribute(graphs, bipartite)
         #: For an attribute that was read as Categorical, its levels in order.
@@ -83,22 +110,17 @@ class Network:
             check_ids((node for node in graph if node in second), [graph])
         nodes = [(k, node) for k, graph in enumerate(graphs) for node in graph]
         nodes.sort(key=lambda pair: pair[1] in seconds[pair[0]])
-        #: Nodes below this number are of the first mode. It is 0 in a one-mode network.
         self.n_first = 0 if self.bipartite is None else len(nodes) - sum(map(len, seconds))
-        #: The position in the list of each node's network.
-        self.network_of: Array = np.array([k for k, _ in nodes], np.int64)
-        self.labels: list[Hashable] = [Member(*pair) if self.is_list else pair[1] for pair in nodes]
+        self.network_of = np.array([k for k, _ in nodes], np.int64)
+        self.labels = [Member(*pair) if self.is_list else pair[1] for pair in nodes]
         self.node_data: list[dict[Any, Any]] = [dict(graphs[k].nodes[node]) for k, node in nodes]
         #: Each graph's own attributes.
         self.graph_data = [_own_attributes(graph, self.bipartite) for graph in graphs]
         self.own_labels = [node for _, node in nodes]
         self.number = {label: k for k, label in enumerate(self.labels)}
-        #: For each network, the number of each of its labels, in the user's order.
-        self.numbers: list[dict[Hashable, int]] = [dict.fromkeys(graph, 0) for graph in graphs]
+        self.numbers = [dict.fromkeys(graph, 0) for graph in graphs]
         for number, (k, node) in enumerate(nodes):
             self.numbers[k][node] = number
-        #: ``numbers`` of the user's graphs, which stays as it is in a view of some nodes.
-        self.root_numbers = self.numbers
         #: The structural zeros and ones: dyads whose value was never in question.
         self.structural = self.joined(self.marked_structural(g, k) for k, g in enumerate(graphs))
         self.unobserved = self.joined(self.marked_missing(g, k) for k, g in enumerate(graphs))
@@ -111,16 +133,14 @@ class Network:
 
         if not isinstance(covariates, Mapping | None):
             raise DataError("covariates must map each name in the formula to a graph or matrix.")
-        self.given_covariates: dict[str, Any] = {}
-        #: The covariates, each as one graph over all the nodes or as a table for each network.
-        self.covariates: dict[str, Any] = {}
-        for name, value in (covariates or {}).items():
-            self._add_covariate(name, value)
+        #: The covariates, each for all the networks or as a list with one for each.
+        self.given_covariates = {name: self._copied(name, x) for name, x in (covariates or {}).items()}
+        for name in self.given_covariates:
+            self.covariate(name)
         #: For each graph, the graphs and tables among its attributes, which may be covariates.
         self.carried = [self._carried_by(graph) for graph in graphs]
-        self.basis = Basis()
 
-        #: Sentences for the summary. Terms add theirs, such as a reference level.
+        #: Sentences for the summary, on how the graphs were taken.
         self.notes: list[str] = []
         #: What the readers had to say of the files, for the summary.
         self.remarks = marks.remarks(graphs, marks.NOTES)
@@ -140,58 +160,6 @@ class Network:
             warn(
                 "Every tie of this directed network is returned. If it is undirected, use nx.Graph."
             )
-
-    @property
-    def n(self) -> int:
-        return len(self.labels)
-
-    @property
-    def is_second(self) -> Array:
-        """Marks the nodes of the second mode; none, in a one-mode network."""
-        return np.arange(self.n) >= (self.n_first or self.n)
-
-    def by_network(self, values: Array, nodes: Array | None = None) -> Array:
-        """A column of each network's total of values that belong to these nodes, or to all."""
-        owners = self.network_of if nodes is None else self.network_of[nodes]
-        return np.bincount(owners, values, minlength=len(self.numbers))[:, None]
-
-    def note_sizes(self, what: str) -> None:
-        """For a bare term that keeps to each network of a list, where statnet's would not."""
-        if len(self.numbers) > 1 and not self.is_each_apart:
-            self.notes.append(
-                f"{what} keeps to the nodes of each network, as statnet's does only inside N() or "
-                "Cross()."
-            )
-
-    def varied(self, **changes: Any) -> "Network":
-        """The network as the terms inside an operator see it. Their notes still reach this one."""
-        network = copy.copy(self)
-        vars(network).update(changes)
-        return network
-
-    def restricted(self, first: Array, second: Array) -> "Network":
-        """``varied``, to just these nodes. Any in ``second`` make a second mode."""
-        nodes = np.r_[first, second]
-        labels = [self.labels[node] for node in nodes]
-        inside = {node: k for k, node in enumerate(nodes.tolist())}
-        is_sender = None if self.is_sender is None else self.is_sender[nodes]
-        if self.is_directed and len(second):
-            is_sender = np.arange(len(nodes)) < len(first)
-        return self.varied(
-            is_directed=self.is_directed and not len(second),
-            is_sender=is_sender,
-            n_first=len(first) if len(second) else 0,
-            network_of=self.network_of[nodes],
-            labels=labels,
-            number={label: k for k, label in enumerate(labels)},
-            numbers=[
-                {label: inside[node] for label, node in own.items() if node in inside}
-                for own in self.numbers
-            ],
-            own_labels=[self.own_labels[node] for node in nodes],
-            node_data=[self.node_data[node] for node in nodes],
-            previous=None,
-        )
 
     def data_notes(self) -> list[str]:
         """How the files were read, and which nodes the b1 and b2 terms refer to."""
@@ -234,12 +202,6 @@ class Network:
     @staticmethod
     def joined(sites: Iterable[Array]) -> Array:
         return np.sort(np.concatenate(list(sites)))
-
-    def sites_at(self, tails: Array, heads: Array) -> Array:
-        """The site of each pair of node numbers."""
-        if self.is_directed:
-            return site_of(tails, heads)
-        return site_of(np.minimum(tails, heads), np.maximum(tails, heads))
 
     def sites(self, pairs: Iterable[tuple[Hashable, Hashable]], network_number: int = 0) -> Array:
         """The distinct site numbers of these pairs of one network's labels, in order."""
@@ -296,10 +258,6 @@ class Network:
             within = self.pairs(sites[tails == heads])
             raise DataError(f"{what} pairs nodes of the same mode: {quoted(within, 3)}.")
 
-    def pairs(self, sites: Array) -> list[tuple[Hashable, Hashable]]:
-        tails, heads = nodes_of(sites)
-        return [(self.labels[a], self.labels[b]) for a, b in zip(tails, heads, strict=True)]
-
     def pairs_by_network(self, sites: Array) -> list[list[tuple[Hashable, Hashable]]]:
         """For each network, its share of these sites, as pairs of its own labels."""
         parts: list[list[tuple[Hashable, Hashable]]] = [[] for _ in self.numbers]
@@ -330,25 +288,32 @@ class Network:
             graph.graph.update(unused | self._remarks_by_graph[k])
         return graphs
 
-    def covariate(self, name: str) -> Any:
-        """A dyad covariate from ``covariates`` or, failing that, the graphs' own attributes."""
-        self.basis.consulted.add(name)
-        if name not in self.covariates:
+    def covariate(self, name: str) -> list[Any]:
+        """For each network, a covariate from ``covariates`` or else from the graph's attributes."""
+        if name not in self.given_covariates:
             if lacking := [k for k, own in enumerate(self.carried) if name not in own]:
                 raise FormulaError(self._no_covariate(name, lacking))
-            self._add_covariate(name, self.as_given([own[name] for own in self.carried]))
-        return self.covariates[name]
+            return [self._copied(name, own[name]) if is_foreign(own[name]) else own[name] for own in self.carried]
+        if isinstance(given := self.given_covariates[name], list):
+            return self.each(given, f"Covariate {name!r}")
+        return [given] * len(self.numbers)
+
+    @property
+    def previous(self) -> Array | None:
+        return self.earlier.get(1)
+
+    def after(self, history: Sequence[Array]) -> Self:
+        """A transition from these ties, with the latest last, in which nothing has changed yet."""
+        network = copy.copy(self)
+        network.earlier, network.ties = dict(enumerate(reversed(history), 1)), history[-1]
+        return network
 
     def _no_covariate(self, name: str, lacking: list[int]) -> str:
         if len(lacking) < len(self.carried):
             return f"Only some graphs carry the covariate {name}; pass it in covariates=."
-        known = [*self.covariates, *self.carried[0]]
+        known = [*self.given_covariates, *self.carried[0]]
         hint = suggestion(name, known) if known else ""
         return f"No covariate is called {name}; pass it in covariates=. {hint}"
-
-    def _add_covariate(self, name: str, given: Any) -> None:
-        given = self.given_covariates[name] = self._copied(name, given)
-        self.covariates[name] = self._stacked(name, given) if self.is_list else given
 
     @staticmethod
     def _carried_by(graph: nx.Graph) -> dict[Any, Any]:
@@ -359,41 +324,9 @@ class Network:
         if isinstance(given, list | tuple):
             return [self._copied(name, part) for part in given]
         if is_foreign(given):
-            nodes = {label for own in self.root_numbers for label in own}
+            nodes = {label for own in self.numbers for label in own}
             given = as_node_matrix(given, nodes, f"Covariate {name!r}")
         return _snapshot(given)
-
-    def _stacked(self, name: str, given: Any) -> Any:
-        """From a covariate for each network, or one that they share: one graph, or the tables."""
-        is_shared = not isinstance(given, list | tuple)
-        parts = self.each(
-            [given] * len(self.numbers) if is_shared else given, f"Covariate {name!r}"
-        )
-        if all(isinstance(part, nx.Graph) for part in parts):
-            if len({(part.is_directed(), part.is_multigraph()) for part in parts}) > 1:
-                raise DataError(f"The graphs of covariate {name!r} must all be of one kind.")
-            return nx.compose_all(
-                nx.relabel_nodes(part, {node: Member(k, node) for node in part})
-                for k, part in enumerate(parts)
-            )
-        if not all(isinstance(part, pd.DataFrame) for part in parts):
-            raise DataError(
-                f"Covariate {name!r} must be all graphs, or all labelled matrices: "
-                "pd.DataFrame(matrix, index=nodes, columns=nodes)."
-            )
-        return parts
-
-
-def check_labelled(table: pd.DataFrame, nodes: list[Hashable], what: str) -> None:
-    """Refuse pandas' default numbering where it could be either labels or positions."""
-    in_order = list(range(len(nodes)))
-    is_default = any(isinstance(axis, pd.RangeIndex) and axis.start == 0 for axis in table.axes)
-    if is_default and nodes != in_order and set(nodes) == set(in_order):
-        raise DataError(
-            f"{what} has pandas' default numbering, but the nodes come in the order "
-            f"{quoted(nodes, 4)}. Give it index and columns: list(graph) if its rows follow the "
-            "graph's order, as in nx.to_numpy_array, or sorted(graph) if row k is node k."
-        )
 
 
 def is_covariate(value: Any) -> bool:

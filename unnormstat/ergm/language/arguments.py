@@ -1,7 +1,7 @@
 """The values of a term's arguments, and the checks that terms apply to them."""
 
 import inspect
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any
@@ -12,7 +12,7 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, FormulaError, listing, quoted
 from unnormstat.ergm.language.calls import matched
 from unnormstat.ergm.language.expressions import CONSTANTS, check_part_name, evaluate
-from unnormstat.ergm.language.syntax import Node, r_text
+from unnormstat.ergm.language.syntax import Node, parse, r_text, right_side
 from unnormstat.ergm.language.vectors import MAX_VALUES
 
 MAX_STATISTICS = 2_000
@@ -48,6 +48,14 @@ class TwoSided:
 
 
 @dataclass(frozen=True)
+class RFunction:
+    """R's ``function(argument) body``."""
+
+    argument: str
+    body: Node
+
+
+@dataclass(frozen=True)
 class Matrix:
     cells: Array
 
@@ -70,10 +78,52 @@ class Collapsed:
     into: Any
 
 
+def read_variables(given: Any) -> dict[str, Any] | None:
+    """The user's ``variables``, as plain values and lists that later changes cannot reach."""
+    if not isinstance(given, Mapping | None):
+        raise FormulaError("variables must map each name in the formula to its value.")
+    if odd := [name for name in given or () if not isinstance(name, str) or name in CONSTANTS]:
+        raise FormulaError(f"A variable cannot be called {quoted(odd)}.")
+    return {name: _plain_value(name, x) for name, x in given.items()} if given else None
+
+
+def _plain_value(name: str, value: Any) -> Any:
+    if value is None:
+        return None
+    is_plain = isinstance(value, str | Real | np.bool_ | list | tuple | range | np.ndarray)
+    cells = np.array(value if is_plain else None, object)
+    items = [x.item() if isinstance(x, np.generic) else x for x in cells.ravel()]
+    if cells.ndim > 2 or cells.size > MAX_VALUES or not all(isinstance(x, str | Real) for x in items):
+        raise FormulaError(
+            f"Variable {name!r} must be a number, text or a flag, or a list or matrix of at most "
+            f"{MAX_VALUES:,} of those. Values for dyads go in covariates=, and values for nodes in "
+            "their attributes."
+        )
+    items = [x if isinstance(x, str | bool) else float(x) for x in items]
+    return np.array(items, object).reshape(cells.shape).tolist()
+
+
+def with_variables(tree: Node, variables: Mapping[str, Any]) -> Node:
+    """The tree, in which the names of ``variables`` have their values."""
+    if tree.kind == "name" and tree.value in variables:
+        return replace(tree, kind="variable", given=variables[tree.value])
+    if tree.kind == "function":
+        variables = {name: x for name, x in variables.items() if name != tree.value}
+    return replace(tree, parts=tuple(with_variables(part, variables) for part in tree.parts))
+
+
+def read_formula(text: str, variables: Mapping[str, Any] | None) -> Node:
+    return with_variables(right_side(parse(text)), variables or {})
+
+
+def arguments_of(builder: Callable[..., Any], node: Node) -> dict[str, Any]:
+    parameters = list(inspect.signature(builder).parameters.values())[1:]
+    return {name: value_of(part) for name, part in matched(node, parameters).items()}
+
+
 def call(builder: Callable[..., Any], node: Node, first: Any) -> Any:
     """Call a builder with ``first`` and the node's arguments. Its complaints point at the node."""
-    parameters = list(inspect.signature(builder).parameters.values())[1:]
-    arguments = {name: value_of(part) for name, part in matched(node, parameters).items()}
+    arguments = arguments_of(builder, node)
     try:
         return builder(first, **arguments)
     except (FormulaError, DataError) as error:
@@ -86,6 +136,10 @@ def value_of(node: Node) -> Any:
         return call(_LEVEL_HELPERS[node.value], node, node.value)
     if node.kind == "name":
         return CONSTANTS.get(node.value, Symbol(node.value))
+    if node.kind == "function":
+        return RFunction(node.value, node.parts[0])
+    if node.is_a("binary", "[") and node.parts[0].kind == "name":
+        return Symbol(node.compact)
     if node.is_a("unary", "~"):
         return Expression(node.parts[0])
     if node.is_a("binary", "~"):
@@ -112,7 +166,7 @@ def value_of(node: Node) -> Any:
 
 def _constant(name: str) -> Array:
     if name not in CONSTANTS:
-        raise FormulaError(f"{name} has no value here. Write the value itself.")
+        raise FormulaError(f"{name} has no value here. Write the value, or pass it in variables=.")
     return np.array(CONSTANTS[name])
 
 
@@ -187,6 +241,10 @@ def shown(value: Any) -> str:
         return listing(map(shown, value.values if isinstance(value, AsIs) else value)) or "nothing"
     if isinstance(value, Expression | TwoSided):
         return "a formula"
+    if isinstance(value, RFunction):
+        return "a function"
+    if isinstance(value, Symbol):
+        return f"{value.name}, which is not in variables="
     if isinstance(value, Matrix | BySize | Collapsed):
         return "a matrix" if isinstance(value, Matrix) else "a helper for levels"
-    return repr(value) if isinstance(value, str) else getattr(value, "name", r_text(value))
+    return repr(value) if isinstance(value, str) else r_text(value)

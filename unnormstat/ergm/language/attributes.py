@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from numbers import Real
 from typing import Any
@@ -13,8 +13,7 @@ import pandas as pd
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, FormulaError, listing, quoted, suggestion
 from unnormstat.ergm.graph.lookalikes import is_given, lookalikes
-from unnormstat.ergm.graph.network import Network
-from unnormstat.ergm.language import first_reading
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.arguments import (
     AsIs,
     BySize,
@@ -28,7 +27,7 @@ from unnormstat.ergm.language.expressions import (
     SIZE,
     evaluate,
     has_summary,
-    variables_in,
+    attributes_in,
     with_attributes,
 )
 from unnormstat.ergm.language.levels import by_size, named_in, select
@@ -73,11 +72,11 @@ class _Column:
     is_factor: bool = False
 
 
-def check_levels(network: Network, name: str, values: Any, tree: Node | None = None) -> None:
+def check_levels(scope: Scope, name: str, values: Any, tree: Node | None = None) -> None:
     """Refuse levels that look like spellings of one, unless the user has spelt out each of them:
     in the graph's stated levels, in the term's, or in the expression ``tree``.
     """
-    stated = [*network.levels.get(name, ()), *network.named_levels]
+    stated = [*scope.root.levels.get(name, ()), *scope.named_levels]
     stated += [part.value for part in tree.descendants() if part.kind == "text"] if tree else []
     if groups := [group for group in lookalikes(values) if any(x not in stated for x in group)]:
         raise UnsuitableValues(
@@ -87,84 +86,84 @@ def check_levels(network: Network, name: str, values: Any, tree: Node | None = N
         )
 
 
-def _names(network: Network) -> dict[Any, None]:
-    return dict.fromkeys(key for data in network.node_data + network.graph_data for key in data)
+def attribute_names(scope: Scope) -> dict[Any, None]:
+    return dict.fromkeys(key for data in scope.node_data + scope.root.graph_data for key in data)
 
 
-def _given(network: Network, name: str, nodes: Array) -> list[Any]:
+def _given(scope: Scope, name: str, nodes: Array) -> list[Any]:
     """An attribute of these nodes or, failing that, of each one's network. It may have gaps."""
     if name == SIZE:
-        return np.bincount(network.network_of)[network.network_of[nodes]].tolist()
-    if any(name in data for data in network.node_data):
-        return [network.node_data[node].get(name) for node in nodes]
-    if any(name in data for data in network.graph_data):
-        network.basis.consulted.add(name)
-        return [network.graph_data[k].get(name) for k in network.network_of[nodes]]
-    raise FormulaError(f"No node has the attribute {name!r}. {suggestion(name, _names(network))}")
+        return np.bincount(scope.network_of)[scope.network_of[nodes]].tolist()
+    if any(name in data for data in scope.node_data):
+        return [scope.node_data[node].get(name) for node in nodes]
+    if any(name in data for data in scope.root.graph_data):
+        scope.basis.consulted.add(name)
+        return [scope.root.graph_data[k].get(name) for k in scope.network_of[nodes]]
+    raise FormulaError(f"No node has the attribute {name!r}. {suggestion(name, attribute_names(network))}")
 
 
-def _complete(network: Network, name: str, nodes: Array, tree: Node | None = None) -> list[Any]:
-    values = _given(network, name, nodes)
-    if bad := [network.labels[k] for k, x in zip(nodes, values, strict=True) if not is_given(x)]:
+def _complete(scope: Scope, name: str, nodes: Array, tree: Node | None = None) -> list[Any]:
+    values = _given(scope, name, nodes)
+    if bad := [scope.labels[k] for k, x in zip(nodes, values, strict=True) if not is_given(x)]:
         raise UnsuitableValues(
             f"Attribute {name!r} is missing, blank or not a single value for {len(bad)} nodes: "
             f"{quoted(bad)}. Fill it in, or remove those nodes."
         )
-    check_levels(network, name, values, tree)
+    check_levels(scope, name, values, tree)
     return values
 
 
-def _pool(network: Network, tree: Node, nodes: Array) -> Array:
+def _pool(scope: Scope, tree: Node, nodes: Array) -> Array:
     """The nodes on which an expression is computed, to give its values at ``nodes``.
 
     As in statnet, ``mean(x)`` and its like take in both modes.
     """
     if not (has_summary(tree) or any(part.is_a("call", *FACTORS) for part in tree.descendants())):
         return nodes
-    everyone, is_used = np.arange(network.n), np.ones(network.n, bool)
-    for name in variables_in(tree):
-        is_used &= [is_given(value) for value in _given(network, name, everyone)]
+    everyone, is_used = np.arange(scope.n), np.ones(scope.n, bool)
+    for name in attributes_in(tree):
+        is_used &= [is_given(value) for value in _given(scope, name, everyone)]
     is_used[nodes] = True
     if not is_used.all() and has_summary(tree):
-        network.notes.append(f"{tree.compact} was computed on the nodes that have its attributes.")
+        scope.notes.append(f"{tree.compact} was computed on the nodes that have its attributes.")
     return np.flatnonzero(is_used)
 
 
-def _is_by_network(network: Network, tree: Node) -> bool:
+def _is_by_network(scope: Scope, tree: Node) -> bool:
     """Inside an operator over networks, an expression sees one at a time, as in statnet. But a
     factor that is left as it is has the same levels in all of them.
     """
     has_codes = any(part.is_a("call", *FACTORS) for part in tree.descendants())
     has_codes &= not tree.is_a("call", *FACTORS)
-    return network.is_each_apart and (has_summary(tree) or has_codes)
+    return scope.is_each_apart and (has_summary(tree) or has_codes)
 
 
-def _evaluated(network: Network, tree: Node, pool: Array) -> list[tuple[Array, Any]]:
+def _evaluated(scope: Scope, tree: Node, pool: Array) -> list[tuple[Array, Any]]:
     """The expression's values on the pool, or on each network's part of it, with those nodes."""
     variables: dict[str, Array] = {}
 
     def look_up(places: Array, name: str) -> Array:
         if name not in variables:
-            variables[name] = np.array(_complete(network, name, pool, tree), object)
+            variables[name] = np.array(_complete(scope, name, pool, tree), object)
         return variables[name][places]
 
-    if not _is_by_network(network, tree):
-        return [(pool, evaluate(tree, partial(look_up, np.arange(len(pool))), network.basis))]
-    owners = network.network_of[pool]
+    if not _is_by_network(scope, tree):
+        return [(pool, evaluate(tree, partial(look_up, np.arange(len(pool))), scope.basis))]
+    owners = scope.network_of[pool]
     order = np.argsort(owners, kind="stable")
     parts = np.split(order, np.flatnonzero(np.diff(owners[order])) + 1)
     return [(pool[places], evaluate(tree, partial(look_up, places))) for places in parts]
 
 
-def _computed(network: Network, tree: Node, nodes: Array) -> list[_Column]:
-    name = tree.value if tree.kind == "name" else tree.compact
-    tree = with_attributes(first_reading.expression(network, tree), _names(network))
-    (pool,) = first_reading.pools(network, tree, nodes, [_pool(network, tree, nodes)])
+def _computed(scope: Scope, tree: Node, nodes: Array) -> list[_Column]:
+    name = tree.value if tree.kind in ("name", "variable") else tree.compact
+    tree = with_attributes(scope.dialect.expression(tree), attribute_names(scope))
+    pool = scope.dialect.pool(tree, nodes, _pool(scope, tree, nodes))
     if SIZE in tree.compact:
-        network.note_sizes(SIZE)
-    pools, results = zip(*_evaluated(network, tree, pool), strict=True)
+        scope.note_sizes(SIZE)
+    pools, results = zip(*_evaluated(scope, tree, pool), strict=True)
     if tree.is_a("call", "cut") and isinstance(results[0], pd.Categorical):
-        _note_codes(network, tree, [list(found.categories) for found in results])
+        _note_codes(scope, tree, [list(found.categories) for found in results])
         results = tuple(found.codes + 1 for found in results)
     rows = []
     for own, found in zip(pools, results, strict=True):
@@ -176,25 +175,25 @@ def _computed(network: Network, tree: Node, nodes: Array) -> list[_Column]:
     if len({part.shape[1] for part in rows}) > 1:
         raise FormulaError(f"{name} has more columns in some networks than in others.")
     table = np.concatenate(rows)[pd.Index(np.concatenate(pools)).get_indexer(nodes)]
-    if bad := [network.labels[node] for node in nodes[pd.isna(table).any(axis=1)]]:
+    if bad := [scope.labels[node] for node in nodes[pd.isna(table).any(axis=1)]]:
         raise UnsuitableValues(f"{name} is undefined for {len(bad)} nodes: {quoted(bad)}.")
     if isinstance(results[0], pd.Categorical):
-        return [_from_factor(network, tree, table[:, 0].tolist(), results)]
+        return [_from_factor(scope, tree, table[:, 0].tolist(), results)]
     if table.shape[1] == 1:
-        return [_Column(name, table[:, 0].tolist(), network.levels.get(name, ()))]
+        return [_Column(name, table[:, 0].tolist(), scope.root.levels.get(name, ()))]
     names = _column_names(tree, table.shape[1])
     return [_Column(*pair) for pair in zip(names, table.T.tolist(), strict=True)]
 
 
-def _note_codes(network: Network, tree: Node, orders: list[list[Any]]) -> None:
+def _note_codes(scope: Scope, tree: Node, orders: list[list[Any]]) -> None:
     meanings = listing((f"{k} is {level}" for k, level in enumerate(orders[0], 1)), 30)
     if any(order != orders[0] for order in orders):
         meanings = "each network has its own intervals, which are numbered from 1"
-    network.notes.append(f"In {tree.compact}, {meanings}.")
+    scope.notes.append(f"In {tree.compact}, {meanings}.")
 
 
 def _from_factor(
-    network: Network, tree: Node, values: list[Any], factors: Sequence[pd.Categorical]
+    scope: Scope, tree: Node, values: list[Any], factors: Sequence[pd.Categorical]
 ) -> _Column:
     """``factors`` has the expression's result on all the networks, or on each."""
     orders = [list(factor.categories) for factor in factors]
@@ -207,11 +206,11 @@ def _from_factor(
             )
         levels = sorted({level for order in orders for level in order}, key=collation)
     if is_factor:
-        stated = network.levels.get(tree.parts[0].value, ()) if len(tree.parts) == 1 else ()
+        stated = scope.root.levels.get(tree.parts[0].value, ()) if len(tree.parts) == 1 else ()
         return _Column(tree.compact, values, stated or levels, is_factor=True)
-    if network.basis.as_fitted(("codes", tree.text), levels) != levels:
+    if scope.basis.as_fitted(("codes", tree.text), levels) != levels:
         raise UnsuitableValues(f"{tree.compact} has other levels than in the fitted networks.")
-    _note_codes(network, tree, [levels])
+    _note_codes(scope, tree, [levels])
     number = {level: k for k, level in enumerate(levels, 1)}
     return _Column(tree.compact, [number[value] for value in values])
 
@@ -225,9 +224,9 @@ def _column_names(tree: Node, width: int) -> list[str]:
     return [f"{tree.compact}.{k + 1}" for k in range(width)]
 
 
-def _collapsed(network: Network, attr: Collapsed, nodes: Array) -> _Column:
-    column = _combined(network, attr.attr, nodes)
-    sizes = network.basis.as_fitted(("sizes", column.name), Counter(column.values))
+def _collapsed(scope: Scope, attr: Collapsed, nodes: Array) -> _Column:
+    column = _combined(scope, attr.attr, nodes)
+    sizes = scope.basis.as_fitted(("sizes", column.name), Counter(column.values))
     rare = set(by_size(sizes, BySize(is_largest=False, count=attr.count)))
     values = [attr.into if value in rare else value for value in column.values]
     if isinstance(attr.into, str):
@@ -235,23 +234,23 @@ def _collapsed(network: Network, attr: Collapsed, nodes: Array) -> _Column:
     return _Column(column.name, values, column.order)
 
 
-def _columns(network: Network, attr: Any, nodes: Array) -> list[_Column]:
+def _columns(scope: Scope, attr: Any, nodes: Array) -> list[_Column]:
     """The values at these nodes of an attribute, an expression, or a list of those."""
     if isinstance(attr, list) and attr:
-        return [column for each in attr for column in _columns(network, each, nodes)]
+        return [column for each in attr for column in _columns(scope, each, nodes)]
     if isinstance(attr, str):
-        return [_Column(attr, _complete(network, attr, nodes), network.levels.get(attr, ()))]
+        return [_Column(attr, _complete(scope, attr, nodes), scope.root.levels.get(attr, ()))]
     if isinstance(attr, Collapsed):
-        return [_collapsed(network, attr, nodes)]
+        return [_collapsed(scope, attr, nodes)]
     if not isinstance(attr, Expression):
         hint = f" Put it in quotes: '{attr.name}'." if isinstance(attr, Symbol) else ""
         raise FormulaError(f"The attribute must be given by its name, not {shown(attr)}.{hint}")
-    return _computed(network, attr.tree, nodes)
+    return _computed(scope, attr.tree, nodes)
 
 
-def _combined(network: Network, attr: Any, nodes: Array) -> _Column:
+def _combined(scope: Scope, attr: Any, nodes: Array) -> _Column:
     """Several columns as one, whose levels are their combinations."""
-    columns = _columns(network, attr, nodes)
+    columns = _columns(scope, attr, nodes)
     if len(columns) == 1:
         return columns[0]
     name = attr.tree.compact if isinstance(attr, Expression) else ".".join(c.name for c in columns)
@@ -259,17 +258,17 @@ def _combined(network: Network, attr: Any, nodes: Array) -> _Column:
     return _Column(name, [".".join(map(r_text, row)) for row in rows])
 
 
-def _nodes(network: Network, among: Array | None) -> Array:
-    return np.arange(network.n) if among is None else np.flatnonzero(among)
+def _nodes(scope: Scope, among: Array | None) -> Array:
+    return np.arange(scope.n) if among is None else np.flatnonzero(among)
 
 
 def numeric_columns(
-    network: Network, attr: Any, among: Array | None = None
+    scope: Scope, attr: Any, among: Array | None = None
 ) -> tuple[list[str], Array]:
     """Names and values of quantitative attributes. They are 0 for nodes not ``among`` these."""
-    nodes = _nodes(network, among)
-    columns = _columns(network, attr, nodes)
-    numbers = np.zeros((network.n, len(columns)))
+    nodes = _nodes(scope, among)
+    columns = _columns(scope, attr, nodes)
+    numbers = np.zeros((scope.n, len(columns)))
     for k, column in enumerate(columns):
         if column.is_factor:
             raise UnsuitableValues(
@@ -280,7 +279,7 @@ def numeric_columns(
             if not isinstance(value, Real | np.bool_) or np.isinf(float(value)):
                 message = (
                     f"Attribute {column.name!r} must hold finite numbers, but node "
-                    f"{network.labels[node]!r} has {quoted([value])}."
+                    f"{scope.labels[node]!r} has {quoted([value])}."
                 )
                 if isinstance(value, str):
                     message += " Convert text to numbers, or use a term for categories."
@@ -289,29 +288,29 @@ def numeric_columns(
     return [column.name for column in columns], numbers
 
 
-def numeric(network: Network, attr: Any, among: Array | None = None) -> tuple[str, Array]:
+def numeric(scope: Scope, attr: Any, among: Array | None = None) -> tuple[str, Array]:
     """``numeric_columns``, for a term that takes just one."""
-    names, numbers = numeric_columns(network, attr, among)
+    names, numbers = numeric_columns(scope, attr, among)
     if len(names) > 1:
         raise FormulaError(f"this takes one attribute, not {quoted(names)}.")
     return names[0], numbers[:, 0]
 
 
-def numbers_or_codes(network: Network, attr: Any) -> Array:
+def numbers_or_codes(scope: Scope, attr: Any) -> Array:
     """An attribute as numbers: itself if it is numeric, or else its levels counted from 0."""
-    values = _combined(network, attr, np.arange(network.n)).values
+    values = _combined(scope, attr, np.arange(scope.n)).values
     if all(isinstance(value, Real | np.bool_) for value in values):
-        return numeric(network, attr)[1]
-    return categorical(network, attr).codes.astype(float)
+        return numeric(scope, attr)[1]
+    return categorical(scope, attr).codes.astype(float)
 
 
 def chosen_levels(
-    network: Network, found: list[Any], choice: Any, what: str
+    scope: Scope, found: list[Any], choice: Any, what: str
 ) -> tuple[list[Any], list[Any]]:
     """The levels, and those that ``choice`` keeps. New data have those of the fitted data, and
     may add others only if no choice was made.
     """
-    known = network.basis.as_fitted(what, found)
+    known = scope.basis.as_fitted(what, found)
     if known is not found:
         further = list(dict.fromkeys([*known, *found]))[len(known) :]
         if further and choice is not None:
@@ -321,22 +320,22 @@ def chosen_levels(
 
 
 def categorical(
-    network: Network, attr: Any, levels: Any = None, among: Array | None = None
+    scope: Scope, attr: Any, levels: Any = None, among: Array | None = None
 ) -> Factor:
     """A categorical attribute, or the combination of several, keeping the chosen ``levels``."""
-    nodes = _nodes(network, among)
-    naming = network.varied(named_levels=[*network.named_levels, *named_in(levels)])
+    nodes = _nodes(scope, among)
+    naming = replace(scope, named_levels=[*scope.named_levels, *named_in(levels)])
     column = _combined(naming, attr, nodes)
     name, sizes = column.name, Counter(column.values)
     stated = {level: k for k, level in enumerate(column.order)}
     found = sorted(sizes, key=lambda level: (stated.get(level, len(stated)), collation(level)))
-    found = first_reading.level_order(network, name, found, stated)
+    found = scope.dialect.level_order(name, found, stated)
     if isinstance(levels, BySize):
-        in_order = network.basis.as_fitted(("sizes", name), {x: sizes[x] for x in found})
+        in_order = scope.basis.as_fitted(("sizes", name), {x: sizes[x] for x in found})
         levels = AsIs(by_size(in_order, levels))
-    found, kept = chosen_levels(network, found, levels, f"levels of {name!r}")
+    found, kept = chosen_levels(scope, found, levels, f"levels of {name!r}")
     _check_printed_apart(name, found)
-    place, codes = {level: k for k, level in enumerate(kept)}, np.full(network.n, -1)
+    place, codes = {level: k for k, level in enumerate(kept)}, np.full(scope.n, -1)
     codes[nodes] = [place.get(value, -1) for value in column.values]
     left_out = [r_text(level) for level in found if level not in place]
     return Factor(name, [r_text(level) for level in kept], codes, left_out)

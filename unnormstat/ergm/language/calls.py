@@ -5,6 +5,8 @@ import inspect
 from unnormstat.core.errors import quoted, suggestion
 from unnormstat.ergm.language.syntax import Node
 
+_NEWER = {"alpha": "decay", "attrname": "attr", "b1attrname": "b1attr", "b2attrname": "b2attr"}
+
 
 def r_name(name: str) -> str:
     """R's dotted argument names have underscores in Python, and so do Python's reserved words."""
@@ -14,6 +16,8 @@ def r_name(name: str) -> str:
 def _completed(node: Node, keyword: str, valid: list[str]) -> str:
     key = r_name(keyword)
     fitting = [key] if key in valid else [name for name in valid if name.startswith(key)]
+    if not fitting and (newer := _NEWER.get(key)) in valid:
+        raise node.error(f"{key}= is an older name of statnet's. Write {newer}= in its place.")
     if not fitting:
         raise node.error(f"{node.value} has no argument {keyword!r}. {suggestion(key, valid)}")
     if len(fitting) > 1:

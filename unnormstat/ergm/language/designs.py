@@ -14,14 +14,14 @@ import pandas as pd
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError, listing, quoted, suggestion
 from unnormstat.ergm.graph.lookalikes import is_given
-from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.arguments import check_width
 from unnormstat.ergm.language.attributes import UnsuitableValues, check_levels
 from unnormstat.ergm.language.collation import collation
 from unnormstat.ergm.language.expressions import (
     evaluate,
     has_summary,
-    variables_in,
+    attributes_in,
     with_attributes,
 )
 from unnormstat.ergm.language.summaries import FACTORS
@@ -29,29 +29,29 @@ from unnormstat.ergm.language.syntax import Node, r_text
 from unnormstat.ergm.language.vectors import are_flags, are_numbers
 
 
-def _attributes(network: Network) -> dict[Any, Array]:
+def _attributes(scope: Scope) -> dict[Any, Array]:
     """By name, a value for each network. It may have gaps."""
-    names = dict.fromkeys(key for data in network.graph_data for key in data)
+    names = dict.fromkeys(key for data in scope.root.graph_data for key in data)
     own = {
-        name: np.fromiter((data.get(name) for data in network.graph_data), object) for name in names
+        name: np.fromiter((data.get(name) for data in scope.root.graph_data), object) for name in names
     }
-    counted = {".NetworkID": np.arange(1, len(network.numbers) + 1)}
-    sizes = np.bincount(network.network_of, minlength=len(network.numbers))
-    return counted | own | dict(network.times) | {"n": sizes}
+    counted = {".NetworkID": np.arange(1, len(scope.numbers) + 1)}
+    sizes = np.bincount(scope.network_of, minlength=len(scope.numbers))
+    return counted | own | dict(scope.root.times) | {"n": sizes}
 
 
-def for_networks(network: Network, tree: Node, rows: Array) -> Any:
+def for_networks(scope: Scope, tree: Node, rows: Array) -> Any:
     """An expression in the attributes of the graphs at these positions in the list.
 
     As in R, ``mean(x)`` and its like take in all the networks, whichever rows are wanted.
     """
-    attributes = _attributes(network)
-    tree, is_used = with_attributes(tree, attributes), np.ones(len(network.numbers), bool)
-    for name in variables_in(tree):
+    attributes = _attributes(scope)
+    tree, is_used = with_attributes(tree, attributes), np.ones(len(scope.numbers), bool)
+    for name in attributes_in(tree):
         if name not in attributes:
             hint = suggestion(name, attributes)
             raise FormulaError(f"No graph has the attribute {name!r}. {hint}")
-        network.basis.consulted.add(name)
+        scope.basis.consulted.add(name)
         has_value = np.array([is_given(value) for value in attributes[name]])
         if not has_value[rows].all():
             raise UnsuitableValues(
@@ -63,15 +63,15 @@ def for_networks(network: Network, tree: Node, rows: Array) -> Any:
     if has_summary(tree) or any(part.is_a("call", *FACTORS) for part in tree.descendants()):
         pool = np.flatnonzero(is_used)
     if has_summary(tree) and not is_used.all():
-        network.notes.append(f"{tree.compact} was computed on the networks with its attributes.")
+        scope.notes.append(f"{tree.compact} was computed on the networks with its attributes.")
 
     def look_up(name: str) -> Array:
         if name not in attributes:
             raise FormulaError(f"{name} has no value here. A network's size is n.")
-        check_levels(network, name, attributes[name][pool], tree)
+        check_levels(scope, name, attributes[name][pool], tree)
         return attributes[name][pool]
 
-    values = evaluate(tree, look_up, network.basis)
+    values = evaluate(tree, look_up, scope.basis)
     values = values[:, 0] if np.shape(values)[1:] == (1,) else values
     if len(pool) == len(rows) or np.size(values) == 1 != len(pool):
         return values
@@ -80,8 +80,8 @@ def for_networks(network: Network, tree: Node, rows: Array) -> Any:
     return values[np.searchsorted(pool, rows)]
 
 
-def numbers_for_networks(network: Network, tree: Node, rows: Array) -> Array:
-    values = np.asarray(for_networks(network, tree, rows))
+def numbers_for_networks(scope: Scope, tree: Node, rows: Array) -> Array:
+    values = np.asarray(for_networks(scope, tree, rows))
     is_shaped = values.shape in ((), rows.shape)
     if not (is_shaped and are_numbers(values).all() and np.isfinite(values.astype(float)).all()):
         raise UnsuitableValues(f"{tree.compact} must be a finite number for each network.")
@@ -109,7 +109,7 @@ def _has_difference(node: Node) -> bool:
 
 @dataclass
 class _Variables:
-    network: Network
+    scope: Scope
     rows: Array
     #: By stand-in, the values, and the name and levels that it stands for.
     table: dict[str, Any] = field(default_factory=dict)
@@ -147,9 +147,9 @@ class _Variables:
     def _variable(self, node: Node) -> tuple[str, int]:
         if node.is_a("call", "offset") or node.is_a("number", "0", "1"):
             raise FormulaError(f"{node.text} must be added to lm on its own.")
-        if node.kind not in ("name", "call"):
+        if node.kind not in ("name", "variable", "call"):
             raise FormulaError(f"Write {node.text} as I({node.text}) here.")
-        name = node.value if node.kind == "name" else node.spaced
+        name = node.value if node.kind != "call" else node.spaced
         while name.startswith("(") and node.kind == "call":
             name = name[1:-1]
         values = for_networks(self.network, node, self.rows)
@@ -212,9 +212,9 @@ class _Variables:
 _STAND_IN = r"(x\d+)(?:\[(?:T\.)?(\d+)\])?"
 
 
-def design_for(network: Network, tree: Node, rows: Array) -> tuple[list[str], Array, list[Array]]:
+def design_for(scope: Scope, tree: Node, rows: Array) -> tuple[list[str], Array, list[Array]]:
     """The names and columns of the design for the graphs at these positions, and its offsets."""
-    variables = _Variables(network, rows)
+    variables = _Variables(scope, rows)
     formula = variables.formula(tree)
     offsets = list(variables.offsets.values())
     if formula == "1":

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.errors import FormulaError, suggestion
-from unnormstat.ergm.graph.basis import Basis
+from unnormstat.ergm.language.scope import Basis
 from unnormstat.ergm.language.calls import matched, r_name
 from unnormstat.ergm.language.functions import FUNCTIONS
 from unnormstat.ergm.language.summaries import SUMMARIES, TOTALS
 from unnormstat.ergm.language.syntax import Node
+from unnormstat.ergm.language.vectors import of_one_type
 
 _TRUTHS = {"TRUE": True, "T": True, "True": True, "FALSE": False, "F": False, "False": False}
 CONSTANTS = _TRUTHS | {"NULL": None, "None": None, "NA": np.nan, "Inf": np.inf, "inf": np.inf}
@@ -23,7 +24,7 @@ SIZE = "network.size(.)"
 _FITTED = "fitted"
 
 
-def is_variable(node: Node) -> bool:
+def is_attribute(node: Node) -> bool:
     if node.kind == "attribute":
         return True
     # An attribute may well be called inf or None.
@@ -31,14 +32,15 @@ def is_variable(node: Node) -> bool:
 
 
 def with_attributes(tree: Node, names: Collection[Any]) -> Node:
-    """The tree, in which T or F is an attribute if ``names`` has it, as it would be in R."""
-    if tree.is_a("name", "T", "F", "True", "False") and tree.value in names:
+    """The tree, in which T, F or a variable is an attribute if ``names`` has it, as in R."""
+    could_be = tree.kind == "variable" or tree.is_a("name", "T", "F", "True", "False")
+    if could_be and tree.value in names:
         return replace(tree, kind="attribute")
     return replace(tree, parts=tuple(with_attributes(part, names) for part in tree.parts))
 
 
-def variables_in(tree: Node) -> list[str]:
-    names = (part.value for part in tree.descendants() if is_variable(part))
+def attributes_in(tree: Node) -> list[str]:
+    names = (part.value for part in tree.descendants() if is_attribute(part))
     return [name for name in dict.fromkeys(names) if name != "."]
 
 
@@ -51,8 +53,8 @@ def _is_summary(node: Node) -> bool:
     if not node.is_a("call", "cut"):
         return node.is_a("call", *SUMMARIES)
     breaks = _arguments(node)[1]["breaks"]
-    has_variable = any(map(is_variable, breaks.descendants()))
-    return has_variable or np.size(evaluate(breaks, CONSTANTS.get)) == 1
+    has_attribute = any(map(is_attribute, breaks.descendants()))
+    return has_attribute or np.size(evaluate(breaks, CONSTANTS.get)) == 1
 
 
 def evaluate(node: Node, look_up: Callable[[str], Any], basis: Basis | None = None) -> Any:
@@ -60,17 +62,19 @@ def evaluate(node: Node, look_up: Callable[[str], Any], basis: Basis | None = No
 
     With a ``basis``, means, break points and levels are those of the data that were fitted.
     """
-    if is_variable(node):
+    if is_attribute(node):
         return look_up(node.value)
     if node.kind == "name":
         return None if node.value == "NULL" else np.array(CONSTANTS[node.value])
+    if node.kind == "variable":
+        return None if node.given is None else of_one_type(np.array(node.given, object))
     if node.kind == "number":
         return np.array(float(node.value))
     if node.kind == "text":
         return np.array(node.value, object)
     if node.is_a("call", "network.size") and node.compact == SIZE:
         return look_up(SIZE)
-    if node.value not in FUNCTIONS:
+    if node.kind == "function" or node.value not in FUNCTIONS:
         hint = suggestion(node.value, [name for name in FUNCTIONS if name[0].isalpha()])
         raise FormulaError(
             f"{node.text!r} cannot be computed. {hint} Or store the result as an attribute."

@@ -121,6 +121,17 @@ def _colon(from_: Any, to: Any) -> Array:
     return first + np.copysign(np.arange(count(abs(span) + 1 + np.finfo("f4").eps)), span)
 
 
+def _at(x: Any, index: Any) -> Array:
+    """By flags, or by positions from 1. Negative ones leave out."""
+    x, places = flat(plain(x)), flat(numbers(index)).astype(int)
+    if are_flags(index) and len(places) == len(x):
+        return x[places > 0]
+    if are_flags(index) or not (np.abs(np.sign(places).sum()) == len(places) and (np.abs(places) <= len(x)).all()):
+        raise FormulaError(f"needs {len(x)} flags, or positions of one sign from 1 to {len(x)}")
+    found = np.delete(x, -places - 1) if (places < 0).any() else x[places - 1]
+    return found.reshape(()) if len(found) == 1 else found
+
+
 def _seq(from_: Any = None, to: Any = None, by: Any = None, length_out: Any = None) -> Array:
     if length_out is not None:
         return _seq_of_length(from_, to, by, count(np.ceil(single(length_out))))
@@ -249,6 +260,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "!=": lambda left, right: ~_equal(left, right),
     "%in%": _is_in,
     ":": _colon,
+    "[": _at,
     "pmin": _parallel(np.minimum),
     "pmax": _parallel(np.maximum),
     "abs": _each(np.abs),

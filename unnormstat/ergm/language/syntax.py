@@ -16,9 +16,9 @@ MAX_DEPTH = 50
 _TOKEN = re.compile(
     r"""\s*(?:\#[^\n]*\s*)*(?:
         (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?)
-      | (?P<name>(?:[^\W\d]|\.)[\w.]*|`[^`]+`)
+      | (?P<name>(?:[^\W\d]|\.)[\w.$]*|`[^`]+`)
       | (?P<text>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")
-      | (?P<symbol>%in%|%[/>]?%|\|>|\*\*|[=!<>]=|[-+*/^:~(),=<>!&|\[\]])
+      | (?P<symbol>%in%|%[/>]?%|\|>|\*\*|[=!<>]=|[-+*/^:~(),=<>!&|\[\]{}\\])
       | (?P<end>\Z)
       | (?P<stray>\S))""",
     re.VERBOSE | re.DOTALL,
@@ -34,8 +34,8 @@ _ESCAPED = {"n": "\n", "t": "\t", "r": "\r"} | {mark: mark for mark in "\\'\"` "
 
 @dataclass(frozen=True)
 class Node:
-    """``kind`` is number, text, name, call, unary or binary; or attribute, for a name that is
-    never a constant.
+    """``kind`` is number, text, name, call, unary, binary or function; or attribute, for a name
+    that is never a constant; or variable, for a name whose value the user has ``given``.
 
     ``value`` is the literal, name or operator. A call's ``keywords`` run beside its ``parts``,
     with None for a positional argument. A chain of ``+`` is one node with many parts.
@@ -48,6 +48,7 @@ class Node:
     stop: int
     parts: tuple["Node", ...] = ()
     keywords: tuple[str | None, ...] = ()
+    given: Any = None
 
     @property
     def text(self) -> str:
@@ -194,6 +195,8 @@ class _Parser:
     def expression(self, binding: int, depth: int) -> Node:
         """Read for as long as the operators bind tighter than ``binding``."""
         first, left = self.next, self.operand(depth)
+        while self.next.is_a("symbol", "[") and left.kind in ("name", "call"):
+            left, depth = self.indexed(left, depth), depth + 1
         while self.next.kind == "symbol" and _BINARY.get(self.next.value, 0) > binding:
             operator = self.take().value.replace("**", "^")
             # Powers group from the right.
@@ -218,13 +221,15 @@ class _Parser:
             return self.node("number", token.value.removesuffix("L"), token)
         if token.kind == "text":
             return self.node("text", _unescaped(token), token)
+        if token.text in ("function", "\\") and self.next.is_a("symbol", "("):
+            return self.function(token, depth)
         if token.kind == "name":
             if self.next.is_a("symbol", "("):
                 return self.call(token.value.strip("`"), token, self.take(), depth)
             return self.node("name", token.value.strip("`"), token)
         if token.is_a("symbol", "["):
             return self.call("c", token, token, depth)
-        if token.is_a("symbol", "("):
+        if token.is_a("symbol", "(", "{"):
             inner = self.expression(0, depth + 1)
             return replace(inner, start=token.start, stop=self.close(token).stop)
         if token.is_a("symbol", *_UNARY):
@@ -250,8 +255,26 @@ class _Parser:
         stop = self.close(opening).stop
         return Node("call", name, self.source, first.start, stop, tuple(parts), tuple(keywords))
 
+    def indexed(self, vector: Node, depth: int) -> Node:
+        """``x[k]``, or ``x[[k]]``, whose inner brackets are read as a list."""
+        opening = self.take()
+        index = self.expression(0, depth + 1)
+        self.close(opening)
+        return self.node("binary", "[", vector, vector, index)
+
+    def function(self, first: Node, depth: int) -> Node:
+        """R's ``function(t) body``, with the argument's name as its value."""
+        opening, argument = self.take(), self.take()
+        if argument.kind != "name" or not self.next.is_a("symbol", ")"):
+            raise argument.error("A function takes one argument here, as in function(t) t^2.")
+        self.close(opening)
+        body = self.expression(0, depth + 1)
+        if body.is_a("call", "return") and len(body.parts) == 1:
+            body = body.parts[0]
+        return self.node("function", argument.value, first, body)
+
     def close(self, opening: Node) -> Node:
-        closing = {"(": ")", "[": "]"}[opening.value]
+        closing = {"(": ")", "[": "]", "{": "}"}[opening.value]
         if self.next.kind == "end":
             raise opening.error(f"This {opening.value!r} is never closed.")
         if not self.next.is_a("symbol", closing):

@@ -93,4 +93,4 @@ def beyond_defaults(terms: Any) -> Formula | None:
     for part in tree.parts if tree.is_a("binary", "+") else [tree]:
         if not _SHOWN_ANYWAY.fullmatch(part.text):
             kept.append(_AS_TERMS.get(part.text, part.text))
-    return Formula(" + ".join(kept), formula._own) if kept else None
+    return Formula(" + ".join(kept), formula.own_terms) if kept else None

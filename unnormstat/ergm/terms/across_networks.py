@@ -11,15 +11,15 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
-from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.graph.views import DIFFERENCE, GIVEN, INTERSECTION, UNION, View
 from unnormstat.ergm.language.arguments import Expression, check_width, number, shown
 from unnormstat.ergm.language.designs import design_for, for_networks, numbers_for_networks
-from unnormstat.ergm.language.expressions import variables_in
+from unnormstat.ergm.language.expressions import attributes_in
 from unnormstat.ergm.language.levels import select
 from unnormstat.ergm.language.vectors import are_flags
 from unnormstat.ergm.terms.base import Dependent, Dyadic, constant, with_exceptions
-from unnormstat.ergm.terms.bound import BoundTerm, Scope
+from unnormstat.ergm.terms.bound import BoundTerm, Inner, Operation, enter
 from unnormstat.ergm.terms.derived import Lens, combined, on_view
 from unnormstat.ergm.terms.forms import DyadForm, places_in
 from unnormstat.ergm.terms.registry import operator
@@ -40,15 +40,15 @@ class _Design:
         return self.matrix.shape[1] > len(self.prefixes)
 
 
-def _subset(network: Network, subset: Any) -> Array:
+def _subset(scope: Scope, subset: Any) -> Array:
     """The positions of the chosen networks."""
-    positions = np.arange(len(network.numbers))
+    positions = np.arange(len(scope.numbers))
     is_condition = subset is True or subset is None
     if isinstance(subset, Expression):
-        values = np.asarray(for_networks(network, subset.tree, positions))
-        is_condition = are_flags(values) and bool(variables_in(subset.tree) or values.size == 1)
+        values = np.asarray(for_networks(scope, subset.tree, positions))
+        is_condition = are_flags(values) and bool(attributes_in(subset.tree) or values.size == 1)
         subset = values.tolist()
-    if network.basis.is_for_new_data:
+    if scope.basis.is_for_new_data:
         if not is_condition:
             raise FormulaError(
                 "subset gives positions, which say nothing of other networks. Write it as a "
@@ -59,31 +59,31 @@ def _subset(network: Network, subset: Any) -> Array:
     return np.sort(select(positions.tolist(), subset, "networks"))
 
 
-def _design(network: Network, name: str, lm: Any, subset: Any, offset: Any, label: Any) -> _Design:
+def _design(scope: Scope, name: str, lm: Any, subset: Any, offset: Any, label: Any) -> _Design:
     if not isinstance(lm, Expression | None):
         raise FormulaError(f"lm must be a formula such as ~log(n), not {shown(lm)}.")
     if not isinstance(label, str | None):
         raise FormulaError(f"label must be text in quotes, not {shown(label)}.")
-    rows, offsets = _subset(network, subset), list[Array]()
+    rows, offsets = _subset(scope, subset), list[Array]()
     names, columns = ["1"], np.ones((len(rows), 1))
     if lm is not None:
-        names, columns, offsets = design_for(network, lm.tree, rows)
+        names, columns, offsets = design_for(scope, lm.tree, rows)
     if isinstance(offset, Expression):
-        offsets.append(numbers_for_networks(network, offset.tree, rows))
+        offsets.append(numbers_for_networks(scope, offset.tree, rows))
     elif number("offset", offset):
         offsets.append(np.full(len(rows), offset))
     if offsets:
         columns = np.column_stack([columns, np.sum(offsets, axis=0)])
     if not columns.shape[1]:
         raise FormulaError("lm gives no columns.")
-    matrix = np.zeros((len(network.numbers), columns.shape[1]))
+    matrix = np.zeros((len(scope.numbers), columns.shape[1]))
     matrix[rows] = columns
     opening = f"{name}(" if label is None else f"{name}({label},"
     return _Design([f"{opening}{column})~" for column in names], matrix)
 
 
 def _spread(
-    network: Network, term: BoundTerm, design: _Design, sign: float, first: int
+    scope: Scope, term: BoundTerm, design: _Design, sign: float, first: int
 ) -> BoundTerm:
     """Each coefficient of a term becomes one for each column of the design. A decay is shared."""
 
@@ -99,7 +99,7 @@ def _spread(
     if width > 1 and not np.isnan(term.stated).all():
         raise FormulaError("Offset() goes around this operator, to give each column its value.")
     names = named(term.block.names)
-    block = combined(network, [term.block], sign * np.eye(size), design.matrix, names)
+    block = combined(scope, [term.block], sign * np.eye(size), design.matrix, names)
     repeats = np.full(len(term.stated), width)
     if isinstance(block, Dependent) and (decay := block.decay):
         shared = "".join(design.prefixes[:1]) + decay.names[-1]
@@ -112,18 +112,17 @@ def _spread(
     return BoundTerm(block, is_offset, stated, term.source)
 
 
-def _since_previous(network: Network, rule: int) -> Lens:
-    previous = np.asarray(network.previous)
-    view = View(rule, network.n, network.n_first, network.is_directed, previous=previous)
+def _since_previous(scope: Scope, rule: int) -> Lens:
+    previous = np.asarray(scope.root.previous)
+    view = View(rule, scope.n, scope.n_first, scope.is_directed, previous=previous)
 
     if_new, if_old = _SIGNS[rule]
 
     def signs(i: Array, j: Array) -> Array:
-        return np.where(places_in(previous, network.sites_at(i, j)) < len(previous), if_old, if_new)
+        return np.where(places_in(previous, scope.sites_at(i, j)) < len(previous), if_old, if_new)
 
-    usual = constant("", if_new) if if_new else Dyadic([""], signs, compact=DyadForm(1))
-    mask = with_exceptions(usual, signs, previous, network.n)
-    return Lens(view, network.varied(previous=None), mask)
+    mask = with_exceptions(constant("", if_new), signs, previous, scope.n)
+    return Lens(view, replace(scope, is_whole=False), mask)
 
 
 def _across(
@@ -136,23 +135,24 @@ def _across(
     *,
     offset: Any = 0,
     label: Any = None,
-) -> list[BoundTerm]:
-    network = scope.network.varied(is_each_apart=True)
-    if name != "N" and network.previous is None:
+) -> Operation:
+    scope = replace(scope, is_each_apart=True)
+    if name != "N" and (scope.root.previous is None or not scope.is_whole):
         raise FormulaError(
             "this is for a series of networks, in a TERGM. It cannot stand inside F, S, Symmetrize "
             "or another operator on transitions: put it outside."
         )
-    design = _design(network, name, lm, subset, offset, label)
-    if rule == GIVEN:
-        terms = scope.bind(formula, network)
-    else:
-        lens = _since_previous(network, rule)
-        inner = scope.bind(formula, lens.network)
-        terms = [replace(term, block=on_view(network, term.block, lens)) for term in inner]
-    firsts = np.cumsum([1, *(len(term.block.names) for term in terms)]).tolist()
+    design = _design(scope, name, lm, subset, offset, label)
+    lens = None if rule == GIVEN else _since_previous(scope, rule)
     sign = -1.0 if name == "Diss" else 1.0
-    return [_spread(network, t, design, sign, k) for t, k in zip(terms, firsts, strict=False)]
+
+    def wrap(terms: list[BoundTerm]) -> list[BoundTerm]:
+        if lens is not None:
+            terms = _with_blocks(terms, [on_view(scope, term.block, lens) for term in terms])
+        firsts = np.cumsum([1, *(len(term.block.names) for term in terms)]).tolist()
+        return [_spread(scope, t, design, sign, k) for t, k in zip(terms, firsts, strict=False)]
+
+    return Operation([enter(scope if lens is None else lens.scope, formula)], wrap)
 
 
 for _name, _rule, _description in (

@@ -1,6 +1,6 @@
 """What a term is.
 
-A term is a function from the network and statnet's arguments to a block of statistics. Blocks
+A term is a function from a ``Scope`` and statnet's arguments to a block of statistics. Blocks
 are data, so a new formula of known terms compiles nothing.
 """
 
@@ -23,7 +23,7 @@ from unnormstat.ergm.graph.adjacency import (
     is_partner,
     partners,
 )
-from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.language.arguments import check_width
 from unnormstat.ergm.terms.forms import (
@@ -77,7 +77,7 @@ class Dyadic:
 
 
 def constant(name: str, value: float) -> Dyadic:
-    return Dyadic([name], lambda i, j: np.full(len(i), value))
+    return Dyadic([name], lambda i, j: np.full(len(i), value), compact=None if value else DyadForm(1))
 
 
 def with_exceptions(usual: Dyadic, values: DyadFunction, listed: Array, n: int) -> Dyadic:
@@ -153,8 +153,8 @@ Block: TypeAlias = Dyadic | Dependent
 MAX_TABLE_CELLS = 100_000_000
 
 
-def require_directed(network: Network, is_directed: bool = True, instead: str = "") -> None:
-    if network.is_directed != is_directed:
+def require_directed(scope: Scope, is_directed: bool = True, instead: str = "") -> None:
+    if scope.is_directed != is_directed:
         kinds = ("an undirected", "a directed")
         advice = f" Use {instead}." if instead else ""
         raise FormulaError(
@@ -163,8 +163,8 @@ def require_directed(network: Network, is_directed: bool = True, instead: str = 
         )
 
 
-def require_two_modes(network: Network) -> None:
-    if not network.n_first:
+def require_two_modes(scope: Scope) -> None:
+    if not scope.n_first:
         raise FormulaError(
             "this is for two-mode networks. Name the attribute that holds each node's mode in "
             "bipartite=."
@@ -179,9 +179,9 @@ def check_table(cells: int) -> None:
         )
 
 
-def counts(network: Network, width: int = 1) -> Array:
+def counts(scope: Scope, width: int = 1) -> Array:
     """A column of every possible degree, from which to build a table this wide."""
-    size = np.bincount(network.network_of).max()
+    size = np.bincount(scope.network_of).max()
     check_width(width)
     check_table(size * width)
     return np.arange(size)[:, None]
@@ -199,9 +199,9 @@ def is_rising(table: Array) -> bool:
     return bool((np.diff(table, axis=0, prepend=0.0) >= 0).all())
 
 
-def network_sizes(network: Network, among: Array | None = None) -> Array:
+def network_sizes(scope: Scope, among: Array | None = None) -> Array:
     """For each node, how many nodes its own network has; or how many that are ``among`` these."""
-    return np.bincount(network.network_of, among).astype(np.int64)[network.network_of]
+    return np.bincount(scope.network_of, among).astype(np.int64)[scope.network_of]
 
 
 @inlined

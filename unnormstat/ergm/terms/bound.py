@@ -8,10 +8,11 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
-from unnormstat.ergm.graph.network import Network
-from unnormstat.ergm.language.arguments import Expression, shown
+from unnormstat.ergm.language.scope import Scope
+from unnormstat.ergm.language.arguments import Expression, read_formula, shown
 from unnormstat.ergm.language.syntax import Node, parse, right_side
 from unnormstat.ergm.terms.base import Block, Decay, Dependent
+from unnormstat.ergm.valued.transforms import Transform
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,9 @@ class BoundTerm:
     stated: Array
     #: The text that made it. Two statistics with the same name and source are the same.
     source: str = ""
+    #: In a valued model: for a dyadic block, the transform of each statistic; for a dependent one
+    #: of binary models, the one that says which counts are ties.
+    transforms: Sequence[Transform] = ()
 
     @classmethod
     def free(cls, block: Block, source: str = "") -> "BoundTerm":
@@ -64,15 +68,26 @@ def by_term(terms: Sequence[BoundTerm], values: Array) -> list[Array]:
 
 
 @dataclass(frozen=True)
-class Scope:
-    """What an operator gets in place of a network: that, and a way to bind the terms inside it."""
+class Inner:
+    """A formula inside an operator, and what its terms are to see."""
 
-    network: Network
-    bind_tree: Callable[[Node, Network], list[BoundTerm]]
+    tree: Node
+    scope: Scope
 
-    def bind(self, formula: Any, network: Network | None = None) -> list[BoundTerm]:
-        if isinstance(formula, str):
-            formula = Expression(right_side(parse(formula)))
-        if not isinstance(formula, Expression):
-            raise FormulaError(f"Write terms after a tilde, as in ~edges; not {shown(formula)}.")
-        return self.bind_tree(formula.tree, network or self.network)
+
+def enter(scope: Scope, formula: Any) -> Inner:
+    if isinstance(formula, str):
+        return Inner(read_formula(formula, scope.variables), scope)
+    if not isinstance(formula, Expression):
+        raise FormulaError(f"Write terms after a tilde, as in ~edges; not {shown(formula)}.")
+    return Inner(formula.tree, scope)
+
+
+@dataclass(frozen=True)
+class Operation:
+    """What an operator returns. The binder binds the ``inner`` formulas, and calls ``wrap`` with
+    the terms of each.
+    """
+
+    inner: Sequence[Inner]
+    wrap: Callable[..., list[BoundTerm]]

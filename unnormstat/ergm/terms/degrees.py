@@ -11,7 +11,7 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
 from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, partners
 from unnormstat.ergm.graph.adjacency import degree as degree_of
-from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.arguments import as_list, check_width, flag, whole_numbers
 from unnormstat.ergm.language.attributes import Factor, categorical
 from unnormstat.ergm.language.syntax import r_text
@@ -69,22 +69,22 @@ def _within_level(net: Adjacency, tail: int, head: int, settings: Settings, out:
             add_step(settings.table, count_alike(net, head, IN, labels, level), out)
 
 
-def _summed(ends: Ends, network: Network, names: list[str], table: Array) -> Dependent:
+def _summed(ends: Ends, scope: Scope, names: list[str], table: Array) -> Dependent:
     """``table`` has a row of statistics for a node of each degree."""
     return Dependent(
         names,
         _overall,
         (ends.tail, ends.head, table.shape[1]),
         table=table,
-        empty=network.by_network(ends.nodes(network)) * table[0],
+        empty=scope.by_network(ends.nodes(scope)) * table[0],
         reach=0,
         is_count=bool((table >= 0).all()),
-        most=ends.nodes(network).sum() * top_of(table),
+        most=ends.nodes(scope).sum() * top_of(table),
         never_falls=is_rising(table),
     )
 
 
-def _for_each_level(network: Network, block: Dependent, factor: Factor, pattern: str) -> Dependent:
+def _for_each_level(scope: Scope, block: Dependent, factor: Factor, pattern: str) -> Dependent:
     """The block's statistics again for the nodes of each level."""
     check_width(len(factor.levels) * len(block.names))
     names = [
@@ -93,7 +93,7 @@ def _for_each_level(network: Network, block: Dependent, factor: Factor, pattern:
         for stem in block.names
     ]
     sizes = np.bincount(factor.codes[factor.codes >= 0])
-    by_level = [network.by_network(factor.codes == k) for k in range(len(factor.levels))]
+    by_level = [scope.by_network(factor.codes == k) for k in range(len(factor.levels))]
     empty = np.kron(np.hstack(by_level), block.table[0])
     most = np.outer(np.maximum(sizes, 1), top_of(block.table)).ravel()
     return replace(
@@ -109,7 +109,7 @@ def _among_alike(block: Dependent, factor: Factor, infix: str) -> Dependent:
 
 def _split(
     ends: Ends,
-    network: Network,
+    scope: Scope,
     block: Dependent,
     by: Any,
     levels: Any,
@@ -122,16 +122,16 @@ def _split(
             raise FormulaError("levels and homophily need an attribute to go with them.")
         return block
     if flag("homophily", homophily):
-        return _among_alike(block, categorical(network, by, levels), ".homophily")
+        return _among_alike(block, categorical(scope, by, levels), ".homophily")
     return _for_each_level(
-        network, block, categorical(network, by, levels, ends.nodes(network)), pattern
+        scope, block, categorical(scope, by, levels, ends.nodes(scope)), pattern
     )
 
 
 @variants("{}degree", BOTH, HEADS, TAILS)
 def degree(
     ends: Ends,
-    network: Network,
+    scope: Scope,
     d: Any,
     by: Any = None,
     homophily: bool = False,
@@ -141,22 +141,22 @@ def degree(
     with ``homophily`` counting only ties within a level."""
     wanted = whole_numbers("d", d)
     names = [f"{ends.prefix}{'degree' if by is None else 'deg'}{k}" for k in wanted]
-    block = _summed(ends, network, names, counts(network, len(wanted)) == wanted)
-    return _split(ends, network, block, by, levels, homophily, ".{}")
+    block = _summed(ends, scope, names, counts(scope, len(wanted)) == wanted)
+    return _split(ends, scope, block, by, levels, homophily, ".{}")
 
 
 @variants("{}degree", FIRST, SECOND)
 def mode_degree(
-    ends: Ends, network: Network, d: Any, by: Any = None, levels: Any = None
+    ends: Ends, scope: Scope, d: Any, by: Any = None, levels: Any = None
 ) -> Dependent:
     """For each of ``d``, the number of {node}s with that degree, for each level of ``by``."""
-    return degree(ends, network, d, by, False, levels)
+    return degree(ends, scope, d, by, False, levels)
 
 
 @variants("{}degrange", *_ALL_ENDS)
 def degrange(
     ends: Ends,
-    network: Network,
+    scope: Scope,
     from_: Any,
     to: Any = np.inf,
     by: Any = None,
@@ -172,56 +172,56 @@ def degrange(
     if (low >= high).any():
         raise FormulaError("from must be less than to.")
     ranges = (f"{a}+" if b == np.inf else f"{a}to{b:.0f}" for a, b in zip(low, high, strict=True))
-    k = counts(network, len(low))
+    k = counts(scope, len(low))
     names = [f"{ends.prefix}deg{span}" for span in ranges]
-    block = _summed(ends, network, names, (k >= low) & (k < high))
-    return _split(ends, network, block, by, levels, homophily)
+    block = _summed(ends, scope, names, (k >= low) & (k < high))
+    return _split(ends, scope, block, by, levels, homophily)
 
 
 @variants("{}concurrent", BOTH, FIRST, SECOND)
-def concurrent(ends: Ends, network: Network, by: Any = None, levels: Any = None) -> Dependent:
+def concurrent(ends: Ends, scope: Scope, by: Any = None, levels: Any = None) -> Dependent:
     """The number of {node}s with two or more ties, for each level of ``by``."""
-    block = _summed(ends, network, [f"{ends.prefix}concurrent"], counts(network) >= 2)
-    return _split(ends, network, block, by, levels)
+    block = _summed(ends, scope, [f"{ends.prefix}concurrent"], counts(scope) >= 2)
+    return _split(ends, scope, block, by, levels)
 
 
 @term(on=On.UNDIRECTED)
-def concurrentties(network: Network, by: Any = None, levels: Any = None) -> Dependent:
+def concurrentties(scope: Scope, by: Any = None, levels: Any = None) -> Dependent:
     """The sum over nodes of their ties beyond the first, for each level of ``by``."""
-    block = _summed(BOTH, network, ["concurrentties"], np.maximum(counts(network) - 1, 0))
-    return _split(BOTH, network, block, by, levels)
+    block = _summed(BOTH, scope, ["concurrentties"], np.maximum(counts(scope) - 1, 0))
+    return _split(BOTH, scope, block, by, levels)
 
 
 @variants("{}mindegree", FIRST, SECOND)
-def mindegree(ends: Ends, network: Network, d: Any) -> Dependent:
+def mindegree(ends: Ends, scope: Scope, d: Any) -> Dependent:
     """For each of ``d``, the number of {node}s with at least that degree."""
     least = whole_numbers("d", d)
     names = [f"{ends.prefix}mindeg{k}" for k in least]
-    return _summed(ends, network, names, counts(network, len(least)) >= least)
+    return _summed(ends, scope, names, counts(scope, len(least)) >= least)
 
 
 @variants("{}degree1.5", BOTH, HEADS, TAILS)
-def degree_to_the_three_halves(ends: Ends, network: Network) -> Dependent:
+def degree_to_the_three_halves(ends: Ends, scope: Scope) -> Dependent:
     """The sum over nodes of the {degree} to the power 3/2."""
-    return _summed(ends, network, [f"{ends.prefix}degree1.5"], counts(network) ** 1.5)
+    return _summed(ends, scope, [f"{ends.prefix}degree1.5"], counts(scope) ** 1.5)
 
 
 @variants("{}star", HEADS, TAILS, FIRST, SECOND, kstar=BOTH)
-def star(ends: Ends, network: Network, k: Any, attr: Any = None, levels: Any = None) -> Dependent:
+def star(ends: Ends, scope: Scope, k: Any, attr: Any = None, levels: Any = None) -> Dependent:
     """For each of ``k``, the sum over {node}s of the {degree} choose k. With ``attr``, all of a
     star's nodes must share a level."""
     sizes = whole_numbers("k", k, least=1)
     names = [f"{ends.prefix or 'k'}star{size}" for size in sizes]
-    block = _summed(ends, network, names, np.round(comb(counts(network, len(sizes)), sizes)))
+    block = _summed(ends, scope, names, np.round(comb(counts(scope, len(sizes)), sizes)))
     if attr is None:
-        return _split(ends, network, block, None, levels)
-    return _among_alike(block, categorical(network, attr, levels), "")
+        return _split(ends, scope, block, None, levels)
+    return _among_alike(block, categorical(scope, attr, levels), "")
 
 
 @variants("gw{}degree", *_ALL_ENDS)
 def gwdegree(
     ends: Ends,
-    network: Network,
+    scope: Scope,
     decay: Any = None,
     fixed: Any = None,
     attr: Any = None,
@@ -232,17 +232,17 @@ def gwdegree(
     if attr is not None and fixed is not True:
         raise FormulaError("attr needs a decay with fixed=TRUE.")
     name, short = f"gw{ends.prefix}degree", f"gw{ends.prefix}deg"
-    weights = weighting(network, decay, fixed, cutoff, name, short=short, each=name)
+    weights = weighting(scope, decay, fixed, cutoff, name, short=short, each=name)
     names = weights.names if attr is None else [f"{short}{r_text(decay)}"]
-    block = replace(_summed(ends, network, names, weights.table), decay=weights.decay)
-    return _split(ends, network, block, attr, levels, pattern=".{}")
+    block = replace(_summed(ends, scope, names, weights.table), decay=weights.decay)
+    return _split(ends, scope, block, attr, levels, pattern=".{}")
 
 
 @term(on=On.UNDIRECTED, instead="gwidegree or gwodegree")
-def altkstar(network: Network, lambda_: Any = None, fixed: bool = False) -> Dependent:
+def altkstar(scope: Scope, lambda_: Any = None, fixed: bool = False) -> Dependent:
     """The alternating sum of k-stars, S₂ − S₃/λ + S₄/λ² − …. An estimated λ is at least 1."""
-    weights = star_weighting(network, lambda_, fixed)
-    return replace(_summed(BOTH, network, weights.names, weights.table), decay=weights.decay)
+    weights = star_weighting(scope, lambda_, fixed)
+    return replace(_summed(BOTH, scope, weights.names, weights.table), decay=weights.decay)
 
 
 def _isolates(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
@@ -251,10 +251,10 @@ def _isolates(net: Adjacency, tail: int, head: int, settings: Settings, out: Arr
 
 
 @term()
-def isolates(network: Network) -> Dependent:
+def isolates(scope: Scope) -> Dependent:
     """The number of nodes with no ties."""
-    sizes = network.by_network(np.ones(network.n))
-    return Dependent(["isolates"], _isolates, empty=sizes, reach=0, most=network.n)
+    sizes = scope.by_network(np.ones(scope.n))
+    return Dependent(["isolates"], _isolates, empty=sizes, reach=0, most=scope.n)
 
 
 def _isolated_edges(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
@@ -265,6 +265,6 @@ def _isolated_edges(net: Adjacency, tail: int, head: int, settings: Settings, ou
 
 
 @term(on=On.UNDIRECTED)
-def isolatededges(network: Network) -> Dependent:
+def isolatededges(scope: Scope) -> Dependent:
     """The number of ties whose ends have no other tie."""
     return Dependent(["isolatededges"], _isolated_edges)

@@ -14,7 +14,7 @@ from scipy import sparse
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
 from unnormstat.ergm.graph.adjacency import Adjacency
-from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.graph.views import BETWEEN, DIFFERENCE, FILTER, SUBGRAPH, UNION, View, cell_of
 from unnormstat.ergm.language.arguments import check_width
@@ -26,21 +26,17 @@ from unnormstat.ergm.terms.plan import Combination, Function, OnView
 _CLEAR_WEIGHT = 0.1
 
 
-def rows_at(block: Dyadic, tails: Array, heads: Array) -> Array:
-    return block.rows(tails, heads)
-
-
 def _classes(n: int, attributes: Sequence[Array]) -> Array:
     """Number the combinations of attributes, in the order of the first."""
     codes = [np.zeros(n, np.int64), *(pd.factorize(x, sort=True)[0] for x in attributes)]
     return np.unique(np.column_stack(codes), axis=0, return_inverse=True)[1].ravel()
 
 
-def tabulated(network: Network, block: Dyadic) -> tuple[Array, Array]:
+def tabulated(scope: Scope, block: Dyadic) -> tuple[Array, Array]:
     """Each node's place, for ``cell_of``, and the block's values in each cell."""
-    classes = _classes(network.n, [network.network_of, network.is_second, *block.attributes])
+    classes = _classes(scope.n, [scope.network_of, scope.is_second, *block.attributes])
     _, leaders, sizes = np.unique(classes, return_index=True, return_counts=True)
-    owners = network.network_of[leaders]
+    owners = scope.network_of[leaders]
     # Each class has a run of cells: one for every class of its own network.
     firsts, lengths = np.searchsorted(owners, owners), np.bincount(owners)[owners]
     if lengths.sum() * (len(block.names) + 4) > MAX_TABLE_CELLS:
@@ -51,10 +47,10 @@ def tabulated(network: Network, block: Dyadic) -> tuple[Array, Array]:
     starts = np.cumsum(lengths) - lengths
     rows = np.repeat(np.arange(len(leaders)), lengths)
     columns = np.arange(len(rows)) - starts[rows] + firsts[rows]
-    tails, heads = nodes_of(network.sites_at(leaders[rows], leaders[columns]))
+    tails, heads = nodes_of(scope.sites_at(leaders[rows], leaders[columns]))
     is_dyad = (rows != columns) | (sizes[rows] > 1)
-    if network.n_first:
-        is_dyad &= network.is_second[tails] != network.is_second[heads]
+    if scope.n_first:
+        is_dyad &= scope.is_second[tails] != scope.is_second[heads]
     table = np.zeros((len(rows), len(block.names)))
     table[is_dyad] = block.rows(tails[is_dyad], heads[is_dyad])
     return site_of(starts[classes], classes - firsts[classes]), table
@@ -68,10 +64,10 @@ def _by_recipe(net: Adjacency, tail: int, head: int, settings: Settings, out: Ar
     """Nothing, as the operators fill in these changes themselves."""
 
 
-def _as_dependent(network: Network, block: Block) -> Dependent:
+def _as_dependent(scope: Scope, block: Block) -> Dependent:
     if isinstance(block, Dependent):
         return block
-    places, table = tabulated(network, block)
+    places, table = tabulated(scope, block)
     sizes = np.r_[table.ravel(), np.ravel(block.empty)]
     return Dependent(
         block.names,
@@ -96,8 +92,8 @@ class Lens:
     """A view, with all that is needed to put a block on it."""
 
     view: View
-    #: The view's nodes, as its terms see them.
-    network: Network
+    #: What the terms on the view see.
+    scope: Scope
     #: For dyads of the parent, their signs as in ``Views.toggles``; None if other ties matter.
     signs: Dyadic | None
     #: All that the view's rule reads about a node of the parent, beyond what ``signs`` does.
@@ -112,22 +108,22 @@ class Lens:
         """With a filter's table, which may be large, and which only dependent terms need."""
         if self.view.rule != FILTER or self.signs is None:
             return self.view
-        places, table = tabulated(self.network, self.signs)
+        places, table = tabulated(self.scope, self.signs)
         return replace(self.view, nodes=places, keeps=table[:, 0] > 0)
 
 
-def on_view(network: Network, block: Block, lens: Lens) -> Block:
+def on_view(scope: Scope, block: Block, lens: Lens) -> Block:
     """A block of the view's network, as a block of its parent's."""
-    nodes, view, rule = lens.inside(np.arange(network.n)), lens.view, lens.view.rule
+    nodes, view, rule = lens.inside(np.arange(scope.n)), lens.view, lens.view.rule
     if isinstance(block, Dyadic) and lens.signs is not None:
         if rule in (SUBGRAPH, BETWEEN):
-            block = _renumbered(network, block, lens, lens.signs)
+            block = _renumbered(scope, block, lens, lens.signs)
         empty = block.empty
         if rule in (UNION, DIFFERENCE):
-            owners = placing(network.network_of[nodes_of(view.previous)[0]], len(network.numbers))
+            owners = placing(scope.network_of[nodes_of(view.previous)[0]], len(scope.numbers))
             empty = empty + (owners.T @ block.sparse_rows(view.previous)).toarray()
         return replace(product(lens.signs, block, block.names), empty=empty)
-    block = _as_dependent(lens.network, block)
+    block = _as_dependent(lens.scope, block)
     attributes = [*lens.attributes, *(lens.signs.attributes if lens.signs else ())]
     # Nodes that are far apart stay so in a part of the graph, but their degrees do not stay.
     is_local = block.reach is not None and not block.uses_degrees and rule < UNION
@@ -135,7 +131,7 @@ def on_view(network: Network, block: Block, lens: Lens) -> Block:
     return Dependent(
         block.names,
         _by_recipe,
-        labels=_classes(network.n, [*attributes, *labels]),
+        labels=_classes(scope.n, [*attributes, *labels]),
         recipe=OnView(block, lens.kernel_view),
         reach=max(block.reach or 0, 1) if is_local else None,
         uses_degrees=False,
@@ -147,14 +143,14 @@ def on_view(network: Network, block: Block, lens: Lens) -> Block:
     )
 
 
-def _renumbered(network: Network, block: Dyadic, lens: Lens, is_shown: Dyadic) -> Dyadic:
+def _renumbered(scope: Scope, block: Dyadic, lens: Lens, is_shown: Dyadic) -> Dyadic:
     """A block of a subgraph, on the nodes of its parent. It holds only where ``is_shown``."""
     numbers, form = lens.view.nodes, block.form
 
     def by_class(part: Part) -> ByClass:
         def values(i: Array, j: Array) -> Array:
             found, shown = np.zeros((len(i), part.width)), np.flatnonzero(is_shown.values(i, j))
-            sites = lens.network.sites_at(numbers[i[shown]], numbers[j[shown]])
+            sites = lens.scope.sites_at(numbers[i[shown]], numbers[j[shown]])
             found[shown] = part(*nodes_of(sites))
             return found
 
@@ -163,7 +159,7 @@ def _renumbered(network: Network, block: Dyadic, lens: Lens, is_shown: Dyadic) -
 
     members = np.argsort(numbers)[np.sum(numbers < 0) :]
     # Otherwise a dyad's tail here may be its head there.
-    keeps_ends = network.is_directed or (np.diff(members) > 0).all()
+    keeps_ends = scope.is_directed or (np.diff(members) > 0).all()
 
     def renumbered(part: Part) -> Part:
         if not (isinstance(part, ByNode) and keeps_ends):
@@ -171,7 +167,7 @@ def _renumbered(network: Network, block: Dyadic, lens: Lens, is_shown: Dyadic) -
         shape, reads = part.shape.at_nodes(numbers), [x[numbers] for x in part.reads]
         return ByNode(shape, reads, part.weights, part.scale and by_class(part.scale))
 
-    listed = network.sites_at(*members[np.array(nodes_of(form.listed))])
+    listed = scope.sites_at(*members[np.array(nodes_of(form.listed))])
     form = DyadForm(form.width, list(map(renumbered, form.parts)), np.unique(listed))
     whole = by_class(ByClass(block.values, block.attributes, form.width))
     return Dyadic(block.names, whole, whole.attributes, block.empty, form)
@@ -203,9 +199,9 @@ def side_by_side(blocks: Sequence[Dyadic]) -> Dyadic:
     )
 
 
-def by_network(network: Network, design: Array) -> Dyadic:
+def by_network(scope: Scope, design: Array) -> Dyadic:
     """At each dyad, its network's row of the design."""
-    owners, names = network.network_of, [""] * design.shape[1]
+    owners, names = scope.network_of, [""] * design.shape[1]
     return Dyadic(names, lambda i, j: design[owners[i]], [owners])
 
 
@@ -219,7 +215,7 @@ def interaction(left: Sequence[Dyadic], right: Sequence[Dyadic]) -> Dyadic:
 
 
 def combined(
-    network: Network, blocks: Sequence[Block], weights: Array, design: Array, names: list[str]
+    scope: Scope, blocks: Sequence[Block], weights: Array, design: Array, names: list[str]
 ) -> Block:
     """As ``Combination``. Only a single block may be curved, and it stays so."""
     is_uniform = len(blocks) == 1 and np.array_equal(design, np.ones((len(design), 1)))
@@ -227,12 +223,12 @@ def combined(
         return replace(blocks[0], names=names)
     dyadic = [block for block in blocks if isinstance(block, Dyadic)]
     if len(dyadic) == len(blocks):
-        return _combined_dyadic(network, dyadic, weights, design, names)
-    parts = [_as_dependent(network, block) for block in blocks]
+        return _combined_dyadic(scope, dyadic, weights, design, names)
+    parts = [_as_dependent(scope, block) for block in blocks]
     products = np.outer(np.unique(weights), np.unique(design))
     are_counts = all(part.is_count for part in parts)
     return replace(
-        _reading(network, parts, names),
+        _reading(scope, parts, names),
         recipe=Combination(parts, weights, design),
         is_count=are_counts and _are_clear(products),
         most=0.0 if are_counts and _are_clear(-products) else np.inf,
@@ -243,7 +239,7 @@ def combined(
 
 
 def _combined_dyadic(
-    network: Network, blocks: Sequence[Dyadic], weights: Array, design: Array, names: list[str]
+    scope: Scope, blocks: Sequence[Dyadic], weights: Array, design: Array, names: list[str]
 ) -> Dyadic:
     matrix, every = sparse.csr_array(weights.T), side_by_side(blocks)
     sums = Dyadic(
@@ -253,23 +249,23 @@ def _combined_dyadic(
         compact=every.form @ matrix,
     )
     empties = np.hstack([np.broadcast_to(b.empty, (len(design), len(b.names))) for b in blocks])
-    spread = product(sums, by_network(network, design), names)
+    spread = product(sums, by_network(scope, design), names)
     return replace(spread, empty=row_products(empties @ matrix, design))
 
 
-def through_function(network: Network, block: Block, action: int, at_zero: float) -> Dependent:
-    block = _as_dependent(network, block)
-    return replace(_reading(network, [block], block.names), recipe=Function(block, action, at_zero))
+def through_function(scope: Scope, block: Block, action: int, at_zero: float) -> Dependent:
+    block = _as_dependent(scope, block)
+    return replace(_reading(scope, [block], block.names), recipe=Function(block, action, at_zero))
 
 
-def _reading(network: Network, parts: Sequence[Dependent], names: list[str]) -> Dependent:
+def _reading(scope: Scope, parts: Sequence[Dependent], names: list[str]) -> Dependent:
     """A block whose change depends on whatever its parts' do, and on which network it is in."""
     reaches = [part.reach for part in parts]
     labels = [part.labels for part in parts if part.labels is not None]
     return Dependent(
         names,
         _by_recipe,
-        labels=_classes(network.n, [network.network_of, *labels]),
+        labels=_classes(scope.n, [scope.network_of, *labels]),
         reach=None if None in reaches else max(reach or 0 for reach in reaches),
         uses_degrees=any(part.uses_degrees for part in parts),
         is_count=False,

@@ -6,15 +6,15 @@ from typing import Any
 from unnormstat._jit.decorators import inlined
 from unnormstat.core.arrays import Array
 from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, degree, partners
-from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.attributes import categorical, numeric
 from unnormstat.ergm.terms.base import Dependent, Settings, count_alike
 from unnormstat.ergm.terms.registry import EITHER, FIRST, HEADS, SECOND, TAILS, Ends, variants
 
 
-def _partners_of(ends: Ends, network: Network) -> Array:
+def _partners_of(ends: Ends, scope: Scope) -> Array:
     """Marks the nodes that can be at the other ends."""
-    return replace(ends, tail=ends.head, head=ends.tail).nodes(network)
+    return replace(ends, tail=ends.head, head=ends.tail).nodes(scope)
 
 
 @inlined
@@ -36,10 +36,10 @@ def _ranges(net: Adjacency, tail: int, head: int, settings: Settings, out: Array
 
 
 @variants("node{}covrange", EITHER, HEADS, TAILS, b1covrange=FIRST, b2covrange=SECOND)
-def covrange(ends: Ends, network: Network, attr: Any) -> Dependent:
+def covrange(ends: Ends, scope: Scope, attr: Any) -> Dependent:
     """The sum over {node}s of the range of a numeric attribute among the partners that make up
     their {degree}."""
-    name, x = numeric(network, attr, _partners_of(ends, network))
+    name, x = numeric(scope, attr, _partners_of(ends, scope))
     return Dependent(
         [f"{ends.stem}covrange.{name}"],
         _ranges,
@@ -67,9 +67,9 @@ def _distinct(net: Adjacency, tail: int, head: int, settings: Settings, out: Arr
 @variants(
     "node{}factordistinct", EITHER, HEADS, TAILS, b1factordistinct=FIRST, b2factordistinct=SECOND
 )
-def factordistinct(ends: Ends, network: Network, attr: Any, levels: Any = None) -> Dependent:
+def factordistinct(ends: Ends, scope: Scope, attr: Any, levels: Any = None) -> Dependent:
     """The sum over {node}s of the number of distinct levels among the partners that make up their
     {degree}."""
-    factor = categorical(network, attr, levels, _partners_of(ends, network))
+    factor = categorical(scope, attr, levels, _partners_of(ends, scope))
     names = factor.names(f"{ends.stem}factordistinct", by_level=False)
     return Dependent(names, _distinct, (ends.tail, ends.head), factor.codes, never_falls=True)

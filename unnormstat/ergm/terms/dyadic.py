@@ -8,8 +8,7 @@ from scipy import sparse
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError, warn
-from unnormstat.ergm.graph.network import Network
-from unnormstat.ergm.language import first_reading
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.arguments import check_width, flag, number, one_of
 from unnormstat.ergm.language.attributes import (
     categorical,
@@ -21,7 +20,7 @@ from unnormstat.ergm.language.levels import ALL_BUT_FIRST, unless_older
 from unnormstat.ergm.language.syntax import r_text
 from unnormstat.ergm.terms.base import Dyadic, network_sizes
 from unnormstat.ergm.terms.forms import AtEnds, Difference
-from unnormstat.ergm.terms.references import reference_note
+from unnormstat.ergm.language.scope import reference_note
 from unnormstat.ergm.terms.registry import (
     BOTH,
     EITHER,
@@ -41,41 +40,41 @@ _SIGN_ACTIONS = {"identity": (1, -1), "abs": (1, 1), "posonly": (1, 0), "negonly
 
 
 @term()
-def edges(network: Network) -> Dyadic:
+def edges(scope: Scope) -> Dyadic:
     """The number of ties."""
     return Dyadic(["edges"], lambda i, j: np.ones(len(i)))
 
 
-def _sizes(network: Network, among: Array | None = None) -> Array:
+def _sizes(scope: Scope, among: Array | None = None) -> Array:
     """For each node, how many nodes (``among`` these) its network has. As in statnet, a bare term
     takes the networks of a list for one.
     """
-    if network.is_each_apart:
-        return network_sizes(network, among)
-    if len(network.numbers) > 1:
-        network.notes.append(
+    if scope.is_each_apart:
+        return network_sizes(scope, among)
+    if len(scope.numbers) > 1:
+        scope.notes.append(
             "As in statnet, density and meandeg take all the networks for one, unless they are "
             "inside N() or Cross()."
         )
-    total = network.n if among is None else int(among.sum())
-    return np.full(network.n, network.basis.as_fitted("size", total))
+    total = scope.n if among is None else int(among.sum())
+    return np.full(scope.n, scope.basis.as_fitted("size", total))
 
 
 @term()
-def density(network: Network) -> Dyadic:
+def density(scope: Scope) -> Dyadic:
     """The share of dyads that are tied."""
-    n = _sizes(network)
-    dyads = n * (n - 1) / (1 if network.is_directed else 2)
-    if network.n_first:
-        second = _sizes(network, network.is_second)
+    n = _sizes(scope)
+    dyads = n * (n - 1) / (1 if scope.is_directed else 2)
+    if scope.n_first:
+        second = _sizes(scope, scope.is_second)
         dyads = second * (n - second)
     return Dyadic(["density"], lambda i, j: 1 / dyads[i], [dyads])
 
 
 @term()
-def meandeg(network: Network) -> Dyadic:
+def meandeg(scope: Scope) -> Dyadic:
     """The mean degree; if directed, the mean out-degree."""
-    n, ends = _sizes(network), 1 if network.is_directed else 2
+    n, ends = _sizes(scope), 1 if scope.is_directed else 2
     return Dyadic(["meandeg"], lambda i, j: ends / n[i], [n])
 
 
@@ -92,70 +91,70 @@ def _summed(ends: Ends, by_node: sparse.csr_array) -> AtEnds:
     return AtEnds(by_node if ends.tail else nothing, by_node if ends.head else nothing)
 
 
-def _chosen(network: Network, levels: Any, base: Any) -> Any:
+def _chosen(scope: Scope, levels: Any, base: Any) -> Any:
     """Where the first is left out by default, statnet's ``base=NULL`` keeps it."""
-    levels = first_reading.levels_beside_base(network, levels, base)
+    levels = scope.dialect.levels_beside_base(levels, base)
     return levels if base == 1 else unless_older(levels, base=base or 0)
 
 
 @variants("node{}cov", EITHER, HEADS, TAILS, b1cov=FIRST, b2cov=SECOND)
-def nodecov(ends: Ends, network: Network, attr: Any) -> Dyadic:
+def nodecov(ends: Ends, scope: Scope, attr: Any) -> Dyadic:
     """The sum over ties of a numeric attribute at each {end}."""
-    columns, x = numeric_columns(network, attr, ends.nodes(network))
+    columns, x = numeric_columns(scope, attr, ends.nodes(scope))
     names = [f"{ends.stem}cov.{name}" for name in columns]
     return Dyadic(names, _summed(ends, sparse.csr_array(x)), list(x.T))
 
 
 @variants("node{}factor", EITHER, HEADS, TAILS, b1factor=FIRST, b2factor=SECOND)
 def nodefactor(
-    ends: Ends, network: Network, attr: Any, base: Any = 1, levels: Any = ALL_BUT_FIRST
+    ends: Ends, scope: Scope, attr: Any, base: Any = 1, levels: Any = ALL_BUT_FIRST
 ) -> Dyadic:
     """For each level of an attribute but the first, the number of {end}s of ties at that level."""
-    factor = categorical(network, attr, _chosen(network, levels, base), ends.nodes(network))
-    network.notes.append(reference_note(factor.name, f"{ends.stem}factor", list(factor.left_out)))
+    factor = categorical(scope, attr, _chosen(scope, levels, base), ends.nodes(scope))
+    scope.notes.append(reference_note(factor.name, f"{ends.stem}factor", list(factor.left_out)))
     return _at_ends(ends, factor.names(f"{ends.stem}factor"), factor.codes)
 
 
-def _per_node(ends: Ends, network: Network, stem: str, nodes: Any) -> Dyadic:
+def _per_node(ends: Ends, scope: Scope, stem: str, nodes: Any) -> Dyadic:
     """Inside an operator over networks, the nodes that share a label share a statistic."""
-    if network.basis.is_for_new_data and not network.is_each_apart:
+    if scope.basis.is_for_new_data and not scope.is_each_apart:
         raise FormulaError(
             "each node of each fitted transition has its own coefficient, so there is none for "
             f"another time. To give each node one for all times, fit Cross(~{stem})."
         )
-    every = network.own_labels if network.is_each_apart else network.labels
-    among = np.flatnonzero(ends.nodes(network))
+    every = scope.own_labels if scope.is_each_apart else scope.labels
+    among = np.flatnonzero(ends.nodes(scope))
     found = list(dict.fromkeys(every[node] for node in among))
-    labels, kept = chosen_levels(network, found, nodes, "nodes")
-    place, codes = {label: k for k, label in enumerate(kept)}, np.full(network.n, -1)
+    labels, kept = chosen_levels(scope, found, nodes, "nodes")
+    place, codes = {label: k for k, label in enumerate(kept)}, np.full(scope.n, -1)
     codes[among] = [place.get(every[node], -1) for node in among]
     if len(kept) == len(labels) - 1:
         (left_out,) = set(labels) - set(kept)
-        network.notes.append(f"Reference node of {stem}: {left_out}.")
+        scope.notes.append(f"Reference node of {stem}: {left_out}.")
     return _at_ends(ends, [f"{stem}{label}" for label in kept], codes)
 
 
 @variants("{}sociality", FIRST, SECOND)
-def mode_sociality(ends: Ends, network: Network, nodes: Any = ALL_BUT_FIRST) -> Dyadic:
+def mode_sociality(ends: Ends, scope: Scope, nodes: Any = ALL_BUT_FIRST) -> Dyadic:
     """The degree of each {node} but the first."""
-    return _per_node(ends, network, f"{ends.prefix}sociality", nodes)
+    return _per_node(ends, scope, f"{ends.prefix}sociality", nodes)
 
 
 @term(on=On.UNDIRECTED, instead="sender or receiver")
 def sociality(
-    network: Network,
+    scope: Scope,
     attr: Any = None,
     base: Any = 1,
     levels: Any = None,
     nodes: Any = ALL_BUT_FIRST,
 ) -> Dyadic:
     """The degree of each node but the first; with ``attr``, within its own level."""
-    block = _per_node(BOTH, network, "sociality", _chosen(network, nodes, base))
+    block = _per_node(BOTH, scope, "sociality", _chosen(scope, nodes, base))
     if attr is None:
         if levels is not None:
             raise FormulaError("levels needs an attribute to go with it.")
         return block
-    factor = categorical(network, attr, levels)
+    factor = categorical(scope, attr, levels)
     x = factor.matching_codes
     return Dyadic(
         [f"{name}.{factor.name}" for name in block.names],
@@ -165,33 +164,33 @@ def sociality(
 
 
 @variants("", sender=TAILS, receiver=HEADS)
-def sender(ends: Ends, network: Network, base: Any = 1, nodes: Any = ALL_BUT_FIRST) -> Dyadic:
+def sender(ends: Ends, scope: Scope, base: Any = 1, nodes: Any = ALL_BUT_FIRST) -> Dyadic:
     """The {degree} of each node but the first."""
     stem = "sender" if ends.tail else "receiver"
-    return _per_node(ends, network, stem, _chosen(network, nodes, base))
+    return _per_node(ends, scope, stem, _chosen(scope, nodes, base))
 
 
 @term()
-def absdiff(network: Network, attr: Any, pow: float = 1) -> Dyadic:
+def absdiff(scope: Scope, attr: Any, pow: float = 1) -> Dyadic:
     """The sum over ties of the absolute difference in a numeric attribute, to a power."""
-    (name, x), power = numeric(network, attr), number("pow", pow, least=0)
+    (name, x), power = numeric(scope, attr), number("pow", pow, least=0)
     label = f"absdiff{'' if power == 1 else r_text(power)}.{name}"
     if power == 0:
-        return replace(edges(network), names=[label])
+        return replace(edges(scope), names=[label])
     return Dyadic([label], Difference(x, power), [x])
 
 
 @term()
-def smalldiff(network: Network, attr: Any, cutoff: Any) -> Dyadic:
+def smalldiff(scope: Scope, attr: Any, cutoff: Any) -> Dyadic:
     """The number of ties whose ends differ in a numeric attribute by at most ``cutoff``."""
-    (name, x), most = numeric(network, attr), number("cutoff", cutoff, least=0)
+    (name, x), most = numeric(scope, attr), number("cutoff", cutoff, least=0)
     return Dyadic([f"smalldiff.{name}{r_text(most)}"], lambda i, j: abs(x[i] - x[j]) <= most, [x])
 
 
 @term()
-def absdiffcat(network: Network, attr: Any, base: Any = None, levels: Any = None) -> Dyadic:
+def absdiffcat(scope: Scope, attr: Any, base: Any = None, levels: Any = None) -> Dyadic:
     """For each nonzero absolute difference in a numeric attribute, the number of ties."""
-    name, x = numeric(network, attr)
+    name, x = numeric(scope, attr)
     distinct = np.unique(x)
     check_width(len(distinct) - 1)
     # Rounding keeps 0.3 − 0.2 and 0.2 − 0.1 together.
@@ -202,7 +201,7 @@ def absdiffcat(network: Network, attr: Any, base: Any = None, levels: Any = None
 
     gaps = np.unique(gap(distinct[:, None], distinct))[1:].tolist()
     choice = unless_older(levels, base=base)
-    _, kept = chosen_levels(network, gaps, choice, f"differences in {name!r}")
+    _, kept = chosen_levels(scope, gaps, choice, f"differences in {name!r}")
     check_width(len(kept))
     names = [f"absdiff.{name}.{r_text(size)}" for size in kept]
     return Dyadic(names, lambda i, j: gap(x[i], x[j])[:, None] == kept, [x])
@@ -210,22 +209,22 @@ def absdiffcat(network: Network, attr: Any, base: Any = None, levels: Any = None
 
 @term()
 def diff(
-    network: Network, attr: Any, pow: float = 1, dir: str = "t-h", sign_action: str = "identity"
+    scope: Scope, attr: Any, pow: float = 1, dir: str = "t-h", sign_action: str = "identity"
 ) -> Dyadic:
     """The sum over ties of tail minus head (or ``'h-t'``) in a numeric attribute, to a power,
     where 0 takes the sign. ``sign.action`` may be ``'abs'``, ``'posonly'`` or ``'negonly'``."""
-    (name, x), power = numeric(network, attr), number("pow", pow, least=0)
+    (name, x), power = numeric(scope, attr), number("pow", pow, least=0)
     way, action = one_of("dir", dir, _DIRECTIONS), one_of("sign.action", sign_action, _SIGN_ACTIONS)
     if power % 1 and action in ("identity", "negonly"):
         raise FormulaError("pow must be a whole number, as differences can be negative.")
     is_symmetric = action == "abs" or (action == "identity" and power > 0 and power % 2 == 0)
     attributes = [x]
-    if not (network.is_directed or network.n_first or is_symmetric):
+    if not (scope.is_directed or scope.n_first or is_symmetric):
         warn(
             f"diff({name!r}) depends on the order of the nodes in an undirected network: the "
             "earlier node of a tie is its tail. absdiff does not."
         )
-        attributes = [np.arange(network.n)]
+        attributes = [np.arange(scope.n)]
 
     above, below = (float(sign**power if power else sign) for sign in _SIGN_ACTIONS[action])
     values = Difference(_DIRECTIONS[way] * x, power, above, below)
@@ -236,10 +235,10 @@ def diff(
 
 @term("match")
 def nodematch(
-    network: Network, attr: Any, diff: bool = False, keep: Any = None, levels: Any = None
+    scope: Scope, attr: Any, diff: bool = False, keep: Any = None, levels: Any = None
 ) -> Dyadic:
     """The number of ties within a level of an attribute; with ``diff``, for each level."""
-    factor = categorical(network, attr, unless_older(levels, keep=keep))
+    factor = categorical(scope, attr, unless_older(levels, keep=keep))
     names, x = factor.names("nodematch", flag("diff", diff)), factor.codes
     if diff:
         return Dyadic(names, lambda i, j: factor.indicators(i) & factor.indicators(j), [x])

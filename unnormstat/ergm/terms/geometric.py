@@ -15,7 +15,7 @@ from numpy.polynomial import chebyshev
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
-from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.arguments import flag, number
 from unnormstat.ergm.language.syntax import r_text
 from unnormstat.ergm.terms.base import Decay, counts
@@ -51,18 +51,18 @@ def _weights_and_slopes(anchors: Array, decay: float) -> tuple[Array, Array]:
     return weights[anchors - 1], slopes[anchors - 1]
 
 
-def _anchored(network: Network) -> tuple[Array, Array]:
+def _anchored(scope: Scope) -> tuple[Array, Array]:
     """The counts that have a statistic, and the table that shares every count among them."""
-    most = max(len(counts(network)) - 1, 1)
+    most = max(len(counts(scope)) - 1, 1)
     low, high = np.log(_OWN_STATISTICS + 1), np.log(most)
     size = int(8 + 6 * max(high - low, 0.0))
     if most <= _OWN_STATISTICS + 2 * size:
         anchors = np.arange(1, most + 1)
-        return anchors, 1.0 * (counts(network, most) == anchors)
+        return anchors, 1.0 * (counts(scope, most) == anchors)
     spread = np.exp(low + (high - low) * (chebyshev.chebpts2(size) + 1) / 2).round()
     far = np.unique(np.maximum(spread, spread[0] + np.arange(size))).astype(np.int64)
     anchors = np.r_[np.arange(1, _OWN_STATISTICS + 1), far]
-    table = 1.0 * (counts(network, len(anchors)) == anchors)
+    table = 1.0 * (counts(scope, len(anchors)) == anchors)
 
     def basis(k: Array) -> Array:
         return chebyshev.chebvander(2 * (np.log(k) - low) / (high - low) - 1, len(far) - 1)
@@ -73,7 +73,7 @@ def _anchored(network: Network) -> tuple[Array, Array]:
 
 
 def weighting(
-    network: Network, decay: Any, fixed: Any, cutoff: Any, name: str, *, short: str, each: str
+    scope: Scope, decay: Any, fixed: Any, cutoff: Any, name: str, *, short: str, each: str
 ) -> Weighting:
     """Read statnet's arguments. ``short`` names the fixed term, and ``each`` the counts."""
     number("cutoff", cutoff, least=0)
@@ -81,11 +81,11 @@ def weighting(
         if decay is None:
             raise FormulaError("fixed=TRUE needs the value of the decay, such as 0.5.")
         alpha = number("decay", decay, least=0)
-        weights = geometric_weights(-np.expm1(-alpha), len(counts(network)))
+        weights = geometric_weights(-np.expm1(-alpha), len(counts(scope)))
         return Weighting([f"{short}.fixed.{r_text(alpha)}"], weights[:, None])
 
     start = _USUAL_DECAY if decay is None else number("decay", decay, least=0)
-    anchors, table = _anchored(network)
+    anchors, table = _anchored(scope)
     is_shared = len(anchors) < anchors[-1]
     names = [
         f"{each}#~{k}" if is_shared and k > _OWN_STATISTICS else f"{each}#{k}" for k in anchors
@@ -107,15 +107,15 @@ def _star_weights_and_slopes(most: int, scale: float) -> tuple[Array, Array]:
     return weights + min(scale - 1.0, 0.0) * slopes, slopes
 
 
-def star_weighting(network: Network, scale: Any, fixed: Any) -> Weighting:
+def star_weighting(scope: Scope, scale: Any, fixed: Any) -> Weighting:
     """Read the arguments of ``altkstar``."""
-    most = len(counts(network)) - 1
+    most = len(counts(scope)) - 1
     if flag("fixed", fixed):
         if (scale := number("lambda", scale)) <= 0:
             raise FormulaError("lambda must be positive.")
         weights = np.r_[0.0, np.cumsum(geometric_weights(1 - 1 / scale, most))]
         return Weighting([f"altkstar.{r_text(scale)}"], weights[:, None])
-    network.notes.append(
+    scope.notes.append(
         "altkstar's lambda was estimated, with the weights that fixed=TRUE has. statnet's curved "
         "form has others."
     )
@@ -127,4 +127,4 @@ def star_weighting(network: Network, scale: Any, fixed: Any) -> Weighting:
     )
     degrees = np.arange(1, most + 1)
     names = [f"altkstar#{k}" for k in degrees]
-    return Weighting(names, 1.0 * (counts(network, most) == degrees), curve)
+    return Weighting(names, 1.0 * (counts(scope, most) == degrees), curve)

@@ -31,6 +31,7 @@ _NUMERIC = Argument(
 _ALL_BUT_FIRST = "The default is all but the first; pass True for all."
 
 _ARGUMENTS = {
+    "affect": Argument("{'min', 'geomean'}", "How a dyad's count meets its two-paths' strength."),
     "alpha": Argument("float", "A power from 0 to 1 on each pair's number of two-paths."),
     "attr": Argument("str or list of str", _ATTRIBUTE + " Those of a list are crossed.", "group"),
     "attrname": Argument("str", "The tie attribute that holds the values, if ``x`` is a graph."),
@@ -44,7 +45,9 @@ _ARGUMENTS = {
     "by": Argument("str", f"Give a statistic for each level of this. {_ATTRIBUTE}"),
     "byb1attr": Argument("str", "Give a statistic for each level of this at the middle node."),
     "byb2attr": Argument("str", "Give a statistic for each level of this at the middle node."),
+    "center": Argument("bool", "Take the mean count from each count first."),
     "coef": Argument("float or list", "The values at which the parameters are held."),
+    "combine": Argument("{'max', 'sum'}", "How the strengths of a dyad's two-paths are joined."),
     "cutoff": Argument("int", "Accepted as in statnet. It has no effect, as no count is dropped."),
     "d": Argument("int or list of int", "There is a statistic for each value.", [1, 2]),
     "decay": Argument(
@@ -57,6 +60,7 @@ _ARGUMENTS = {
     "dir": Argument("{'t-h', 'h-t'}", "Take the tail's value minus the head's, or the reverse."),
     "filter": Argument("terms or str", "Chooses the ties.", "nodematch('group')"),
     "fixed": Argument("bool", "Hold the decay at its value. By default it is estimated.", True),
+    "form": Argument("str", "In a valued model, how the counts enter, such as ``'nonzero'``.", "nonzero"),
     "formula": Argument("terms or str", "The terms that it acts on.", "edges"),
     "formulas": Argument(
         "list of terms or str", "Formulas with equally many statistics.", ["edges", "isolates"]
@@ -66,6 +70,7 @@ _ARGUMENTS = {
     "k": Argument("int or list of int", "There is a statistic for each size.", 3),
     "keep": Argument("int or list", f"Positions, from 1, to keep. {_FORM_OF_LEVELS}"),
     "label": Argument("str", "Text for the names of the parameters.", "own"),
+    "lag": Argument("int", "How many networks back. The first so many are not modelled."),
     "lambda_": Argument("float", "λ, or the value from which its estimate starts.", 2),
     "levels": Argument("list or bool", f"The levels to keep, or a flag for each. {_BY_VALUE}"),
     "levels2": Argument(
@@ -82,6 +87,7 @@ _ARGUMENTS = {
     "mat": Argument("matrix", "A row and a column for each level, sorted.", [[1, 0], [0, 2]]),
     "nodes": Argument("list or bool", "The labels of the nodes to keep, or a flag for each."),
     "offset": Argument("float or str", "A known part of each coefficient, such as ``'~-log(n)'``."),
+    "open": Argument("{'()', '(]', '[)', '[]'}", "A round bracket leaves that end out."),
     "pos": Argument("{'(', 'prepend', 'append', 'replace'}", "Where the label goes."),
     "pow": Argument("float", "The power."),
     "rule": Argument("{'weak', 'strong', 'upper', 'lower'}", "When a pair counts as tied."),
@@ -93,7 +99,9 @@ _ARGUMENTS = {
     ),
     "submodel": Argument("bool", "Accepted as in statnet. It has no effect."),
     "subset": Argument("str, list or bool", "The networks it applies to, such as ``'~n >= 5'``."),
+    "threshold": Argument("float", "In a valued model, what the counts are compared with."),
     "to": Argument("int or list of int", "One more than the greatest degree of each range."),
+    "twopath": Argument("{'min', 'geomean'}", "The strength of a two-path, from its two counts."),
     "type": Argument(
         "{'OTP', 'ITP', 'OSP', 'ISP', 'RTP'}",
         "In a directed network, which nodes k the pair (i, j) shares. In that order: i→k→j; j→k→i; "
@@ -116,6 +124,8 @@ _EXCEPTIONS = {
     ("b1twostar", "levels2"): _TWO_STARS,
     ("b2starmix", "k"): _ONE_SIZE,
     ("b2twostar", "levels2"): _TWO_STARS,
+    ("memory", "type"): Argument("{'stability', 'autoregression', 'innovation', 'loss'}", "As in the definition above."),
+    ("timecov", "transform"): Argument("str", "An expression in the time, such as ``'t^2'``."),
     ("NodematchFilter", "attrname"): _ARGUMENTS["attr"],
     ("Passthrough", "label"): Argument("bool", "Put ``Passthrough~`` before the names."),
     ("S", "attrs"): Argument("str", "An expression that chooses the nodes.", "~age >= 18"),
@@ -131,6 +141,10 @@ _ON_WEIGHTS = (
 _ON_OPERATORS = (
     "Krivitsky, Hunter, Morris and Klumb (2023). ergm 4: new features for analyzing "
     "exponential-family random graph models. Journal of Statistical Software 105(6)."
+)
+_ON_TIME = (
+    "Leifeld, Cranmer and Desmarais (2018). Temporal exponential random graph models with btergm. "
+    "Journal of Statistical Software 83(6)."
 )
 _ON_TWO_MODES = (
     "Bomiriya, Kuvelkar, Hunter and Triebel (2023). Modeling homophily in exponential-family "
@@ -182,9 +196,11 @@ def _entry(term: Builtin, parameter: inspect.Parameter) -> str:
 def _paper(term: Builtin, parameters: Mapping[str, inspect.Parameter]) -> str:
     if "fixed" in parameters:
         return _ON_WEIGHTS
+    if term.family.endswith("over_time"):
+        return _ON_TIME
     if "alpha" in parameters:
         return _ON_TWO_MODES
-    return _ON_OPERATORS if term.family.endswith(("operators", "filters")) else ""
+    return _ON_OPERATORS if term.family.endswith("operators") else ""
 
 
 def _example(

@@ -10,8 +10,7 @@ import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
-from unnormstat.ergm.graph.network import Network
-from unnormstat.ergm.language import first_reading
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.arguments import (
     AsIs,
     Expression,
@@ -116,12 +115,12 @@ def _chosen(mixing: _Mixing, levels2: Any) -> list[tuple[str, list[Cell]]]:
     return groups
 
 
-def _counted(network: Network, mixing: _Mixing, levels2: Any, pattern: str) -> Dyadic:
+def _counted(scope: Scope, mixing: _Mixing, levels2: Any, pattern: str) -> Dyadic:
     """The ties in the chosen cells. ``pattern`` has a ``{}`` for a statistic's label."""
     groups, rows, columns = _chosen(mixing, levels2), mixing.rows.codes, mixing.columns.codes
     before, _, after = pattern.rpartition("{}")
     if levels2 == -1:
-        network.notes.append(f"Reference cell: {before}{mixing.name((0, 0))}{after}.")
+        scope.notes.append(f"Reference cell: {before}{mixing.name((0, 0))}{after}.")
     # The last row and column are for the levels that were left out.
     statistic = np.full(np.add(mixing.shape, 1), -1)
     for k, (_, cells) in enumerate(groups):
@@ -138,18 +137,18 @@ def _counted(network: Network, mixing: _Mixing, levels2: Any, pattern: str) -> D
     return Dyadic([f"{before}{label}{after}" for label, _ in groups], values, [rows, columns])
 
 
-def _has_no_direction(network: Network) -> bool:
-    return not (network.is_directed or network.n_first)
+def _has_no_direction(scope: Scope) -> bool:
+    return not (scope.is_directed or scope.n_first)
 
 
-def _modes(network: Network) -> tuple[Array | None, Array | None]:
+def _modes(scope: Scope) -> tuple[Array | None, Array | None]:
     """The nodes that make the rows, and the columns."""
-    return (~network.is_second, network.is_second) if network.n_first else (None, None)
+    return (~scope.is_second, scope.is_second) if scope.n_first else (None, None)
 
 
 @term()
 def nodemix(
-    network: Network,
+    scope: Scope,
     attr: Any,
     base: Any = None,
     b1levels: Any = None,
@@ -159,37 +158,37 @@ def nodemix(
 ) -> Dyadic:
     """For each pair of levels but the first, the number of ties between them. ``levels`` (in a
     two-mode network, ``b1levels`` and ``b2levels``) chooses levels, and ``levels2`` pairs."""
-    first, second = _modes(network)
-    if network.n_first:
+    first, second = _modes(scope)
+    if scope.n_first:
         if levels is not None:
             raise FormulaError("in a two-mode network, choose with b1levels and b2levels.")
-        rows = categorical(network, attr, b1levels, first)
-        columns = categorical(network, attr, b2levels, second)
+        rows = categorical(scope, attr, b1levels, first)
+        columns = categorical(scope, attr, b2levels, second)
     elif b1levels is not None or b2levels is not None:
         raise FormulaError("b1levels and b2levels are for two-mode networks. Use levels.")
     else:
-        rows = columns = categorical(network, attr, levels)
+        rows = columns = categorical(scope, attr, levels)
     if base:
-        levels2 = unless_older(first_reading.levels_beside_base(network, levels2, base), base=base)
-    mixing = _Mixing(rows, columns, _has_no_direction(network), "{}.{}".format)
-    return _counted(network, mixing, levels2, f"mix.{rows.name}.{{}}")
+        levels2 = unless_older(scope.dialect.levels_beside_base(levels2, base), base=base)
+    mixing = _Mixing(rows, columns, _has_no_direction(scope), "{}.{}".format)
+    return _counted(scope, mixing, levels2, f"mix.{rows.name}.{{}}")
 
 
-def _side(network: Network, attr: Any, among: Array | None, levels: Any = None) -> Factor:
+def _side(scope: Scope, attr: Any, among: Array | None, levels: Any = None) -> Factor:
     """One side of the formula of ``mm``, where text is the name of an attribute."""
     if isinstance(attr, Expression) and attr.tree.is_a("name", "."):
-        return Factor(".", [""], np.zeros(network.n, np.int64), [])
+        return Factor(".", [""], np.zeros(scope.n, np.int64), [])
     if isinstance(attr, Expression) and attr.tree.kind == "text":
-        attr = first_reading.side_of_mm(network, attr, attr.tree.value)
-    return categorical(network, attr, levels, among)
+        attr = scope.dialect.side_of_mm(attr, attr.tree.value)
+    return categorical(scope, attr, levels, among)
 
 
-def _with_levels(network: Network, factor: Factor, levels: list[str]) -> Factor:
+def _with_levels(scope: Scope, factor: Factor, levels: list[str]) -> Factor:
     """The factor on these levels, even those that it lacks."""
     if factor.name == ".":
         return factor
     if absent := [level for level in levels if level not in factor.levels]:
-        network.notes.append(
+        scope.notes.append(
             f"{factor.name} has no level {shown(absent)}, so those cells of mm are always empty."
         )
     places = np.append(pd.Index(levels).get_indexer(pd.Index(factor.levels)), -1)
@@ -197,7 +196,7 @@ def _with_levels(network: Network, factor: Factor, levels: list[str]) -> Factor:
 
 
 @term()
-def mm(network: Network, attrs: Any, levels: Any = None, levels2: Any = ALL_BUT_FIRST) -> Dyadic:
+def mm(scope: Scope, attrs: Any, levels: Any = None, levels2: Any = ALL_BUT_FIRST) -> Dyadic:
     """Like ``nodemix``, but ``a ~ b`` crosses two attributes, and ``a ~ .`` gives a margin.
     ``levels`` may have two sides too."""
     sides = (attrs.left, attrs.right) if isinstance(attrs, TwoSided) else (attrs, attrs)
@@ -205,15 +204,14 @@ def mm(network: Network, attrs: Any, levels: Any = None, levels2: Any = ALL_BUT_
     if isinstance(levels, TwoSided):
         choices = [value_of(levels.left.tree), value_of(levels.right.tree)]
     is_by_value = isinstance(levels, AsIs) or any(isinstance(x, str) for x in as_list(levels))
-    # The first release looked for the values on each side alone.
-    if is_by_value and network.old_readings is None:
-        naming = network.varied(named_levels=named_in(levels))
-        both = [_side(naming, *side) for side in zip(sides, _modes(network), strict=True)]
+    if is_by_value and scope.dialect.pools_levels_of_mm:
+        naming = replace(scope, named_levels=named_in(levels))
+        both = [_side(naming, *side) for side in zip(sides, _modes(scope), strict=True)]
         known = list(dict.fromkeys(both[0].levels + both[1].levels))
         kept = select(known, levels, "levels")
-        rows, columns = (_with_levels(network, side, kept) for side in both)
+        rows, columns = (_with_levels(scope, side, kept) for side in both)
     else:
-        rows, columns = map(partial(_side, network), sides, _modes(network), choices)
+        rows, columns = map(partial(_side, scope), sides, _modes(scope), choices)
 
     def part(factor: Factor, level: str) -> str:
         return "." if factor.name == "." else f"{factor.name}={level}"
@@ -221,22 +219,22 @@ def mm(network: Network, attrs: Any, levels: Any = None, levels2: Any = ALL_BUT_
     def label(row: str, column: str) -> str:
         return f"{part(rows, row)},{part(columns, column)}"
 
-    mixing = _Mixing(rows, columns, _has_no_direction(network), label)
+    mixing = _Mixing(rows, columns, _has_no_direction(scope), label)
     if mixing.is_triangle and rows.levels != columns.levels:
         raise FormulaError("the network is undirected, so both sides need the same levels.")
-    return _counted(network, mixing, levels2, "mm[{}]")
+    return _counted(scope, mixing, levels2, "mm[{}]")
 
 
 @term()
-def attrcov(network: Network, attr: Any, mat: Any) -> Dyadic:
+def attrcov(scope: Scope, attr: Any, mat: Any) -> Dyadic:
     """The sum over ties of the entry of ``mat`` for the levels of their two ends."""
-    rows, columns = (categorical(network, attr, among=mode) for mode in _modes(network))
+    rows, columns = (categorical(scope, attr, among=mode) for mode in _modes(scope))
     shape = len(rows.levels), len(columns.levels)
     if not (isinstance(mat, Matrix) and mat.cells.shape == shape and are_numbers(mat.cells).all()):
         raise FormulaError(f"mat must be a matrix of numbers, {shape[0]} by {shape[1]}.")
     cells, x, y = mat.cells.astype(float), rows.codes, columns.codes
     if not np.isfinite(cells).all():
         raise FormulaError("mat must hold finite numbers.")
-    if _has_no_direction(network) and not np.array_equal(cells, cells.T):
+    if _has_no_direction(scope) and not np.array_equal(cells, cells.T):
         raise FormulaError("the network is undirected, so mat must be symmetric.")
     return Dyadic([f"attrcov.{rows.name}"], lambda i, j: cells[x[i], y[j]], [x, y])

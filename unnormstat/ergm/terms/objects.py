@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.errors import FormulaError, quoted, suggestion
-from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.calls import r_name
 from unnormstat.ergm.language.syntax import parse, r_text
 from unnormstat.ergm.language.vectors import MAX_VALUES
@@ -22,7 +22,7 @@ _BY_VALUE = ("levels", "b1levels", "b2levels", "nodes")
 # And in these, text with a tilde is an expression.
 _ATTRIBUTES = (
     *("attr", "attrs", "by", "same", "b1attr", "b2attr", "byb1attr", "byb2attr"),
-    *("lm", "subset", "offset"),
+    *("lm", "subset", "offset", "form"),
 )
 # These hold an operator's terms.
 _FORMULAS = ("formula", "formulas", "filter")
@@ -36,11 +36,11 @@ class Formula:
     """
 
     def __init__(
-        self, text: str, own: Mapping[str, Callable[[Network], Block]] | None = None
+        self, text: str, own: Mapping[str, Callable[[Scope], Block]] | None = None
     ) -> None:
         self._text = text
         #: The user's own terms, by the name that the text has for each, in backquotes.
-        self._own = dict(own or {})
+        self.own_terms = dict(own or {})
 
     def __repr__(self) -> str:
         return self._text
@@ -69,7 +69,7 @@ def as_formula(given: Any) -> Formula:
 
 def storable(formula: Any) -> Any:
     """A formula as text, unless it has a term of the user's own."""
-    return formula if as_formula(formula)._own else str(formula)
+    return formula if as_formula(formula).own_terms else str(formula)
 
 
 def _join(pattern: str, *parts: Any) -> Formula:
@@ -77,10 +77,10 @@ def _join(pattern: str, *parts: Any) -> Formula:
     return Formula(pattern.format(*formulas), _own_terms(formulas))
 
 
-def _own_terms(parts: Iterable[Any]) -> dict[str, Callable[[Network], Block]]:
-    own: dict[str, Callable[[Network], Block]] = {}
+def _own_terms(parts: Iterable[Any]) -> dict[str, Callable[[Scope], Block]]:
+    own: dict[str, Callable[[Scope], Block]] = {}
     for part in parts:
-        found = _own_terms(part) if isinstance(part, list | tuple) else getattr(part, "_own", {})
+        found = _own_terms(part) if isinstance(part, list | tuple) else getattr(part, "own_terms", {})
         if repeats := [name for name in found if own.get(name, found[name]) != found[name]]:
             raise FormulaError(f"The formula has more than one term called {quoted(repeats)}.")
         own |= found
@@ -156,11 +156,21 @@ def _argument(name: str, value: Any) -> str:
     return f"{r_name(name)}=I({text})" if is_value else f"{r_name(name)}={text}"
 
 
-def function_for(name: str, term: Builtin) -> Callable[..., Formula]:
-    """A function with the term's arguments that returns it as a ``Formula``."""
-    signature = inspect.Signature(
-        [p.replace(annotation=p.empty) for p in term.__signature__.parameters.values()][1:]
-    )
+def _parameters(term: Builtin) -> list[inspect.Parameter]:
+    return [p.replace(annotation=p.empty) for p in term.__signature__.parameters.values()][1:]
+
+
+def function_for(name: str, term: Builtin, for_counts: Builtin | None) -> Callable[..., Formula]:
+    """A function that returns the term as a ``Formula``. It takes the term's arguments, and by
+    name any others that it has in a valued model.
+    """
+    own = {parameter.name: parameter for parameter in _parameters(term)}
+    further = [] if for_counts is None else [p.name for p in _parameters(for_counts)]
+    if for_counts is None and (term.family.endswith(("dyadic", "mixing")) or name == "edgecov"):
+        further = ["form"]
+    for key in further:
+        own.setdefault(key, inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=None))
+    signature = inspect.Signature(list(own.values()))
 
     def write(*args: Any, **kwargs: Any) -> Formula:
         if unknown := sorted(kwargs.keys() - signature.parameters.keys()):

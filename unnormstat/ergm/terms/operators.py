@@ -1,6 +1,9 @@
 """Operators that sum, transform, rename or hold the statistics of their terms."""
 
 from dataclasses import replace
+from functools import partial
+from collections.abc import Sequence
+from unnormstat.ergm.terms.base import Block
 from itertools import cycle, islice
 from typing import Any
 
@@ -21,7 +24,8 @@ from unnormstat.ergm.language.arguments import (
 )
 from unnormstat.ergm.language.levels import select
 from unnormstat.ergm.language.vectors import are_numbers
-from unnormstat.ergm.terms.bound import BoundTerm, Scope, by_term
+from unnormstat.ergm.language.scope import Scope
+from unnormstat.ergm.terms.bound import BoundTerm, Inner, Operation, enter, by_term
 from unnormstat.ergm.terms.derived import combined, through_function
 from unnormstat.ergm.terms.plan import EXP, LOG
 from unnormstat.ergm.terms.registry import operator
@@ -58,16 +62,19 @@ def _weights(given: Any, width: int) -> Array:
 
 
 @operator("Sum")
-def summed(scope: Scope, formulas: Any, label: Any) -> list[BoundTerm]:
+def summed(scope: Scope, formulas: Any, label: Any) -> Operation:
     """The sum of a list of formulas, statistic by statistic. A left side weights a formula: with
     numbers, with a matrix that has a row for each result, or with ``'sum'`` or ``'mean'``."""
-    terms, parts = [], []
-    for formula in as_list(formulas) or [None]:
-        is_weighted = isinstance(formula, TwoSided)
-        own = _uncurved(scope.bind(formula.right if is_weighted else formula))
-        width = sum(len(term.block.names) for term in own)
-        parts.append(_weights(value_of(formula.left.tree) if is_weighted else 1.0, width))
-        terms += own
+    given = as_list(formulas) or [None]
+    inner = [enter(scope, x.right if isinstance(x, TwoSided) else x) for x in given]
+    factors = [value_of(x.left.tree) if isinstance(x, TwoSided) else 1.0 for x in given]
+    return Operation(inner, partial(_sum_of, scope, factors, label))
+
+
+def _sum_of(scope: Scope, factors: list[Any], label: Any, *each: list[BoundTerm]) -> list[BoundTerm]:
+    terms = _uncurved([term for own in each for term in own])
+    widths = [sum(len(term.block.names) for term in own) for own in each]
+    parts = list(map(_weights, factors, widths))
     if len(heights := {len(part) for part in parts}) > 1:
         raise FormulaError(f"the formulas give different numbers of statistics: {sorted(heights)}.")
     if any(term.is_offset.any() for term in terms):
@@ -78,39 +85,49 @@ def summed(scope: Scope, formulas: Any, label: Any) -> list[BoundTerm]:
     if len(names) != len(weights):
         raise FormulaError(f"There are {len(names)} labels for {len(weights)} statistics.")
     names = names if isinstance(label, AsIs) else [f"Sum~{name}" for name in names]
-    alike = np.ones((len(scope.network.numbers), 1))
+    alike = np.ones((len(scope.numbers), 1))
     blocks = [term.block for term in terms]
-    return [BoundTerm.free(combined(scope.network, blocks, weights, alike, names))]
+    return [BoundTerm.free(combined(scope, blocks, weights, alike, names))]
 
 
-def _function_of(scope: Scope, formula: Any, action: int, at_zero: float) -> list[BoundTerm]:
-    prefix = "Log~" if action == LOG else "Exp~"
-    return [
-        replace(term, block=through_function(scope.network, term.block, action, at_zero)).renamed(
-            lambda name: prefix + name
-        )
-        for term in _uncurved(scope.bind(formula))
-    ]
+def _function_of(scope: Scope, formula: Any, action: int, at_zero: float) -> Operation:
+    def wrap(terms: list[BoundTerm]) -> list[BoundTerm]:
+        blocks = [through_function(scope, term.block, action, at_zero) for term in _uncurved(terms)]
+        return _prefixed("Log~" if action == LOG else "Exp~", _with_blocks(terms, blocks))
+
+    return Operation([enter(scope, formula)], wrap)
+
+
+def _with_blocks(terms: list[BoundTerm], blocks: Sequence[Block]) -> list[BoundTerm]:
+    return [replace(term, block=block) for term, block in zip(terms, blocks, strict=True)]
+
+
+def _prefixed(prefix: str, terms: list[BoundTerm]) -> list[BoundTerm]:
+    return [term.renamed(lambda name: prefix + name) for term in terms]
 
 
 @operator("Log")
-def logarithm(scope: Scope, formula: Any, log0: float = _LOG_OF_ZERO) -> list[BoundTerm]:
+def logarithm(scope: Scope, formula: Any, log0: float = _LOG_OF_ZERO) -> Operation:
     """The logarithm of each statistic, or ``log0`` where that is not positive."""
     return _function_of(scope, formula, LOG, number("log0", log0))
 
 
 @operator("Exp")
-def exponential(scope: Scope, formula: Any) -> list[BoundTerm]:
+def exponential(scope: Scope, formula: Any) -> Operation:
     """The exponential of each statistic."""
     return _function_of(scope, formula, EXP, 1.0)
 
 
-@operator("Label")
-def labelled(scope: Scope, formula: Any, label: Any, pos: str = "(") -> list[BoundTerm]:
+@operator("Label", takes_counts=True)
+def labelled(scope: Scope, formula: Any, label: Any, pos: str = "(") -> Operation:
     """The terms with one label, or one for each parameter, around their names; or with ``pos``
     as ``'prepend'``, ``'append'`` or ``'replace'``."""
-    terms, labels = scope.bind(formula), _texts("label", label)
-    pattern, count = _POSITIONS[one_of("pos", pos, _POSITIONS)], sum(len(t.stated) for t in terms)
+    pattern = _POSITIONS[one_of("pos", pos, _POSITIONS)]
+    return Operation([enter(scope, formula)], partial(_relabelled, _texts("label", label), pattern))
+
+
+def _relabelled(labels: list[str], pattern: str, terms: list[BoundTerm]) -> list[BoundTerm]:
+    count = sum(len(term.stated) for term in terms)
     if len(labels) not in (1, count):
         raise FormulaError(f"There are {len(labels)} labels for {count} parameters.")
     renamed = []
@@ -126,19 +143,19 @@ def labelled(scope: Scope, formula: Any, label: Any, pos: str = "(") -> list[Bou
     return renamed
 
 
-@operator("Passthrough")
+@operator("Passthrough", takes_counts=True)
 def passed_through(
     scope: Scope, formula: Any, label: bool = False, submodel: bool = True
-) -> list[BoundTerm]:
+) -> Operation:
     """The terms themselves; with ``label``, named as from an operator."""
     prefix = "Passthrough~" if flag("label", label) else ""
-    return [term.renamed(lambda name: prefix + name) for term in scope.bind(formula)]
+    return Operation([enter(scope, formula)], partial(_prefixed, prefix))
 
 
-@operator("I")
-def inserted(scope: Scope, formula: Any) -> list[BoundTerm]:
+@operator("I", takes_counts=True)
+def inserted(scope: Scope, formula: Any) -> Operation:
     """The terms themselves."""
-    return scope.bind(formula)
+    return Operation([enter(scope, formula)], list)
 
 
 def held(terms: list[BoundTerm], which: Any, coef: Any = np.nan) -> list[BoundTerm]:
@@ -163,11 +180,11 @@ def held(terms: list[BoundTerm], which: Any, coef: Any = np.nan) -> list[BoundTe
     return [replace(term, is_offset=marks, stated=values) for term, marks, values in parts]
 
 
-@operator("Offset")
-def offset_at(scope: Scope, formula: Any, coef: Any = 0, which: Any = True) -> list[BoundTerm]:
+@operator("Offset", takes_counts=True)
+def offset_at(scope: Scope, formula: Any, coef: Any = 0, which: Any = True) -> Operation:
     """The terms with the parameters ``which`` held at the values ``coef``, which follow the order
     of the terms."""
     values = np.array(as_list(coef), object)
     if not are_numbers(values).all() or np.isnan(values.astype(float)).any():
         raise FormulaError(f"coef must be numbers, not {shown(coef)}.")
-    return held(scope.bind(formula), which, values.astype(float))
+    return Operation([enter(scope, formula)], partial(held, which=which, coef=values.astype(float)))

@@ -22,7 +22,7 @@ from unnormstat.ergm.graph.adjacency import (
     partners,
     spend,
 )
-from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.arguments import number
 from unnormstat.ergm.language.attributes import numbers_or_codes
 from unnormstat.ergm.terms.base import Change, Dependent, Settings
@@ -151,14 +151,14 @@ class Term(Formula):
         self._name, self._change, self._attr, self._empty = name, change, attr, empty
         super().__init__(f"`{name}`", {name: self._block})
 
-    def _block(self, network: Network) -> Dependent:
+    def _block(self, scope: Scope) -> Dependent:
         if self._attr is not None:
-            values = numbers_or_codes(network, self._attr)
+            values = numbers_or_codes(scope, self._attr)
         elif "value" in self._change.__code__.co_names:
             raise FormulaError("net.value() needs an attribute. Name it in Term(attr=).")
         else:
-            values = np.zeros(network.n)
-        sizes = np.bincount(network.network_of, minlength=len(network.numbers)).tolist()
+            values = np.zeros(scope.n)
+        sizes = np.bincount(scope.network_of, minlength=len(scope.numbers)).tolist()
         empties = [self._empty(size) if callable(self._empty) else self._empty for size in sizes]
         empty = np.array([[number("empty", value)] for value in empties])
         change = _compiled(self._change)

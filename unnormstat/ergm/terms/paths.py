@@ -18,7 +18,7 @@ from unnormstat.ergm.graph.adjacency import (
     partners,
     spend,
 )
-from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.arguments import flag, whole_numbers
 from unnormstat.ergm.language.levels import select, unless_older
 from unnormstat.ergm.terms.base import Dependent, Settings, count_neighbours, neighbour
@@ -36,13 +36,13 @@ def _two_paths(net: Adjacency, tail: int, head: int, settings: Settings, out: Ar
 
 
 @term()
-def twopath(network: Network) -> Dependent:
+def twopath(scope: Scope) -> Dependent:
     """The number of paths i→j→k, where i is not k."""
     return Dependent(["twopath"], _two_paths, reach=1, never_falls=True)
 
 
 @term(on=On.DIRECTED, instead="kstar(2)")
-def m2star(network: Network) -> Dependent:
+def m2star(scope: Scope) -> Dependent:
     """The same as ``twopath``."""
     return Dependent(["m2star"], _two_paths, reach=1, never_falls=True)
 
@@ -55,13 +55,13 @@ def _unclosed(net: Adjacency, tail: int, head: int, settings: Settings, out: Arr
 
 
 @term(on=On.DIRECTED, instead="opentriad")
-def intransitive(network: Network) -> Dependent:
+def intransitive(scope: Scope) -> Dependent:
     """As statnet counts it, the number of paths i→j→k with no tie i→k."""
     return Dependent(["intransitive"], _unclosed, reach=2)
 
 
 @term(on=On.UNDIRECTED, instead="intransitive")
-def opentriad(network: Network) -> Dependent:
+def opentriad(scope: Scope) -> Dependent:
     """The number of triads with exactly two ties."""
     return Dependent(["opentriad"], _unclosed, reach=2)
 
@@ -81,11 +81,11 @@ def _three_trails(net: Adjacency, tail: int, head: int, settings: Settings, out:
 
 
 @term("threepath")
-def threetrail(network: Network, keep: Any = None, levels: Any = None) -> Dependent:
+def threetrail(scope: Scope, keep: Any = None, levels: Any = None) -> Dependent:
     """The number of walks along three distinct ties. If directed, by which way the ties point:
     RRR, RRL, LRR and LRL."""
     levels = unless_older(levels, keep=keep)
-    if not network.is_directed:
+    if not scope.is_directed:
         if levels is not None:
             raise FormulaError("an undirected network has only one kind of trail to choose.")
         return Dependent(["threetrail"], _three_trails, _TRAILS["LRL"], never_falls=True)
@@ -132,10 +132,10 @@ def _cycles(net: Adjacency, tail: int, head: int, settings: Settings, out: Array
 
 
 @term()
-def cycle(network: Network, k: Any, semi: bool = False) -> Dependent:
+def cycle(scope: Scope, k: Any, semi: bool = False) -> Dependent:
     """For each of ``k``, the number of cycles of that length; with ``semi``, ignoring direction."""
-    is_semi = flag("semi", semi) and network.is_directed
-    lengths = whole_numbers("k", k, least=2 if network.is_directed and not is_semi else 3)
+    is_semi = flag("semi", semi) and scope.is_directed
+    lengths = whole_numbers("k", k, least=2 if scope.is_directed and not is_semi else 3)
     if (longest := max(lengths)) > MAX_CYCLE:
         raise FormulaError(f"Cycles longer than {MAX_CYCLE} take too long to count.")
     # From 2 on, option k is the column of the cycles of length k, or -1.

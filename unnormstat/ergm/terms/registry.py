@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.terms.base import require_directed, require_two_modes
 
 Builder = TypeVar("Builder", bound=Callable[..., Any])
@@ -43,11 +43,11 @@ class Ends:
         """How the name of a term on attributes starts, as in nodeicov or b1cov."""
         return self.prefix if self.on is On.TWO_MODE else f"node{self.prefix}"
 
-    def nodes(self, network: Network) -> Array:
+    def nodes(self, scope: Scope) -> Array:
         """Marks the nodes that can be at these ends."""
         if self.on is On.TWO_MODE:
-            return network.is_second == self.head
-        return np.ones(network.n, bool)
+            return scope.is_second == self.head
+        return np.ones(scope.n, bool)
 
 
 BOTH = Ends("", True, True, On.UNDIRECTED, "node", "degree", "end")
@@ -60,7 +60,7 @@ SECOND = Ends("b2", False, True, On.TWO_MODE, "mode-2 node", "degree", "mode-2 e
 
 @dataclass(frozen=True)
 class Builtin:
-    """A term under one of statnet's names. Call it with the network and its arguments."""
+    """A term under one of statnet's names. Call it with a scope and its arguments."""
 
     name: str
     build: Callable[..., Any]
@@ -75,27 +75,40 @@ class Builtin:
     def __signature__(self) -> inspect.Signature:
         return inspect.signature(self.build)
 
-    def __call__(self, network: Any, **arguments: Any) -> Any:
+    def __call__(self, scope: Scope, **arguments: Any) -> Any:
         if self.on is On.TWO_MODE:
-            require_two_modes(network)
+            require_two_modes(scope)
         if self.on in (On.DIRECTED, On.UNDIRECTED):
-            require_directed(network, self.on is On.DIRECTED, self.instead)
-        return self.build(network, **arguments)
+            require_directed(scope, self.on is On.DIRECTED, self.instead)
+        return self.build(scope, **arguments)
 
 
 REGISTERED: dict[str, Builtin] = {}
-#: These are called with a ``Scope`` in place of the network, and return bound terms.
+#: These return an ``Operation``.
 REGISTERED_OPERATORS: dict[str, Builtin] = {}
+#: The terms and operators of valued models.
+REGISTERED_FOR_COUNTS: dict[str, Builtin] = {}
 
 
-def operator(*names: str) -> Callable[[Builder], Builder]:
-    """Register an operator under statnet's names for it."""
+def for_counts(*names: str) -> Callable[[Builder], Builder]:
+    """Register a term of valued models. One that has several names is told which was used."""
 
     def register(build: Builder) -> Builder:
         for name in names:
-            REGISTERED_OPERATORS[name] = Builtin(
-                name, build, _summary(build), build.__module__, On.ANY
-            )
+            own = partial(build, name) if len(names) > 1 else build
+            REGISTERED_FOR_COUNTS[name] = Builtin(name, own, _summary(build), build.__module__, On.ANY)
+        return build
+
+    return register
+
+
+def operator(name: str, takes_counts: bool = False) -> Callable[[Builder], Builder]:
+    """Register an operator under statnet's name for it."""
+
+    def register(build: Builder) -> Builder:
+        REGISTERED_OPERATORS[name] = Builtin(name, build, _summary(build), build.__module__, On.ANY)
+        if takes_counts:
+            REGISTERED_FOR_COUNTS[name] = REGISTERED_OPERATORS[name]
         return build
 
     return register

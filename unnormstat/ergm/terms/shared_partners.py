@@ -19,7 +19,7 @@ from unnormstat.ergm.graph.adjacency import (
     partners,
     shared_by_side,
 )
-from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.arguments import one_of, whole_numbers
 from unnormstat.ergm.language.attributes import categorical
 from unnormstat.ergm.terms.base import (
@@ -150,19 +150,19 @@ def _in_mode(net: Adjacency, tail: int, head: int, settings: Settings, out: Arra
 
 
 def _over_pairs(
-    network: Network, pairs: str, kind: str, names: list[str], table: Array
+    scope: Scope, pairs: str, kind: str, names: list[str], table: Array
 ) -> Dependent:
     """``table`` has a row of statistics for a pair with each number of shared partners."""
     when_tied, when_untied = _PAIRS[pairs]
-    if not network.is_directed:
+    if not scope.is_directed:
         change = _pairwise if when_untied else _edgewise
     elif kind == "RTP":
         change = _reciprocated
     else:
         change = _transitive if kind == "OTP" and not when_untied else _pairwise
     if when_untied and table[0].any():
-        network.note_sizes("The count of pairs with no shared partner")
-    n_pairs = network.by_network(network_sizes(network) - 1) / (1 if network.is_directed else 2)
+        scope.note_sizes("The count of pairs with no shared partner")
+    n_pairs = scope.by_network(network_sizes(scope) - 1) / (1 if scope.is_directed else 2)
     return Dependent(
         names,
         change,
@@ -176,72 +176,72 @@ def _over_pairs(
     )
 
 
-def _typed(network: Network, pairs: str, kind: Any) -> tuple[str, str]:
+def _typed(scope: Scope, pairs: str, kind: Any) -> tuple[str, str]:
     """The type of partner, and the name of the counts."""
-    kind = one_of("type", kind, _SIDES if network.is_directed else [*_SIDES, "UTP"])
-    return (kind, f"{pairs}.{kind}") if network.is_directed else ("OTP", pairs)
+    kind = one_of("type", kind, _SIDES if scope.is_directed else [*_SIDES, "UTP"])
+    return (kind, f"{pairs}.{kind}") if scope.is_directed else ("OTP", pairs)
 
 
-def _distribution(network: Network, pairs: str, d: Any, kind: Any) -> Dependent:
-    (kind, stem), wanted = _typed(network, pairs, kind), whole_numbers("d", d)
-    table = counts(network, len(wanted)) == wanted
-    return _over_pairs(network, pairs, kind, [f"{stem}{k}" for k in wanted], table)
+def _distribution(scope: Scope, pairs: str, d: Any, kind: Any) -> Dependent:
+    (kind, stem), wanted = _typed(scope, pairs, kind), whole_numbers("d", d)
+    table = counts(scope, len(wanted)) == wanted
+    return _over_pairs(scope, pairs, kind, [f"{stem}{k}" for k in wanted], table)
 
 
-def _geometric(network: Network, pairs: str, kind: Any, *arguments: Any) -> Dependent:
-    (kind, stem), (decay, fixed, cutoff) = _typed(network, pairs, kind), arguments
-    weights = weighting(network, decay, fixed, cutoff, f"gw{stem}", short=f"gw{stem}", each=stem)
-    block = _over_pairs(network, pairs, kind, weights.names, weights.table)
+def _geometric(scope: Scope, pairs: str, kind: Any, *arguments: Any) -> Dependent:
+    (kind, stem), (decay, fixed, cutoff) = _typed(scope, pairs, kind), arguments
+    weights = weighting(scope, decay, fixed, cutoff, f"gw{stem}", short=f"gw{stem}", each=stem)
+    block = _over_pairs(scope, pairs, kind, weights.names, weights.table)
     return replace(block, decay=weights.decay, never_falls=pairs != "nsp")
 
 
 @term("desp")
-def esp(network: Network, d: Any, type: str = "OTP") -> Dependent:
+def esp(scope: Scope, d: Any, type: str = "OTP") -> Dependent:
     """For each of ``d``, the number of ties whose ends share that many partners."""
-    return _distribution(network, "esp", d, type)
+    return _distribution(scope, "esp", d, type)
 
 
 @term("ddsp")
-def dsp(network: Network, d: Any, type: str = "OTP") -> Dependent:
+def dsp(scope: Scope, d: Any, type: str = "OTP") -> Dependent:
     """For each of ``d``, the number of pairs, tied or not, that share that many partners."""
-    return _distribution(network, "dsp", d, type)
+    return _distribution(scope, "dsp", d, type)
 
 
 @term("dnsp")
-def nsp(network: Network, d: Any, type: str = "OTP") -> Dependent:
+def nsp(scope: Scope, d: Any, type: str = "OTP") -> Dependent:
     """For each of ``d``, the number of untied pairs that share that many partners."""
-    return _distribution(network, "nsp", d, type)
+    return _distribution(scope, "nsp", d, type)
 
 
 @term("dgwesp")
 def gwesp(
-    network: Network, decay: Any = None, fixed: Any = None, cutoff: Any = 30, type: str = "OTP"
+    scope: Scope, decay: Any = None, fixed: Any = None, cutoff: Any = 30, type: str = "OTP"
 ) -> Dependent:
     """The sum over ties of the geometric weight of their ends' number of shared partners."""
-    return _geometric(network, "esp", type, decay, fixed, cutoff)
+    return _geometric(scope, "esp", type, decay, fixed, cutoff)
 
 
 @term("dgwdsp")
 def gwdsp(
-    network: Network, decay: Any = None, fixed: Any = None, cutoff: Any = 30, type: str = "OTP"
+    scope: Scope, decay: Any = None, fixed: Any = None, cutoff: Any = 30, type: str = "OTP"
 ) -> Dependent:
     """The sum over all pairs of the geometric weight of their number of shared partners."""
-    return _geometric(network, "dsp", type, decay, fixed, cutoff)
+    return _geometric(scope, "dsp", type, decay, fixed, cutoff)
 
 
 @term("dgwnsp")
 def gwnsp(
-    network: Network, decay: Any = None, fixed: Any = None, cutoff: Any = 30, type: str = "OTP"
+    scope: Scope, decay: Any = None, fixed: Any = None, cutoff: Any = 30, type: str = "OTP"
 ) -> Dependent:
     """The sum over untied pairs of the geometric weight of their number of shared partners."""
-    return _geometric(network, "nsp", type, decay, fixed, cutoff)
+    return _geometric(scope, "nsp", type, decay, fixed, cutoff)
 
 
-def _over_mode(ends: Ends, network: Network, names: list[str], table: Array) -> Dependent:
-    nodes = ends.nodes(network)
+def _over_mode(ends: Ends, scope: Scope, names: list[str], table: Array) -> Dependent:
+    nodes = ends.nodes(scope)
     if table[0].any():
-        network.note_sizes("The count of pairs with no shared partner")
-    n_pairs = network.by_network(network_sizes(network, nodes)[nodes] - 1, nodes) / 2
+        scope.note_sizes("The count of pairs with no shared partner")
+    n_pairs = scope.by_network(network_sizes(scope, nodes)[nodes] - 1, nodes) / 2
     return Dependent(
         names,
         _in_mode,
@@ -255,45 +255,59 @@ def _over_mode(ends: Ends, network: Network, names: list[str], table: Array) -> 
 
 
 @variants("{}dsp", FIRST, SECOND)
-def mode_dsp(ends: Ends, network: Network, d: Any) -> Dependent:
+def mode_dsp(ends: Ends, scope: Scope, d: Any) -> Dependent:
     """For each of ``d``, the number of pairs of {node}s that share that many partners."""
     wanted = whole_numbers("d", d)
     names = [f"{ends.prefix}dsp{k}" for k in wanted]
-    return _over_mode(ends, network, names, counts(network, len(wanted)) == wanted)
+    return _over_mode(ends, scope, names, counts(scope, len(wanted)) == wanted)
 
 
 @variants("gw{}dsp", FIRST, SECOND)
 def mode_gwdsp(
-    ends: Ends, network: Network, decay: Any = None, fixed: Any = None, cutoff: Any = 30
+    ends: Ends, scope: Scope, decay: Any = None, fixed: Any = None, cutoff: Any = 30
 ) -> Dependent:
     """The sum over pairs of {node}s of the geometric weight of their number of shared partners."""
-    stem = f"{ends.prefix}dsp"
-    weights = weighting(network, decay, fixed, cutoff, f"gw{stem}", short=f"gw{stem}", each=stem)
-    block = _over_mode(ends, network, weights.names, weights.table)
+    return _weighted_over_mode(ends, scope, f"{ends.prefix}dsp", decay, fixed, cutoff)
+
+
+def _weighted_over_mode(
+    ends: Ends, scope: Scope, stem: str, decay: Any, fixed: Any, cutoff: Any
+) -> Dependent:
+    weights = weighting(scope, decay, fixed, cutoff, f"gw{stem}", short=f"gw{stem}", each=stem)
+    block = _over_mode(ends, scope, weights.names, weights.table)
     return replace(block, decay=weights.decay, never_falls=True)
 
 
-def _closed_ties(network: Network, name: str, kind: str, attr: Any, levels: Any) -> Dependent:
-    block = _over_pairs(network, "esp", kind, [name], counts(network) > 0)
+@variants("gw{}nsp", FIRST, SECOND)
+def mode_gwnsp(
+    ends: Ends, scope: Scope, decay: Any = None, fixed: Any = None, cutoff: Any = 30
+) -> Dependent:
+    """The same sum over untied pairs of {node}s. No such pair is ever tied, so it equals
+    ``gw{prefix}dsp``."""
+    return _weighted_over_mode(ends, scope, f"{ends.prefix}nsp", decay, fixed, cutoff)
+
+
+def _closed_ties(scope: Scope, name: str, kind: str, attr: Any, levels: Any) -> Dependent:
+    block = _over_pairs(scope, "esp", kind, [name], counts(scope) > 0)
     if attr is None:
         if levels is not None:
             raise FormulaError("levels needs an attribute to go with it.")
         return block
-    factor = categorical(network, attr, levels)
+    factor = categorical(scope, attr, levels)
     names = factor.names(name, by_level=False)
     return replace(block, names=names, change=_within_level, labels=factor.matching_codes)
 
 
 @term()
-def transitiveties(network: Network, attr: Any = None, levels: Any = None) -> Dependent:
+def transitiveties(scope: Scope, attr: Any = None, levels: Any = None) -> Dependent:
     """The number of ties i→j with some path i→k→j. With ``attr``, all three share a level."""
-    return _closed_ties(network, "transitiveties", "OTP", attr, levels)
+    return _closed_ties(scope, "transitiveties", "OTP", attr, levels)
 
 
 @term()
-def cyclicalties(network: Network, attr: Any = None, levels: Any = None) -> Dependent:
+def cyclicalties(scope: Scope, attr: Any = None, levels: Any = None) -> Dependent:
     """The number of ties i→j with some path j→k→i. With ``attr``, all three share a level."""
-    return _closed_ties(network, "cyclicalties", "ITP", attr, levels)
+    return _closed_ties(scope, "cyclicalties", "ITP", attr, levels)
 
 
 def _simmelian_ties(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
@@ -310,7 +324,7 @@ def _simmelian_ties(net: Adjacency, tail: int, head: int, settings: Settings, ou
 
 
 @term(on=On.DIRECTED)
-def simmelianties(network: Network) -> Dependent:
+def simmelianties(scope: Scope) -> Dependent:
     """The number of ties that lie in some triad whose pairs are all mutual."""
     return Dependent(
         ["simmelianties"], _simmelian_ties, reach=1, uses_degrees=False, never_falls=True

@@ -13,7 +13,7 @@ from unnormstat._jit.decorators import inlined
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
 from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, count_shared, has_tie
-from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.arguments import AsIs, as_list, flag
 from unnormstat.ergm.language.attributes import Factor, categorical
 from unnormstat.ergm.language.levels import select, unless_older
@@ -37,10 +37,10 @@ _TRIAD_TYPES = (
 )
 
 
-def _factor(network: Network, attr: Any, diff: Any, levels: Any) -> Factor | None:
+def _factor(scope: Scope, attr: Any, diff: Any, levels: Any) -> Factor | None:
     if attr is not None:
         flag("diff", diff)
-        return categorical(network, attr, levels)
+        return categorical(scope, attr, levels)
     if flag("diff", diff) or levels is not None:
         raise FormulaError("diff and levels need an attribute to go with them.")
     return None
@@ -69,11 +69,11 @@ def _on_dyad(names: list[str], change: Change, labels: Array | None, *options: i
     )
 
 
-def _count_subsets(network: Network, size: int, labels: Array | None, diff: bool) -> Array | float:
+def _count_subsets(scope: Scope, size: int, labels: Array | None, diff: bool) -> Array | float:
     """The sets of so many nodes from one network and level: with ``diff``, for each level."""
-    levels = np.zeros(network.n, np.int64) if labels is None else labels
+    levels = np.zeros(scope.n, np.int64) if labels is None else labels
     groups, sizes = np.unique(
-        np.array([levels, network.network_of])[:, levels >= 0], axis=1, return_counts=True
+        np.array([levels, scope.network_of])[:, levels >= 0], axis=1, return_counts=True
     )
     by_level = np.bincount(groups[0], np.round(comb(sizes, size)))
     return by_level if diff else float(by_level.sum())
@@ -81,7 +81,7 @@ def _count_subsets(network: Network, size: int, labels: Array | None, diff: bool
 
 @term(on=On.DIRECTED)
 def mutual(
-    network: Network,
+    scope: Scope,
     same: Any = None,
     by: Any = None,
     diff: bool = False,
@@ -93,7 +93,7 @@ def mutual(
     if same is not None and by is not None:
         raise FormulaError("give same or by, not both.")
     attr = by if same is None else same
-    factor = _factor(network, attr, diff, unless_older(levels, keep=keep))
+    factor = _factor(scope, attr, diff, unless_older(levels, keep=keep))
     if factor is None:
         block = _on_dyad(["mutual"], _mutual, None)
     elif same is None:
@@ -103,20 +103,20 @@ def mutual(
     else:
         names = factor.names("mutual.same" if diff else "mutual", diff)
         block = _on_dyad(names, _dyad_state, factor.codes, 0, 1, diff)
-    return replace(block, most=_count_subsets(network, 2, block.labels, diff), never_falls=True)
+    return replace(block, most=_count_subsets(scope, 2, block.labels, diff), never_falls=True)
 
 
 @term(on=On.DIRECTED)
 def asymmetric(
-    network: Network, attr: Any = None, diff: bool = False, keep: Any = None, levels: Any = None
+    scope: Scope, attr: Any = None, diff: bool = False, keep: Any = None, levels: Any = None
 ) -> Dependent:
     """The number of pairs tied in one direction only; with ``attr``, within a level."""
-    factor = _factor(network, attr, diff, unless_older(levels, keep=keep))
+    factor = _factor(scope, attr, diff, unless_older(levels, keep=keep))
     if factor is None:
         block = _on_dyad(["asymmetric"], _dyad_state, None, 1, -1, 0)
     else:
         block = _on_dyad(factor.names("asymmetric", diff), _dyad_state, factor.codes, 1, -1, diff)
-    return replace(block, most=_count_subsets(network, 2, block.labels, diff))
+    return replace(block, most=_count_subsets(scope, 2, block.labels, diff))
 
 
 def _triples(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
@@ -140,13 +140,13 @@ def _triples_alike(net: Adjacency, tail: int, head: int, settings: Settings, out
 
 
 def _closed(
-    network: Network, name: str, transitive: bool, cyclic: bool, factor: Factor | None, diff: bool
+    scope: Scope, name: str, transitive: bool, cyclic: bool, factor: Factor | None, diff: bool
 ) -> Dependent:
     names, change, labels = [name], _triples, None
     if factor is not None:
         names, change = factor.names(name, diff), _triples_alike
         labels = factor.codes if diff or name == "triangle" else factor.matching_codes
-    in_full_triad = 6 * transitive + 2 * cyclic if network.is_directed else 1
+    in_full_triad = 6 * transitive + 2 * cyclic if scope.is_directed else 1
     return Dependent(
         names,
         change,
@@ -154,35 +154,35 @@ def _closed(
         labels,
         reach=2,
         uses_degrees=False,
-        most=in_full_triad * _count_subsets(network, 3, labels, diff),
+        most=in_full_triad * _count_subsets(scope, 3, labels, diff),
         never_falls=True,
     )
 
 
 @term("triangles")
 def triangle(
-    network: Network, attr: Any = None, diff: bool = False, levels: Any = None
+    scope: Scope, attr: Any = None, diff: bool = False, levels: Any = None
 ) -> Dependent:
     """The number of triangles; if directed, of transitive and cyclic triples. With ``attr``,
     those within a level, and with ``diff``, for each level."""
-    factor = _factor(network, attr, diff, levels)
-    return _closed(network, "triangle", network.is_directed, True, factor, diff)
+    factor = _factor(scope, attr, diff, levels)
+    return _closed(scope, "triangle", scope.is_directed, True, factor, diff)
 
 
 @term("ttriad", on=On.DIRECTED, instead="triangle")
 def ttriple(
-    network: Network, attr: Any = None, diff: bool = False, levels: Any = None
+    scope: Scope, attr: Any = None, diff: bool = False, levels: Any = None
 ) -> Dependent:
     """The number of transitive triples: i→j and j→k, with i→k."""
-    return _closed(network, "ttriple", True, False, _factor(network, attr, diff, levels), diff)
+    return _closed(scope, "ttriple", True, False, _factor(scope, attr, diff, levels), diff)
 
 
 @term("ctriad", on=On.DIRECTED, instead="triangle")
 def ctriple(
-    network: Network, attr: Any = None, diff: bool = False, levels: Any = None
+    scope: Scope, attr: Any = None, diff: bool = False, levels: Any = None
 ) -> Dependent:
     """The number of cyclic triples: i→j, j→k and k→i."""
-    return _closed(network, "ctriple", False, True, _factor(network, attr, diff, levels), diff)
+    return _closed(scope, "ctriple", False, True, _factor(scope, attr, diff, levels), diff)
 
 
 @inlined
@@ -221,59 +221,59 @@ def _type_of_each_triad(is_directed: bool) -> Array:
     return np.array(types)
 
 
-def _of_types(network: Network, names: list[str], groups: list[list[str]]) -> Dependent:
+def _of_types(scope: Scope, names: list[str], groups: list[list[str]]) -> Dependent:
     """Each statistic counts the triads of a group of types."""
-    types = _type_of_each_triad(network.is_directed)
+    types = _type_of_each_triad(scope.is_directed)
     rows = 1.0 * np.column_stack([np.isin(types, group) for group in groups])
-    n = network_sizes(network)
+    n = network_sizes(scope)
     # Only the types with a node apart from the other two could span two networks.
     if rows[np.isin(types, ["003", "012", "102", "0", "1"])].any():
-        network.note_sizes("The count of triads")
+        scope.note_sizes("The count of triads")
     return Dependent(
         names,
         _census,
         labels=n,
         table=rows[32:] - rows[:32],
-        empty=network.by_network((n - 1.0) * (n - 2.0)) / 6 * rows[0],
+        empty=scope.by_network((n - 1.0) * (n - 2.0)) / 6 * rows[0],
         # Degrees do not tell how many of a node's ties are mutual.
-        reach=None if network.is_directed else 2,
-        most=_count_subsets(network, 3, None, False),
+        reach=None if scope.is_directed else 2,
+        most=_count_subsets(scope, 3, None, False),
     )
 
 
 @term()
-def triadcensus(network: Network, levels: Any = None) -> Dependent:
+def triadcensus(scope: Scope, levels: Any = None) -> Dependent:
     """The number of triads of each type but the empty one: by their number of ties, or if
     directed by Davis and Leinhardt's types. ``levels`` names types, or numbers them from 0."""
-    types = list(_TRIAD_TYPES) if network.is_directed else ["0", "1", "2", "3"]
+    types = list(_TRIAD_TYPES) if scope.is_directed else ["0", "1", "2", "3"]
     items = levels.values if isinstance(levels, AsIs) else as_list(levels)
     if items and all(isinstance(item, float) for item in items):
         if not set(items) <= set(range(len(types))):
             raise FormulaError(f"The types of triad are numbered from 0 to {len(types) - 1}.")
         levels = [types[int(item)] for item in items]
     kept = select(types, -1 if levels is None else levels, "types of triad")
-    return _of_types(network, [f"triadcensus.{name}" for name in kept], [[name] for name in kept])
+    return _of_types(scope, [f"triadcensus.{name}" for name in kept], [[name] for name in kept])
 
 
 @term()
-def balance(network: Network) -> Dependent:
+def balance(scope: Scope) -> Dependent:
     """The number of balanced triads: types 102 and 300, or if undirected, with 1 or 3 ties."""
-    return _of_types(network, ["balance"], [["102", "300", "1", "3"]])
+    return _of_types(scope, ["balance"], [["102", "300", "1", "3"]])
 
 
 @term(on=On.DIRECTED, instead="triangle")
-def transitive(network: Network) -> Dependent:
+def transitive(scope: Scope) -> Dependent:
     """As statnet counts it, the same as ``ttriple``."""
-    return _closed(network, "transitive", True, False, None, False)
+    return _closed(scope, "transitive", True, False, None, False)
 
 
 @term(on=On.DIRECTED, instead="triangle")
-def simmelian(network: Network) -> Dependent:
+def simmelian(scope: Scope) -> Dependent:
     """The number of triads whose pairs are all mutual: type 300."""
-    return replace(_of_types(network, ["simmelian"], [["300"]]), never_falls=True)
+    return replace(_of_types(scope, ["simmelian"], [["300"]]), never_falls=True)
 
 
 @term(on=On.DIRECTED)
-def nearsimmelian(network: Network) -> Dependent:
+def nearsimmelian(scope: Scope) -> Dependent:
     """The number of triads that lack one tie to be Simmelian: type 210."""
-    return _of_types(network, ["nearsimmelian"], [["210"]])
+    return _of_types(scope, ["nearsimmelian"], [["210"]])

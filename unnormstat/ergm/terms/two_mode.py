@@ -8,7 +8,7 @@ from scipy.special import comb
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
 from unnormstat.ergm.graph.adjacency import OUT, Adjacency, partners
-from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.arguments import check_width, flag, number, whole_numbers
 from unnormstat.ergm.language.attributes import categorical
 from unnormstat.ergm.language.levels import select, unless_older
@@ -35,21 +35,21 @@ def _matches(net: Adjacency, tail: int, head: int, settings: Settings, out: Arra
 
 
 def _nodematch(
-    ends: Ends, network: Network, attr: Any, diff: Any, alpha: Any, beta: Any, by: Any, levels: Any
+    ends: Ends, scope: Scope, attr: Any, diff: Any, alpha: Any, beta: Any, by: Any, levels: Any
 ) -> Dependent:
     alpha, beta = number("alpha", alpha, least=0), number("beta", beta, least=0)
     if max(alpha, beta) != 1:
         raise FormulaError("alpha and beta lie between 0 and 1, and only one may be below 1.")
-    nodes = ends.nodes(network)
-    factor = categorical(network, attr, levels, nodes)
+    nodes = ends.nodes(scope)
+    factor = categorical(scope, attr, levels, nodes)
     names = factor.names(f"{ends.prefix}nodematch", flag("diff", diff))
     labels, width = np.where(nodes, factor.codes, 0), 1
     if by is not None:
-        centres = categorical(network, by, among=~nodes)
+        centres = categorical(scope, by, among=~nodes)
         labels, width = np.where(nodes, factor.codes, centres.codes), len(centres.levels)
         check_width(len(names) * width)
         names = [f"{name}.{level}" for name in names for level in centres.levels]
-    k = counts(network)
+    k = counts(scope)
     if alpha < 1:
         table = np.where(k > 0, k**alpha, 0.0)
     else:
@@ -60,7 +60,7 @@ def _nodematch(
 
 @term(on=On.TWO_MODE)
 def b1nodematch(
-    network: Network,
+    scope: Scope,
     attr: Any,
     diff: bool = False,
     keep: Any = None,
@@ -73,12 +73,12 @@ def b1nodematch(
     each pair's number of them, and ``beta`` on each tie's. ``byb2attr`` splits them by the
     middle node's level."""
     levels = unless_older(levels, keep=keep)
-    return _nodematch(FIRST, network, attr, diff, alpha, beta, byb2attr, levels)
+    return _nodematch(FIRST, scope, attr, diff, alpha, beta, byb2attr, levels)
 
 
 @term(on=On.TWO_MODE)
 def b2nodematch(
-    network: Network,
+    scope: Scope,
     attr: Any,
     diff: bool = False,
     keep: Any = None,
@@ -89,7 +89,7 @@ def b2nodematch(
 ) -> Dependent:
     """``b1nodematch``, with the modes exchanged."""
     levels = unless_older(levels, keep=keep)
-    return _nodematch(SECOND, network, attr, diff, alpha, beta, byb1attr, levels)
+    return _nodematch(SECOND, scope, attr, diff, alpha, beta, byb1attr, levels)
 
 
 def _mixed_stars(net: Adjacency, tail: int, head: int, settings: Settings, out: Array) -> None:
@@ -106,15 +106,15 @@ def _mixed_stars(net: Adjacency, tail: int, head: int, settings: Settings, out: 
 
 @variants("{}starmix", FIRST, SECOND)
 def starmix(
-    ends: Ends, network: Network, k: Any, attr: Any, base: Any = None, diff: bool = True
+    ends: Ends, scope: Scope, k: Any, attr: Any, base: Any = None, diff: bool = True
 ) -> Dependent:
     """The number of k-stars around {node}s whose leaves share a level: for each level of the
     centre and, with ``diff``, of the leaves. ``base`` leaves out statistics by position."""
     size, *others = whole_numbers("k", k, least=1)
     if others:
         raise FormulaError("k must be a single number.")
-    nodes = ends.nodes(network)
-    centres, leaves = (categorical(network, attr, among=mode) for mode in (nodes, ~nodes))
+    nodes = ends.nodes(scope)
+    centres, leaves = (categorical(scope, attr, among=mode) for mode in (nodes, ~nodes))
     shape = len(centres.levels), len(leaves.levels)
     check_width(shape[0] * shape[1])
     stem = f"{ends.prefix}starmix.{size}.{centres.name}"
@@ -135,7 +135,7 @@ def starmix(
         _mixed_stars,
         [ends.tail, shape[1], *columns.flat],
         np.where(nodes, centres.codes, leaves.codes),
-        np.round(comb(counts(network), size)),
+        np.round(comb(counts(scope), size)),
         never_falls=True,
     )
 
@@ -154,7 +154,7 @@ def _mixed_pairs(net: Adjacency, tail: int, head: int, settings: Settings, out: 
 @variants("{}twostar", FIRST, SECOND)
 def twostar(
     ends: Ends,
-    network: Network,
+    scope: Scope,
     b1attr: Any,
     b2attr: Any = None,
     base: Any = None,
@@ -164,8 +164,8 @@ def twostar(
 ) -> Dependent:
     """The number of two-stars around {node}s, for each level of the centre and each pair of
     levels of the leaves. ``b2attr`` defaults to ``b1attr``."""
-    first = categorical(network, b1attr, b1levels, ~network.is_second)
-    second = categorical(network, b1attr if b2attr is None else b2attr, b2levels, network.is_second)
+    first = categorical(scope, b1attr, b1levels, ~scope.is_second)
+    second = categorical(scope, b1attr if b2attr is None else b2attr, b2levels, scope.is_second)
     centres, leaves = (first, second) if ends.tail else (second, first)
     n_centres, n_leaves = len(centres.levels), len(leaves.levels)
     check_width(n_centres * n_leaves * (n_leaves + 1) // 2)
@@ -176,6 +176,6 @@ def twostar(
         columns[c, a, b] = columns[c, b, a] = column
         pair = f"{leaves.name}.{leaves.levels[a]}.{leaves.levels[b]}"
         names.append(f"{ends.prefix}twostar.{centres.name}.{centres.levels[c]}.{pair}")
-    labels = np.where(network.is_second, second.codes, first.codes)
+    labels = np.where(scope.is_second, second.codes, first.codes)
     options = [ends.tail, n_leaves, *columns.flat]
     return Dependent(names, _mixed_pairs, options, labels, never_falls=True)

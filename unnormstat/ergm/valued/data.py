@@ -1,6 +1,6 @@
 """From the user's graphs and matrices to the count of every dyad, and back."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Set
 from numbers import Real
 from typing import Any
 
@@ -52,13 +52,13 @@ class CountNetwork(Network):
             raise DataError(f"The network is undirected, so its matrix must be symmetric: {pairs}.")
         return by_site[~by_site.index.duplicated()]
 
-    def counts_at(self, every: Array, reference: Reference, data: Any = None) -> Array:
+    def counts_at(self, every: Array, reference: Reference, data: Any = None, consulted: Set[str] = frozenset()) -> Array:
         """The count of each of these dyads, in ``data`` if that is given; NaN where unobserved."""
         by_site, unobserved = self._given, self.unobserved
         if data is not None:
             given = zip(self.each(data, "The data"), self.numbers, strict=True)
             parts = [self._split(as_node_matrix(x, nodes, "The matrix")) for x, nodes in given]
-            unobserved = encode(self, self.as_given([ties for ties, _ in parts]))[1]
+            unobserved = encode(self, self.as_given([ties for ties, _ in parts]), consulted)[1]
             by_site = self._by_site([ties for _, ties in parts])
         counts = np.where(np.isin(every, unobserved), np.nan, by_site.reindex(every, fill_value=0))
         if (is_outside := (counts < reference.lowest) | (counts > reference.highest)).any():

@@ -10,8 +10,9 @@ from unnormstat._jit.decorators import inlined
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
 from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, partners
-from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.arguments import flag, one_of
+from unnormstat.ergm.terms.registry import for_counts
 from unnormstat.ergm.terms.base import Dependent, require_directed
 
 _MUTUAL_NAMES = {
@@ -71,8 +72,11 @@ def _mutual(counts: Counts, tail: int, head: int, new: float, options: Array, ou
     out[0] += _joined(options[0], new, back) - _joined(options[0], old, back)
 
 
-def mutual(network: Network, form: str = "min") -> Valued:
-    require_directed(network)
+@for_counts("mutual")
+def mutual(scope: Scope, form: str = "min") -> Valued:
+    """The sum over pairs of the lesser of their two counts; or by ``form``, of minus the absolute
+    difference (``'nabsdiff'``), the ``'product'`` or the ``'geometric'`` mean."""
+    require_directed(scope)
     form = one_of("form", form, _MUTUAL_NAMES)
 
     def on_pattern(y: Array) -> float:
@@ -132,20 +136,22 @@ def _triad_weights(
                 out[0] += _joined(affect, closing, after) - _joined(affect, closing, before)
 
 
-def _require_one_mode(network: Network) -> None:
-    if network.n_first:
+def _require_one_mode(scope: Scope) -> None:
+    if scope.n_first:
         raise FormulaError("this is for one-mode networks.")
 
 
+@for_counts("transitiveweights", "cyclicalweights")
 def triad_weights(
-    stem: str, network: Network, twopath: str = "min", combine: str = "max", affect: str = "min"
+    stem: str, scope: Scope, twopath: str = "min", combine: str = "max", affect: str = "min"
 ) -> Valued:
-    """``transitiveweights`` and ``cyclicalweights``."""
-    _require_one_mode(network)
+    """The sum over dyads of the lesser of the count and the strongest two-path that closes it, as
+    strong as its weaker tie. The arguments put geometric means and a sum in their places."""
+    _require_one_mode(scope)
     means = {"min": _MIN, "geomean": _GEOMETRIC}
     twopath, affect = one_of("twopath", twopath, means), one_of("affect", affect, means)
     combine, is_cyclic = one_of("combine", combine, ("max", "sum")), stem == "cyclicalweights"
-    copies = 1 if network.is_directed else 2
+    copies = 1 if scope.is_directed else 2
 
     def on_pattern(y: Array) -> float:
         paths = (y @ y).T if is_cyclic else y @ y
@@ -184,13 +190,14 @@ def _covariance(
         out[0] -= step * (2 * counts.totals[own, is_root] + step) * (3 - orders) / (n * (n - 1))
 
 
+@for_counts("nodecovar", "nodeocovar", "nodeicovar")
 def node_covariance(
-    stem: str, network: Network, center: Any = False, transform: str = "identity"
+    stem: str, scope: Scope, center: Any = False, transform: str = "identity"
 ) -> Valued:
-    """``nodecovar``, ``nodeocovar`` and ``nodeicovar``."""
-    _require_one_mode(network)
+    """The covariance of the counts of dyads that share a node, a sender or a receiver."""
+    _require_one_mode(scope)
     is_both = stem == "nodecovar"
-    require_directed(network, not is_both, "nodeocovar or nodeicovar" if is_both else "nodecovar")
+    require_directed(scope, not is_both, "nodeocovar or nodeicovar" if is_both else "nodecovar")
     is_centred = flag("center", center)
     is_root = one_of("transform", transform, ("identity", "sqrt")) == "sqrt"
 

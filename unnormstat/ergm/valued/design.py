@@ -17,7 +17,7 @@ from unnormstat.ergm.samplers.term_table import term_table
 from unnormstat.ergm.terms.base import Dependent, Dyadic
 from unnormstat.ergm.terms.forms import places_in
 from unnormstat.ergm.valued.dependence import Counts, Valued
-from unnormstat.ergm.valued.formula import ValuedTerm
+from unnormstat.ergm.terms.bound import BoundTerm
 from unnormstat.ergm.valued.system import Dependence, Independent, ValuedSystem, fill
 from unnormstat.ergm.valued.transforms import NONZERO, Reference, Transform
 from unnormstat.mcmc.discrete.family import NO_SITES
@@ -30,7 +30,7 @@ class CountDesign:
     def __init__(
         self,
         network: Network,
-        terms: Sequence[ValuedTerm],
+        terms: Sequence[BoundTerm],
         reference: Reference,
         every: Array,
         fixed_counts: Array,
@@ -47,7 +47,7 @@ class CountDesign:
         #: Each node's place in its own network.
         self.place = ranks - (np.cumsum(self.sizes) - self.sizes)[self.network_of]
 
-        blocks = [term.bound.block for term in terms]
+        blocks = [term.block for term in terms]
         starts = np.cumsum([0, *(len(block.names) for block in blocks)]).tolist()
         self.width = starts[-1]
         #: The dependent terms by their first column: those of counts, and the binary ones.

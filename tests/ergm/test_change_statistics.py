@@ -124,4 +124,5 @@ def test_a_count_is_never_negative(kind):
 
 def test_every_term_has_a_definition():
     defined = {TERMS[term.partition("(")[0]].name for term, _ in CASES}
+    defined |= {"memory", "delrecip", "timecov"}  # in test_over_time.py
     assert defined == {term.name for term in TERMS.values()}

@@ -355,6 +355,8 @@ TWO_MODE = {
     **degree_terms("b1"),
     **degree_terms("b2"),
     **partner_terms("b1dsp"),
+    "gwb1nsp(0.4)": lambda g: geometric(g.shared("b1dsp", "OTP"), 0.4),
+    "gwb2nsp(0.4, fixed=TRUE)": lambda g: geometric(g.shared("b2dsp", "OTP"), 0.4),
     **partner_terms("b2dsp"),
     **mixed_star_terms("b1"),
     **mixed_star_terms("b2"),

@@ -8,6 +8,7 @@ from unnormstat.ergm.terms import (
     diversity,
     dyadic,
     mixing,
+    over_time,
     paths,
     shared_partners,
     triads,
@@ -17,7 +18,7 @@ from unnormstat.ergm.terms.catalogue import TERMS
 
 PAGE = Path(__file__).parents[2] / "docs/terms.md"
 MARK = "<!-- What follows is written by: python -m tests.support.term_reference -->\n"
-FAMILIES = dyadic, mixing, covariates, degrees, diversity, triads, shared_partners, paths, two_mode
+FAMILIES = dyadic, mixing, covariates, degrees, diversity, triads, shared_partners, paths, two_mode, over_time
 IN_R = {"None": "NULL", "True": "TRUE", "False": "FALSE", "inf": "Inf"}
 
 
@@ -25,7 +26,7 @@ def usage(term):
     arguments = []
     for parameter in list(term.__signature__.parameters.values())[1:]:
         name, default = parameter.name.rstrip("_").replace("_", "."), repr(parameter.default)
-        default = "FALSE" if name == "fixed" else IN_R.get(default, default)
+        default = "FALSE" if (name, default) == ("fixed", "None") else IN_R.get(default, default)
         arguments.append(name if parameter.default is parameter.empty else f"{name}={default}")
     return f"{term.name}({', '.join(arguments)})" if arguments else term.name
 

@@ -280,10 +280,10 @@ def _weighted_over_mode(
 
 @variants("gw{}nsp", FIRST, SECOND)
 def mode_gwnsp(
-    ends: Ends, scope: Scope, decay: Any = None, fixed: Any = None, cutoff: Any = 30
+    ends: Ends, scope: Scope, decay: Any = 0, fixed: Any = True, cutoff: Any = 30
 ) -> Dependent:
-    """The same sum over untied pairs of {node}s. No such pair is ever tied, so it equals
-    ``gw{prefix}dsp``."""
+    """``gw{prefix}dsp`` under the name that ergm.terms.contrib gives it, as no two {node}s are
+    tied. As there, the decay is fixed by default."""
     return _weighted_over_mode(ends, scope, f"{ends.prefix}nsp", decay, fixed, cutoff)
 
 

@@ -15,7 +15,7 @@ from numpydoc.docscrape import NumpyDocString
 
 import unnormstat as us
 from tests.support.signatures import MODULES, is_ours
-from unnormstat.ergm.terms.catalogue import OPERATORS, TERMS
+from unnormstat.ergm.terms.catalogue import FOR_COUNTS, OPERATORS, TERMS
 from unnormstat.ergm.terms.registry import On
 from unnormstat.estimators.perturbations.base import BY_NAME
 from unnormstat.fitting import METHODS, option_names
@@ -167,16 +167,19 @@ def test_a_terms_help_has_its_definition_and_an_example_that_makes_a_model(name)
     if term.on is On.TWO_MODE:
         options["bipartite"] = "mode"
     with warnings.catch_warnings(action="ignore"):
-        if term.family.endswith("across_networks"):
+        if name in ("Cross", "Form", "Persist", "Diss", "Change") or "over_time" in term.family:
             model = us.TERGM([graph, graph], formula, **options)
         else:
             model = us.ERGM(graph, formula, **options)
     assert model.param_names
 
 
-def test_a_term_of_valued_networks_is_not_taken_for_a_misspelling():
-    with pytest.raises(AttributeError, match="formula's text, for a model with response="):
-        us.terms.sum()
+@pytest.mark.parametrize("name", sorted(FOR_COUNTS.keys() - TERMS.keys() - OPERATORS.keys()))
+def test_a_valued_terms_help_has_an_example_that_makes_a_model(name):
+    graph = nx.cycle_graph(5, nx.Graph if name == "nodecovar" else nx.DiGraph)
+    nx.set_edge_attributes(graph, 2, "count")
+    formula = getattr(us.terms, name).__doc__.splitlines()[-1]
+    assert us.ERGM(graph, formula, response="count", reference="Poisson").param_names
 
 
 def examples():

@@ -153,7 +153,7 @@ def test_a_forecast_looks_back_by_the_lag():
         ("memory(lag=0)", "at least 1"),
         ("memory(lag=6)", "at least 7 networks"),
         ("memory('old')", "stability"),
-        ("Cross('~memory(lag=2)')", "no lag of 2"),
+        ("Cross('~memory(lag=6)')", "at least 7 networks"),
         ("timecov(transform=function(t) log(t - 2))", "finite number at time 2"),
         ("timecov(transform=function(t) t * u)", "variables="),
         ("timecov(transform=2)", r"function\(t\)"),

@@ -40,11 +40,11 @@ class TieCoding(NetworkCoding[GraphFamily]):
     """A state is the sorted site numbers of the ties."""
 
     def encode(self, spec: Spec[GraphFamily], data: Any) -> Sample:
-        ties, unobserved = encode(self.network, data)
+        ties, unobserved = encode(self.network, data, self.log.basis.consulted)
         return one_network(ties, unobserved[spec.family.dyads.are_free(unobserved)])
 
     def allowed(self, spec: Spec[GraphFamily], data: Any) -> Sample:
-        (ties, unobserved), family = encode(self.network, data), spec.family
+        (ties, unobserved), family = encode(self.network, data, self.log.basis.consulted), spec.family
         space, is_free, observed = family.space, family.dyads.are_free, family.data[0]
         # Whatever a constraint fixes is known, even if it was left open.
         ties = np.union1d(ties, np.intersect1d(unobserved[~is_free(unobserved)], observed))
@@ -181,7 +181,7 @@ class CountCoding(NetworkCoding[ValuedFamily]):
 
     def encode(self, spec: Spec[ValuedFamily], data: Any) -> Sample:
         design = spec.family.design
-        counts = self.network.counts_at(design.every, design.reference, data)
+        counts = self.network.counts_at(design.every, design.reference, data, self.log.basis.consulted)
         if (is_changed := ~design.is_free & (np.abs(counts - design.background) > 0)).any():
             pairs = quoted(self.network.pairs(design.every[is_changed]), 3)
             raise DataError(f"The constraints fix these dyads at another count: {pairs}.")

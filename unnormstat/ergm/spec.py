@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -21,10 +21,10 @@ from unnormstat.ergm.effects.classes import Classes, Nodes
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.family import GraphFamily
 from unnormstat.ergm.formula import bind_formula
-from unnormstat.ergm.graph.basis import Basis
 from unnormstat.ergm.graph.encoding import other_networks
 from unnormstat.ergm.graph.network import Network
-from unnormstat.ergm.language import first_reading
+from unnormstat.ergm.language.arguments import read_variables
+from unnormstat.ergm.language.scope import Basis, BindingLog, Scope
 from unnormstat.ergm.post.features import beyond_defaults
 from unnormstat.ergm.tables import (
     asked_offsets,
@@ -37,11 +37,10 @@ from unnormstat.ergm.tables import (
 from unnormstat.ergm.terms.base import Dyadic
 from unnormstat.ergm.terms.bound import BoundTerm
 from unnormstat.ergm.terms.objects import storable
-from unnormstat.ergm.terms.references import reconciled
 from unnormstat.ergm.valued.data import CountNetwork
 from unnormstat.ergm.valued.design import CountDesign
 from unnormstat.ergm.valued.family import ValuedFamily
-from unnormstat.ergm.valued.formula import bind_valued, over_dyads
+from unnormstat.ergm.valued.formula import over_dyads
 from unnormstat.ergm.valued.transforms import read_reference
 from unnormstat.mcmc.chains import Chains
 from unnormstat.spec import Coding, Spec
@@ -66,6 +65,7 @@ class Definition:
     constraints: str | None = None
     offset_coef: Any = None
     reference: str | None = None
+    variables: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +79,7 @@ class NetworkCoding(Coding[F]):
     definition: Definition
     #: Of the statistics, which may share one. ``assemble`` fills them in.
     statnet_names: tuple[str, ...] = ()
+    log: BindingLog = field(default_factory=BindingLog)
 
     @abstractmethod
     def unobserved(self, spec: Spec[F]) -> Array:
@@ -106,7 +107,7 @@ class NetworkCoding(Coding[F]):
 
     def elsewhere(self, spec: Spec[F], data: Any) -> Spec[F, Self] | None:
         """The model on these networks; or None if they are only other ties on its own nodes."""
-        if (found := other_networks(self.network, data)) is None:
+        if (found := other_networks(self.network, data, self.log.basis.consulted)) is None:
             return None
         with silenced():
             return transferred(spec, replace(self, network=self.read(*found)))
@@ -183,23 +184,17 @@ class NetworkCoding(Coding[F]):
         return [
             *([] if constraints is None else [f"Constraints: {constraints}."]),
             *self.network.data_notes(),
-            *reconciled(self.network.notes),
-            *first_reading.notes(self.network),
+            *self.network.notes,
+            *self.log.sentences(),
         ]
 
     def dialect_notes(self) -> list[str] | None:
-        return None if self.network.old_readings is None else first_reading.notes(self.network)
+        return self.log.dialect.notes()
 
     def monitor(self, spec: Spec[F], formula: Any) -> Spec[F, Self]:
-        network = self.network.varied(
-            notes=[],
-            basis=Basis(),
-            old_readings=None,
-            covariates=dict(self.network.covariates),
-            given_covariates=dict(self.network.given_covariates),
-        )
+        definition = replace(self._measuring(formula), variables=self.definition.variables)
         with silenced():  # nothing will be estimated
-            return assemble(replace(self, network=network, definition=self._measuring(formula)))
+            return assemble(replace(self, definition=definition))
 
     def _measuring(self, formula: Any) -> Definition:
         """A model with these terms whose states are those of this one."""
@@ -210,17 +205,22 @@ class NetworkCoding(Coding[F]):
         return None if further is None else self.monitor(spec, further)
 
 
-def assemble(coding: C) -> Spec[Any, C]:
+def assemble(coding: C, log: BindingLog | None = None) -> Spec[Any, C]:
     """The model of the coding's definition on its network."""
-    network, definition = coding.network, coding.definition
+    network, log = coding.network, log or BindingLog()
+    definition = replace(coding.definition, variables=read_variables(coding.definition.variables))
+    if both := [name for name in definition.variables or () if name in network.given_covariates]:
+        raise FormulaError(f"{both[0]} is in both variables= and covariates=. Rename one.")
+    scope = Scope.of(network, log, definition.variables)
     family: Family
     if isinstance(network, CountNetwork):
-        terms, family, parameters = _of_counts(network, definition)
+        terms, family, parameters = _of_counts(network, scope, definition)
     else:
-        terms, family, parameters = _of_ties(network, definition)
+        terms, family, parameters = _of_ties(network, scope, definition)
     offsets = parameters.values[asked_offsets(terms)].tolist()
     coding = replace(
         coding,
+        log=log,
         definition=replace(definition, formula=storable(definition.formula), offset_coef=offsets),
         statnet_names=(*statnet_names(terms), *[_BASE] * int(parameters.is_known.sum())),
     )
@@ -229,11 +229,10 @@ def assemble(coding: C) -> Spec[Any, C]:
 
 def transferred(spec: Spec[Any, Any], coding: C) -> Spec[Any, C]:
     """The model on the coding's networks, where each coefficient means what it means here."""
-    fitted, network = spec.coding.network, coding.network
-    network.basis = Basis(fitted.basis)
-    network.old_readings = None if fitted.old_readings is None else []
+    fitted: BindingLog = spec.coding.log
+    log = BindingLog(basis=Basis(fitted.basis), dialect=type(fitted.dialect)())
     with silenced():
-        other = assemble(coding)
+        other = assemble(coding, log)
     ours, theirs = spec.parameters.names, other.parameters.names
     if theirs != ours:
         raise DataError(
@@ -244,17 +243,17 @@ def transferred(spec: Spec[Any, Any], coding: C) -> Spec[Any, C]:
 
 
 def _of_ties(
-    network: Network, definition: Definition
+    network: Network, scope: Scope, definition: Definition
 ) -> tuple[list[BoundTerm], GraphFamily, Parameters]:
-    terms = bind_formula(definition.formula, network)
-    allowed = read_constraints(definition.constraints, network)
+    terms = bind_formula(definition.formula, scope)
+    allowed = read_constraints(definition.constraints, scope)
     terms += allowed.terms
     blocks = blocks_of(terms)
-    _name(terms, network)
+    _name(terms, scope)
     dyads = Dyads(network, [block for block in blocks if isinstance(block, Dyadic)], allowed.fixing)
     unobserved = network.unobserved[dyads.are_free(network.unobserved)]
     if len(unobserved) < len(network.unobserved):
-        network.notes.append("Unobserved dyads that a constraint fixes were taken as non-ties.")
+        scope.notes.append("Unobserved dyads that a constraint fixes were taken as non-ties.")
     if not dyads.counts.any() or (len(unobserved) == dyads.counts.sum() and not allowed.imputes):
         raise DataError(NOTHING_OBSERVED)
     sample = one_network(network.ties, unobserved)
@@ -263,14 +262,14 @@ def _of_ties(
 
 
 def _of_counts(
-    network: CountNetwork, definition: Definition
+    network: CountNetwork, scope: Scope, definition: Definition
 ) -> tuple[list[BoundTerm], ValuedFamily, Parameters]:
     measure, every = read_reference(definition.reference), _every_dyad(network)
-    counts, terms = network.counts_at(every, measure), bind_valued(definition.formula, network)
-    bound = [term.bound for term in terms]
-    width = len(_name(bound, network))
+    counts, terms = network.counts_at(every, measure), bind_formula(definition.formula, scope)
+    bound = list(terms)
+    width = len(_name(bound, scope))
 
-    is_free = _free_dyads(network, definition.constraints, every)
+    is_free = _free_dyads(scope, definition.constraints, every)
     if np.isnan(counts[~is_free]).any():
         raise DataError("The constraints fix some unobserved dyads. Give those a count.")
     if np.isnan(counts[is_free]).all():
@@ -288,9 +287,9 @@ def _of_counts(
     return bound, ValuedFamily(design, sample.states, sample.unobserved), parameters
 
 
-def _name(terms: list[BoundTerm], network: Network) -> list[str]:
+def _name(terms: list[BoundTerm], scope: Scope) -> list[str]:
     names = statnet_names(terms)
-    network.notes += naming_notes(terms)
+    scope.notes.extend(naming_notes(terms))
     return names
 
 
@@ -319,14 +318,14 @@ def _every_dyad(network: CountNetwork) -> Array:
     return Dyads(network, []).free_sites
 
 
-def _free_dyads(network: CountNetwork, constraints: str | None, every: Array) -> Array:
-    allowed = read_constraints(constraints, network)
-    if allowed.space.keeps_count or bounded_rows(allowed.space, network.n).any() or allowed.terms:
+def _free_dyads(scope: Scope, constraints: str | None, every: Array) -> Array:
+    allowed = read_constraints(constraints, scope)
+    if allowed.space.keeps_count or bounded_rows(allowed.space, scope.n).any() or allowed.terms:
         raise FormulaError(
             f"The constraints {constraints!r} are made for binary ties. A valued model takes only "
             "those that fix dyads, such as blocks and blockdiag."
         )
-    return Dyads(network, [], allowed.fixing).are_free(every)
+    return Dyads(scope.root, [], allowed.fixing).are_free(every)
 
 
 def require_observed(spec: Spec, what: str) -> None:

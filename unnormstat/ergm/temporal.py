@@ -24,7 +24,11 @@ from unnormstat.ergm.graph.series import (
     held_out,
     read_series,
     step_forward,
+    ties_before_last,
 )
+from unnormstat.ergm.language.arguments import read_formula, read_variables
+from unnormstat.ergm.terms.objects import as_formula
+from unnormstat.ergm.terms.over_time import lags_of
 from unnormstat.ergm.model import ERGM
 from unnormstat.ergm.spec import Definition, assemble, transferred
 from unnormstat.mcmc.chains import Chains
@@ -49,15 +53,17 @@ class SeriesCoding(TieCoding):
 
     #: Every network, with all its nodes.
     waves: Network = field(kw_only=True)
+    #: How many networks back the formula looks. It may have no lag at all.
+    lags: frozenset[int] = field(kw_only=True)
 
     @property
     def series(self) -> Series:
-        return Series(self.waves, self.network)
+        return Series(self.waves, self.network, self.lags or {1}, self.log.basis.consulted)
 
     @property
     def network_index(self) -> pd.Index:
-        steps = range(len(self.network.numbers))
-        return pd.Index([f"{k} to {k + 1}" for k in steps], name="transition")
+        steps = range(max(self.series.lags), len(self.waves.numbers))
+        return pd.Index([f"{k - 1} to {k}" for k in steps], name="transition")
 
     def on(self, spec: Spec[GraphFamily], series: Series) -> Spec[GraphFamily, Self]:
         return transferred(spec, replace(self, network=series.transitions, waves=series.waves))
@@ -105,11 +111,18 @@ class SeriesCoding(TieCoding):
         }
 
     def notes(self, spec: Spec[GraphFamily]) -> list[str]:
-        notes = ["The fit is conditional on the first network."]
+        depth = max(self.series.lags)
+        first = "network" if depth == 1 else f"{depth} networks"
+        notes = [f"The fit is conditional on the first {first}."]
+        if not self.lags:
+            notes.append(
+                "No term looks back to an earlier network. ERGM(networks, formula) keeps the first "
+                "one in the fit, as btergm does."
+            )
         for operator, meaning in (("Persist", "last longer"), ("Diss", "end sooner")):
             if any(f"{operator}(" in name for name in spec.parameters.names):
                 notes.append(f"In {operator}, a positive coefficient means that ties {meaning}.")
-        left_out = _dyad_counts(self.waves)[1:] - _dyad_counts(self.network)
+        left_out = _dyad_counts(self.waves)[depth:] - _dyad_counts(self.network)
         if left_out.any():
             counts = listing(
                 f"{x:,} in {k}" for k, x in zip(self.network_index, left_out, strict=True)
@@ -151,14 +164,18 @@ class TERGM(ERGM):
         are in both of its networks, with the attributes of the later one.
     formula : str or terms
         Terms inside ``Form``, ``Persist``, ``Diss``, ``Cross`` and ``Change``, as in statnet's
-        tergm. A bare term sees the later network.
+        tergm. A bare term sees the later network; btergm's ``memory``, ``delrecip`` and ``timecov``
+        are among them. With a lag of k, the first k networks are conditioned on.
     constraints : str, optional
         As in ``ERGM``. They apply to each network after the first.
     offset_coef : sequence of float or mapping, optional
         The fixed coefficients of the ``offset()`` terms, in order or by name.
     covariates : mapping, optional
         For each name, a graph or labelled matrix that the transitions share, or a list with one
-        for each transition.
+        for each network or for each transition.
+    variables : mapping, optional
+        Values that the formula or the constraints name, as R takes them from its workspace: numbers,
+        text, flags, and lists or matrices of those.
     missing_dyads : list, optional
         For each network, its unobserved pairs of nodes. Only the last network may have any.
     bipartite : str or False, optional
@@ -196,12 +213,14 @@ class TERGM(ERGM):
         constraints: str | None = None,
         offset_coef: Any = None,
         covariates: Mapping[str, Any] | None = None,
+        variables: Mapping[str, Any] | None = None,
         missing_dyads: Iterable[Any] | None = None,
         bipartite: str | bool | None = None,
     ) -> None:
-        series = read_series(networks, covariates, bipartite, missing_dyads)
-        definition = Definition(formula, constraints, offset_coef)
-        self.spec = assemble(SeriesCoding(series.transitions, definition, waves=series.waves))
+        lags = lags_of(formula, variables)
+        series = read_series(networks, covariates, bipartite, missing_dyads, lags or {1})
+        definition = Definition(formula, constraints, offset_coef, variables=variables)
+        self.spec = assemble(SeriesCoding(series.transitions, definition, waves=series.waves, lags=lags))
         self.spec.coding.check_offsets(self.spec)
 
     def simulate(
@@ -279,13 +298,15 @@ def _forward(
     step = step_forward(spec.coding.series, last, values, 1)
     states = [step.sites(network.pairs_by_network(start)[-1]) for start in starts]
     states *= n // len(states)
+    histories = [ties_before_last(spec.coding.series, step)] * n
     all_series: list[list[nx.Graph]] = [[] for _ in range(n)]
     # Only a model that changes with time needs its chain timed again at each step.
-    is_steady, sweeps = not network.basis.consulted, 0
+    is_steady, sweeps = not spec.coding.log.basis.consulted, 0
     for j in range(1, len(values)):
         step, sweeps = step_forward(spec.coding.series, last, values, j), sweeps * is_steady
         for k, ties in enumerate(states):
-            transition = step.varied(previous=ties, ties=ties, notes=[])
+            history = [*histories[k], ties]
+            transition, histories[k] = step.after(history), history[1:]
             model = spec.coding.on(spec, Series(spec.coding.waves, transition))
             eta = model.natural(params)
             sweeps = sweeps or _SPACINGS_A_STEP * Chains(model.family, run).warm_up(eta)

@@ -1,5 +1,6 @@
 """Further data: ties and unobserved dyads on a model's own nodes, or other networks."""
 
+from collections.abc import Set
 from typing import Any
 
 import networkx as nx
@@ -10,16 +11,23 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted
 from unnormstat.core.frames import as_node_matrix, is_foreign
 from unnormstat.ergm.graph.checks import checked_graph, simple_graph
-from unnormstat.ergm.graph.network import Network, check_labelled, is_same
+from unnormstat.ergm.graph.network import Network, is_same
+from unnormstat.ergm.graph.dyad_values import DyadValues, read_table
+from unnormstat.ergm.graph.sites import site_of
+
+_NOT_BINARY = "An adjacency matrix may hold only 0, 1 and NaN."
 
 
-def encode(network: Network, data: Any) -> tuple[Array, Array]:
-    """``data`` is a graph or a labelled matrix with NaN where unobserved, for each network."""
+def encode(network: Network, data: Any, consulted: Set[str] = frozenset()) -> tuple[Array, Array]:
+    """``data`` is a graph or a labelled matrix with NaN where unobserved, for each network.
+
+    It may not change the covariates and graph attributes that the formula ``consulted``.
+    """
     given = zip(network.each(data, "The data"), network.numbers, strict=True)
     parts = [as_node_matrix(part, nodes, "The matrix") for part, nodes in given]
     ties, gaps = zip(
         *(
-            (from_matrix if isinstance(part, pd.DataFrame) else _from_graph)(network, k, part)
+            from_matrix(network, k, part) if isinstance(part, pd.DataFrame) else _from_graph(network, k, part, consulted)
             for k, part in enumerate(parts)
         ),
         strict=True,
@@ -29,9 +37,9 @@ def encode(network: Network, data: Any) -> tuple[Array, Array]:
     return np.setdiff1d(network.joined(ties), unobserved), unobserved
 
 
-def _from_graph(network: Network, network_number: int, graph: Any) -> tuple[Array, Array]:
+def _from_graph(network: Network, network_number: int, graph: Any, consulted: Set[str]) -> tuple[Array, Array]:
     graph = alike(network, checked_graph(graph))
-    if difference := _difference(network, network_number, graph):
+    if difference := _difference(network, network_number, graph, consulted):
         raise DataError(f"{difference} Build a new ERGM for it.")
     ties = network.sites(graph.edges(), network_number)
     return ties, network.marked_missing(graph, network_number)
@@ -43,7 +51,7 @@ def alike(network: Network, graph: nx.Graph) -> nx.Graph:
     return graph
 
 
-def _difference(network: Network, network_number: int, graph: nx.Graph) -> str | None:
+def _difference(network: Network, network_number: int, graph: nx.Graph, consulted: Set[str]) -> str | None:
     """What makes the graph another network, and not only other ties on this one."""
     numbers = network.numbers[network_number]
     if odd := numbers.keys() ^ set(graph):
@@ -58,7 +66,7 @@ def _difference(network: Network, network_number: int, graph: nx.Graph) -> str |
         for name, x in network.given_covariates.items()
     }
     ours = given | own
-    used = [name for name in ours if name in network.basis.consulted and name in graph.graph]
+    used = [name for name in ours if name in consulted and name in graph.graph]
     if changed := [name for name in used if not is_same(ours[name], graph.graph[name])]:
         return f"This graph has another {quoted(changed)} than the model's network."
     structural = network.marked_structural(graph, network_number)
@@ -70,7 +78,7 @@ def _difference(network: Network, network_number: int, graph: nx.Graph) -> str |
     return None
 
 
-def other_networks(network: Network, data: Any) -> tuple[Any, dict[str, Any]] | None:
+def other_networks(network: Network, data: Any, consulted: Set[str]) -> tuple[Any, dict[str, Any]] | None:
     """Graphs with nodes or attributes of their own, and the covariates that they share with the
     fitted ones. None if the data are only other ties on the fitted nodes.
     """
@@ -80,15 +88,15 @@ def other_networks(network: Network, data: Any) -> tuple[Any, dict[str, Any]] | 
         return None
     graphs = [alike(network, simple_graph(part)).copy() for part in parts]
     if (is_list, len(graphs)) == (network.is_list, len(network.numbers)) and not any(
-        _difference(network, k, graph) for k, graph in enumerate(graphs)
+        _difference(network, k, graph, consulted) for k, graph in enumerate(graphs)
     ):
         return None
     covariates = {}
-    for name in sorted(network.basis.consulted - {"n"}):
+    for name in sorted(consulted - {"n"}):
         shared = network.given_covariates.get(name)
         if all(name in graph.graph for graph in graphs):
             continue
-        if isinstance(shared, list | None) or not (network.is_list or _are_draws(network, graphs)):
+        if isinstance(shared, list | None) or not (network.is_list or _are_draws(network, graphs, consulted)):
             raise DataError(
                 f"The formula uses {name!r}, and these are not the fitted networks. Give each "
                 f'its own, in graph.graph["{name}"].'
@@ -100,38 +108,37 @@ def other_networks(network: Network, data: Any) -> tuple[Any, dict[str, Any]] | 
     return graphs if is_list else graphs[0], covariates
 
 
-def _are_draws(network: Network, graphs: list[nx.Graph]) -> bool:
-    return not any(_difference(network, 0, graph) for graph in graphs)
+def _are_draws(network: Network, graphs: list[nx.Graph], consulted: Set[str]) -> bool:
+    return not any(_difference(network, 0, graph, consulted) for graph in graphs)
 
 
-def from_matrix(network: Network, network_number: int, table: pd.DataFrame) -> tuple[Array, Array]:
+def _cells(network: Network, network_number: int, table: pd.DataFrame) -> DyadValues:
     """The matrix is square or, for two modes, may have a row for each node of the first."""
     number, is_second = network.numbers[network_number], network.is_second
-    check_labelled(table, list(number), "The matrix")
     is_square = not network.n_first or len(table) == len(number)
     _check_nodes(table.index, [x for x in number if is_square or not is_second[number[x]]])
     _check_nodes(table.columns, [x for x in number if is_square or is_second[number[x]]])
-    rows, columns = (np.array([number[x] for x in axis]) for axis in table.axes)
     try:
-        matrix = table.to_numpy(float, na_value=np.nan)
+        table = pd.DataFrame(table.to_numpy(float, na_value=np.nan), table.index, table.columns)
     except (TypeError, ValueError):
-        raise DataError("An adjacency matrix may hold only 0, 1 and NaN.") from None
-    matrix = matrix[np.ix_(np.argsort(rows), np.argsort(columns))]
-    rows, columns = np.sort(rows), np.sort(columns)
-    if not np.isin(matrix[~np.isnan(matrix)], (0, 1)).all():
-        raise DataError("An adjacency matrix may hold only 0, 1 and NaN.")
-    if is_square and not (network.is_directed or np.array_equal(matrix, matrix.T, equal_nan=True)):
-        raise DataError("The network is undirected, so its matrix must be symmetric.")
-    if (loops := (matrix == 1) & (rows[:, None] == columns)).any():
-        nodes = [network.labels[node] for node in rows[loops.any(axis=1)]]
+        raise DataError(_NOT_BINARY) from None
+    return read_table(network, network_number, table, "The matrix", number)
+
+
+def from_matrix(network: Network, network_number: int, table: pd.DataFrame) -> tuple[Array, Array]:
+    tails, heads, values = _cells(network, network_number, table)
+    is_tie, is_unknown = values == 1, np.isnan(values)
+    if not (is_tie | is_unknown).all():
+        raise DataError(_NOT_BINARY)
+    for own in () if network.is_directed else (is_tie, is_unknown):
+        if not np.isin(site_of(heads[own], tails[own]), site_of(tails[own], heads[own])).all():
+            raise DataError("The network is undirected, so its matrix must be symmetric.")
+    if len(loops := tails[is_tie & (tails == heads)]):
+        nodes = [network.labels[node] for node in np.sort(loops)]
         raise DataError(f"The matrix has self-loops at {quoted(nodes)}. Set its diagonal to 0.")
-    side = is_second if network.n_first else np.arange(network.n)
-    is_unobserved = np.isnan(matrix) & (side[rows, None] != side[columns])
-    ties, unobserved = (
-        np.unique(network.sites_at(rows[i], columns[j]))
-        for i, j in (np.nonzero(matrix == 1), np.nonzero(is_unobserved))
-    )
-    return ties, unobserved
+    side = network.is_second if network.n_first else np.arange(network.n)
+    sites = network.sites_at(tails, heads)
+    return np.unique(sites[is_tie]), np.unique(sites[is_unknown & (side[tails] != side[heads])])
 
 
 def _check_nodes(labels: Any, wanted: Any) -> None:

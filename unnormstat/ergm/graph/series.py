@@ -1,8 +1,8 @@
 """A series of networks as its transitions, and the networks that may follow a fitted series."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, product
 from numbers import Real
 from typing import Any
 
@@ -20,7 +20,7 @@ from unnormstat.ergm.graph.marks import ISOLATES_UNKNOWN
 from unnormstat.ergm.graph.network import Network, is_same
 from unnormstat.ergm.graph.sites import nodes_of
 
-_TIMES = (".TimeID", ".Time", ".TimeDelta", ".NetworkID")
+_TIMES = (".TimeID", ".Time", ".TimeDelta", ".NetworkID", ".Wave")
 _STRUCTURAL = (marks.ZEROS, marks.ONES)
 
 
@@ -28,8 +28,12 @@ _STRUCTURAL = (marks.ZEROS, marks.ONES)
 class Series:
     #: Every network, with all its nodes.
     waves: Network
-    #: Each network after the first, on the nodes that it shares with the one before.
+    #: Each network after the longest lag, on the nodes that it shares with those it looks back to.
     transitions: Network
+    #: How many networks back the formula looks.
+    lags: Set[int] = frozenset({1})
+    #: The covariates and graph attributes that a formula has used.
+    consulted: Set[str] = frozenset()
 
 
 def read_series(
@@ -37,9 +41,10 @@ def read_series(
     covariates: Any = None,
     bipartite: Any = None,
     missing_dyads: Any = None,
+    lags: Set[int] = frozenset({1}),
 ) -> Series:
-    _check_length(networks)
-    _check_covariates(covariates, len(networks) - 1)
+    _check_length(networks, depth := max(lags))
+    covariates = _by_transition(covariates, len(networks), depth)
     graphs = [checked_graph(graph) for graph in networks]
     waves = Network(graphs, None, bipartite, missing_dyads)
     labels = np.fromiter(waves.own_labels, object)
@@ -47,23 +52,27 @@ def read_series(
         check_ids(labels[mode], graphs)
     _check_isolates(graphs)
     gaps = waves.pairs_by_network(waves.unobserved)
-    later = [_on_shared_nodes(*pair, k) for k, pair in enumerate(pairwise(graphs))]
-    for k, graph in enumerate(later):
-        if unknown := _pairs_in(graph, gaps[k]):
+    later = [_on_shared_nodes(graphs, k, lags) for k in range(depth, len(graphs))]
+    for (k, graph), lag in product(enumerate(later, depth), sorted(lags)):
+        if unknown := _pairs_in(graph, gaps[k - lag]):
             raise DataError(
-                f"Network {k} has unobserved dyads, such as {quoted(unknown, 3)}, and the next "
-                "is modelled given it. Fill them in, or remove those nodes from that network."
+                f"Network {k - lag} has unobserved dyads, such as {quoted(unknown, 3)}, and a later "
+                "one is modelled given it. Fill them in, or remove those nodes from that network."
             )
-    missing = [_pairs_in(graph, pairs) for graph, pairs in zip(later, gaps[1:], strict=True)]
+    missing = [_pairs_in(graph, pairs) for graph, pairs in zip(later, gaps[depth:], strict=True)]
     with silenced():  # the waves gave the same warnings
         network = Network(later, covariates, waves.bipartite or False, missing)
     network.remarks = waves.remarks
-    network.previous = network.joined(
-        network.sites(_pairs_in(graph, graphs[k].edges()), k) for k, graph in enumerate(later)
-    )
-    network.check_modes(network.previous, "An earlier tie")
-    network.times = _times(waves.graph_data, 0, _stated_times(waves.graph_data))
-    return Series(waves, network)
+    network.earlier = {
+        lag: network.joined(
+            network.sites(_pairs_in(graph, graphs[k + depth - lag].edges()), k)
+            for k, graph in enumerate(later)
+        )
+        for lag in sorted({1, *lags})
+    }
+    network.check_modes(network.joined(network.earlier.values()), "An earlier tie")
+    network.times = _times(waves.graph_data[depth - 1 :], depth - 1, _stated_times(waves.graph_data))
+    return Series(waves, network, lags)
 
 
 def _check_isolates(graphs: list[nx.Graph]) -> None:
@@ -78,31 +87,39 @@ def _check_isolates(graphs: list[nx.Graph]) -> None:
             )
 
 
-def _check_length(networks: Any) -> None:
+def _check_length(networks: Any, depth: int) -> None:
     if not isinstance(networks, list | tuple) or len(networks) < 2:
         raise DataError(
             "A series is a list of two or more networks, in time order. Each is modelled given "
             "the one before it."
         )
+    if len(networks) <= depth:
+        raise DataError(f"A lag of {depth} needs at least {depth + 1} networks, not {len(networks)}.")
 
 
-def _check_covariates(covariates: Any, count: int) -> None:
-    given = covariates.items() if isinstance(covariates, Mapping) else ()
-    if odd := [name for name, x in given if isinstance(x, list | tuple) and len(x) != count]:
+def _by_transition(covariates: Any, count: int, depth: int) -> Any:
+    """A list of covariates may also have entries for the networks that are not modelled."""
+    if not isinstance(covariates, Mapping):
+        return covariates
+    lists = {name: x for name, x in covariates.items() if isinstance(x, list | tuple)}
+    if odd := [name for name, x in lists.items() if len(x) not in (count, count - depth)]:
         raise DataError(
-            f"Covariate {odd[0]!r} needs an entry for each of the {count} transitions: one fewer "
-            "than there are networks."
+            f"Covariate {odd[0]!r} needs an entry for each of the {count} networks, or for each of "
+            f"the {count - depth} transitions."
         )
+    return {**covariates, **{name: x[depth - count :] for name, x in lists.items()}}
 
 
-def _on_shared_nodes(earlier: nx.Graph, later: nx.Graph, position: int) -> nx.Graph:
-    graph = later.copy()
-    graph.remove_nodes_from([node for node in later if node not in earlier])
-    if len(graph) < 2:
-        raise DataError(
-            f"Networks {position} and {position + 1} share {len(graph)} nodes. Nodes are matched "
-            f"by label, and these have {quoted(earlier, 3)} against {quoted(later, 3)}."
-        )
+def _on_shared_nodes(graphs: list[nx.Graph], k: int, lags: Set[int]) -> nx.Graph:
+    graph = graphs[k].copy()
+    for position in (k - lag for lag in sorted(lags)):
+        earlier = graphs[position]
+        graph.remove_nodes_from([node for node in graphs[k] if node not in earlier])
+        if len(graph) < 2:
+            raise DataError(
+                f"Networks {position} and {k} share {len(graph)} nodes. Nodes are matched by "
+                f"label, and these have {quoted(earlier, 3)} against {quoted(graphs[k], 3)}."
+            )
     return graph
 
 
@@ -124,6 +141,8 @@ def _times(
     found: dict[str, list[Any]] = {
         name: [data.get(name) for data in by_wave] if name in stated else counted for name in _TIMES
     }
+    if ".Wave" not in stated:
+        found[".Wave"] = [None if k is None else k + 1 for k in counted]
     if ".TimeDelta" not in stated:
         times = found[".Time"] if ".Time" in stated else range(len(by_wave))
         steps = (b - a if _are_numbers([a, b]) else None for a, b in pairwise(times))
@@ -138,11 +157,11 @@ def _are_numbers(values: Iterable[Any]) -> bool:
 def _wave_values(fitted: Series) -> list[dict[Any, Any]]:
     """For each wave, its own attributes and the covariates of the transition that led to it."""
     by_wave = [dict(data) for data in fitted.waves.graph_data]
+    for data, carried in zip(by_wave, fitted.waves.carried, strict=True):
+        data.update({name: x for name, x in carried.items() if name in fitted.consulted})
     for name, given in fitted.transitions.given_covariates.items():
         if not isinstance(given, list):
             given = [given] * len(by_wave)
-        elif name in fitted.waves.carried[0]:
-            given = [fitted.waves.carried[0][name], *given]
         for data, value in zip(by_wave[-len(given) :], given, strict=True):
             data[name] = value
     return [{name: x for name, x in data.items() if name not in _STRUCTURAL} for data in by_wave]
@@ -161,7 +180,7 @@ def _steady(observed: Sequence[Mapping[Any, Any]], least: int) -> dict[Any, Any]
 def _lacking(fitted: Series, network: Network) -> list[str]:
     """The wave-level variables that the formula uses, and that these transitions do not have."""
     lacking = []
-    for name in sorted(fitted.transitions.basis.consulted):
+    for name in sorted(fitted.consulted):
         if name in network.times:
             is_known = not pd.isna(network.times[name]).any()
         else:
@@ -179,7 +198,7 @@ def held_out(fitted: Series, data: Any) -> Series:
     That is what never changed there; and for a transition from a fitted wave at its own place in
     the series, what the next fitted wave had.
     """
-    _check_length(data)
+    _check_length(data, depth := max(fitted.lags))
     waves, by_wave = fitted.waves, _wave_values(fitted)
     given = [_as_graph(waves, part) for part in data]
     first, steady, graphs = _first_position(fitted, given), _steady(by_wave, 2), []
@@ -191,9 +210,10 @@ def held_out(fitted: Series, data: Any) -> Series:
         graphs.append(_completed(waves, graph, k if is_fitted else None))
         graphs[-1].graph = (by_wave[k] if is_fitted else steady) | graphs[-1].graph
     with silenced():
-        series = read_series(graphs, bipartite=waves.bipartite or False)
+        series = read_series(graphs, bipartite=waves.bipartite or False, lags=fitted.lags)
     network, own = series.transitions, series.waves.graph_data
-    network.times = _times(own, first, _stated_times(waves.graph_data) | _stated_times(own))
+    times = _times(own, first, _stated_times(waves.graph_data) | _stated_times(own))
+    network.times = {name: values[depth - 1 :] for name, values in times.items()}
     if lacking := _lacking(fitted, network):
         name = lacking[0]
         if name in _TIMES and name not in _stated_times(by_wave) and first is None:
@@ -280,7 +300,7 @@ def future_values(fitted: Series, steps: int, exog: Any) -> list[dict[Any, Any]]
     """The attributes and covariates of the last wave, and of each that is to follow it."""
     if not isinstance(exog, Mapping | pd.DataFrame | None):
         raise DataError("exog must map each name to a value, or to a list with one for each step.")
-    by_wave, usable = _wave_values(fitted), fitted.transitions.basis.consulted - {"n"}
+    by_wave, usable = _wave_values(fitted), fitted.consulted - {"n"}
     future = [_steady(by_wave, 2) for _ in range(steps)]
     for name in _stated_times(by_wave) - {".TimeDelta"}:
         times = [data.get(name) for data in by_wave[0 if name in by_wave[0] else 1 :]]
@@ -322,9 +342,26 @@ def step_forward(fitted: Series, graph: nx.Graph, values: list[dict[Any, Any]], 
     return network
 
 
+def ties_before_last(fitted: Series, step: Network) -> list[Array]:
+    """On the nodes of a forecast, the networks before the last that its lags look back to."""
+    waves, nodes, history = fitted.waves, step.numbers[0], []
+    ties, gaps = waves.pairs_by_network(waves.ties), waves.pairs_by_network(waves.unobserved)
+    for k in range(len(ties) - max(fitted.lags), len(ties) - 1):
+        if nodes.keys() - waves.numbers[k].keys() or _pairs_in(nodes, gaps[k]):
+            raise DataError(
+                f"A forecast looks back to network {k}, which lacks some of the last network's "
+                "nodes or dyads. Fill them in, or remove those nodes from the last network."
+            )
+        history.append(step.sites(_pairs_in(nodes, ties[k])))
+    return history
+
+
 def following(network: Network, transitions: Network, picks: Array) -> Network:
     """Give copies of some of the transitions' later networks what came before each."""
-    earlier = transitions.pairs_by_network(np.asarray(transitions.previous))
-    network.previous = network.joined(network.sites(earlier[k], j) for j, k in enumerate(picks))
+    pairs = {lag: transitions.pairs_by_network(ties) for lag, ties in transitions.earlier.items()}
+    network.earlier = {
+        lag: network.joined(network.sites(own[k], j) for j, k in enumerate(picks))
+        for lag, own in pairs.items()
+    }
     network.times = {name: values[picks] for name, values in transitions.times.items()}
     return network

@@ -13,7 +13,7 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
 from unnormstat.ergm.graph.dyad_values import DyadValues
 from unnormstat.ergm.graph.sites import nodes_of
-from unnormstat.ergm.language.arguments import RFunction, arguments_of, flag, number, one_of, read_formula, shown, value_of, whole_numbers
+from unnormstat.ergm.language.arguments import RFunction, arguments_of, flag, number, one_of, read_formula, read_variables, shown, value_of, whole_numbers
 from unnormstat.ergm.language.designs import numbers_for_networks
 from unnormstat.ergm.language.expressions import evaluate
 from unnormstat.ergm.language.scope import Scope
@@ -21,6 +21,7 @@ from unnormstat.ergm.language.syntax import Node, parse
 from unnormstat.ergm.terms.base import Dyadic, constant, with_exceptions
 from unnormstat.ergm.terms.covariates import as_seen, edgecov
 from unnormstat.ergm.terms.derived import by_network, product
+from unnormstat.ergm.terms.objects import as_formula
 from unnormstat.ergm.terms.registry import On, term
 
 #: The covariate of a dyad that was not tied then, and of one that was.
@@ -43,8 +44,7 @@ def _lagged(scope: Scope, name: str, lag: int, values: tuple[float, float], is_r
         raise FormulaError("this is for a series of networks, in a TERGM.")
     if lag not in scope.root.earlier:
         raise FormulaError(
-            f"the model's own formula has no lag of {lag}, so that network is not at hand. Write "
-            "the term in that formula, outside quotes."
+            f"the model's own formula has no lag of {lag}, so that network is not at hand."
         )
     ends = nodes_of(scope.root.earlier[lag])
     ties = DyadValues(*(ends[::-1] if is_reversed else ends), np.ones(len(ends[0])))
@@ -117,12 +117,15 @@ def _value_at(function: RFunction, time: float) -> float:
     return float(found[0])
 
 
-def lags_in(tree: Node) -> set[int]:
+def lags_of(formula: Any, variables: Any) -> frozenset[int]:
     """How many networks back a formula looks. That decides which networks are modelled, and on
     which nodes, so it has to be known before the terms are bound.
     """
-    if tree.is_a("call", *_SINCE_PREVIOUS):
-        return {1}.union(*map(lags_in, tree.parts))
+    variables = read_variables(variables)
+    return frozenset(_lags_in(read_formula(str(as_formula(formula)), variables), variables))
+
+
+def _lags_in(tree: Node, variables: Mapping[str, Any] | None) -> set[int]:
     if tree.kind in ("name", "call") and tree.value in _LAGGED and not tree.text.startswith("`"):
         try:
             return {_lag(arguments_of(_LAGGED[tree.value], tree).get("lag", 1))}
@@ -130,7 +133,12 @@ def lags_in(tree: Node) -> set[int]:
             raise tree.blamed(error, f"In {tree.value}: ") from None
     if tree.kind == "call" and not (tree.value[0].isupper() or tree.value in ("offset", "list", "c")):
         return set()  # here memory could only be an attribute or a covariate
-    return set().union(*map(lags_in, tree.parts))
+    parts = list(tree.parts)
+    if tree.kind == "call" and tree.value[0].isupper() and parts:
+        text = parts[0].value if parts[0].kind == "text" else parts[0].given
+        parts[0] = read_formula(text, variables) if isinstance(text, str) else parts[0]
+    own = {1} if tree.is_a("call", *_SINCE_PREVIOUS) else set()
+    return own.union(*(_lags_in(part, variables) for part in parts))
 
 
 _LAGGED: dict[str, Any] = {"memory": memory, "delrecip": delrecip}

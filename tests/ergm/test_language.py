@@ -9,8 +9,8 @@ import unnormstat as us
 from tests.ergm.test_formulas import GRAPH, with_values
 from tests.support.seams import inside
 from unnormstat.ergm.language.arguments import value_of
-from unnormstat.ergm.language.collation import collation
 from unnormstat.ergm.language.syntax import parse
+from unnormstat.ergm.language.vectors import collation
 
 RACES = with_values(*"aabbbbcdddddeee")
 

@@ -117,7 +117,7 @@ def test_spellings_of_a_transform(term):
     assert found == np.dot(ties, np.arange(2, T + 1) ** 2 + 1)
 
 
-def test_a_long_lag_with_held_out_networks_resampling_and_saving(tmp_path):
+def test_a_long_lag_with_held_out_networks_and_saving(tmp_path):
     formula = "edges + memory('autoregression', lag=k) + timecov + edgecov(x)"
     whole = us.TERGM(WAVES, formula, covariates={"x": X}, variables={"k": 2})
     fit = us.TERGM(WAVES[:5], formula, covariates={"x": X[2:5]}, variables={"k": 2}).fit()
@@ -128,10 +128,16 @@ def test_a_long_lag_with_held_out_networks_resampling_and_saving(tmp_path):
     assert_allclose(fit.model.statistics(WAVES[:5]), fit.model.statistics())
     with pytest.raises(us.DataError, match="at least 3 networks"):
         fit.logpdf([WAVES[4], last])
-    draws = fit.bootstrap(20, kind="rows", seed=1, n_jobs=1).draws
-    assert np.isclose(draws, fit.params).all(axis=1).any()  # each transition drawn once
     fit.save(tmp_path / "fit")
     assert us.load(tmp_path / "fit").model.statistics().equals(fit.model.statistics())
+
+
+def test_resampled_transitions_keep_their_times_and_their_pasts():
+    formula = "edges + memory('autoregression', lag=2) + timecov + edgecov(x)"
+    spec = us.TERGM(WAVES, formula, covariates={"x": X}).spec
+    each = [spec.coding.resampled(spec, counts).statistics for counts in np.eye(T - 2, dtype=int)]
+    assert_allclose(np.sum(each, axis=0), spec.statistics)
+    assert_allclose(spec.coding.resampled(spec, np.array([0, 3, 0, 1])).statistics, 3 * each[1] + each[3])
 
 
 def test_a_forecast_looks_back_by_the_lag():

@@ -35,8 +35,10 @@ def test_variables_reach_constraints_gof_and_saved_fits(tmp_path):
     formula = "edges + degree(k) + Offset(~degree(9), low)"
     model = us.ERGM(GRAPH, formula, constraints="bd(maxout=most)", variables=variables)
     variables["k"].append(3)
-    fit = model.fit("mple")
-    assert max(d for graph in model.simulate([3, 0, -np.inf], 3, seed=1) for _, d in graph.degree) == 6
+    fit = model.fit(seed=1, mc_tol=0.5, n_jobs=1)
+    assert (
+        max(d for graph in model.simulate([3, 0, -np.inf], 3, seed=1) for _, d in graph.degree) == 6
+    )
     assert "kstar2" in str(fit.gof(4, terms="kstar(k)", seed=1, n_jobs=1).table.index.tolist())
     fit.save(tmp_path / "fit")
     assert us.load(tmp_path / "fit").model.statistics().equals(model.statistics())
@@ -79,7 +81,7 @@ def test_the_remedy_for_a_covariate_in_one_triangle(blank):
         us.ERGM(GRAPH, "edgecov(x)", covariates={"x": x})
     model = us.ERGM(GRAPH, "edgecov(x)", covariates={"x": x.fillna(0) + x.fillna(0).T})
     assert_allclose(model.statistics(), (np.tril(cells) * nx.to_numpy_array(GRAPH)).sum())
-    with pytest.raises(us.DataError, match=r"direction.*\)\.$"):
+    with pytest.raises(us.DataError, match=r"direction.*\)\.\n"):
         us.ERGM(GRAPH, "edgecov(x)", covariates={"x": pd.DataFrame(cells, x.index, x.columns)})
 
 

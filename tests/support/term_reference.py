@@ -18,7 +18,18 @@ from unnormstat.ergm.terms.catalogue import TERMS
 
 PAGE = Path(__file__).parents[2] / "docs/terms.md"
 MARK = "<!-- What follows is written by: python -m tests.support.term_reference -->\n"
-FAMILIES = dyadic, mixing, covariates, degrees, diversity, triads, shared_partners, paths, two_mode, over_time
+FAMILIES = (
+    dyadic,
+    mixing,
+    covariates,
+    degrees,
+    diversity,
+    triads,
+    shared_partners,
+    paths,
+    two_mode,
+    over_time,
+)
 IN_R = {"None": "NULL", "True": "TRUE", "False": "FALSE", "inf": "Inf"}
 
 

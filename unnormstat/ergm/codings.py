@@ -28,9 +28,9 @@ from unnormstat.ergm.spec import (
     require_observed,
     sample_of_counts,
 )
+from unnormstat.ergm.terms.transforms import read_reference
 from unnormstat.ergm.valued.data import CountNetwork
 from unnormstat.ergm.valued.family import ValuedFamily
-from unnormstat.ergm.valued.transforms import read_reference
 from unnormstat.mcmc.discrete.family import NO_SITES
 from unnormstat.spec import Feature, Spec
 
@@ -44,7 +44,10 @@ class TieCoding(NetworkCoding[GraphFamily]):
         return one_network(ties, unobserved[spec.family.dyads.are_free(unobserved)])
 
     def allowed(self, spec: Spec[GraphFamily], data: Any) -> Sample:
-        (ties, unobserved), family = encode(self.network, data, self.log.basis.consulted), spec.family
+        (ties, unobserved), family = (
+            encode(self.network, data, self.log.basis.consulted),
+            spec.family,
+        )
         space, is_free, observed = family.space, family.dyads.are_free, family.data[0]
         # Whatever a constraint fixes is known, even if it was left open.
         ties = np.union1d(ties, np.intersect1d(unobserved[~is_free(unobserved)], observed))
@@ -181,7 +184,9 @@ class CountCoding(NetworkCoding[ValuedFamily]):
 
     def encode(self, spec: Spec[ValuedFamily], data: Any) -> Sample:
         design = spec.family.design
-        counts = self.network.counts_at(design.every, design.reference, data, self.log.basis.consulted)
+        counts = self.network.counts_at(
+            design.every, design.reference, data, self.log.basis.consulted
+        )
         if (is_changed := ~design.is_free & (np.abs(counts - design.background) > 0)).any():
             pairs = quoted(self.network.pairs(design.every[is_changed]), 3)
             raise DataError(f"The constraints fix these dyads at another count: {pairs}.")

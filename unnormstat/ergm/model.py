@@ -8,9 +8,9 @@ import networkx as nx
 
 from unnormstat.ergm.codings import CountCoding, TieCoding
 from unnormstat.ergm.graph.network import Network
-from unnormstat.ergm.results import ERGMResults
 from unnormstat.ergm.language.first_release import FirstRelease
 from unnormstat.ergm.language.scope import BindingLog
+from unnormstat.ergm.results import ERGMResults
 from unnormstat.ergm.spec import Definition, NetworkCoding, assemble
 from unnormstat.ergm.valued.data import CountNetwork
 from unnormstat.model import Model, keeps_remarks
@@ -38,8 +38,8 @@ class ERGM(Model):
         For each name used in a term or constraint, a graph or a DataFrame labelled by node. For
         a list of networks, a list of those, or one that they share.
     variables : mapping, optional
-        Values that the formula or the constraints name, as R takes them from its workspace: numbers,
-        text, flags, and lists or matrices of those.
+        Values that the formula or the constraints name, as R takes them from its workspace:
+        numbers, text, flags, and lists or matrices of those.
     missing_dyads : iterable of pairs, optional
         Pairs of nodes whose tie was not observed, whatever the network holds there. For a list
         of networks, a list with the pairs of each.

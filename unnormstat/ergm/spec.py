@@ -17,31 +17,31 @@ from unnormstat.core.run import Run
 from unnormstat.ergm.by_network import ByNetwork
 from unnormstat.ergm.constraints.family import bounded_rows, family_on
 from unnormstat.ergm.constraints.parse import read_constraints
-from unnormstat.ergm.effects.classes import Classes, Nodes
+from unnormstat.ergm.effects.classes import Classes, Pairing
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.family import GraphFamily
-from unnormstat.ergm.formula import bind_formula
-from unnormstat.ergm.graph.encoding import other_networks
-from unnormstat.ergm.graph.network import Network
-from unnormstat.ergm.language.arguments import read_variables
-from unnormstat.ergm.language.scope import Basis, BindingLog, Scope
-from unnormstat.ergm.post.features import beyond_defaults
-from unnormstat.ergm.tables import (
+from unnormstat.ergm.formula import (
     asked_offsets,
+    bind_formula,
     blocks_of,
     naming_notes,
     numbered,
     parameters_of,
     statnet_names,
 )
+from unnormstat.ergm.graph.encoding import other_networks
+from unnormstat.ergm.graph.network import Network
+from unnormstat.ergm.language.arguments import read_variables
+from unnormstat.ergm.language.scope import Basis, BindingLog, Scope
+from unnormstat.ergm.post.features import beyond_defaults
 from unnormstat.ergm.terms.base import Dyadic
 from unnormstat.ergm.terms.bound import BoundTerm
+from unnormstat.ergm.terms.counts import over_dyads
 from unnormstat.ergm.terms.objects import storable
+from unnormstat.ergm.terms.transforms import read_reference
 from unnormstat.ergm.valued.data import CountNetwork
 from unnormstat.ergm.valued.design import CountDesign
 from unnormstat.ergm.valued.family import ValuedFamily
-from unnormstat.ergm.valued.formula import over_dyads
-from unnormstat.ergm.valued.transforms import read_reference
 from unnormstat.mcmc.chains import Chains
 from unnormstat.spec import Coding, Spec
 
@@ -304,7 +304,7 @@ def sample_of_counts(design: CountDesign, counts: Array) -> Sample:
 
 
 def _every_dyad(network: CountNetwork) -> Array:
-    classes = Classes(Nodes(network.network_of, network.is_second, network.is_directed), [])
+    classes = Classes(Pairing(network.network_of, network.is_second, network.is_directed), [])
     n_dyads = classes.count(*classes.ends(np.arange(classes.n_pairs))).sum()
     if n_dyads > MAX_VALUED_DYADS:
         raise DataError(

@@ -26,11 +26,9 @@ from unnormstat.ergm.graph.series import (
     step_forward,
     ties_before_last,
 )
-from unnormstat.ergm.language.arguments import read_formula, read_variables
-from unnormstat.ergm.terms.objects import as_formula
-from unnormstat.ergm.terms.over_time import lags_of
 from unnormstat.ergm.model import ERGM
 from unnormstat.ergm.spec import Definition, assemble, transferred
+from unnormstat.ergm.terms.over_time import lags_of
 from unnormstat.mcmc.chains import Chains
 from unnormstat.model import keeps_remarks
 from unnormstat.spec import Feature, Spec
@@ -174,8 +172,8 @@ class TERGM(ERGM):
         For each name, a graph or labelled matrix that the transitions share, or a list with one
         for each network or for each transition.
     variables : mapping, optional
-        Values that the formula or the constraints name, as R takes them from its workspace: numbers,
-        text, flags, and lists or matrices of those.
+        Values that the formula or the constraints name, as R takes them from its workspace:
+        numbers, text, flags, and lists or matrices of those.
     missing_dyads : list, optional
         For each network, its unobserved pairs of nodes. Only the last network may have any.
     bipartite : str or False, optional
@@ -220,7 +218,9 @@ class TERGM(ERGM):
         lags = lags_of(formula, variables)
         series = read_series(networks, covariates, bipartite, missing_dyads, lags or {1})
         definition = Definition(formula, constraints, offset_coef, variables=variables)
-        self.spec = assemble(SeriesCoding(series.transitions, definition, waves=series.waves, lags=lags))
+        self.spec = assemble(
+            SeriesCoding(series.transitions, definition, waves=series.waves, lags=lags)
+        )
         self.spec.coding.check_offsets(self.spec)
 
     def simulate(

@@ -10,10 +10,10 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, FormulaError, quoted
 from unnormstat.ergm.constraints.base import Constraint
 from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, partners
-from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.graph.sites import nodes_of
-from unnormstat.ergm.language.arguments import Expression, Matrix, Symbol, as_list
+from unnormstat.ergm.language.arguments import Expression, RMatrix, Symbol, as_list
 from unnormstat.ergm.language.attributes import categorical
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.syntax import r_text
 from unnormstat.ergm.language.vectors import are_numbers
 from unnormstat.ergm.terms.base import Dependent, Settings
@@ -36,9 +36,7 @@ def _excess(net: Adjacency, tail: int, head: int, settings: Settings, out: Array
                 out[0] += 1.0 * (before >= bounds[2 * k + 1]) - (before < bounds[2 * k])
 
 
-def _by_node(
-    scope: Scope, name: str, given: Any, classes: Sequence[Any] | None
-) -> pd.DataFrame:
+def _by_node(scope: Scope, name: str, given: Any, classes: Sequence[Any] | None) -> pd.DataFrame:
     """A table with a row for each node, in the model's order, and a column for each class."""
     if isinstance(given, Symbol):
         table = scope.covariate(given.name)[0]
@@ -50,7 +48,7 @@ def _by_node(
         if classes is not None and sorted(table.columns) != sorted(classes):
             raise DataError(f"{given.name} must have the columns {quoted(classes)}.")
         return table if classes is None else table[list(classes)]
-    cells = given.cells if isinstance(given, Matrix) else np.array([as_list(given)], object)
+    cells = given.cells if isinstance(given, RMatrix) else np.array([as_list(given)], object)
     width = cells.shape[1] if classes is None else len(classes)
     if cells.shape not in ((scope.n, width), (1, width), (1, 1)) or not are_numbers(cells).all():
         raise FormulaError(
@@ -78,7 +76,7 @@ def _memberships(scope: Scope, attribs: Any) -> tuple[list[Any], Array]:
     if isinstance(attribs, str | Expression):
         factor = categorical(scope, attribs)
         return factor.levels, factor.indicators(np.arange(scope.n))
-    if not isinstance(attribs, Symbol | Matrix):
+    if not isinstance(attribs, Symbol | RMatrix):
         raise FormulaError(
             "attribs must be an attribute or a matrix. Name each bound: bd(maxout=4)."
         )

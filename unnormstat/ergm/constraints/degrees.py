@@ -10,9 +10,9 @@ from unnormstat.core.errors import DataError, FormulaError, quoted
 from unnormstat.ergm.constraints.base import Constraint
 from unnormstat.ergm.constraints.by_class import bounds_by_class
 from unnormstat.ergm.graph.network import NodeSet
-from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.language.arguments import as_list
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.terms.base import (
     require_directed,
     require_two_modes,

@@ -10,10 +10,10 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, FormulaError, quoted, warn
 from unnormstat.ergm.constraints.base import Constraint
 from unnormstat.ergm.formula import bind
-from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.language.arguments import Expression, shown
 from unnormstat.ergm.language.attributes import categorical
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.terms.base import Dyadic
 from unnormstat.ergm.terms.catalogue import TERMS
 from unnormstat.ergm.terms.covariates import marked_dyads

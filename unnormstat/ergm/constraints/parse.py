@@ -9,9 +9,8 @@ import numpy as np
 from unnormstat.core.errors import FormulaError, suggestion
 from unnormstat.ergm.constraints import degrees, fixed_dyads
 from unnormstat.ergm.constraints.base import Constraint
-from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.arguments import call, read_formula
-from unnormstat.ergm.language.syntax import parse, right_side
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.samplers.moves import Space, open_space
 from unnormstat.ergm.terms.base import Dyadic
 from unnormstat.ergm.terms.bound import BoundTerm

@@ -21,7 +21,7 @@ MAX_PAIRS = 200_000_000
 PAIRS_AT_ONCE = 1_000_000
 
 
-class Nodes(NamedTuple):
+class Pairing(NamedTuple):
     """What decides which pairs of nodes are dyads."""
 
     network_of: Array
@@ -42,7 +42,7 @@ class Classes:
     the number ``offset[a] + b``. If undirected, the lower class of a pair comes first.
     """
 
-    def __init__(self, nodes: Nodes, attributes: Sequence[Array]) -> None:
+    def __init__(self, nodes: Pairing, attributes: Sequence[Array]) -> None:
         self.nodes, self.is_directed = nodes, nodes.is_directed
         found = classes_of([nodes.network_of, nodes.is_second, *attributes], len(nodes.is_second))
         leaders = np.unique(found, return_index=True)[1]

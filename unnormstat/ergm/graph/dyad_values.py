@@ -10,7 +10,7 @@ import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, FormulaError, quoted
-from unnormstat.ergm.graph.lookalikes import lookalikes
+from unnormstat.ergm.graph.checks import lookalikes
 from unnormstat.ergm.graph.marks import DISTINCT_IDS, MISSING
 from unnormstat.ergm.graph.network import Network
 
@@ -65,7 +65,12 @@ def read_table(
 
 
 def read_graph(
-    network: Network, k: int, graph: nx.Graph, what: str, needed: Iterable[Hashable], attribute: str | None
+    network: Network,
+    k: int,
+    graph: nx.Graph,
+    what: str,
+    needed: Iterable[Hashable],
+    attribute: str | None,
 ) -> DyadValues:
     """The graph's ties among the ``needed`` nodes of network ``k``, as 1 or as an attribute."""
     number = {label: network.numbers[k][label] for label in needed}

@@ -11,8 +11,8 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted
 from unnormstat.core.frames import as_node_matrix, is_foreign
 from unnormstat.ergm.graph.checks import checked_graph, simple_graph
-from unnormstat.ergm.graph.network import Network, is_same
 from unnormstat.ergm.graph.dyad_values import DyadValues, read_table
+from unnormstat.ergm.graph.network import Network, is_same
 from unnormstat.ergm.graph.sites import site_of
 
 _NOT_BINARY = "An adjacency matrix may hold only 0, 1 and NaN."
@@ -27,7 +27,9 @@ def encode(network: Network, data: Any, consulted: Set[str] = frozenset()) -> tu
     parts = [as_node_matrix(part, nodes, "The matrix") for part, nodes in given]
     ties, gaps = zip(
         *(
-            from_matrix(network, k, part) if isinstance(part, pd.DataFrame) else _from_graph(network, k, part, consulted)
+            from_matrix(network, k, part)
+            if isinstance(part, pd.DataFrame)
+            else _from_graph(network, k, part, consulted)
             for k, part in enumerate(parts)
         ),
         strict=True,
@@ -37,7 +39,9 @@ def encode(network: Network, data: Any, consulted: Set[str] = frozenset()) -> tu
     return np.setdiff1d(network.joined(ties), unobserved), unobserved
 
 
-def _from_graph(network: Network, network_number: int, graph: Any, consulted: Set[str]) -> tuple[Array, Array]:
+def _from_graph(
+    network: Network, network_number: int, graph: Any, consulted: Set[str]
+) -> tuple[Array, Array]:
     graph = alike(network, checked_graph(graph))
     if difference := _difference(network, network_number, graph, consulted):
         raise DataError(f"{difference} Build a new ERGM for it.")
@@ -51,7 +55,9 @@ def alike(network: Network, graph: nx.Graph) -> nx.Graph:
     return graph
 
 
-def _difference(network: Network, network_number: int, graph: nx.Graph, consulted: Set[str]) -> str | None:
+def _difference(
+    network: Network, network_number: int, graph: nx.Graph, consulted: Set[str]
+) -> str | None:
     """What makes the graph another network, and not only other ties on this one."""
     numbers = network.numbers[network_number]
     if odd := numbers.keys() ^ set(graph):
@@ -78,7 +84,9 @@ def _difference(network: Network, network_number: int, graph: nx.Graph, consulte
     return None
 
 
-def other_networks(network: Network, data: Any, consulted: Set[str]) -> tuple[Any, dict[str, Any]] | None:
+def other_networks(
+    network: Network, data: Any, consulted: Set[str]
+) -> tuple[Any, dict[str, Any]] | None:
     """Graphs with nodes or attributes of their own, and the covariates that they share with the
     fitted ones. None if the data are only other ties on the fitted nodes.
     """
@@ -96,7 +104,9 @@ def other_networks(network: Network, data: Any, consulted: Set[str]) -> tuple[An
         shared = network.given_covariates.get(name)
         if all(name in graph.graph for graph in graphs):
             continue
-        if isinstance(shared, list | None) or not (network.is_list or _are_draws(network, graphs, consulted)):
+        if isinstance(shared, list | None) or not (
+            network.is_list or _are_draws(network, graphs, consulted)
+        ):
             raise DataError(
                 f"The formula uses {name!r}, and these are not the fitted networks. Give each "
                 f'its own, in graph.graph["{name}"].'

@@ -134,7 +134,9 @@ class Network(NodeSet):
         if not isinstance(covariates, Mapping | None):
             raise DataError("covariates must map each name in the formula to a graph or matrix.")
         #: The covariates, each for all the networks or as a list with one for each.
-        self.given_covariates = {name: self._copied(name, x) for name, x in (covariates or {}).items()}
+        self.given_covariates = {
+            name: self._copied(name, x) for name, x in (covariates or {}).items()
+        }
         for name in self.given_covariates:
             self.covariate(name)
         #: For each graph, the graphs and tables among its attributes, which may be covariates.
@@ -293,7 +295,10 @@ class Network(NodeSet):
         if name not in self.given_covariates:
             if lacking := [k for k, own in enumerate(self.carried) if name not in own]:
                 raise FormulaError(self._no_covariate(name, lacking))
-            return [self._copied(name, own[name]) if is_foreign(own[name]) else own[name] for own in self.carried]
+            return [
+                self._copied(name, own[name]) if is_foreign(own[name]) else own[name]
+                for own in self.carried
+            ]
         if isinstance(given := self.given_covariates[name], list):
             return self.each(given, f"Covariate {name!r}")
         return [given] * len(self.numbers)

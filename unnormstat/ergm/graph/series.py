@@ -56,8 +56,9 @@ def read_series(
     for (k, graph), lag in product(enumerate(later, depth), sorted(lags)):
         if unknown := _pairs_in(graph, gaps[k - lag]):
             raise DataError(
-                f"Network {k - lag} has unobserved dyads, such as {quoted(unknown, 3)}, and a later "
-                "one is modelled given it. Fill them in, or remove those nodes from that network."
+                f"Network {k - lag} has unobserved dyads, such as {quoted(unknown, 3)}, and a "
+                "later one is modelled given it. Fill them in, or remove those nodes from that "
+                "network."
             )
     missing = [_pairs_in(graph, pairs) for graph, pairs in zip(later, gaps[depth:], strict=True)]
     with silenced():  # the waves gave the same warnings
@@ -71,7 +72,9 @@ def read_series(
         for lag in sorted({1, *lags})
     }
     network.check_modes(network.joined(network.earlier.values()), "An earlier tie")
-    network.times = _times(waves.graph_data[depth - 1 :], depth - 1, _stated_times(waves.graph_data))
+    network.times = _times(
+        waves.graph_data[depth - 1 :], depth - 1, _stated_times(waves.graph_data)
+    )
     return Series(waves, network, lags)
 
 
@@ -94,7 +97,9 @@ def _check_length(networks: Any, depth: int) -> None:
             "the one before it."
         )
     if len(networks) <= depth:
-        raise DataError(f"A lag of {depth} needs at least {depth + 1} networks, not {len(networks)}.")
+        raise DataError(
+            f"A lag of {depth} needs at least {depth + 1} networks, not {len(networks)}."
+        )
 
 
 def _by_transition(covariates: Any, count: int, depth: int) -> Any:

@@ -10,9 +10,8 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, FormulaError, listing, quoted
-from unnormstat.ergm.language.calls import matched
 from unnormstat.ergm.language.expressions import CONSTANTS, check_part_name, evaluate
-from unnormstat.ergm.language.syntax import Node, parse, r_text, right_side
+from unnormstat.ergm.language.syntax import Node, matched, parse, r_text, right_side
 from unnormstat.ergm.language.vectors import MAX_VALUES
 
 MAX_STATISTICS = 2_000
@@ -56,7 +55,7 @@ class RFunction:
 
 
 @dataclass(frozen=True)
-class Matrix:
+class RMatrix:
     cells: Array
 
 
@@ -93,7 +92,11 @@ def _plain_value(name: str, value: Any) -> Any:
     is_plain = isinstance(value, str | Real | np.bool_ | list | tuple | range | np.ndarray)
     cells = np.array(value if is_plain else None, object)
     items = [x.item() if isinstance(x, np.generic) else x for x in cells.ravel()]
-    if cells.ndim > 2 or cells.size > MAX_VALUES or not all(isinstance(x, str | Real) for x in items):
+    if (
+        cells.ndim > 2
+        or cells.size > MAX_VALUES
+        or not all(isinstance(x, str | Real) for x in items)
+    ):
         raise FormulaError(
             f"Variable {name!r} must be a number, text or a flag, or a list or matrix of at most "
             f"{MAX_VALUES:,} of those. Values for dyads go in covariates=, and values for nodes in "
@@ -152,7 +155,7 @@ def value_of(node: Node) -> Any:
         for keyword in node.keywords if node.value != "I" else ():
             check_part_name(node, keyword)
         parts = [value_of(part) for part in node.parts]
-        parts = [x.cells.ravel("F").tolist() if isinstance(x, Matrix) else x for x in parts]
+        parts = [x.cells.ravel("F").tolist() if isinstance(x, RMatrix) else x for x in parts]
         joined = [item for part in parts if part is not None for item in as_list(part)]
         if len(joined) > MAX_VALUES:
             raise node.error(f"A vector may have at most {MAX_VALUES:,} values.")
@@ -161,7 +164,7 @@ def value_of(node: Node) -> Any:
         value = np.asarray(evaluate(node, _constant))
     except FormulaError as error:
         raise node.blamed(error) from None
-    return Matrix(value) if value.ndim == 2 else value.tolist()
+    return RMatrix(value) if value.ndim == 2 else value.tolist()
 
 
 def _constant(name: str) -> Array:
@@ -245,6 +248,6 @@ def shown(value: Any) -> str:
         return "a function"
     if isinstance(value, Symbol):
         return f"{value.name}, which is not in variables="
-    if isinstance(value, Matrix | BySize | Collapsed):
-        return "a matrix" if isinstance(value, Matrix) else "a helper for levels"
+    if isinstance(value, RMatrix | BySize | Collapsed):
+        return "a matrix" if isinstance(value, RMatrix) else "a helper for levels"
     return repr(value) if isinstance(value, str) else r_text(value)

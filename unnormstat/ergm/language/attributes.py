@@ -1,9 +1,10 @@
 """Node attributes and their levels, as terms ask for them."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress, cycle
 from numbers import Real
 from typing import Any
 
@@ -11,28 +12,28 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DataError, FormulaError, listing, quoted, suggestion
-from unnormstat.ergm.graph.lookalikes import is_given, lookalikes
-from unnormstat.ergm.language.scope import Scope
+from unnormstat.core.errors import DataError, FormulaError, listing, quoted, suggestion, warn
+from unnormstat.ergm.graph.checks import is_given, lookalikes
 from unnormstat.ergm.language.arguments import (
     AsIs,
     BySize,
     Collapsed,
     Expression,
     Symbol,
+    as_list,
     shown,
 )
-from unnormstat.ergm.language.collation import collation
 from unnormstat.ergm.language.expressions import (
     SIZE,
+    attributes_in,
     evaluate,
     has_summary,
-    attributes_in,
     with_attributes,
 )
-from unnormstat.ergm.language.levels import by_size, named_in, select
-from unnormstat.ergm.language.summaries import FACTORS
+from unnormstat.ergm.language.functions import FACTORS
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.syntax import Node, r_text
+from unnormstat.ergm.language.vectors import collation
 
 
 class UnsuitableValues(DataError, FormulaError):
@@ -99,7 +100,9 @@ def _given(scope: Scope, name: str, nodes: Array) -> list[Any]:
     if any(name in data for data in scope.root.graph_data):
         scope.basis.consulted.add(name)
         return [scope.root.graph_data[k].get(name) for k in scope.network_of[nodes]]
-    raise FormulaError(f"No node has the attribute {name!r}. {suggestion(name, attribute_names(network))}")
+    raise FormulaError(
+        f"No node has the attribute {name!r}. {suggestion(name, attribute_names(scope))}"
+    )
 
 
 def _complete(scope: Scope, name: str, nodes: Array, tree: Node | None = None) -> list[Any]:
@@ -262,9 +265,7 @@ def _nodes(scope: Scope, among: Array | None) -> Array:
     return np.arange(scope.n) if among is None else np.flatnonzero(among)
 
 
-def numeric_columns(
-    scope: Scope, attr: Any, among: Array | None = None
-) -> tuple[list[str], Array]:
+def numeric_columns(scope: Scope, attr: Any, among: Array | None = None) -> tuple[list[str], Array]:
     """Names and values of quantitative attributes. They are 0 for nodes not ``among`` these."""
     nodes = _nodes(scope, among)
     columns = _columns(scope, attr, nodes)
@@ -319,9 +320,7 @@ def chosen_levels(
     return found, select(found, choice, what)
 
 
-def categorical(
-    scope: Scope, attr: Any, levels: Any = None, among: Array | None = None
-) -> Factor:
+def categorical(scope: Scope, attr: Any, levels: Any = None, among: Array | None = None) -> Factor:
     """A categorical attribute, or the combination of several, keeping the chosen ``levels``."""
     nodes = _nodes(scope, among)
     naming = replace(scope, named_levels=[*scope.named_levels, *named_in(levels)])
@@ -349,3 +348,95 @@ def _check_printed_apart(name: str, levels: list[Any]) -> None:
             f"Levels of {name!r} differ only by rounding or type: {quoted(alike)}. Round them, or "
             "give them one type."
         )
+
+
+# Choosing among levels, as statnet's ``levels=`` and its older forms do.
+
+
+class Default(int):
+    """An argument's default, which can be told from the same number written out."""
+
+
+ALL_BUT_FIRST = Default(-1)
+
+
+def by_size(sizes: Mapping[Any, int], choice: BySize) -> list[Any]:
+    """The levels that ``LARGEST`` or ``SMALLEST`` keeps, in the order of ``sizes``."""
+    ranked = sorted(sizes, key=sizes.__getitem__, reverse=choice.is_largest)
+    if choice.count > len(ranked):
+        raise FormulaError(f"There are only {len(ranked)} levels, not {choice.count}.")
+    picked, rest = ranked[: choice.count], ranked[choice.count :]
+    if rest and sizes[picked[-1]] == sizes[rest[0]]:
+        tied = [level for level in sizes if sizes[level] == sizes[rest[0]]]
+        raise FormulaError(f"The levels {quoted(tied)} are the same size. Name the ones you mean.")
+    kept = set(rest if choice.is_dropped else picked)
+    return [level for level in sizes if level in kept]
+
+
+def select(options: list[Any], choice: Any, what: str) -> list[Any]:
+    """Choose among options as statnet's ``levels=`` does: by position, flag or value."""
+    if choice is None or choice is True:
+        choice = [True]
+    items = choice.values if isinstance(choice, AsIs) else as_list(choice)
+    if isinstance(choice, AsIs) or any(isinstance(item, str) for item in items):
+        kept = [_by_value(options, item, what) for item in items]
+    elif items and all(isinstance(item, bool) for item in items):
+        if len(items) not in (1, len(options)):
+            raise FormulaError(f"There are {len(options)} {what}, but {len(items)} flags.")
+        kept = list(compress(options, cycle(items)))
+    else:
+        kept = _by_position(options, items, what)
+    if not kept or len(set(kept)) < len(kept):
+        raise FormulaError(f"The choice of {what} is {'repetitive' if kept else 'empty'}.")
+    return kept
+
+
+def named_in(choice: Any) -> list[Any]:
+    """The levels that a choice gives by value."""
+    if isinstance(choice, AsIs):
+        return choice.values
+    return [item for item in as_list(choice) if isinstance(item, str)]
+
+
+def _by_value(options: list[Any], item: Any, what: str) -> Any:
+    if item in options:
+        return options[options.index(item)]
+    by_text = {r_text(option): option for option in options}
+    # R writes the number 100000 as 1e+05, but the integer in full.
+    if isinstance(item, float) and item.is_integer() and str(int(item)) in by_text:
+        return by_text[str(int(item))]
+    if r_text(item) not in by_text:
+        hint = suggestion(r_text(item), by_text)
+        raise FormulaError(f"{shown(item)} is not among the {what}. {hint}")
+    return by_text[r_text(item)]
+
+
+def _by_position(options: list[Any], items: list[Any], what: str) -> list[Any]:
+    for item in items:
+        if isinstance(item, Symbol):
+            raise FormulaError(f"Put {item.name} in quotes, if it is one of the {what}.")
+        if not (isinstance(item, Real) and 1 <= abs(float(item)) <= len(options) and item % 1 == 0):
+            raise FormulaError(
+                f"A number here is a position among the {len(options)} {what}, so "
+                f"{shown(item)} is out of range. To give the values themselves, write I(...)."
+            )
+    if all(item < 0 for item in items):
+        dropped = set(items)
+        return [option for k, option in enumerate(options, 1) if items and -k not in dropped]
+    if any(item < 0 for item in items):
+        raise FormulaError(f"Positions among the {what} must be all positive or all negative.")
+    return [options[int(item) - 1] for item in items]
+
+
+def unless_older(levels: Any, *, base: Any = None, keep: Any = None) -> Any:
+    """``levels``, or what statnet's older ``base=`` (leave out) or ``keep=`` says in its place."""
+    if base is None and keep is None:
+        return levels
+    if levels is not None and not isinstance(levels, Default):
+        warn("base= and keep= are older ways to choose. As in statnet, the newer one is used.")
+        return levels
+    if base is None:
+        return keep
+    if not all(isinstance(item, Real) for item in as_list(base)):
+        raise FormulaError(f"base must be positions, not {shown(base)}. Use levels= for values.")
+    return [-item for item in as_list(base) if item] or None

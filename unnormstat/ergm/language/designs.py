@@ -13,27 +13,27 @@ import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError, listing, quoted, suggestion
-from unnormstat.ergm.graph.lookalikes import is_given
-from unnormstat.ergm.language.scope import Scope
+from unnormstat.ergm.graph.checks import is_given
 from unnormstat.ergm.language.arguments import check_width
 from unnormstat.ergm.language.attributes import UnsuitableValues, check_levels
-from unnormstat.ergm.language.collation import collation
 from unnormstat.ergm.language.expressions import (
+    attributes_in,
     evaluate,
     has_summary,
-    attributes_in,
     with_attributes,
 )
-from unnormstat.ergm.language.summaries import FACTORS
+from unnormstat.ergm.language.functions import FACTORS
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.syntax import Node, r_text
-from unnormstat.ergm.language.vectors import are_flags, are_numbers
+from unnormstat.ergm.language.vectors import are_flags, are_numbers, collation
 
 
 def _attributes(scope: Scope) -> dict[Any, Array]:
     """By name, a value for each network. It may have gaps."""
     names = dict.fromkeys(key for data in scope.root.graph_data for key in data)
     own = {
-        name: np.fromiter((data.get(name) for data in scope.root.graph_data), object) for name in names
+        name: np.fromiter((data.get(name) for data in scope.root.graph_data), object)
+        for name in names
     }
     counted = {".NetworkID": np.arange(1, len(scope.numbers) + 1)}
     sizes = np.bincount(scope.network_of, minlength=len(scope.numbers))
@@ -127,7 +127,7 @@ class _Variables:
             elif node.is_a("call", "offset") and is_added:
                 if len(node.parts) != 1:
                     raise FormulaError("offset() takes one expression here.")
-                values = numbers_for_networks(self.network, node.parts[0], self.rows)
+                values = numbers_for_networks(self.scope, node.parts[0], self.rows)
                 self.offsets[node.compact] = values
             else:
                 part, size = self._part(node)
@@ -152,7 +152,7 @@ class _Variables:
         name = node.value if node.kind != "call" else node.spaced
         while name.startswith("(") and node.kind == "call":
             name = name[1:-1]
-        values = for_networks(self.network, node, self.rows)
+        values = for_networks(self.scope, node, self.rows)
         if np.shape(values)[:1] != self.rows.shape:
             raise FormulaError(f"{name} must have a value for each network.")
         if np.ndim(values) == 2:
@@ -171,9 +171,9 @@ class _Variables:
         elif are_numbers(values).all():
             levels = []
         else:
-            stated = [level for level in self.network.levels.get(name, ()) if level in items]
+            stated = [level for level in self.scope.root.levels.get(name, ()) if level in items]
             levels = stated + sorted(set(items) - set(stated), key=collation)
-        fitted = self.network.basis.as_fitted(("lm", name), levels)
+        fitted = self.scope.basis.as_fitted(("lm", name), levels)
         if (levels or fitted) and (others := [x for x in dict.fromkeys(items) if x not in fitted]):
             raise UnsuitableValues(
                 f"{name} is {quoted(others)} in none of the fitted networks, so that has no "

@@ -9,11 +9,9 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.errors import FormulaError, suggestion
+from unnormstat.ergm.language.functions import FUNCTIONS, SUMMARIES, TOTALS
 from unnormstat.ergm.language.scope import Basis
-from unnormstat.ergm.language.calls import matched, r_name
-from unnormstat.ergm.language.functions import FUNCTIONS
-from unnormstat.ergm.language.summaries import SUMMARIES, TOTALS
-from unnormstat.ergm.language.syntax import Node
+from unnormstat.ergm.language.syntax import Node, matched, r_name
 from unnormstat.ergm.language.vectors import of_one_type
 
 _TRUTHS = {"TRUE": True, "T": True, "True": True, "FALSE": False, "F": False, "False": False}

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from unnormstat.core.arrays import Array
+from unnormstat.ergm.language.attributes import ALL_BUT_FIRST
+from unnormstat.ergm.language.functions import SUMMARIES
 from unnormstat.ergm.language.scope import Dialect
-from unnormstat.ergm.language.levels import ALL_BUT_FIRST
-from unnormstat.ergm.language.summaries import SUMMARIES
 from unnormstat.ergm.language.syntax import Node
 
 _ORDER_IN_BLOCKS = ("attr", "levels", "levels2", "b1levels", "b2levels")
@@ -24,15 +24,12 @@ class FirstRelease(Dialect):
     def __init__(self) -> None:
         self._differences: list[str] = []
 
-    def level_order(
-        self, name: str, levels: list[Any], stated: Mapping[Any, int]
-    ) -> list[Any]:
+    def level_order(self, name: str, levels: list[Any], stated: Mapping[Any, int]) -> list[Any]:
         """Text went by the code points of its lower case."""
         old = sorted(levels, key=lambda level: (stated.get(level, len(stated)), _collation(level)))
         if old != levels:
             self._differences.append(f"the levels of {name} now have R's order")
         return old
-
 
     def pool(self, tree: Node, nodes: Array, pool: Array) -> Array:
         """An expression saw only the mode that it was for."""
@@ -40,7 +37,6 @@ class FirstRelease(Dialect):
         if has_summary and len(pool) > len(nodes):
             self._differences.append(f"{tree.compact} now takes in both modes")
         return nodes
-
 
     def expression(self, tree: Node) -> Node:
         """NA, Inf and NULL named attributes, except in the values after ``%in%``."""
@@ -51,12 +47,10 @@ class FirstRelease(Dialect):
             return replace(tree, parts=(self.expression(tree.parts[0]), tree.parts[1]))
         return replace(tree, parts=tuple(self.expression(part) for part in tree.parts))
 
-
     def side_of_mm(self, side: Any, name: str) -> Any:
         """Text on one side was a constant. Today it is the attribute with this name."""
         self._differences.append(f"{name!r} in mm now names an attribute")
         return side
-
 
     def levels_beside_base(self, levels: Any, base: Any) -> Any:
         """A -1 that was written out gave way to ``base``, as the default does."""
@@ -64,7 +58,6 @@ class FirstRelease(Dialect):
             return levels
         self._differences.append("base= now gives way to a -1 in levels=, levels2= or nodes=")
         return ALL_BUT_FIRST
-
 
     def constraint(self, call: Node) -> Node:
         """``blocks`` took its unnamed arguments in another order."""
@@ -75,7 +68,6 @@ class FirstRelease(Dialect):
         if set(keywords) - {"attr", *call.keywords}:
             self._differences.append("blocks now takes unnamed arguments in statnet's order")
         return replace(call, keywords=keywords)
-
 
     def notes(self) -> list[str]:
         if not self._differences:
@@ -91,5 +83,3 @@ def _collation(level: Any) -> tuple[Any, ...]:
     if isinstance(level, Real | np.bool_):
         return (0, float(level))
     return (1, str(level).casefold(), str(level).swapcase())
-
-

@@ -119,7 +119,7 @@ class Scope(NodeSet):
         return by_node if self.index is None else [by_node[node] for node in self.index.tolist()]
 
     @cached_property
-    def network_of(self) -> Array:
+    def network_of(self) -> Array:  # type: ignore[override]
         return self.root.network_of if self.index is None else self.root.network_of[self.index]
 
     @cached_property

@@ -23,9 +23,9 @@ from unnormstat.ergm.graph.adjacency import (
     is_partner,
     partners,
 )
-from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.language.arguments import check_width
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.terms.forms import (
     AtEnds,
     ByClass,
@@ -77,7 +77,9 @@ class Dyadic:
 
 
 def constant(name: str, value: float) -> Dyadic:
-    return Dyadic([name], lambda i, j: np.full(len(i), value), compact=None if value else DyadForm(1))
+    return Dyadic(
+        [name], lambda i, j: np.full(len(i), value), compact=None if value else DyadForm(1)
+    )
 
 
 def with_exceptions(usual: Dyadic, values: DyadFunction, listed: Array, n: int) -> Dyadic:
@@ -116,7 +118,7 @@ class Recipe(Protocol):
     """How an operator makes its statistics from those of other blocks."""
 
     def place(self, plan: Any, view: int) -> Array:
-        """Add its work on this view to a ``Plan``, and return the slots of its results."""
+        """Add its work on this view to a ``OperatorPlan``, and return the slots of its results."""
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
-from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.arguments import Expression, read_formula, shown
-from unnormstat.ergm.language.syntax import Node, parse, right_side
+from unnormstat.ergm.language.scope import Scope
+from unnormstat.ergm.language.syntax import Node
 from unnormstat.ergm.terms.base import Block, Decay, Dependent
-from unnormstat.ergm.valued.transforms import Transform
+from unnormstat.ergm.terms.transforms import Transform
 
 
 @dataclass(frozen=True)

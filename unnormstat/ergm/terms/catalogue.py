@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from unnormstat.core.errors import suggestion
 from importlib import import_module
 from pathlib import Path
 from pkgutil import iter_modules
 
+from unnormstat.core.errors import suggestion
 from unnormstat.ergm.terms.registry import REGISTERED, REGISTERED_FOR_COUNTS, REGISTERED_OPERATORS
 
 for _module in iter_modules([str(Path(__file__).parent)]):

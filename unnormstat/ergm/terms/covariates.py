@@ -1,25 +1,20 @@
 """Dyad covariates."""
 
-from collections.abc import Hashable
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import networkx as nx
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from unnormstat._jit.decorators import inlined
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DataError, FormulaError, quoted, warn
+from unnormstat.core.errors import DataError, FormulaError, warn
 from unnormstat.ergm.graph.adjacency import Adjacency, find_shared, found, has_tie
-from unnormstat.ergm.graph.lookalikes import lookalikes
-from unnormstat.ergm.graph.marks import DISTINCT_IDS
-from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.graph.dyad_values import DyadValues, joined, read_graph, read_table
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.language.arguments import Symbol, shown
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.terms.base import Block, Dependent, Dyadic, Settings, constant, with_exceptions
 from unnormstat.ergm.terms.forms import Listed
 from unnormstat.ergm.terms.registry import term
@@ -72,7 +67,7 @@ def as_seen(scope: Scope, what: str, cells: DyadValues) -> Listed:
     for fault, is_bad in faults.items():
         if is_bad.any():
             (pair,) = scope.pairs(listed.sites[is_bad][:1])
-            raise DataError(f"{what} {fault} for the pair {pair}.{_for_triangle(network, listed)}")
+            raise DataError(f"{what} {fault} for the pair {pair}.{_for_triangle(scope, listed)}")
     return listed
 
 

@@ -11,9 +11,9 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
 from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, partners
 from unnormstat.ergm.graph.adjacency import degree as degree_of
-from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.arguments import as_list, check_width, flag, whole_numbers
 from unnormstat.ergm.language.attributes import Factor, categorical
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.syntax import r_text
 from unnormstat.ergm.terms.base import (
     Dependent,
@@ -123,9 +123,7 @@ def _split(
         return block
     if flag("homophily", homophily):
         return _among_alike(block, categorical(scope, by, levels), ".homophily")
-    return _for_each_level(
-        scope, block, categorical(scope, by, levels, ends.nodes(scope)), pattern
-    )
+    return _for_each_level(scope, block, categorical(scope, by, levels, ends.nodes(scope)), pattern)
 
 
 @variants("{}degree", BOTH, HEADS, TAILS)
@@ -146,9 +144,7 @@ def degree(
 
 
 @variants("{}degree", FIRST, SECOND)
-def mode_degree(
-    ends: Ends, scope: Scope, d: Any, by: Any = None, levels: Any = None
-) -> Dependent:
+def mode_degree(ends: Ends, scope: Scope, d: Any, by: Any = None, levels: Any = None) -> Dependent:
     """For each of ``d``, the number of {node}s with that degree, for each level of ``by``."""
     return degree(ends, scope, d, by, False, levels)
 

@@ -6,8 +6,8 @@ from typing import Any
 from unnormstat._jit.decorators import inlined
 from unnormstat.core.arrays import Array
 from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, degree, partners
-from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.attributes import categorical, numeric
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.terms.base import Dependent, Settings, count_alike
 from unnormstat.ergm.terms.registry import EITHER, FIRST, HEADS, SECOND, TAILS, Ends, variants
 

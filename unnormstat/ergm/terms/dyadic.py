@@ -8,19 +8,19 @@ from scipy import sparse
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError, warn
-from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.arguments import check_width, flag, number, one_of
 from unnormstat.ergm.language.attributes import (
+    ALL_BUT_FIRST,
     categorical,
     chosen_levels,
     numeric,
     numeric_columns,
+    unless_older,
 )
-from unnormstat.ergm.language.levels import ALL_BUT_FIRST, unless_older
+from unnormstat.ergm.language.scope import Scope, reference_note
 from unnormstat.ergm.language.syntax import r_text
 from unnormstat.ergm.terms.base import Dyadic, network_sizes
 from unnormstat.ergm.terms.forms import AtEnds, Difference
-from unnormstat.ergm.language.scope import reference_note
 from unnormstat.ergm.terms.registry import (
     BOTH,
     EITHER,

@@ -15,8 +15,8 @@ from numpy.polynomial import chebyshev
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
-from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.arguments import flag, number
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.syntax import r_text
 from unnormstat.ergm.terms.base import Decay, counts
 

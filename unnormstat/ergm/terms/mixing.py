@@ -10,20 +10,25 @@ import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
-from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.arguments import (
     AsIs,
     Expression,
-    Matrix,
+    RMatrix,
     TwoSided,
     as_list,
     shown,
     value_of,
 )
-from unnormstat.ergm.language.attributes import Factor, categorical
-from unnormstat.ergm.language.collation import collation
-from unnormstat.ergm.language.levels import ALL_BUT_FIRST, named_in, select, unless_older
-from unnormstat.ergm.language.vectors import are_numbers
+from unnormstat.ergm.language.attributes import (
+    ALL_BUT_FIRST,
+    Factor,
+    categorical,
+    named_in,
+    select,
+    unless_older,
+)
+from unnormstat.ergm.language.scope import Scope
+from unnormstat.ergm.language.vectors import are_numbers, collation
 from unnormstat.ergm.terms.base import Dyadic
 from unnormstat.ergm.terms.registry import term
 
@@ -102,7 +107,7 @@ def _by_matrix(mixing: _Mixing, matrix: Array) -> list[tuple[str, list[Cell]]]:
 def _chosen(mixing: _Mixing, levels2: Any) -> list[tuple[str, list[Cell]]]:
     """For each statistic, its label and its cells."""
     cells = mixing.cells()
-    if isinstance(levels2, Matrix):
+    if isinstance(levels2, RMatrix):
         groups = _by_matrix(mixing, levels2.cells)
     elif isinstance(levels2, AsIs) or any(isinstance(item, str) for item in as_list(levels2)):
         groups = [(mixing.name(cell), [cell]) for cell in _by_name(mixing, levels2)]
@@ -230,7 +235,7 @@ def attrcov(scope: Scope, attr: Any, mat: Any) -> Dyadic:
     """The sum over ties of the entry of ``mat`` for the levels of their two ends."""
     rows, columns = (categorical(scope, attr, among=mode) for mode in _modes(scope))
     shape = len(rows.levels), len(columns.levels)
-    if not (isinstance(mat, Matrix) and mat.cells.shape == shape and are_numbers(mat.cells).all()):
+    if not (isinstance(mat, RMatrix) and mat.cells.shape == shape and are_numbers(mat.cells).all()):
         raise FormulaError(f"mat must be a matrix of numbers, {shape[0]} by {shape[1]}.")
     cells, x, y = mat.cells.astype(float), rows.codes, columns.codes
     if not np.isfinite(cells).all():

@@ -13,7 +13,18 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
 from unnormstat.ergm.graph.dyad_values import DyadValues
 from unnormstat.ergm.graph.sites import nodes_of
-from unnormstat.ergm.language.arguments import RFunction, arguments_of, flag, number, one_of, read_formula, read_variables, shown, value_of, whole_numbers
+from unnormstat.ergm.language.arguments import (
+    RFunction,
+    arguments_of,
+    flag,
+    number,
+    one_of,
+    read_formula,
+    read_variables,
+    shown,
+    value_of,
+    whole_numbers,
+)
 from unnormstat.ergm.language.designs import numbers_for_networks
 from unnormstat.ergm.language.expressions import evaluate
 from unnormstat.ergm.language.scope import Scope
@@ -38,7 +49,9 @@ def _lag(lag: Any) -> int:
     return whole_numbers("lag", [lag], least=1)[0]
 
 
-def _lagged(scope: Scope, name: str, lag: int, values: tuple[float, float], is_reversed: bool) -> Dyadic:
+def _lagged(
+    scope: Scope, name: str, lag: int, values: tuple[float, float], is_reversed: bool
+) -> Dyadic:
     """One of two ``values`` at each dyad, by whether it or its reverse was tied ``lag`` before."""
     if not scope.root.earlier:
         raise FormulaError("this is for a series of networks, in a TERGM.")
@@ -48,7 +61,9 @@ def _lagged(scope: Scope, name: str, lag: int, values: tuple[float, float], is_r
         )
     ends = nodes_of(scope.root.earlier[lag])
     ties = DyadValues(*(ends[::-1] if is_reversed else ends), np.ones(len(ends[0])))
-    listed = as_seen(scope, "The earlier network", ties if scope.root.is_directed else ties.both_ways())
+    listed = as_seen(
+        scope, "The earlier network", ties if scope.root.is_directed else ties.both_ways()
+    )
     (if_not, if_tied), name = values, name if lag == 1 else f"{name}.lag{lag}"
 
     def covariate(i: Array, j: Array) -> Array:
@@ -70,7 +85,9 @@ def memory(scope: Scope, type: str = "stability", lag: Any = 1) -> Dyadic:
 def delrecip(scope: Scope, mutuality: bool = False, lag: Any = 1) -> Dyadic:
     """In a ``TERGM``, the number of ties whose reverse was there ``lag`` networks before; with
     ``mutuality``, minus the number of the other ties."""
-    name, if_not = ("delrecip.mutuality", -1.0) if flag("mutuality", mutuality) else ("delrecip", 0.0)
+    name, if_not = (
+        ("delrecip.mutuality", -1.0) if flag("mutuality", mutuality) else ("delrecip", 0.0)
+    )
     return _lagged(scope, name, _lag(lag), (if_not, 1.0), is_reversed=True)
 
 
@@ -83,7 +100,10 @@ def timecov(
     ``maximum``, and is multiplied by the covariate ``x`` if that is given."""
     if not scope.root.is_list:
         raise FormulaError("this is for a series of networks, or a list of them.")
-    first, last = number("minimum", minimum), np.inf if maximum is None else number("maximum", maximum)
+    first, last = (
+        number("minimum", minimum),
+        np.inf if maximum is None else number("maximum", maximum),
+    )
     clock = parse(".Wave" if scope.root.earlier else ".NetworkID")
     times = numbers_for_networks(scope, clock, np.arange(len(scope.numbers)))
     at = partial(_value_at, _function_of_time(transform, scope.variables))
@@ -108,12 +128,16 @@ def _function_of_time(transform: Any, variables: Mapping[str, Any]) -> RFunction
 def _value_at(function: RFunction, time: float) -> float:
     def look_up(name: str) -> Array:
         if name != function.argument:
-            raise FormulaError(f"{name} has no value here. Write the value, or pass it in variables=.")
+            raise FormulaError(
+                f"{name} has no value here. Write the value, or pass it in variables=."
+            )
         return np.array(time)
 
     found = np.ravel(evaluate(function.body, look_up)).tolist()
     if len(found) != 1 or not isinstance(found[0], Real) or not np.isfinite(float(found[0])):
-        raise FormulaError(f"transform must give one finite number at time {time:g}, not {shown(found)}.")
+        raise FormulaError(
+            f"transform must give one finite number at time {time:g}, not {shown(found)}."
+        )
     return float(found[0])
 
 
@@ -131,7 +155,9 @@ def _lags_in(tree: Node, variables: Mapping[str, Any] | None) -> set[int]:
             return {_lag(arguments_of(_LAGGED[tree.value], tree).get("lag", 1))}
         except FormulaError as error:
             raise tree.blamed(error, f"In {tree.value}: ") from None
-    if tree.kind == "call" and not (tree.value[0].isupper() or tree.value in ("offset", "list", "c")):
+    if tree.kind == "call" and not (
+        tree.value[0].isupper() or tree.value in ("offset", "list", "c")
+    ):
         return set()  # here memory could only be an attribute or a covariate
     parts = list(tree.parts)
     if tree.kind == "call" and tree.value[0].isupper() and parts:

@@ -22,9 +22,9 @@ from unnormstat.ergm.graph.adjacency import (
     partners,
     spend,
 )
-from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.arguments import number
 from unnormstat.ergm.language.attributes import numbers_or_codes
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.terms.base import Change, Dependent, Settings
 from unnormstat.ergm.terms.objects import Formula
 

@@ -18,9 +18,9 @@ from unnormstat.ergm.graph.adjacency import (
     partners,
     spend,
 )
-from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.arguments import flag, whole_numbers
-from unnormstat.ergm.language.levels import select, unless_older
+from unnormstat.ergm.language.attributes import select, unless_older
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.terms.base import Dependent, Settings, count_neighbours, neighbour
 from unnormstat.ergm.terms.registry import On, term
 

@@ -96,7 +96,9 @@ def for_counts(*names: str) -> Callable[[Builder], Builder]:
     def register(build: Builder) -> Builder:
         for name in names:
             own = partial(build, name) if len(names) > 1 else build
-            REGISTERED_FOR_COUNTS[name] = Builtin(name, own, _summary(build), build.__module__, On.ANY)
+            REGISTERED_FOR_COUNTS[name] = Builtin(
+                name, own, _summary(build), build.__module__, On.ANY
+            )
         return build
 
     return register

@@ -19,9 +19,9 @@ from unnormstat.ergm.graph.adjacency import (
     partners,
     shared_by_side,
 )
-from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.arguments import one_of, whole_numbers
 from unnormstat.ergm.language.attributes import categorical
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.terms.base import (
     Dependent,
     Settings,
@@ -149,9 +149,7 @@ def _in_mode(net: Adjacency, tail: int, head: int, settings: Settings, out: Arra
         add_step(settings.table, count_shared(net, node, OUT, other, OUT), out)
 
 
-def _over_pairs(
-    scope: Scope, pairs: str, kind: str, names: list[str], table: Array
-) -> Dependent:
+def _over_pairs(scope: Scope, pairs: str, kind: str, names: list[str], table: Array) -> Dependent:
     """``table`` has a row of statistics for a pair with each number of shared partners."""
     when_tied, when_untied = _PAIRS[pairs]
     if not scope.is_directed:

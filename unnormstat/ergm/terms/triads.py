@@ -13,10 +13,9 @@ from unnormstat._jit.decorators import inlined
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
 from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, count_shared, has_tie
-from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.arguments import AsIs, as_list, flag
-from unnormstat.ergm.language.attributes import Factor, categorical
-from unnormstat.ergm.language.levels import select, unless_older
+from unnormstat.ergm.language.attributes import Factor, categorical, select, unless_older
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.terms.base import (
     Change,
     Dependent,
@@ -160,9 +159,7 @@ def _closed(
 
 
 @term("triangles")
-def triangle(
-    scope: Scope, attr: Any = None, diff: bool = False, levels: Any = None
-) -> Dependent:
+def triangle(scope: Scope, attr: Any = None, diff: bool = False, levels: Any = None) -> Dependent:
     """The number of triangles; if directed, of transitive and cyclic triples. With ``attr``,
     those within a level, and with ``diff``, for each level."""
     factor = _factor(scope, attr, diff, levels)
@@ -170,17 +167,13 @@ def triangle(
 
 
 @term("ttriad", on=On.DIRECTED, instead="triangle")
-def ttriple(
-    scope: Scope, attr: Any = None, diff: bool = False, levels: Any = None
-) -> Dependent:
+def ttriple(scope: Scope, attr: Any = None, diff: bool = False, levels: Any = None) -> Dependent:
     """The number of transitive triples: i→j and j→k, with i→k."""
     return _closed(scope, "ttriple", True, False, _factor(scope, attr, diff, levels), diff)
 
 
 @term("ctriad", on=On.DIRECTED, instead="triangle")
-def ctriple(
-    scope: Scope, attr: Any = None, diff: bool = False, levels: Any = None
-) -> Dependent:
+def ctriple(scope: Scope, attr: Any = None, diff: bool = False, levels: Any = None) -> Dependent:
     """The number of cyclic triples: i→j, j→k and k→i."""
     return _closed(scope, "ctriple", False, True, _factor(scope, attr, diff, levels), diff)
 

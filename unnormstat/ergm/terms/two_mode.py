@@ -8,10 +8,9 @@ from scipy.special import comb
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import FormulaError
 from unnormstat.ergm.graph.adjacency import OUT, Adjacency, partners
-from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.arguments import check_width, flag, number, whole_numbers
-from unnormstat.ergm.language.attributes import categorical
-from unnormstat.ergm.language.levels import select, unless_older
+from unnormstat.ergm.language.attributes import categorical, select, unless_older
+from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.terms.base import Dependent, Settings, count_alike, count_shared_alike, counts
 from unnormstat.ergm.terms.registry import FIRST, SECOND, Ends, On, term, variants
 

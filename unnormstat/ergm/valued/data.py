@@ -15,7 +15,7 @@ from unnormstat.ergm.graph.checks import simple_graph
 from unnormstat.ergm.graph.encoding import encode
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of
-from unnormstat.ergm.valued.transforms import Reference
+from unnormstat.ergm.terms.transforms import ReferenceMeasure
 
 MAX_COUNT = 1_000_000
 
@@ -52,7 +52,13 @@ class CountNetwork(Network):
             raise DataError(f"The network is undirected, so its matrix must be symmetric: {pairs}.")
         return by_site[~by_site.index.duplicated()]
 
-    def counts_at(self, every: Array, reference: Reference, data: Any = None, consulted: Set[str] = frozenset()) -> Array:
+    def counts_at(
+        self,
+        every: Array,
+        reference: ReferenceMeasure,
+        data: Any = None,
+        consulted: Set[str] = frozenset(),
+    ) -> Array:
         """The count of each of these dyads, in ``data`` if that is given; NaN where unobserved."""
         by_site, unobserved = self._given, self.unobserved
         if data is not None:

@@ -15,11 +15,11 @@ from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.graph.ties import layer, layers_of, no_ties
 from unnormstat.ergm.samplers.term_table import term_table
 from unnormstat.ergm.terms.base import Dependent, Dyadic
-from unnormstat.ergm.terms.forms import places_in
-from unnormstat.ergm.valued.dependence import Counts, Valued
 from unnormstat.ergm.terms.bound import BoundTerm
+from unnormstat.ergm.terms.counts import Counts, Valued
+from unnormstat.ergm.terms.forms import places_in
+from unnormstat.ergm.terms.transforms import NONZERO, ReferenceMeasure, Transform
 from unnormstat.ergm.valued.system import Dependence, Independent, ValuedSystem, fill
-from unnormstat.ergm.valued.transforms import NONZERO, Reference, Transform
 from unnormstat.mcmc.discrete.family import NO_SITES
 
 _TABULATED_COUNTS = 128
@@ -31,7 +31,7 @@ class CountDesign:
         self,
         network: Network,
         terms: Sequence[BoundTerm],
-        reference: Reference,
+        reference: ReferenceMeasure,
         every: Array,
         fixed_counts: Array,
     ) -> None:

@@ -17,8 +17,8 @@ from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.graph.ties import COUNT, Ties, add, drop, hide, layer, show
 from unnormstat.ergm.samplers.term_table import TermTable
 from unnormstat.ergm.terms.base import Settings
-from unnormstat.ergm.valued.dependence import Counts, count_at
-from unnormstat.ergm.valued.transforms import transformed
+from unnormstat.ergm.terms.counts import Counts, count_at
+from unnormstat.ergm.terms.transforms import transformed
 from unnormstat.mcmc.discrete.many_valued import (
     count_scales,
     count_value,

@@ -54,7 +54,7 @@ NONZERO = Transform(BETWEEN, 1.0, np.inf)
 
 
 @dataclass(frozen=True)
-class Reference:
+class ReferenceMeasure:
     """The counts that a dyad can have, and their weights when θ is zero."""
 
     name: str
@@ -80,22 +80,24 @@ class Reference:
         return values.min(), values.max()
 
 
-def read_reference(text: Any) -> Reference:
+def read_reference(text: Any) -> ReferenceMeasure:
     if text is None:
         raise FormulaError(
             f"With response=, choose how counts are distributed at θ = 0: reference={_CHOICES}."
         )
     compact = re.sub(r"\s+", "", text).removeprefix("~") if isinstance(text, str) else ""
     if re.fullmatch(r"Poisson(\(\))?", compact):
-        return Reference("Poisson", log_weight=Transform(LOG_FACTORIAL), sign=-1.0)
+        return ReferenceMeasure("Poisson", log_weight=Transform(LOG_FACTORIAL), sign=-1.0)
     if re.fullmatch(r"Geometric(\(\))?", compact):
-        return Reference("Geometric")
+        return ReferenceMeasure("Geometric")
     if found := re.fullmatch(r"Binomial\((?:trials=)?(\d{1,9})\)", compact):
         trials = int(found[1])
-        reference = Reference(f"Binomial({trials})", 0, trials, Transform(LOG_CHOOSE, trials))
+        reference = ReferenceMeasure(
+            f"Binomial({trials})", 0, trials, Transform(LOG_CHOOSE, trials)
+        )
     elif found := re.fullmatch(r"DiscUnif\((?:a=)?(\d{1,9}),(?:b=)?(\d{1,9})\)", compact):
         low, high = int(found[1]), int(found[2])
-        reference = Reference(f"DiscUnif({low},{high})", low, high)
+        reference = ReferenceMeasure(f"DiscUnif({low},{high})", low, high)
     else:
         raise FormulaError(
             f"reference must be {_CHOICES}, with whole numbers of at least 0; not {text!r}."

@@ -137,7 +137,9 @@ def test_resampled_transitions_keep_their_times_and_their_pasts():
     spec = us.TERGM(WAVES, formula, covariates={"x": X}).spec
     each = [spec.coding.resampled(spec, counts).statistics for counts in np.eye(T - 2, dtype=int)]
     assert_allclose(np.sum(each, axis=0), spec.statistics)
-    assert_allclose(spec.coding.resampled(spec, np.array([0, 3, 0, 1])).statistics, 3 * each[1] + each[3])
+    assert_allclose(
+        spec.coding.resampled(spec, np.array([0, 3, 0, 1])).statistics, 3 * each[1] + each[3]
+    )
 
 
 def test_a_forecast_looks_back_by_the_lag():

@@ -130,7 +130,7 @@ def with_weight(weight):
         ({"reference": "DiscUnif(1,20)"}, "no tie has the count 0"),
         *(({"network": with_weight(x)}, "whole number") for x in (1.5, -1, np.nan, "2", None)),
         ({"formula": "sum + triangle"}, r"binary models.*B\(~triangle"),
-        ({"formula": "summ"}, "not a term of valued models.*sum"),
+        ({"formula": "summ"}, "Unknown term 'summ'. Did you mean 'sum'"),
         ({"formula": "mutual"}, "for a directed network"),
         ({"formula": "nodematch('group', form='mean')"}, "form must be"),
         ({"formula": "B(~triangle, 'sum')"}, "cannot be 'sum'"),

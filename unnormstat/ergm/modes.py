@@ -30,7 +30,7 @@ from unnormstat.ergm.graph.views import BETWEEN, FILTER, INTERSECTION, SUBGRAPH,
 from unnormstat.ergm.samplers.system import GraphSystem
 from unnormstat.ergm.sums import DyadSums
 from unnormstat.ergm.terms.base import Dependent
-from unnormstat.ergm.terms.derived import OperatorPlan
+from unnormstat.ergm.terms.plan import Plan
 from unnormstat.mcmc.discrete.jumps import weighed_blocks
 from unnormstat.mcmc.modes import draws_from
 
@@ -166,7 +166,7 @@ def regions_of(
 def _every_division(
     dyads: Dyads, ties: Array, terms: list[Dependent], eta: Array, is_dependent: Array
 ) -> Iterator[Regions]:
-    plan = OperatorPlan(terms, dyads.nodes.network_of, dyads.is_directed)
+    plan = Plan(terms, dyads.nodes.network_of, dyads.is_directed)
     whole = Regions(dyads, ties, dyads.nodes.network_of)
     # For each view, what it sees, and the number that it gives each node.
     seen, numbers = [whole], [np.arange(dyads.n)]

@@ -1,4 +1,4 @@
-"""Carries out a ``OperatorPlan``: the changes of the statistics that operators make.
+"""Carries out a ``Plan``: the changes of the statistics that operators make.
 
 Views follow the graph lazily. Adding or dropping a tie only notes its site in a journal, and the
 views catch up when a change is next asked for. So no sampler has to know of them. The invariant is
@@ -38,7 +38,7 @@ from unnormstat.ergm.graph.views import (
 )
 from unnormstat.ergm.samplers.term_table import TermTable, term_table
 from unnormstat.ergm.terms.base import Dependent, Settings
-from unnormstat.ergm.terms.derived import ADD, LOG, OperatorPlan
+from unnormstat.ergm.terms.plan import ADD, LOG, Plan
 
 _ROUNDING, _LARGEST_EXPONENT = 1e-9, 300.0
 
@@ -191,7 +191,7 @@ class Operations:
     """Makes the ``Operators`` of each chain, for the blocks that have a recipe."""
 
     def __init__(self, blocks: Sequence[Dependent], network_of: Array, is_directed: bool) -> None:
-        self.plan = plan = OperatorPlan(blocks, network_of, is_directed)
+        self.plan = plan = Plan(blocks, network_of, is_directed)
         #: Whether the graph's ties need a journal.
         self.has_views = len(plan.views) > 1 or plan.needs_totals
         self._idle = Operators(

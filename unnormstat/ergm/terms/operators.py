@@ -40,9 +40,10 @@ from unnormstat.ergm.terms.base import (
     with_exceptions,
 )
 from unnormstat.ergm.terms.bound import BoundTerm, Inner, Operation, by_term, enter
-from unnormstat.ergm.terms.derived import EXP, LOG, Lens, combined, on_view, through_function
+from unnormstat.ergm.terms.derived import Lens, combined, on_view, through_function
 from unnormstat.ergm.terms.dyadic import nodematch
 from unnormstat.ergm.terms.forms import ByClass, DyadForm, places_in
+from unnormstat.ergm.terms.plan import EXP, LOG
 from unnormstat.ergm.terms.registry import operator
 
 # statnet's stand-in for log 0.

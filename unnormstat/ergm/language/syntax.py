@@ -1,12 +1,13 @@
 """Reads the text of a formula into a tree, by R's rules of precedence. Nothing is evaluated."""
 
+import inspect
 import re
 from dataclasses import dataclass, replace
 from typing import Any, SupportsFloat, TypeVar
 
 import numpy as np
 
-from unnormstat.core.errors import FormulaError
+from unnormstat.core.errors import FormulaError, quoted, suggestion
 
 Fault = TypeVar("Fault", bound=Exception)
 
@@ -16,9 +17,9 @@ MAX_DEPTH = 50
 _TOKEN = re.compile(
     r"""\s*(?:\#[^\n]*\s*)*(?:
         (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?L?)
-      | (?P<name>(?:[^\W\d]|\.)[\w.]*|`[^`]+`)
+      | (?P<name>(?:[^\W\d]|\.)[\w.$]*|`[^`]+`)
       | (?P<text>'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")
-      | (?P<symbol>%in%|%[/>]?%|\|>|\*\*|[=!<>]=|[-+*/^:~(),=<>!&|\[\]])
+      | (?P<symbol>%in%|%[/>]?%|\|>|\*\*|[=!<>]=|[-+*/^:~(),=<>!&|\[\]{}\\])
       | (?P<end>\Z)
       | (?P<stray>\S))""",
     re.VERBOSE | re.DOTALL,
@@ -34,8 +35,8 @@ _ESCAPED = {"n": "\n", "t": "\t", "r": "\r"} | {mark: mark for mark in "\\'\"` "
 
 @dataclass(frozen=True)
 class Node:
-    """``kind`` is number, text, name, call, unary or binary; or attribute, for a name that is
-    never a constant.
+    """``kind`` is number, text, name, call, unary, binary or function; or attribute, for a name
+    that is never a constant; or variable, for a name whose value the user has ``given``.
 
     ``value`` is the literal, name or operator. A call's ``keywords`` run beside its ``parts``,
     with None for a positional argument. A chain of ``+`` is one node with many parts.
@@ -48,6 +49,7 @@ class Node:
     stop: int
     parts: tuple["Node", ...] = ()
     keywords: tuple[str | None, ...] = ()
+    given: Any = None
 
     @property
     def text(self) -> str:
@@ -194,6 +196,8 @@ class _Parser:
     def expression(self, binding: int, depth: int) -> Node:
         """Read for as long as the operators bind tighter than ``binding``."""
         first, left = self.next, self.operand(depth)
+        while self.next.is_a("symbol", "[") and left.kind in ("name", "call"):
+            left, depth = self.indexed(left, depth), depth + 1
         while self.next.kind == "symbol" and _BINARY.get(self.next.value, 0) > binding:
             operator = self.take().value.replace("**", "^")
             # Powers group from the right.
@@ -218,13 +222,15 @@ class _Parser:
             return self.node("number", token.value.removesuffix("L"), token)
         if token.kind == "text":
             return self.node("text", _unescaped(token), token)
+        if token.text in ("function", "\\") and self.next.is_a("symbol", "("):
+            return self.function(token, depth)
         if token.kind == "name":
             if self.next.is_a("symbol", "("):
                 return self.call(token.value.strip("`"), token, self.take(), depth)
             return self.node("name", token.value.strip("`"), token)
         if token.is_a("symbol", "["):
             return self.call("c", token, token, depth)
-        if token.is_a("symbol", "("):
+        if token.is_a("symbol", "(", "{"):
             inner = self.expression(0, depth + 1)
             return replace(inner, start=token.start, stop=self.close(token).stop)
         if token.is_a("symbol", *_UNARY):
@@ -250,10 +256,75 @@ class _Parser:
         stop = self.close(opening).stop
         return Node("call", name, self.source, first.start, stop, tuple(parts), tuple(keywords))
 
+    def indexed(self, vector: Node, depth: int) -> Node:
+        """``x[k]``, or ``x[[k]]``, whose inner brackets are read as a list."""
+        opening = self.take()
+        index = self.expression(0, depth + 1)
+        self.close(opening)
+        return self.node("binary", "[", vector, vector, index)
+
+    def function(self, first: Node, depth: int) -> Node:
+        """R's ``function(t) body``, with the argument's name as its value."""
+        opening, argument = self.take(), self.take()
+        if argument.kind != "name" or not self.next.is_a("symbol", ")"):
+            raise argument.error("A function takes one argument here, as in function(t) t^2.")
+        self.close(opening)
+        body = self.expression(0, depth + 1)
+        if body.is_a("call", "return") and len(body.parts) == 1:
+            body = body.parts[0]
+        return self.node("function", argument.value, first, body)
+
     def close(self, opening: Node) -> Node:
-        closing = {"(": ")", "[": "]"}[opening.value]
+        closing = {"(": ")", "[": "]", "{": "}"}[opening.value]
         if self.next.kind == "end":
             raise opening.error(f"This {opening.value!r} is never closed.")
         if not self.next.is_a("symbol", closing):
             raise self.next.error(f"Expected ',' or {closing!r} here.")
         return self.take()
+
+
+# Matches the arguments of a call in a formula to those of the function that builds it.
+
+
+_NEWER = {"alpha": "decay", "attrname": "attr", "b1attrname": "b1attr", "b2attrname": "b2attr"}
+
+
+def r_name(name: str) -> str:
+    """R's dotted argument names have underscores in Python, and so do Python's reserved words."""
+    return name.rstrip("_").replace("_", ".")
+
+
+def _completed(node: Node, keyword: str, valid: list[str]) -> str:
+    key = r_name(keyword)
+    fitting = [key] if key in valid else [name for name in valid if name.startswith(key)]
+    if not fitting and (newer := _NEWER.get(key)) in valid:
+        raise node.error(f"{key}= is an older name of statnet's. Write {newer}= in its place.")
+    if not fitting:
+        raise node.error(f"{node.value} has no argument {keyword!r}. {suggestion(key, valid)}")
+    if len(fitting) > 1:
+        raise node.error(f"{keyword!r} could be short for any of {quoted(fitting)}.")
+    return fitting[0]
+
+
+def matched(node: Node, parameters: list[inspect.Parameter]) -> dict[str, Node]:
+    """The call's arguments by parameter: first those with names, then the rest in order.
+
+    As in R, a name may be cut short for as long as it fits only one parameter.
+    """
+    valid = {r_name(parameter.name): parameter.name for parameter in parameters}
+    arguments = {}
+    for keyword, part in zip(node.keywords, node.parts, strict=True):
+        if keyword is not None:
+            key = _completed(node, keyword, list(valid))
+            if valid[key] in arguments:
+                raise part.error(f"{keyword!r} is given twice.")
+            arguments[valid[key]] = part
+    unfilled = [parameter for parameter in parameters if parameter.name not in arguments]
+    for keyword, part in zip(node.keywords, node.parts, strict=True):
+        if keyword is None:
+            if not unfilled or unfilled[0].kind == inspect.Parameter.KEYWORD_ONLY:
+                raise part.error(f"{node.value} takes no further argument without a name.")
+            arguments[unfilled.pop(0).name] = part
+    if absent := [r_name(p.name) for p in unfilled if p.default is inspect.Parameter.empty]:
+        raise node.error(f"{node.value} needs the argument {quoted(absent)}.")
+    return arguments

@@ -15,11 +15,11 @@ from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.graph.ties import layer, layers_of, no_ties
 from unnormstat.ergm.samplers.term_table import term_table
 from unnormstat.ergm.terms.base import Dependent, Dyadic
+from unnormstat.ergm.terms.bound import BoundTerm
+from unnormstat.ergm.terms.counts import Counts, Valued
 from unnormstat.ergm.terms.forms import places_in
-from unnormstat.ergm.valued.dependence import Counts, Valued
-from unnormstat.ergm.valued.formula import ValuedTerm
+from unnormstat.ergm.terms.transforms import NONZERO, ReferenceMeasure, Transform
 from unnormstat.ergm.valued.system import Dependence, Independent, ValuedSystem, fill
-from unnormstat.ergm.valued.transforms import NONZERO, Reference, Transform
 from unnormstat.mcmc.discrete.family import NO_SITES
 
 _TABULATED_COUNTS = 128
@@ -30,8 +30,8 @@ class CountDesign:
     def __init__(
         self,
         network: Network,
-        terms: Sequence[ValuedTerm],
-        reference: Reference,
+        terms: Sequence[BoundTerm],
+        reference: ReferenceMeasure,
         every: Array,
         fixed_counts: Array,
     ) -> None:
@@ -47,7 +47,7 @@ class CountDesign:
         #: Each node's place in its own network.
         self.place = ranks - (np.cumsum(self.sizes) - self.sizes)[self.network_of]
 
-        blocks = [term.bound.block for term in terms]
+        blocks = [term.block for term in terms]
         starts = np.cumsum([0, *(len(block.names) for block in blocks)]).tolist()
         self.width = starts[-1]
         #: The dependent terms by their first column: those of counts, and the binary ones.

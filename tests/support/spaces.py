@@ -46,7 +46,11 @@ class Space:
         start = np.zeros(self.statistics.shape[1])
         best = optimize.minimize(loss, start, jac=True, method="BFGS", options={"gtol": 1e-10})
         information = np.cov(self.statistics.T, aweights=self.probabilities(best.x), bias=True)
-        return best.x, np.sqrt(np.diag(np.linalg.inv(n * information))), -n * best.fun
+        return (
+            best.x,
+            np.sqrt(np.diag(np.linalg.inv(n * np.atleast_2d(information)))),
+            -n * best.fun,
+        )
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """An ERGM as an exponential family. A state is the sorted site numbers of its ties."""
 
+import copy
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from typing import Any
@@ -8,7 +9,7 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import RunawayError
-from unnormstat.core.family import Chain, Exact, Modes, States, Unsupported
+from unnormstat.core.family import Chain, Exact, Modes, States, Taper, Unsupported
 from unnormstat.core.objectives import Logistic, SumOverObservations
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.random import Streams
@@ -55,7 +56,13 @@ _TARGET_ROUNDS, _TARGET_SWEEPS = 6, 10
 _ACROSS_GAPS = moves.shares_of(
     {TOGGLE: 0.5, EXCURSION: 0.15, PIVOT: 0.05, STAR: 0.23, HANDOVER: 0.05, CHAIN: 0.02}
 )
-_NO_PENALTY = Penalty(np.zeros(0), np.zeros(0), np.zeros(0))
+
+
+def _penalty_of(taper: Taper | None) -> Penalty:
+    strengths, centre = (
+        np.zeros((2, 0)) if taper is None else np.array([taper.strengths, taper.centre])
+    )
+    return Penalty(strengths, centre, np.zeros(len(centre)))
 
 
 def _capacity_for(ties: Array) -> int:
@@ -64,13 +71,9 @@ def _capacity_for(ties: Array) -> int:
 
 
 class GraphFamily(DyadSums):
-    remedy = (
-        "Replace triangle, ttriple and kstar terms with gwesp and gwdegree, lower their decays, "
-        "or add attribute terms that explain the clustering."
-    )
     #: Whether degrees or the number of ties are bounded.
     is_constrained = False
-    has_free_summaries = True
+    has_free_summaries = can_taper = True
 
     def __init__(
         self,
@@ -80,9 +83,11 @@ class GraphFamily(DyadSums):
         data: States,
         unobserved: dict[int, Array],
         targets: Targets | None = None,
+        taper: Taper | None = None,
     ) -> None:
         self.space, self.dyads, self.unobserved = space, dyads, unobserved
         self.targets, self.has_targets = targets, targets is not None
+        self.taper = taper
         # The dyads hold all of a dyadic block's values, and its function would not pickle.
         self.blocks = [
             Dyadic(b.names, np.add, empty=b.empty) if isinstance(b, Dyadic) else b for b in blocks
@@ -100,7 +105,37 @@ class GraphFamily(DyadSums):
         self._odds: tuple[bytes, Odds] | None = None
 
     def with_data(self, data: States, unobserved: dict[int, Array]) -> "GraphFamily":
-        return type(self)(self.space, self.blocks, self.dyads, data, unobserved)
+        return type(self)(self.space, self.blocks, self.dyads, data, unobserved, taper=self.taper)
+
+    def with_taper(self, taper: Taper | None) -> "GraphFamily":
+        # Nothing that is cached depends on the taper.
+        family = copy.copy(self)
+        vars(family).update(vars(self), taper=taper)
+        return family
+
+    @property
+    def remedy(self) -> str:  # type: ignore[override]
+        if self.taper is not None:
+            terms = "" if self.taper.strengths[self.dependent].all() else " with taper_terms='all'"
+            return (
+                f"Taper it more firmly, by halving taper={terms}; or use gwesp and gwdegree with "
+                "lower decays."
+            )
+        terms = (
+            "triangle, ttriple and kstar terms with gwesp and gwdegree, lower their decays, or add "
+            "attribute terms that explain the clustering."
+        )
+        if self.unobserved:
+            return f"Replace {terms}"
+        is_curved = any(block.decay for block in self.dependents)
+        return (
+            f"{'Fix each decay and pass' if is_curved else 'Pass'} taper=2 to the model, which "
+            f"keeps its networks near the observed statistics. Or replace {terms}"
+        )
+
+    def require_single_flips(self) -> None:
+        if self.taper is not None:
+            raise Unsupported("its taper makes each dyad depend on all the others")
 
     def with_targets(
         self, parameters: Parameters, given: Any, names: list[str]
@@ -108,13 +143,16 @@ class GraphFamily(DyadSums):
         """The family that matches these statistics, and parameters that start near its estimate."""
         targets, parameters = read_targets(self, parameters, given, names)
         eta, stream = parameters.natural(parameters.start), Streams(0).new()
-        aimed = type(self)(self.space, self.blocks, self.dyads, self.data, {}, targets)
+        model = self.space, self.blocks, self.dyads
+        aimed = type(self)(*model, self.data, {}, targets)
         for _ in range(_TARGET_ROUNDS):
             # A sweep is as long as the network is large, so each round makes longer ones.
             chain = aimed.chain(eta, aimed.data[0], stream)
             chain.run(aimed.new_summaries(1), _TARGET_SWEEPS)
-            aimed = type(self)(self.space, self.blocks, self.dyads, [chain.state()], {}, targets)
-        return aimed, parameters
+            aimed = type(self)(*model, [chain.state()], {}, targets)
+        return aimed.with_taper(
+            self.taper and self.taper.moved_to(aimed.complete_total)
+        ), parameters
 
     def __getstate__(self) -> dict[str, Any]:
         # The addresses of compiled terms mean nothing in another process.
@@ -217,7 +255,7 @@ class GraphFamily(DyadSums):
             terms=self._terms,
             operators=self._operations.new(most_ties),
             odds=odds[1],
-            penalty=_NO_PENALTY,
+            penalty=_penalty_of(self.taper),
             dependent_columns=np.flatnonzero(self.dependent),
             change=np.zeros(self.dependent.sum()),
             plans=np.empty(PLANS_SHAPE),
@@ -311,7 +349,9 @@ class GraphFamily(DyadSums):
             lambda reach: self.loaded_system(eta, states[0], NO_SITES, _capacity_for(reach)),
         )
         has_gaps = self.is_constrained or may_split_space(self.dependents, eta[self.dependent])
-        return search.by_weight(self.by_network(self)) if has_gaps else search.by_blocks()
+        if has_gaps or self.taper is not None:
+            return search.by_weight(self.by_network(self))
+        return search.by_blocks()
 
     @property
     def n_replicates(self) -> int:
@@ -348,7 +388,7 @@ class GraphFamily(DyadSums):
         return parts.observed(eta, _SCORE_DRAWS, run) - parts.mean(eta, _SCORE_DRAWS, run)
 
     def replicate_variances(self, eta: Array, directions: Array, run: Run) -> Array:
-        if self._can_list_by_network and not self.is_constrained:
+        if self._can_list_by_network and not (self.is_constrained or self.taper):
             return self._regression_by_network().variances(eta, directions)
         draws = self.by_network(self).simulated(eta, _VARIANCE_DRAWS, run)
         return np.var([draw @ directions for draw in draws], axis=0)
@@ -371,7 +411,7 @@ class GraphFamily(DyadSums):
         return not self.has_targets and super().is_independent()
 
     def exact(self) -> Exact:
-        if self.targets is None or self.dependents or self.is_constrained:
+        if self.targets is None or self.dependents or self.is_constrained or self.taper:
             return super().exact()
         return Exact(self.targets.independent_normalizer, cost=0.0)
 

@@ -413,7 +413,9 @@ class ModeSearch:
         own = tables.of_state(self.state) @ eta + _MARGIN + np.log(n_networks)
         for ties, moved in self._heavy_networks():
             most = own + entropy_bound(self._by_network(moved), n_dyads)
-            if (self._are_allowed(ties) & (tables.of_state(ties) @ eta > most)).any():
+            table = tables.of_state(ties)
+            weights = table @ eta - (family.taper.penalty(table.sum(axis=0)) if family.taper else 0)
+            if (self._are_allowed(ties) & (weights > most)).any():
                 return Modes(count=2, rival="networks whose ties are packed together")
         return Modes()
 

@@ -14,7 +14,7 @@ from scipy.special import logsumexp
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DegeneracyError, RunawayError, listing, warn
-from unnormstat.core.family import AFFORDABLE, CHEAP, LogPartition, Unmixed
+from unnormstat.core.family import AFFORDABLE, CHEAP, LogPartition, Taper, Unmixed
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.problem import Estimate, Problem
 from unnormstat.inference.initial import independent_fit
@@ -96,7 +96,7 @@ def _countable(problem: Problem, params: Array, tol: float) -> tuple[Problem, Ar
 @unknown_if_unmixed
 def _bridged(problem: Problem, eta: Array, tol: float, most_draws: float = np.inf) -> LogPartition:
     family = problem.family
-    if not eta[family.bridged].any():
+    if family.taper is None and not eta[family.bridged].any():
         return LogPartition(family.independent_log_partition(eta))
     if family.is_cheap_exactly(AFFORDABLE):
         return LogPartition(family.exact().log_partition.evaluate(eta)[0])
@@ -105,12 +105,31 @@ def _bridged(problem: Problem, eta: Array, tol: float, most_draws: float = np.in
     if chains.warnings:
         raise Unmixed(chains.warnings[0])
     origin = _origin(problem, eta, chains)
-    known = family.independent_log_partition(origin)
+    known = LogPartition(family.independent_log_partition(origin))
+    if family.taper is not None:
+        origin, known = _tapered_origin(problem, family.taper, origin, known.value, tol / 3)
+        tol *= np.sqrt(8 / 9)
     chains.states, path = chains.starts, _Path(chains, origin, eta, is_pooled=True)
     ratio = path.integrate(tol, most_draws)
     if not path.ends_among(chains.warm_up_draws):
         raise Unmixed("Chains at these parameters stay in whichever mode they began in.")
-    return LogPartition(known + ratio.value, ratio.mcse)
+    return LogPartition(known.value + ratio.value, float(np.hypot(known.mcse, ratio.mcse)))
+
+
+def _tapered_origin(
+    problem: Problem, taper: Taper, origin: Array, known: float, tol: float
+) -> tuple[Array, LogPartition]:
+    """From an independent model and its log Z, to the tapered one that is most like it.
+
+    The taper is brought in around that model's own mean, where it changes little. To move its
+    centre is then only to change η, so the rest of the path has the whole taper to steady it.
+    """
+    chains = Chains(problem.family.with_taper(None), problem.run)
+    mean = chains.draw(origin, _FIRST_DRAWS, 1, burnin=_FIRST_DRAWS).mean(axis=(0, 1))
+    ratio = _Tapering(chains, origin, replace(taper, centre=mean)).integrate(tol, np.inf)
+    slopes = taper.strengths * (mean - taper.centre)
+    value = known + ratio.value + float(slopes @ (mean + taper.centre))
+    return origin + 2 * slopes, LogPartition(value, ratio.mcse)
 
 
 def countable_log_likelihood(problem: Problem, eta: Array) -> LogPartition:
@@ -123,6 +142,8 @@ def countable_log_likelihood(problem: Problem, eta: Array) -> LogPartition:
         whole = _bridged(problem, eta, _LLF_TOLERANCE / n, _LLF_DRAWS * min(n, 100))
     unobserved = log_completions(problem, eta)
     value = float(eta @ family.complete_total) + unobserved.value - n * whole.value
+    if family.taper is not None:
+        value -= float(family.taper.penalty(family.observed).sum())
     return LogPartition(value, float(np.hypot(n * whole.mcse, unobserved.mcse)))
 
 
@@ -286,6 +307,19 @@ class _Path:
         return value, float((influence**2).sum()) / n**2 * self._time(influence)
 
 
+class _Tapering(_Path):
+    """The path along which a taper comes in, with η held."""
+
+    def __init__(self, chains: Chains, eta: Array, taper: Taper) -> None:
+        super().__init__(chains, eta, eta, is_pooled=True)
+        self.taper = taper
+
+    def _draw(self, position: float, n: int, thin: int) -> Array:
+        chains, taper = self.chains, self.taper
+        chains.family = chains.family.with_taper(Taper(position * taper.strengths, taper.centre))
+        return -taper.penalty(chains.draw(self.origin, n, thin, burnin=12 * thin))
+
+
 # The log-likelihood of each observation: the log of its weight, less log Z.
 
 
@@ -314,6 +348,8 @@ def _log_weights(problem: Problem, eta: Array) -> Array:
     """η·T or, for an incomplete observation, log Σ exp(η·T) over its completions."""
     family = problem.family
     values = np.array(family.rows(family.observed).dot(eta), float)
+    if family.taper is not None:
+        values -= family.taper.penalty(family.observed)
     for k, sites in family.unobserved.items():
         problem.run.check()
         alone = family.with_data(family.data[k : k + 1], {0: sites})

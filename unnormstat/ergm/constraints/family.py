@@ -9,7 +9,7 @@ from scipy.special import expit
 from unnormstat.core.arrays import Array
 from unnormstat.core.design import Design
 from unnormstat.core.errors import NoEstimateError
-from unnormstat.core.family import Family, States, Unsupported
+from unnormstat.core.family import Family, States, Taper, Unsupported
 from unnormstat.core.objectives import Logistic, SumOverObservations
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.random import Streams
@@ -209,6 +209,8 @@ class ConstrainedFamily(GraphFamily):
         relaxed = family_on(opened, [*self.blocks, excess], self.dyads, self.data, self.unobserved)
         relaxed.extra_shares = self.move_shares(self.no_parameters)
         relaxed.bounded = self
+        if self.taper is not None:
+            relaxed.taper = Taper(np.r_[self.taper.strengths, 0.0], np.r_[self.taper.centre, 0.0])
         return relaxed
 
 
@@ -217,7 +219,7 @@ class FixedDegrees(ConstrainedFamily):
 
     def __init__(self, family: ConstrainedFamily, stream: Array, tol: float) -> None:
         super().__init__(family.space, family.blocks, family.dyads, family.data, family.unobserved)
-        self.stream, self.tol, self.mcse = stream, tol, 0.0
+        self.stream, self.tol, self.mcse, self.taper = stream, tol, 0.0, family.taper
 
     @property
     def reference_mcse(self) -> float:

@@ -100,9 +100,7 @@ def assert_fits(space, observed):
         (lambda graph: True, (0, 1), {"taper_terms": "dependent"}),
         (lambda graph: True, (1, 0), {"taper_terms": "edges"}),
         (
-            lambda graph: (
-                max(dict(graph.degree).values()) < 5 and min(dict(graph.degree).values()) > 0
-            ),
+            lambda graph: not nx.number_of_isolates(graph),
             (1, 1),
             {"constraints": "bd(minout=1)"},
         ),
@@ -198,3 +196,12 @@ def test_refused_models(formula, options, message):
 def test_methods_that_cannot_see_the_taper_are_refused(method):
     with pytest.raises(ValueError, match="its taper"):
         us.ERGM(KITE, FORMULA, taper=2).fit(method)
+
+
+@pytest.mark.parametrize("method", ["cd", "nce"])
+def test_methods_that_simulate_the_model_see_the_taper(method):
+    theta, se, _ = kite_space().mle(np.array([6.0, 2.0]))
+    options = {"sweeps": 30} if method == "cd" else {}
+    fit = kite_space().model.fit(method, seed=1, **options)
+    assert (abs(fit.params - theta) < 0.15 * se).all()
+    np.testing.assert_allclose(fit.bse, se, rtol=0.25)

@@ -473,6 +473,9 @@ class GraphChain(Chain):
 
         self._attempt(out, work)
 
+    def recentre(self, centre: Array) -> None:
+        self.system.penalty.centre[:] = centre
+
     @cached_property
     def _scan(self) -> Scan:
         return self.family.scanner.scan(self.eta, self.system.free)
@@ -492,8 +495,9 @@ class GraphChain(Chain):
                 # Rounding errors in a statistic that cannot move would look like slow mixing.
                 out[:, self._held] = out[:, self._held].round(9) + 0.0
                 return
-            capacity = 2 * len(ties.sites)
-            self.system = self.family.loaded_system(self.eta, before, self.system.free, capacity)
+            old, capacity = self.system, 2 * len(ties.sites)
+            self.system = self.family.loaded_system(self.eta, before, old.free, capacity)
+            self.recentre(old.penalty.centre)
 
     def state(self) -> Array:
         ties = self.system.ties

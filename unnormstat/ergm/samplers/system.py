@@ -62,7 +62,7 @@ class Odds(NamedTuple):
 class Penalty(NamedTuple):
     """Σ τ (T − centre)², which comes off the log weight of a graph. The arrays may be empty.
 
-    It reads T from the summary, so log-odds include it only where that is up to date, as in a chain.
+    It reads T from the summary, so it is right only where that is up to date, as in a chain.
     """
 
     strengths: Array

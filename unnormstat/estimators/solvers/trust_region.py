@@ -17,6 +17,7 @@ from unnormstat.core.errors import DegeneracyError, RunawayError, listing
 from unnormstat.core.linalg import damped_cholesky
 from unnormstat.core.problem import Estimate, Problem
 from unnormstat.estimators.solvers.batches import Batch, Sampler, pooled_likelihood
+from unnormstat.estimators.solvers.restraint import Restraint, can_restrain
 from unnormstat.inference.initial import InitialEstimate, across_modes, independent_fit
 
 _FIRST_RADIUS, _MIN_RADIUS = 3.0, 0.1
@@ -28,6 +29,11 @@ _PATIENT_SWEEPS = 1_000_000
 _MIXED = 8.0
 # A batch this far from the data, or this slow to mix, is no guide to a further step.
 _STRAYED, _FROZEN = 2.0, 30.0
+# With sweeps this long a restrained chain goes first. With sweeps this short it is never needed,
+# as free chains pass between the modes. In between it serves if the first visit is this far out.
+_LONG_SWEEP, _SHORT_SWEEP, _FAR = 1500, 150, 4.0
+# Chains may leave the data this many times after a restraint has led there.
+_MAX_ESCAPES = 2
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,8 @@ class TrustRegion:
         self._path: list[_Point] = []
         self._radius, self._steps, self._retreats = _FIRST_RADIUS, 0, 0
         self._culprits = ""
+        self._restraint: Restraint | None = None
+        self._escapes = 0
         self._patience = _PATIENT_SWEEPS * problem.n_obs
 
     @property
@@ -108,6 +116,9 @@ class TrustRegion:
 
     def _retreat(self) -> None:
         """Give up the latest point, where the chains only seemed to behave."""
+        if self._restraint:
+            self._escape(self._restraint)
+            return
         self._retreats += 1
         if self.problem.family.can_jump:
             self.sampler.chains.find_modes(
@@ -149,13 +160,38 @@ class TrustRegion:
         )
 
     def _start(self) -> None:
-        point = self._visit(self._initial.theta)
+        sweep = self.problem.family.sweep_size
+        may_restrain = sweep > _SHORT_SWEEP and can_restrain(self.problem, self._initial)
+        point = None if may_restrain and sweep > _LONG_SWEEP else self._visit(self._initial.theta)
+        if may_restrain and (point is None or point.distance > _FAR):
+            self._restraint = Restraint(self.problem, self._initial)
+            self._restraint.approach()
+            self._release(self._restraint)
+            return
         if point is not None and self._finds_modes(point):
             point = self._visit(self._initial.theta)
         if point is None or point.distance > _HOPELESS:
             self.sampler.thin = 1
             point = self._independence(otherwise=point)
         self._path.append(point)
+
+    def _release(self, restraint: Restraint) -> None:
+        """Begin the walk where the restrained chain is in balance."""
+        chains = self.sampler.chains
+        chains.states, self._radius = [restraint.state] * len(chains), _FIRST_RADIUS
+        self.sampler.use_control_variate = self._keeps_unthinned
+        if (point := self._visit(restraint.theta)) is None or point.distance > _HOPELESS:
+            self._escape(restraint)
+        else:
+            self._path = [point]
+
+    def _escape(self, restraint: Restraint) -> None:
+        """The chains have left the data. The balance may only have been found too roughly."""
+        self._escapes += 1
+        if self._escapes > _MAX_ESCAPES:
+            raise self.degeneracy()
+        restraint.lengthen()
+        self._release(restraint)
 
     def _finds_modes(self, point: _Point) -> bool:
         """Chains that began in different modes would look stuck, unless they learn to jump."""
@@ -175,6 +211,9 @@ class TrustRegion:
         step, length = self._trusted_step(here, self._radius)
         self.sampler.chains.states = here.states
         there = self._visit(here.batch.theta + step)
+        if self._restraint and (there is None or there.distance > _HOPELESS):
+            self._escape(self._restraint)
+            return
         slope = here.gradient @ step
         promised = slope - step @ here.information @ step / 2
         gained = -np.inf if there is None else _gain(here, there, step)

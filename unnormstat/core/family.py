@@ -56,6 +56,28 @@ class LogPartition:
     mcse: float = 0.0
 
 
+@dataclass(frozen=True)
+class Taper:
+    """A penalty Σ τ (T − centre)² on the log weight of a state (Fellows and Handcock 2017)."""
+
+    #: τ, with zero for a statistic that is left free.
+    strengths: Array
+    centre: Array
+
+    @classmethod
+    def around(cls, centre: Array, r: float, which: Array) -> "Taper":
+        """On the marked statistics, with τ = 1 / (r² max(1, |centre|))."""
+        return cls(which / r**2, np.ones(len(centre))).moved_to(centre)
+
+    def moved_to(self, centre: Array) -> "Taper":
+        """The taper with the same r and another centre."""
+        sizes = np.maximum(1.0, np.abs([self.centre, centre]))
+        return Taper(self.strengths * sizes[0] / sizes[1], centre)
+
+    def penalty(self, summaries: Array) -> Array:
+        return (summaries - self.centre) ** 2 @ self.strengths
+
+
 class Chain(ABC):
     """A Markov chain at fixed parameters. Only one thread uses it at a time."""
 
@@ -70,6 +92,10 @@ class Chain(ABC):
     def run_scored(self, out: Array, thin: int, scores: Array) -> None:
         """``run``, and beside each summary a matrix; see ``Family.score_cost``."""
         raise Unsupported("this model's chains give no scores")
+
+    def recentre(self, centre: Array) -> None:
+        """Move the centre of the family's taper, for this chain alone."""
+        raise Unsupported("this model cannot be tapered")
 
 
 @dataclass(frozen=True)
@@ -139,6 +165,10 @@ class Family(ABC):
     has_sampling_weights: bool = False
     #: Whether the statistics to match were stated, so that ``data`` is only a place to start.
     has_targets: bool = False
+    #: If the model is tapered, what comes off η·T. It stays as it is when the data change.
+    taper: Taper | None = None
+    #: Whether there is a ``with_taper``.
+    can_taper: ClassVar[bool] = False
 
     samplers: ClassVar[tuple[str, ...]] = ("gibbs", "metropolis")
     #: The default perturbation of energy discrepancy, and the name of ``simple_noise``.
@@ -151,7 +181,7 @@ class Family(ABC):
     #: Whether a chain keeps its summary up to date, so that recording it costs next to nothing.
     has_free_summaries: ClassVar[bool] = False
     #: What to try when the model is degenerate.
-    remedy: ClassVar[str] = "Remove or replace those terms."
+    remedy: str = "Remove or replace those terms."
 
     @abstractmethod
     def summarize(self, states: States) -> Array:
@@ -204,6 +234,10 @@ class Family(ABC):
     @abstractmethod
     def with_data(self, data: States, unobserved: dict[int, Array]) -> "Family":
         """The same family with other observations, and no weights."""
+
+    def with_taper(self, taper: Taper | None) -> "Family":
+        """The same family and data, under another taper or none."""
+        raise Unsupported("this model cannot be tapered")
 
     @cached_property
     def sample(self) -> Sample:

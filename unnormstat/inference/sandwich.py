@@ -47,6 +47,11 @@ def covariance_options(
         cov_type = "sandwich"
     if cov_type not in ROBUST:
         return CovarianceOptions(cov_type, keywords)
+    if family.taper is not None:
+        raise ValueError(
+            f"A taper ties the networks together, so cov_type={cov_type!r} cannot take them for "
+            "replicates. Use cov_type='auto', or bootstrap(kind='rows')."
+        )
     if cov_type != "hac":
         check_enough_replicates(family, f"cov_type={cov_type!r}", "cov_type='auto'")
     if cov_type == "cluster":

@@ -30,7 +30,9 @@ class Tuning:
     min_slack: float = 8.0
     #: The share of a sweep's miss by which the centre moves.
     gain: float = 0.5
+    max_pull: float = 1.0
     #: The sweeps of the first round and of the last. Each is twice as long as the one before.
+    melting: int = 6
     first_round: int = 16
     last_round: int = 1024
     #: Two rounds agree if they are within this many of the initial estimate's standard errors.
@@ -40,6 +42,7 @@ class Tuning:
 
 
 TUNING = Tuning()
+_NOISE = 30
 
 
 def can_restrain(problem: Problem, initial: InitialEstimate) -> bool:
@@ -66,8 +69,7 @@ class Restraint:
 
     def approach(self) -> None:
         """Make rounds until two agree."""
-        self._round()
-        self._shake()
+        self._melt()
         self._round()
         while self.lengthen() > TUNING.agreement and self._sweeps < TUNING.last_round:
             pass
@@ -77,15 +79,14 @@ class Restraint:
         self._sweeps = min(2 * self._sweeps, TUNING.last_round)
         return self._round()
 
-    def _shake(self) -> None:
-        """Let the chain go for a while. The restraint would preserve hubs that the model lacks."""
-        problem = self.problem
-        free = problem.family.with_taper(None)
-        chains = Chains(free, problem.run, starts=[self.state], stop_on_runaway=True)
-        try:
-            chains.draw(problem.parameters.natural(self.theta), 1, TUNING.first_round)
-        except RunawayError:
-            return
+    def _melt(self) -> None:
+        """Forget the data's hubs and cliques, which would seed modes that free chains never find."""
+        problem, family = self.problem, self.problem.family
+        is_dependent = family.dependent & self._free
+        eta = np.where(is_dependent, 0.0, problem.parameters.natural(self.theta))
+        taper = Taper(np.where(is_dependent, 0.0, self._strengths), family.observed[0])
+        chains = Chains(family.with_taper(taper), problem.run, starts=[self.state])
+        chains.draw(eta, 1, TUNING.melting)
         self.state = chains.states[0]
 
     def _target(self, eta: Array) -> Array:
@@ -101,14 +102,16 @@ class Restraint:
         restrained = family.with_taper(Taper(strengths, centre))
         chain = restrained.chain(eta, self.state, problem.run.stream())
         draws, pulls = np.empty((2, self._sweeps, len(eta)))
+        most = TUNING.max_pull / (2 * strengths + 1e-300)
         for k in range(self._sweeps):
             problem.run.check()
             chain.run(draws[k : k + 1], 1)
             pulls[k] = 2 * strengths * (centre - draws[k])
-            centre = centre - TUNING.gain * (draws[k] - target)
+            centre = centre - TUNING.gain * np.clip(draws[k] - target, -most, most)
             chain.recentre(centre)
-        step = pulls[self._sweeps // 4 :].mean(axis=0)[self._free]
+        pulls = pulls[self._sweeps // 4 :, self._free]
+        step, noise = pulls.mean(axis=0), _NOISE * pulls.var(axis=0) / len(pulls)
         self.theta, self.state = self.theta + step, chain.state()
-        distance = float(np.max(np.abs(step) / self._se))
+        distance = float(np.max(np.abs(step) / np.sqrt(self._se**2 + noise)))
         problem.record("restraint", self.theta, distance=distance, draws=self._sweeps)
         return distance

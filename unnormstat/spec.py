@@ -215,6 +215,12 @@ class Spec(Generic[F, C]):
         """The observed T, with any part that has no parameter, such as a log base measure."""
         return pd.Series(self.family.observed_total(), self.statistic_names)
 
+    @property
+    def tapered_statistics(self) -> dict[str, float]:
+        """The strength of the taper on each. Likelihoods compare only where these are equal."""
+        strengths = [] if self.family.taper is None else self.family.taper.strengths
+        return {self.statistic_names[k]: strengths[k] for k in np.flatnonzero(strengths)}
+
     def describe(self) -> str:
         facts = "; ".join(
             f"{label}: {value}" for label, value in self.coding.describe(self).items()

@@ -320,4 +320,6 @@ def _remarks(labels: list[str], results: list[Results], likelihood: bool) -> lis
     first = results[0].spec
     if likelihood and not all(first.coding.has_same_data(first, fit.spec) for fit in results[1:]):
         notes.append("The fits are not all of the same data, so AIC and BIC do not compare.")
+    elif likelihood and any(f.spec.tapered_statistics != first.tapered_statistics for f in results):
+        notes.append("The fits are tapered differently, so AIC and BIC do not compare.")
     return notes

@@ -56,6 +56,11 @@ class ERGM(Model):
     target_stats : sequence of float or mapping, optional
         Fit to these values of the statistics that are not offsets, in order or by name. The
         network then gives only its nodes, and whatever the constraints keep of it.
+    taper : float, optional
+        Fit the tapered model, which is not degenerate. It takes (T − t)² / (``taper``² max(1, |t|))
+        off the log weight for each statistic T, observed at t. 2 is usual, and less is firmer.
+    taper_terms : {"all", "dependent"} or formula, optional
+        The statistics to taper. The default is all that are estimated.
 
     Raises
     ------
@@ -68,6 +73,9 @@ class ERGM(Model):
     ----------
     Hunter and Handcock (2006). Inference in curved exponential family models for networks. Journal
     of Computational and Graphical Statistics 15, 565-583.
+
+    Fellows and Handcock (2017). Removing phase transitions from Gibbs measures. Proceedings of
+    Machine Learning Research 54, 289-297.
 
     Krivitsky (2012). Exponential-family random graph models for valued networks. Electronic
     Journal of Statistics 6, 1100-1128.
@@ -98,8 +106,12 @@ class ERGM(Model):
         response: str | None = None,
         reference: str | None = None,
         target_stats: Any = None,
+        taper: float | None = None,
+        taper_terms: Any = None,
     ) -> None:
-        definition = Definition(formula, constraints, offset_coef, reference, variables)
+        definition = Definition(
+            formula, constraints, offset_coef, reference, variables, taper, taper_terms
+        )
         options = covariates, bipartite, missing_dyads
         coding: NetworkCoding[Any]
         if response is None and reference is None:

@@ -34,6 +34,7 @@ from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.language.arguments import read_variables
 from unnormstat.ergm.language.scope import Basis, BindingLog, Scope
 from unnormstat.ergm.post.features import beyond_defaults
+from unnormstat.ergm.tapering import carried_over, check_request, taper_note, tapered
 from unnormstat.ergm.terms.base import Dyadic
 from unnormstat.ergm.terms.bound import BoundTerm
 from unnormstat.ergm.terms.counts import over_dyads
@@ -66,6 +67,8 @@ class Definition:
     offset_coef: Any = None
     reference: str | None = None
     variables: Any = None
+    taper: float | None = None
+    taper_terms: Any = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,8 +117,11 @@ class NetworkCoding(Coding[F]):
 
     def bind(self, spec: Spec[F], data: Any) -> Spec[F, Any]:
         if (other := self.elsewhere(spec, data)) is None:
-            return spec.with_sample(self.allowed(spec, data))
-        other.coding.check_offsets(other)
+            other = spec.with_sample(self.allowed(spec, data))
+        else:
+            other.coding.check_offsets(other)
+        if other.family.taper is not None and other.family.unobserved:
+            raise DataError("A tapered model takes only networks that were observed in full.")
         return other
 
     def predict(self, spec: Spec[F], params: Array, data: Any, seed: Seed) -> Any:
@@ -130,7 +136,7 @@ class NetworkCoding(Coding[F]):
         parts = [other]
         if other.coding.network.is_list and not self.network.is_list:
             each = np.eye(other.family.n_replicates, dtype=int)
-            parts = [other.coding.resampled(other, counts) for counts in each]
+            parts = [_with_taper_of(spec, other.coding.resampled(other, own)) for own in each]
         # Z depends on the nodes and on any earlier networks, so the fit's own is of no use.
         return pd.Series([_log_likelihood(part, params, seed) for part in parts])
 
@@ -147,7 +153,7 @@ class NetworkCoding(Coding[F]):
         }
         with silenced():
             copies = self.read([graphs[k] for k in picks], covariates, [gaps[k] for k in picks])
-        return transferred(spec, self._of_copies(copies, picks))
+        return _reassembled(spec, self._of_copies(copies, picks))
 
     def _of_copies(self, copies: Network, picks: Array) -> "NetworkCoding[F]":
         return replace(self, network=copies)
@@ -180,8 +186,9 @@ class NetworkCoding(Coding[F]):
         return self.decode(spec, spec.family.data)[0]
 
     def notes(self, spec: Spec[F]) -> list[str]:
-        constraints = self.definition.constraints
+        constraints, taper = self.definition.constraints, spec.family.taper
         return [
+            *([taper_note(taper, spec.statistic_names, self.definition.taper)] if taper else []),
             *([] if constraints is None else [f"Constraints: {constraints}."]),
             *self.network.data_notes(),
             *self.network.notes,
@@ -212,6 +219,7 @@ def assemble(coding: C, log: BindingLog | None = None) -> Spec[Any, C]:
     if both := [name for name in definition.variables or () if name in network.given_covariates]:
         raise FormulaError(f"{both[0]} is in both variables= and covariates=. Rename one.")
     scope = Scope.of(network, log, definition.variables)
+    check_request(definition.taper, definition.taper_terms, isinstance(network, CountNetwork))
     family: Family
     if isinstance(network, CountNetwork):
         terms, family, parameters = _of_counts(network, scope, definition)
@@ -221,7 +229,12 @@ def assemble(coding: C, log: BindingLog | None = None) -> Spec[Any, C]:
     coding = replace(
         coding,
         log=log,
-        definition=replace(definition, formula=storable(definition.formula), offset_coef=offsets),
+        definition=replace(
+            definition,
+            formula=storable(definition.formula),
+            offset_coef=offsets,
+            taper_terms=definition.taper_terms and storable(definition.taper_terms),
+        ),
         statnet_names=(*statnet_names(terms), *[_BASE] * int(parameters.is_known.sum())),
     )
     return Spec(family, parameters, coding)
@@ -229,6 +242,15 @@ def assemble(coding: C, log: BindingLog | None = None) -> Spec[Any, C]:
 
 def transferred(spec: Spec[Any, Any], coding: C) -> Spec[Any, C]:
     """The model on the coding's networks, where each coefficient means what it means here."""
+    return _with_taper_of(spec, _reassembled(spec, coding))
+
+
+def _with_taper_of(spec: Spec[Any, Any], other: Spec[Any, C]) -> Spec[Any, C]:
+    changes = bool(spec.coding.log.basis.consulted)
+    return replace(other, family=carried_over(spec.family, other.family, changes))
+
+
+def _reassembled(spec: Spec[Any, Any], coding: C) -> Spec[Any, C]:
     fitted: BindingLog = spec.coding.log
     log = BindingLog(basis=Basis(fitted.basis), dialect=type(fitted.dialect)())
     with silenced():
@@ -258,7 +280,10 @@ def _of_ties(
         raise DataError(NOTHING_OBSERVED)
     sample = one_network(network.ties, unobserved)
     family = family_on(allowed.space, blocks, dyads, sample.states, sample.unobserved)
-    return terms, family, parameters_of(terms, definition.offset_coef, family.units)
+    parameters = parameters_of(terms, definition.offset_coef, family.units)
+    if definition.taper is not None:
+        family = tapered(family, terms, parameters, scope, definition.taper, definition.taper_terms)
+    return terms, family, parameters
 
 
 def _of_counts(

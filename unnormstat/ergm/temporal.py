@@ -178,6 +178,10 @@ class TERGM(ERGM):
         For each network, its unobserved pairs of nodes. Only the last network may have any.
     bipartite : str or False, optional
         The node attribute that gives the mode of two-mode networks, as in ``ERGM``.
+    taper : float, optional
+        Fit the tapered model, as in ``ERGM``. It acts on the totals over the transitions.
+    taper_terms : {"all", "dependent"} or formula, optional
+        The statistics to taper. The default is all that are estimated.
 
     Raises
     ------
@@ -214,10 +218,14 @@ class TERGM(ERGM):
         variables: Mapping[str, Any] | None = None,
         missing_dyads: Iterable[Any] | None = None,
         bipartite: str | bool | None = None,
+        taper: float | None = None,
+        taper_terms: Any = None,
     ) -> None:
         lags = lags_of(formula, variables)
         series = read_series(networks, covariates, bipartite, missing_dyads, lags or {1})
-        definition = Definition(formula, constraints, offset_coef, variables=variables)
+        definition = Definition(
+            formula, constraints, offset_coef, None, variables, taper, taper_terms
+        )
         self.spec = assemble(
             SeriesCoding(series.transitions, definition, waves=series.waves, lags=lags)
         )

@@ -85,6 +85,11 @@ def ratio_test(
         _check_ratio(*fit, "A likelihood-ratio test", "wald_test")
     if not full[0].coding.has_same_data(full[0], restricted[0]):
         raise ValueError("The two fits must be of the same data, in the same sample space.")
+    if full[0].tapered_statistics != restricted[0].tapered_statistics:
+        raise ValueError(
+            "The two fits are tapered differently, so neither is nested in the other. Give both "
+            "the same taper and taper_terms, or use wald_test."
+        )
     # An infinite coefficient was free to be anything, so the test counts it.
     counts = [int(spec.parameters.free.sum()) for spec, _ in (full, restricted)]
     df = counts[0] - counts[1]

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import RunawayError
 from unnormstat.core.family import Taper
 from unnormstat.core.linalg import damped_cholesky
 from unnormstat.core.problem import Problem

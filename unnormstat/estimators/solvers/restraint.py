@@ -79,7 +79,7 @@ class Restraint:
         return self._round()
 
     def _melt(self) -> None:
-        """Forget the data's hubs and cliques, which would seed modes that free chains never find."""
+        """Forget the hubs and cliques of the data, which seed modes that free chains never find."""
         problem, family = self.problem, self.problem.family
         is_dependent = family.dependent & self._free
         eta = np.where(is_dependent, 0.0, problem.parameters.natural(self.theta))

@@ -58,8 +58,9 @@ def _mean_energy(family: Family, eta: Array, run: Run) -> tuple[float, float, Ar
     chains = Chains(family, run)
     thin = chains.warm_up(eta, apart=1.0)
     each = int(max(1000, family.n_obs / _MC_SHARE**2) / len(chains))
-    rows = family.rows(np.concatenate(chains.draw(eta, each, thin)))
-    energies = rows.dot(eta)
+    summaries = np.concatenate(chains.draw(eta, each, thin))
+    rows = family.rows(summaries)
+    energies = rows.dot(eta) - (family.taper.penalty(summaries) if family.taper else 0.0)
     time = autocorrelation_times(energies.reshape(len(chains), -1, 1))[0]
     slope = -rows.total(energies - energies.mean()) / len(rows)
     return float(energies.mean()), float(np.sqrt(energies.var() * time / len(rows))), slope

@@ -154,8 +154,8 @@ class MEstimator(Estimator):
     >>> class MPF(us.estimators.MEstimator):
     ...     def objective(self, family, sample):
     ...         return family.change_statistics(sample).objective(minus_flow)
-    >>> print(us.PairwiseIsing(us.datasets.lsat()).fit(MPF(), seed=1).params["J[Q1,Q2]"].round(1))
-    0.5
+    >>> print(us.PairwiseIsing(us.datasets.lsat()).fit(MPF(), seed=1).params["J[Q1,Q2]"].round(2))
+    0.45
     """
 
     @abstractmethod

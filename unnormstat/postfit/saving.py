@@ -299,6 +299,8 @@ class _Absent:
 
 
 class _NoFamily(_Absent):
+    taper = None
+
     def __init__(self, reason: str, arguments: dict[str, Any]) -> None:
         super().__init__(reason)
         self.has_sampling_weights = arguments.get("weight_type") == "sampling"

@@ -142,8 +142,7 @@ def test_matrices_take_what_never_changed_and_may_have_gaps():
     p = chances(fit.params, term, 5, GRAPHS[4])["a", "b"]
     own = np.log(p if GRAPHS[5].has_edge("a", "b") else 1 - p)
     assert fit.logpdf(matrices).item() == pytest.approx(whole - own)
-    with pytest.raises(us.DataError, match="Network 0 has unobserved"):
-        fit.logpdf(matrices[::-1])
+    assert np.isnan(fit.predict(matrices[::-1])[0].loc["a", "b"])
     with pytest.raises(us.FormulaError, match="'age'"):
         fitted("nodeocov(~scale(age))").logpdf(matrices)
 

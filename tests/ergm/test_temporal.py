@@ -188,7 +188,6 @@ def test_a_series_is_saved(tmp_path):
     [
         (WAVES[:1], {}, "two or more"),
         (WAVES, {"covariates": {"x": [WAVES[0]] * 4}}, "each of the 2 transitions"),
-        (WAVES, {"missing_dyads": [[], [tuple(WAVES[1])[:2]], []]}, "Network 1 has unobserved"),
         ([WAVES[0], nx.relabel_nodes(WAVES[1], "{}!".format)], {}, "share 0 nodes"),
     ],
 )

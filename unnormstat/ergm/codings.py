@@ -172,8 +172,10 @@ class TieCoding(NetworkCoding[GraphFamily]):
     def predicted(self, spec: Spec[GraphFamily], params: Array, seed: Seed) -> Any:
         chances, family = self.chances(spec, params, seed), spec.family
         fixed = family.data[0][~family.dyads.are_free(family.data[0])]
-        sites = np.r_[family.all_sites(), fixed]
-        return labelled(self.network, sites, np.r_[chances, np.ones(len(fixed))])
+        left_out = self.network.left_out
+        fixed = np.setdiff1d(fixed, left_out)
+        values = np.r_[chances, np.ones(len(fixed)), np.full(len(left_out), np.nan)]
+        return labelled(self.network, np.r_[family.all_sites(), fixed, left_out], values)
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from unnormstat.core.arrays import Seed
+from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import check_count
 from unnormstat.core.run import Run
 from unnormstat.ergm.codings import CountCoding
@@ -187,12 +187,15 @@ class ERGMResults(Results):
         check_count("n", n, least=2)
         spec, params = self.spec, self.record.params
         require_observed(spec, "gof_by_network")
-        measured = spec if terms is None else spec.coding.monitor(spec, terms)
-        parts = measured.coding.by_network(measured, spec.family)
-        eta, parameters = spec.natural(params), measured.parameters
+        eta, seen, simulated = spec.natural(params), [], list[Array]()
         with Run(seed, progress=None) as run:
-            observed = parts.observed(eta, n, run)
-            draws = np.array(list(islice(parts.simulated(eta, n, run), n)))
+            for own, count in spec.coding.shares(spec, params, n, run):
+                measured = own if terms is None else own.coding.monitor(own, terms)
+                parts = measured.coding.by_network(measured, own.family)
+                seen.append(parts.observed(eta, count, run))
+                simulated += islice(parts.simulated(eta, count, run), count)
+        observed, draws = np.mean(seen, axis=0), np.array(simulated)
+        parameters = measured.parameters
         names = parameters.names
         if terms is not None and not parameters.is_identity:
             names = measured.statistic_names

@@ -1,7 +1,7 @@
 """From a network and what the user wrote about it to a ``Spec``. ``assemble`` is the one way."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -104,6 +104,12 @@ class NetworkCoding(Coding[F]):
         """``encode``, for data that have to meet the constraints."""
         return self.encode(spec, data)
 
+    def shares(
+        self, spec: Spec[F], params: Array, n: int, run: Run
+    ) -> Iterator[tuple[Spec[Any, Any], int]]:
+        """The models that ``n`` simulations come from, and how many come from each."""
+        yield spec, n
+
     def read(self, graphs: Any, covariates: Any, missing_dyads: Any = None) -> Network:
         """Other graphs, read as the model's own were."""
         return Network(graphs, covariates, self.network.bipartite or False, missing_dyads)
@@ -116,7 +122,8 @@ class NetworkCoding(Coding[F]):
             return transferred(spec, replace(self, network=self.read(*found)))
 
     def bind(self, spec: Spec[F], data: Any) -> Spec[F, Any]:
-        if (other := self.elsewhere(spec, data)) is None:
+        other: Spec[F, Any] | None = self.elsewhere(spec, data)
+        if other is None:
             other = spec.with_sample(self.allowed(spec, data))
         else:
             other.coding.check_offsets(other)

@@ -1,16 +1,16 @@
 """The ``TERGM`` model."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
-from typing import Any, Self
+from itertools import islice, pairwise
+from typing import Any, Self, cast
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
-from unnormstat.core.arrays import Array
-from unnormstat.core.errors import check_count, listing, quoted
+from unnormstat.core.arrays import Array, Seed
+from unnormstat.core.errors import DataError, check_count, listing, quoted, warn
 from unnormstat.core.family import States
 from unnormstat.core.limits import check_amount
 from unnormstat.core.run import Run
@@ -27,10 +27,13 @@ from unnormstat.ergm.graph.series import (
     ties_before_last,
 )
 from unnormstat.ergm.model import ERGM
+from unnormstat.ergm.panel import PanelFamily, completions, over_gaps, plain, refuse
+from unnormstat.ergm.results import ERGMResults
 from unnormstat.ergm.spec import Definition, assemble, transferred
 from unnormstat.ergm.terms.over_time import lags_of
 from unnormstat.mcmc.chains import Chains
 from unnormstat.model import keeps_remarks
+from unnormstat.postfit.gof import GoodnessOfFit, run_gof
 from unnormstat.spec import Feature, Spec
 
 MAX_TIME_SLICES = 10_000
@@ -40,6 +43,8 @@ MAX_STEPS = 1_000_000
 _SPACINGS_A_STEP, _MIN_SWEEPS = 5, 30
 # The graph attribute that tells a draw of each transition from a series.
 _DRAWN = "drawn_transition"
+# Simulations share this many draws of the unobserved earlier dyads, as each builds a model.
+_COMPLETIONS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +69,68 @@ class SeriesCoding(TieCoding):
         return pd.Index([f"{k - 1} to {k}" for k in steps], name="transition")
 
     def on(self, spec: Spec[GraphFamily], series: Series) -> Spec[GraphFamily, Self]:
-        return transferred(spec, replace(self, network=series.transitions, waves=series.waves))
+        coding = replace(self, network=series.transitions, waves=series.waves)
+        return over_gaps(transferred(spec, coding), max(self.lags, default=0))
+
+    def shares(
+        self, spec: Spec[Any], params: Array, n: int, run: Run
+    ) -> Iterator[tuple[Spec[Any, Any], int]]:
+        if not isinstance(spec.family, PanelFamily):
+            return super().shares(spec, params, n, run)
+        counts = map(len, np.array_split(np.arange(n), min(n, _COMPLETIONS)))
+        filled = completions(self._own(spec), spec.natural(params), run.generator())
+        return ((own, count) for count, own in zip(counts, filled, strict=False))
+
+    def _own(self, spec: Spec[Any]) -> Spec[Any, Self]:
+        return cast(Spec[Any, Self], spec)
+
+    def nobs(self, spec: Spec[Any]) -> int:
+        return super().nobs(plain(self._own(spec)))
+
+    def check_offsets(self, spec: Spec[Any]) -> None:
+        if not isinstance(spec.family, PanelFamily):
+            return super().check_offsets(spec)
+        offsets = np.where(np.isinf(spec.parameters.values), spec.parameters.values, 0.0)
+        if spec.family.rules_out(spec.natural(offsets)):
+            raise DataError(
+                "The infinite offsets give the observed dyads no chance, whatever the unobserved "
+                "ones were. Make them finite, or hold those dyads fixed with a constraint."
+            )
+        return None
+
+    def log_densities(
+        self,
+        spec: Spec[Any],
+        other: Spec[Any, Any],
+        params: Array,
+        llf: Callable[[], float],
+        seed: int,
+    ) -> pd.Series:
+        if not isinstance(other.family, PanelFamily):
+            return super().log_densities(spec, other, params, llf, seed)
+        is_ruled_out = np.isinf(params).any() and other.family.rules_out(other.natural(params))
+        return pd.Series([-np.inf if is_ruled_out else other.log_likelihood(params, seed).value])
+
+    def chances(self, spec: Spec[Any], params: Array, seed: Seed) -> Array:
+        if not isinstance(spec.family, PanelFamily):
+            return super().chances(spec, params, seed)
+        chances: Array = spec.family.chances(spec.natural(params))
+        return chances
+
+    def resampled(self, spec: Spec[Any], counts: Array) -> Spec[Any, Any]:
+        if isinstance(spec.family, PanelFamily):
+            refuse("Resampling transitions")
+        return super().resampled(spec, counts)
+
+    def monitor(self, spec: Spec[Any], formula: Any) -> Spec[Any, Self]:
+        if len(np.setdiff1d(self.network.hidden, self.network.left_out)) and lags_of(
+            formula, self.definition.variables
+        ):
+            raise DataError(
+                "These terms look back to a network with unobserved dyads, and the model does not "
+                "fill those in. Use terms of the later network alone."
+            )
+        return super().monitor(spec, formula)
 
     def elsewhere(self, spec: Spec[GraphFamily], data: Any) -> Spec[GraphFamily, Self] | None:
         return None if self._is_draw(data) else self.on(spec, held_out(self.series, data))
@@ -87,7 +153,8 @@ class SeriesCoding(TieCoding):
         return draws
 
     def _turnover(self, ties: Array) -> dict[str, int]:
-        previous = np.asarray(self.network.previous)
+        """Among the dyads whose earlier value is known."""
+        ties, previous = np.setdiff1d(ties, self.network.hidden), self.network.earlier[1]
         kept = int(np.isin(ties, previous).sum())
         return {"formed": len(ties) - kept, "kept": kept, "lost": len(previous) - kept}
 
@@ -99,8 +166,8 @@ class SeriesCoding(TieCoding):
     def describe(self, spec: Spec[GraphFamily]) -> dict[str, Any]:
         facts, family = super().describe(spec), spec.family
         turnover = self._turnover(family.data[0])
-        if family.unobserved:
-            turnover["lost"] -= self._turnover(family.unobserved[0])["kept"]
+        unobserved = self.network.unobserved
+        turnover["lost"] -= self._turnover(unobserved)["kept"]
         return {
             "Transitions": facts["Networks"],
             "Nodes": len(set(self.network.own_labels)),
@@ -129,6 +196,16 @@ class SeriesCoding(TieCoding):
         n_left = sum(len(a.keys() - b.keys()) for a, b in pairwise(self.waves.numbers))
         if n_left:
             notes.append(f"The ties of nodes that left ({n_left} in all) do not count as lost.")
+        if len(self.network.left_out):
+            notes.append(
+                f"{len(self.network.left_out):,} dyads were left out, as their pair of nodes had "
+                "not been observed in full in any earlier network."
+            )
+        if isinstance(spec.family, PanelFamily):
+            notes.append(
+                "Unobserved dyads of earlier networks were summed over exactly, as missing at "
+                "random. The counts of ties formed, kept and lost leave them out."
+            )
         return notes + super().notes(spec)
 
     def arguments(self, spec: Spec[GraphFamily]) -> dict[str, Any]:
@@ -146,6 +223,53 @@ class SeriesCoding(TieCoding):
         if np.array_equal(spec.family.data[0], self.network.ties):
             return super().endog(spec)
         return self.decode(spec, spec.family.data)[0]
+
+
+class SeriesResults(ERGMResults):
+    """The ``ERGMResults`` of a ``TERGM``."""
+
+    def gof(
+        self,
+        n: int = 200,
+        *,
+        data: Any = None,
+        terms: Any = None,
+        seed: Seed = None,
+        n_jobs: int | None = None,
+        max_time: float | None = None,
+        progress: bool | None = None,
+    ) -> GoodnessOfFit:
+        spec, params = self.spec, self.record.params
+        spec = spec if data is None else spec.coding.bind(spec, data)
+        if not isinstance(spec.family, PanelFamily):
+            return ERGMResults(spec.as_model(), self.record).gof(
+                n, terms=terms, seed=seed, n_jobs=n_jobs, max_time=max_time, progress=progress
+            )
+        check_amount("n", n, least=2, bytes_each=spec.coding.draw_bytes(spec))
+        parts: list[GoodnessOfFit] = []
+        with Run(seed, n_jobs, max_time, progress) as run:
+            try:
+                for own, count in spec.coding.shares(spec, params, n, run):
+                    monitor = None if terms is None else own.coding.gof_monitor(own, terms)
+                    parts.append(run_gof(own, params, count, run, monitor))
+            except TimeoutError:
+                if len(parts) < 2:
+                    raise
+                warn("gof() ran out of time, and reports the data sets that it had.")
+        return _pooled(parts)
+
+
+def _pooled(parts: list[GoodnessOfFit]) -> GoodnessOfFit:
+    """A degree or a distance that a part lacks was never seen there."""
+    observed, simulated = {}, {}
+    for title in parts[0].observed:
+        labels = pd.concat([part.observed[title] for part in parts]).index.unique()
+        labels = labels.sort_values() if pd.api.types.is_numeric_dtype(labels) else labels
+        seen = [part.observed[title].reindex(labels, fill_value=0.0) for part in parts]
+        draws = [part.simulated[title].reindex(columns=labels, fill_value=0.0) for part in parts]
+        observed[title] = pd.DataFrame(seen).mean()
+        simulated[title] = pd.concat(draws, ignore_index=True)
+    return GoodnessOfFit(observed, simulated, is_filled=True)
 
 
 class TERGM(ERGM):
@@ -175,7 +299,9 @@ class TERGM(ERGM):
         Values that the formula or the constraints name, as R takes them from its workspace:
         numbers, text, flags, and lists or matrices of those.
     missing_dyads : list, optional
-        For each network, its unobserved pairs of nodes. Only the last network may have any.
+        For each network, its unobserved pairs of nodes. They are summed over. In a network that
+        another follows, that needs a lag of 1 and terms within a pair of nodes, such as ``edges``,
+        ``mutual`` and attribute terms.
     bipartite : str or False, optional
         The node attribute that gives the mode of two-mode networks, as in ``ERGM``.
     taper : float, optional
@@ -187,7 +313,7 @@ class TERGM(ERGM):
     ------
     DataError
         If there are fewer than two networks, two in a row share fewer than two nodes, or one that
-        is conditioned on has unobserved dyads.
+        another follows has unobserved dyads that cannot be summed over.
     FormulaError
         If the formula or a constraint cannot be read, or does not suit the networks.
 
@@ -205,6 +331,7 @@ class TERGM(ERGM):
     """
 
     spec: Spec[GraphFamily, SeriesCoding]
+    _results_type = SeriesResults
 
     @keeps_remarks
     def __init__(
@@ -226,9 +353,8 @@ class TERGM(ERGM):
         definition = Definition(
             formula, constraints, offset_coef, None, variables, taper, taper_terms
         )
-        self.spec = assemble(
-            SeriesCoding(series.transitions, definition, waves=series.waves, lags=lags)
-        )
+        coding = SeriesCoding(series.transitions, definition, waves=series.waves, lags=lags)
+        self.spec = over_gaps(assemble(coding), max(lags, default=0))
         self.spec.coding.check_offsets(self.spec)
 
     def simulate(
@@ -281,6 +407,8 @@ class TERGM(ERGM):
         if time_slices is None:
             if exog is not None:
                 raise TypeError("exog is for a forecast, and needs time_slices.")
+            if isinstance(self.spec.family, PanelFamily):
+                return _over_completions(self.spec, params, n, **options)
             return super().simulate(params, n, **options)
         if others := sorted(options.keys() - {"seed"}):
             raise TypeError(
@@ -293,15 +421,45 @@ class TERGM(ERGM):
             return _forward(spec, spec.aligned(params), n, values, run)
 
 
+def _over_completions(
+    spec: Spec[Any, SeriesCoding], params: Any, n: int, seed: Seed = None, **options: Any
+) -> Any:
+    if options.get("given") is not None:
+        refuse("simulate(given=)")
+    check_amount("n", n, bytes_each=spec.coding.draw_bytes(spec))
+    with Run(seed, progress=None) as run:
+        parts = [
+            own.as_model().simulate(params, count, seed=run.generator(), **options)
+            for own, count in spec.coding.shares(spec, spec.aligned(params), n, run)
+        ]
+    if isinstance(parts[0], pd.DataFrame):
+        return pd.concat(parts, ignore_index=True)
+    return [draw for part in parts for draw in part]
+
+
+def _last_networks(spec: Spec[Any, SeriesCoding], eta: Array, n: int, run: Run) -> list[Array]:
+    """The transitions' ties, or ``n`` draws of them if some are unobserved."""
+    waves, network, family = spec.coding.waves, spec.coding.network, spec.family
+    gaps = {frozenset(pair) for pair in waves.pairs_by_network(waves.unobserved)[-1]}
+    left_out = network.pairs_by_network(network.left_out)[-1]
+    if unknown := [pair for pair in left_out if frozenset(pair) in gaps]:
+        raise DataError(
+            f"A forecast starts from the last network, and pairs such as {quoted(unknown, 3)} were "
+            "never observed in full. Fill them in, or remove those nodes from the last network."
+        )
+    if isinstance(family, PanelFamily):
+        return [own.family.data[0] for own in islice(completions(spec, eta, run.generator()), n)]
+    if not family.unobserved:
+        return [family.data[0]]
+    filling = Chains.completing(family, [0], run)
+    return list(filling.draw_states(eta, n, filling.warm_up(eta)))[:n]
+
+
 def _forward(
     spec: Spec[GraphFamily, SeriesCoding], params: Array, n: int, values: list[Any], run: Run
 ) -> list[list[nx.Graph]]:
     """``values`` has the attributes of the last network, and of each that is to follow."""
-    network, family = spec.coding.network, spec.family
-    starts = [family.data[0]]
-    if family.unobserved:
-        filling, eta = Chains.completing(family, [0], run), spec.natural(params)
-        starts = list(filling.draw_states(eta, n, filling.warm_up(eta)))[:n]
+    network, starts = spec.coding.network, _last_networks(spec, spec.natural(params), n, run)
     last = network.graph(starts[0])[-1]
     step = step_forward(spec.coding.series, last, values, 1)
     states = [step.sites(network.pairs_by_network(start)[-1]) for start in starts]

@@ -171,7 +171,7 @@ def run_bootstrap(
         )
     else:
         scheme, title = DataSets(spec, record.params, run), "Parametric bootstrap"
-    outcomes: list[Any] = refit_many(scheme, statistic, seeds_for(run, replicates), n_jobs)
-    outcomes = [row if isinstance(row, Failure) else row[record.free] for row in outcomes]
+    rows = refit_many(cast(Any, scheme), statistic, seeds_for(run, replicates), n_jobs)
+    outcomes = [row if isinstance(row, Failure) else row[record.free] for row in rows]
     params = pd.Series(record.params, index=spec.parameters.names)[record.free]
     return Bootstrap(params, outcomes, title)

@@ -80,6 +80,10 @@ class Network(NodeSet):
 
     #: In a series, by lag, the ties that each network had so many steps earlier.
     earlier: Mapping[int, Array] = {}
+    #: In a series, the dyads that were unobserved in any of those earlier networks.
+    hidden: Array = np.empty(0, np.int64)
+    #: The dyads that a series leaves out, as nothing is known of their earlier values.
+    left_out: Array = np.empty(0, np.int64)
     #: In a series, each transition's values of ``.Time`` and its like. NaN is unknown.
     times: Mapping[str, Array] = {}
     #: Whether ties have counts, which may differ between the two directions.
@@ -309,8 +313,19 @@ class Network(NodeSet):
 
     def after(self, history: Sequence[Array]) -> Self:
         """A transition from these ties, with the latest last, in which nothing has changed yet."""
+        return self.having(earlier=dict(enumerate(reversed(history), 1)), ties=history[-1])
+
+    def leaving_out(self, sites: Array) -> Self:
+        """The same transitions, with these dyads held as they are."""
+        structural, unobserved = np.union1d(self.structural, sites), self.unobserved
+        return self.having(
+            left_out=sites, structural=structural, unobserved=np.setdiff1d(unobserved, sites)
+        )
+
+    def having(self, **dyads: Array | Mapping[int, Array]) -> Self:
+        """A copy in which these attributes hold other dyads."""
         network = copy.copy(self)
-        network.earlier, network.ties = dict(enumerate(reversed(history), 1)), history[-1]
+        vars(network).update(dyads)
         return network
 
     def _no_covariate(self, name: str, lacking: list[int]) -> str:

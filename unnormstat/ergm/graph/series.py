@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
-from itertools import pairwise, product
+from itertools import pairwise
 from numbers import Real
 from typing import Any
 
@@ -51,26 +51,23 @@ def read_series(
     for mode in (~waves.is_second, waves.is_second):
         check_ids(labels[mode], graphs)
     _check_isolates(graphs)
-    gaps = waves.pairs_by_network(waves.unobserved)
+    ties, gaps = waves.pairs_by_network(waves.ties), waves.pairs_by_network(waves.unobserved)
     later = [_on_shared_nodes(graphs, k, lags) for k in range(depth, len(graphs))]
-    for (k, graph), lag in product(enumerate(later, depth), sorted(lags)):
-        if unknown := _pairs_in(graph, gaps[k - lag]):
-            raise DataError(
-                f"Network {k - lag} has unobserved dyads, such as {quoted(unknown, 3)}, and a "
-                "later one is modelled given it. Fill them in, or remove those nodes from that "
-                "network."
-            )
     missing = [_pairs_in(graph, pairs) for graph, pairs in zip(later, gaps[depth:], strict=True)]
     with silenced():  # the waves gave the same warnings
         network = Network(later, covariates, waves.bipartite or False, missing)
     network.remarks = waves.remarks
     network.earlier = {
         lag: network.joined(
-            network.sites(_pairs_in(graph, graphs[k + depth - lag].edges()), k)
+            network.sites(_pairs_in(graph, ties[k + depth - lag]), k)
             for k, graph in enumerate(later)
         )
         for lag in sorted({1, *lags})
     }
+    network.hidden = network.joined(
+        network.sites(_pairs_in(graph, (p for lag in lags for p in gaps[k + depth - lag])), k)
+        for k, graph in enumerate(later)
+    )
     network.check_modes(network.joined(network.earlier.values()), "An earlier tie")
     network.times = _times(
         waves.graph_data[depth - 1 :], depth - 1, _stated_times(waves.graph_data)
@@ -363,10 +360,11 @@ def ties_before_last(fitted: Series, step: Network) -> list[Array]:
 
 def following(network: Network, transitions: Network, picks: Array) -> Network:
     """Give copies of some of the transitions' later networks what came before each."""
-    pairs = {lag: transitions.pairs_by_network(ties) for lag, ties in transitions.earlier.items()}
-    network.earlier = {
-        lag: network.joined(network.sites(own[k], j) for j, k in enumerate(picks))
-        for lag, own in pairs.items()
-    }
+
+    def copied(sites: Array) -> Array:
+        pairs = transitions.pairs_by_network(sites)
+        return network.joined(network.sites(pairs[k], j) for j, k in enumerate(picks))
+
+    network.earlier = {lag: copied(ties) for lag, ties in transitions.earlier.items()}
     network.times = {name: values[picks] for name, values in transitions.times.items()}
-    return network
+    return network.leaving_out(copied(transitions.left_out))

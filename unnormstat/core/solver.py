@@ -1,4 +1,9 @@
-"""The one solver: Newton's method with a line search, or Fisher scoring for curved models."""
+"""The one solver: Newton's method with a line search, or Fisher scoring for curved models.
+
+Matrices are factored in correlation form, so no result depends on a covariate's units. A vanishing
+pivot gives the linear relation among collinear terms. A slope that stays flat far beyond the Newton
+step gives the direction of a separation, with no linear program.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,4 +1,9 @@
-"""What energy discrepancy asks of a perturbation."""
+"""What energy discrepancy asks of a perturbation.
+
+It perturbs x to y by q, and draws alternatives from y by r. Candidate j must be the datum with
+probability proportional to exp(η·T(x_j) + o_j), so its offset is log q(y | x_j) − log r(x_j | y).
+Alternatives that equal x are kept, since to drop them biases the estimate.
+"""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass

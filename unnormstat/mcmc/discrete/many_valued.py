@@ -3,7 +3,12 @@
 Decorate its class with ``many_valued``, and implement ``n_values``, ``log_gain`` and
 ``count_value``. It needs a field ``weights``, which holds a float for each value of a bounded
 site. Unless it keeps its values in an array ``x``, it must also implement ``value_at``,
-``put_value``, ``random_site``, ``list_on`` and ``clear``.
+``put_value``, ``random_site``, ``list_on`` and ``clear``, and its family ``on_sites``,
+``from_vectors`` and ``all_sites``: a state travels as its nonzero (site, value) pairs.
+
+A count has no last value. Its family sets ``samplers = ("metropolis",)`` and, if Z can be infinite,
+``require_normalizable``. Sums over a count are widened until their tail is below rounding, or else
+refused. A base measure is a last statistic whose η is fixed at 1, so no kernel knows of it.
 """
 
 from typing import TypeVar

@@ -33,7 +33,10 @@ def log_odds(system: System, site: int) -> float:
 
 @primitive
 def count_flip(system: System, site: int) -> None:
-    """Update the summary for a flip of this site, but leave the state alone."""
+    """Add what a flip of this site changes to the summary, and leave the state alone.
+
+    It must not read the summary, which kernels clear in order to collect change statistics.
+    """
     raise NotImplementedError
 
 

@@ -11,6 +11,7 @@ from unnormstat.core.errors import DataError
 from unnormstat.core.family import Exact, States, Unsupported
 from unnormstat.core.objectives import LogSumExp, Normalizer
 from unnormstat.core.user_function import UserFunction, evaluate, shown
+from unnormstat.inputs.weights import RepeatedRows
 from unnormstat.mcmc.discrete.crossing import CrossingFamily
 from unnormstat.mcmc.discrete.family import NO_SITES, BinaryFamily, Deferred
 from unnormstat.mcmc.discrete.primitives import count_flip, log_odds, toggle
@@ -85,7 +86,7 @@ def _toggle(system: CustomSystem, site: int) -> None:
         system.known[0] = -1
 
 
-class CustomBinaryFamily(CrossingFamily, BinaryFamily):
+class CustomBinaryFamily(RepeatedRows, CrossingFamily, BinaryFamily):
     may_hide_modes = True
     data: Array
 
@@ -112,9 +113,6 @@ class CustomBinaryFamily(CrossingFamily, BinaryFamily):
 
     def summarize(self, states: States) -> Array:
         return self.statistics(self.values(states))
-
-    def observed_total(self) -> Array:
-        return self.complete_total
 
     def empty_summary(self) -> Array:
         return self._empty.copy()

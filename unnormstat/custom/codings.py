@@ -125,6 +125,18 @@ class CustomCoding(Coding[CustomFamily]):
     def statistic_names(self, spec: CustomSpec) -> list[str]:
         return [*spec.parameters.names, *([BASE] if BASE in self.functions else [])]
 
+    def log_densities(
+        self,
+        spec: CustomSpec,
+        other: CustomSpec,
+        params: Array,
+        llf: Callable[[], float],
+        seed: int,
+    ) -> pd.Series:
+        distinct = replace(other, family=other.family.merged()[0], given_rows=None)
+        values = super().log_densities(spec, distinct, params, llf, seed).to_numpy()
+        return pd.Series(values[other.family.kinds], other.rows.kept)
+
     def has_same_data(self, spec: CustomSpec, other: Spec) -> bool:
         if other.coding.kind != self.kind:
             return False
@@ -303,7 +315,7 @@ class CountCoding(NumberCoding):
         self, statistics: Statistics, functions: dict[str, UserFunction], sample: Sample
     ) -> tuple[CustomFamily, Array]:
         family = CountFamily(statistics, sample.states, sample.unobserved)
-        return family, _spreads(family.observed)
+        return family, _spreads(family.merged()[0])
 
     def filled(self, numbers: Array) -> Sample:
         sample = super().filled(numbers)
@@ -370,7 +382,7 @@ class ContinuousCoding(NumberCoding):
         family.columns = list(self.table.columns)
         if any(derivatives):
             family.check_derivatives()
-        return family, _spreads(family.observed)
+        return family, _spreads(family.merged()[0])
 
     def _as_written(self, states: States) -> Array:
         """Angles from -π if the data have negative ones, and otherwise from 0."""
@@ -394,6 +406,8 @@ def _are_counts(values: Array) -> Array:
     return np.isfinite(values) & (values >= 0) & (values == np.floor(values))
 
 
-def _spreads(observed: Array) -> Array:
-    spread = observed.std(axis=0)
+def _spreads(family: CustomFamily) -> Array:
+    observed, weights = family.observed, family.weights
+    squares = (observed - np.average(observed, 0, weights)) ** 2
+    spread = np.sqrt(np.average(squares, 0, weights))
     return np.where(spread > 1e-14 * np.abs(observed[0]), spread, 1.0)

@@ -12,6 +12,7 @@ from unnormstat.core.objectives import Likelihood, LogSumExp, Objective
 from unnormstat.core.run import Run
 from unnormstat.core.user_function import shown
 from unnormstat.inference.importance import continuous_log_partition, log_weights
+from unnormstat.inputs.weights import RepeatedRows
 from unnormstat.mcmc.continuous.derivatives import (
     ScoreMatching,
     numerical_derivatives,
@@ -27,7 +28,7 @@ _INITIAL_POINTS = 4000
 _LOCAL_WIDTHS = 0.3, 0.03
 
 
-class CustomContinuousFamily(ContinuousFamily):
+class CustomContinuousFamily(RepeatedRows, ContinuousFamily):
     def log_partition(self, eta: Array, tol: float, run: Run) -> LogPartition:
         return continuous_log_partition(self, eta, tol, run)
 

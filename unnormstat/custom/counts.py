@@ -16,6 +16,7 @@ from unnormstat.custom.count_jumps import Mixture, jumping_sweeps
 from unnormstat.custom.count_modes import CountModeSearch, Walk
 from unnormstat.custom.count_sums import CountGrid, CountTails, GridLikelihood, Ladder
 from unnormstat.inference.partition import unknown_if_unmixed
+from unnormstat.inputs.weights import RepeatedRows
 from unnormstat.mcmc.chains import N_CHAINS, Chains
 from unnormstat.mcmc.continuous.peaks import Ellipse, landmarks
 from unnormstat.mcmc.diagnostics import autocorrelation_times
@@ -105,7 +106,7 @@ def _put_value(system: CountSystem, site: int, value: int) -> None:
     system.x[site] = system.values[site] = value
 
 
-class CountFamily(DiscreteFamily):
+class CountFamily(RepeatedRows, DiscreteFamily):
     n_levels = UNBOUNDED
     samplers = ("metropolis",)
     can_jump, may_keep_to_mode = True, False
@@ -127,9 +128,6 @@ class CountFamily(DiscreteFamily):
 
     def summarize(self, states: States) -> Array:
         return self.statistics(np.asarray(states, float))
-
-    def observed_total(self) -> Array:
-        return self.complete_total
 
     def empty_summary(self) -> Array:
         return self.summarize(np.zeros((1, self.n_sites)))[0]

@@ -11,10 +11,7 @@ from unnormstat.core.errors import DataError, check_choice, quoted
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.user_function import UserFunction
 from unnormstat.custom.codings import BASE, Functions, as_columns, checked_support, read_rows
-from unnormstat.inputs.weights import (
-    has_labels,
-    split_weights,
-)
+from unnormstat.inputs.weights import has_labels, split_weights
 from unnormstat.mcmc.statistics import Statistics
 from unnormstat.model import Model, keeps_remarks
 from unnormstat.spec import Spec
@@ -123,7 +120,7 @@ class ExponentialFamily(Model):
         whole = Statistics(checked["statistics"], checked.get(BASE))
         family, units = coding.family(whole, checked, sample)
         family = rows.weigh(family)
-        family.observed  # noqa: B018  (T must be finite at every row)
+        family.observed_total()  # T must be finite at every row
         parameters = Parameters.plain(labels, _are_penalized(labels, unpenalized))
         if log_base is not None:
             parameters = parameters.with_fixed_statistic(1.0)

@@ -1,7 +1,8 @@
-"""The weights of a table's rows."""
+"""The weights of a table's rows: those that the user gives, and those of rows that repeat."""
 
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import Any, Self, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,15 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, check_choice, quoted, suggestion
 from unnormstat.core.family import Family
 from unnormstat.core.row_labels import RowLabels
+from unnormstat.inputs.binary_values import with_gaps
 
 F = TypeVar("F", bound=Family)
 
 #: Beyond this total, rounding in the log-likelihood would exceed what the solver must resolve.
 MAX_TOTAL_COUNT = 10**10
+# Methods that draw for each row give all rows as many draws, so one that counted for most of the
+# data would bring most of the noise. This many times the mean count adds at most half as many rows.
+_MAX_RELATIVE_COUNT = 2
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,58 @@ class TableRows:
         if self.weights is None:
             return family
         return family.weighted(self.weights[self.labels.is_kept], self.weight_type == "sampling")
+
+
+class RepeatedRows(Family):
+    """It keeps every row, for labels and resampling, but a fit needs only the distinct ones."""
+
+    data: Array
+
+    @cached_property
+    def kinds(self) -> Array:
+        """For each row, its place among the ``merged`` ones."""
+        if self.has_sampling_weights:  # such rows are no copies, as a sandwich squares each weight
+            return np.arange(len(self.data))
+        kinds = _kinds(with_gaps(self.data, self.unobserved))
+        before = pd.Series(self.weights).groupby(kinds).cumsum().to_numpy() - self.weights
+        most = _MAX_RELATIVE_COUNT * self.n_obs / (kinds.max() + 1)
+        return _kinds(np.column_stack([kinds, before // most]))
+
+    def merged(self, groups: Array | None = None) -> tuple[Self, Array | None]:
+        """The rows to fit, with their counts and their groups. No row spans two groups."""
+        if groups is None or self._distinct is None:
+            return self._distinct or self, groups
+        kinds = _kinds(np.column_stack([self.kinds, groups]))
+        return self._counted(kinds) or self, groups[np.unique(kinds, return_index=True)[1]]
+
+    @cached_property
+    def _distinct(self) -> Self | None:
+        return self._counted(self.kinds)
+
+    def _counted(self, kinds: Array) -> Self | None:
+        """The first row of each kind, with the weight of them all; None if no row repeats."""
+        first = np.unique(kinds, return_index=True)[1]
+        if len(first) == len(kinds):
+            return None
+        gaps = self.unobserved
+        unobserved = {k: gaps[row] for k, row in enumerate(first.tolist()) if row in gaps}
+        family = cast(Self, self.with_data(self.data[first], unobserved))
+        family = family.weighted(np.bincount(kinds, self.weights))
+        family.kinds = np.arange(len(first))
+        return family
+
+    def observed_total(self) -> Array:
+        """Nothing is known of a user's T in an incomplete row."""
+        return self.merged()[0].complete_total
+
+
+def _kinds(rows: Array) -> Array:
+    """Numbers the distinct rows, in the order that they first occur."""
+    kinds = np.zeros(len(rows), np.int64)
+    for column in rows.T:
+        codes, values = pd.factorize(column, use_na_sentinel=False)
+        kinds = pd.factorize(kinds * len(values) + codes)[0]
+    return kinds
 
 
 def has_labels(data: Any) -> bool:

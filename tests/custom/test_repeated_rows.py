@@ -82,7 +82,7 @@ def test_simulated_fits_agree_with_the_exact_one(method):
     exact, fit = model.fit("exact"), model.fit(method, seed=1, mc_tol=0.2)
     assert fit.converged
     assert (abs(fit.params - exact.params) < 2 * fit.bse).all()
-    assert (fit.bse > 0.9 * exact.bse).all() and (fit.bse < 3 * exact.bse).all()
+    assert (fit.bse / exact.bse).between(0.9, 3).all()
 
 
 def test_a_saved_fit_keeps_every_row_in_its_place(tmp_path):
@@ -90,7 +90,8 @@ def test_a_saved_fit_keeps_every_row_in_its_place(tmp_path):
     fit = model.fit(cov_type="cluster", cov_kwds={"groups": np.arange(240) // 8})
     fit.save(tmp_path / "fit")
     loaded = us.load(tmp_path / "fit", statistics=pairs)
-    assert str(loaded.summary()) == str(fit.summary()) and "Weights" not in str(fit.summary())
+    assert str(loaded.summary()) == str(fit.summary())
+    assert "Weights" not in str(fit.summary())
     pd.testing.assert_frame_equal(loaded.model.endog, model.endog)
 
 

@@ -16,7 +16,7 @@ from scipy.special import expit, softmax
 from statsmodels.tools.numdiff import approx_fprime
 
 import unnormstat as us
-from unnormstat.fields.formula import SiteFormula
+from unnormstat.fields.covariates import SiteFormula
 
 WHERE = {"coords": ["east", "north"], "radius": 0.1}
 

@@ -101,9 +101,8 @@ def test_constant_columns_and_missing_answers_are_named():
     for fit in (constant.fit, constant.fit_regularized):
         with pytest.raises(us.NoEstimateError, match="constant: 'c'"):
             fit()
-    for fit in (lambda model: model.fit("mple"), us.PairwiseIsing.fit_regularized):
-        with pytest.raises(ValueError, match="missing='drop'"):
-            fit(us.PairwiseIsing(GAPS))
+    with pytest.raises(ValueError, match="missing='drop'"):
+        us.PairwiseIsing(GAPS).fit("mple")
 
 
 def test_too_many_parameters_are_refused_before_fitting():

@@ -12,8 +12,7 @@ from unnormstat.core.errors import warn
 from unnormstat.core.family import Chain, Exact, LogPartition, Modes, States, Unmixed, Unsupported
 from unnormstat.core.objectives import Likelihood, LogSumExp, Objective
 from unnormstat.core.run import Run
-from unnormstat.custom.count_jumps import Mixture, jumping_sweeps
-from unnormstat.custom.count_modes import CountModeSearch, Walk
+from unnormstat.custom.count_modes import CountModeSearch, Mixture, Walk, jumping_sweeps
 from unnormstat.custom.count_sums import CountGrid, CountTails, GridLikelihood, Ladder
 from unnormstat.inference.partition import unknown_if_unmixed
 from unnormstat.inputs.weights import RepeatedRows

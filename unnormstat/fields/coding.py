@@ -14,9 +14,9 @@ from unnormstat.core.errors import DataError, quoted, warn
 from unnormstat.core.family import Sample, States
 from unnormstat.core.frames import as_pandas
 from unnormstat.core.parameters import Parameters
+from unnormstat.fields.covariates import SiteFormula
 from unnormstat.fields.domains import Domain
 from unnormstat.fields.family import FieldFamily
-from unnormstat.fields.formula import SiteFormula
 from unnormstat.fields.kernels.choice import BinaryKernels, Kernels, LevelKernels
 from unnormstat.fields.site_table import SiteTable, as_site_table
 from unnormstat.fields.sites import SiteGraph

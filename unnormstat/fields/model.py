@@ -16,10 +16,8 @@ from unnormstat.fields.coding import (
     PottsCoding,
     field_parameters,
 )
-from unnormstat.fields.covariates import read_covariates
-from unnormstat.fields.domains import Domain, Lattice
-from unnormstat.fields.formula import SiteFormula
-from unnormstat.fields.nodes import Nodes
+from unnormstat.fields.covariates import SiteFormula, read_covariates
+from unnormstat.fields.domains import Domain, Lattice, Nodes
 from unnormstat.fields.results import FieldResults
 from unnormstat.fields.site_table import SiteTable, as_site_table, check_coordinates
 from unnormstat.fields.sites import SiteGraph

@@ -12,8 +12,7 @@ from scipy.spatial import KDTree
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, check_positive, quoted, suggestion, warn
 from unnormstat.core.frames import as_pandas, is_unlabelled
-from unnormstat.fields.domains import Domain, check_size
-from unnormstat.fields.nodes import Nodes
+from unnormstat.fields.domains import Domain, Nodes, check_size
 from unnormstat.fields.sites import Grid
 from unnormstat.inputs.binary_values import as_numbers
 

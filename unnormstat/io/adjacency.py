@@ -13,13 +13,11 @@ from unnormstat.core.errors import DataError, check_choice, check_flag, quoted
 from unnormstat.io.edge_lists import named_ends
 from unnormstat.io.formats import matrix_market, ucinet
 from unnormstat.io.graphs import graphs_of
-from unnormstat.io.ids import Written, id_key
 from unnormstat.io.layout import Expected, Layout, index_column, read_sheet
 from unnormstat.io.matrices import Matrix, cells_of, check_shape, ties_of_matrix
-from unnormstat.io.nodes import NodeTable, read_nodes
+from unnormstat.io.nodes import NodeTable, Written, id_key, read_nodes
 from unnormstat.io.remarks import keeps_remarks, note, warning
-from unnormstat.io.sheets import sheet_of
-from unnormstat.io.spreadsheets import open_table
+from unnormstat.io.sheets import open_table, sheet_of
 from unnormstat.io.text import File, reading
 from unnormstat.io.ties import Rules
 from unnormstat.io.values import as_codes, has_code

@@ -8,10 +8,16 @@ import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted
-from unnormstat.io.ids import Written, check_present, id_key
 from unnormstat.io.layout import UNNAMED, Expected, Layout, check_names, read_sheet, stem
-from unnormstat.io.matching import MODE_NAMES, with_modes_apart, without_no_answers
-from unnormstat.io.nodes import NodeTable
+from unnormstat.io.nodes import (
+    MODE_NAMES,
+    NodeTable,
+    Written,
+    check_present,
+    id_key,
+    with_modes_apart,
+    without_no_answers,
+)
 from unnormstat.io.text import File
 from unnormstat.io.ties import ARC, HEAD, TAIL, Rules, Ties, column_named, is_column, role
 from unnormstat.io.values import WORDS, as_text, code_key, is_number, without_codes

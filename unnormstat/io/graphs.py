@@ -9,8 +9,7 @@ import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted
-from unnormstat.io.matching import graph_of_nodes
-from unnormstat.io.nodes import NodeTable, records
+from unnormstat.io.nodes import NodeTable, graph_of_nodes, records
 from unnormstat.io.remarks import note, warning
 from unnormstat.io.ties import (
     ARC,

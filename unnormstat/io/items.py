@@ -9,11 +9,10 @@ import pandas as pd
 from unnormstat.core.errors import DataError, suggestion
 from unnormstat.io.coding import coding_of
 from unnormstat.io.edge_lists import named_ends
-from unnormstat.io.ids import Written, labels_of
 from unnormstat.io.layout import Layout, check_names, read_sheet
+from unnormstat.io.nodes import Written, labels_of
 from unnormstat.io.remarks import keeps_remarks, warning
-from unnormstat.io.sheets import Sheet, sheet_of
-from unnormstat.io.spreadsheets import open_table
+from unnormstat.io.sheets import Sheet, open_table, sheet_of
 from unnormstat.io.text import File
 from unnormstat.io.ties import is_column
 

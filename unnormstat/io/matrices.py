@@ -8,9 +8,7 @@ import pandas as pd
 from scipy import sparse
 
 from unnormstat.core.errors import DataError, quoted
-from unnormstat.io.ids import check_distinct, check_present, id_key
-from unnormstat.io.matching import renamed_mode
-from unnormstat.io.nodes import NodeTable
+from unnormstat.io.nodes import NodeTable, check_distinct, check_present, id_key, renamed_mode
 from unnormstat.io.ties import HEAD, TAIL, Ties
 
 _BY_POSITION = "To pair them in order, use read_adjacency with match='position'."

@@ -13,7 +13,7 @@ from unnormstat.io.matrices import Matrix, ties_of_matrix
 from unnormstat.io.nodes import read_nodes
 from unnormstat.io.remarks import keeps_remarks
 from unnormstat.io.rosters import read_roster
-from unnormstat.io.spreadsheets import open_table
+from unnormstat.io.sheets import open_table
 from unnormstat.io.text import File, reading
 from unnormstat.io.ties import Rules, is_column
 from unnormstat.io.values import as_codes

@@ -10,10 +10,8 @@ import pandas as pd
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, quoted
 from unnormstat.io.edge_lists import indexed
-from unnormstat.io.ids import id_key
 from unnormstat.io.layout import ID_NAMES, UNNAMED, Expected, Layout, read_ragged, stem
-from unnormstat.io.matching import with_modes_apart, without_no_answers
-from unnormstat.io.nodes import NodeTable
+from unnormstat.io.nodes import NodeTable, id_key, with_modes_apart, without_no_answers
 from unnormstat.io.remarks import note
 from unnormstat.io.sheets import Rows
 from unnormstat.io.text import File

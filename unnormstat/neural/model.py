@@ -20,12 +20,11 @@ from unnormstat.core.errors import (
 )
 from unnormstat.core.random import Streams
 from unnormstat.neural.losses import LOSSES, Task
-from unnormstat.neural.record import TrainingRecord
 from unnormstat.neural.results import EnergyResults
 from unnormstat.neural.rows import RowLayout
 from unnormstat.neural.spaces import SPACES, DefaultEnergy
 from unnormstat.neural.tensors import Random, check_module, find_device, many_energies, type_of
-from unnormstat.neural.training import Schedule, train
+from unnormstat.neural.training import Schedule, TrainingRecord, train
 
 _KEPT_ROWS, _TRIAL_ROWS = 1000, 16
 _LARGEST_BATCH = 10**6

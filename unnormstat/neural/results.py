@@ -17,9 +17,9 @@ from unnormstat.core.family import LogPartition
 from unnormstat.core.limits import check_amount
 from unnormstat.core.run import Run
 from unnormstat.neural.importance import Importance
-from unnormstat.neural.record import TrainingRecord
 from unnormstat.neural.saving import read_record, write_record
 from unnormstat.neural.tensors import Random, check_module, find_device
+from unnormstat.neural.training import TrainingRecord
 from unnormstat.postfit.report import literal, panels
 
 

@@ -14,10 +14,10 @@ from torch import Tensor, nn
 from unnormstat.core.compressed import gunzipped, gzipped
 from unnormstat.core.errors import DataError
 from unnormstat.core.version import VERSION
-from unnormstat.neural.record import TrainingRecord
 from unnormstat.neural.rows import RowLayout
 from unnormstat.neural.spaces import SPACES, DefaultEnergy
 from unnormstat.neural.tensors import type_of
+from unnormstat.neural.training import TrainingRecord
 from unnormstat.postfit.encoding import Unstorable, decode, encode
 from unnormstat.postfit.saving import NEURAL_FORMAT, write_atomically
 

@@ -1,4 +1,4 @@
-"""The training loop: Adam, with a warm-up and a cosine decay of its rate."""
+"""The training loop, and what it leaves. Adam's rate warms up, and then decays along a cosine."""
 
 import math
 from dataclasses import dataclass
@@ -6,10 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 import torch
+from torch import nn
 
+from unnormstat.core.arrays import Array
 from unnormstat.core.errors import EstimationError, OutOfTime, warn
 from unnormstat.core.run import Run
 from unnormstat.neural.losses import Loss, Task
+from unnormstat.neural.rows import RowLayout
+from unnormstat.neural.spaces import SampleSpace
+from unnormstat.neural.tensors import many_energies
 
 _LONGEST_WARM_UP = 300
 # A loss this many times its first or its ordinary size has diverged.
@@ -89,3 +94,27 @@ def _diverged(sign: str, values: list[float], loss: Loss, plan: Schedule) -> Est
     )
     error.history = _history(values, plan)
     return error
+
+
+_CELLS_AT_ONCE = 2**22
+
+
+@dataclass(frozen=True)
+class TrainingRecord:
+    module: nn.Module
+    #: On the module's device, and of its type.
+    space: SampleSpace
+    layout: RowLayout
+    #: Some of the training rows, to start chains at and to plot.
+    sample: Array
+    history: pd.DataFrame
+    method: str
+    seed: int
+
+    def energies(self, rows: Array) -> Array:
+        """U of rows that have been checked. Only a part at a time goes to the device."""
+        if not len(rows):
+            return np.empty(0)
+        parts = np.array_split(np.ascontiguousarray(rows), 1 + rows.size // _CELLS_AT_ONCE)
+        values = [many_energies(self.module, self.space.mean.new_tensor(part)) for part in parts]
+        return torch.cat(values).cpu().double().numpy()

@@ -13,8 +13,7 @@ from xml.etree import ElementTree
 
 import pandas as pd
 
-from unnormstat.io.ids import Written, check_distinct, id_key
-from unnormstat.io.nodes import NodeTable
+from unnormstat.io.nodes import NodeTable, Written, check_distinct, id_key
 from unnormstat.io.remarks import note
 from unnormstat.io.text import File
 from unnormstat.io.ties import ARC, HEAD, TAIL, Rules, Ties

@@ -5,9 +5,8 @@ import re
 
 import scipy.io
 
-from unnormstat.io.ids import numbered
 from unnormstat.io.matrices import Matrix, cells_of
-from unnormstat.io.nodes import NodeTable
+from unnormstat.io.nodes import NodeTable, numbered
 from unnormstat.io.text import File
 from unnormstat.io.ties import Rules, node_count
 

@@ -2,8 +2,7 @@
 
 import pandas as pd
 
-from unnormstat.io.ids import Written, check_distinct, numbered
-from unnormstat.io.nodes import NodeTable
+from unnormstat.io.nodes import NodeTable, Written, check_distinct, numbered
 from unnormstat.io.text import File
 from unnormstat.io.ties import HEAD, TAIL, Rules, Ties, node_count
 

@@ -8,9 +8,8 @@ import pandas as pd
 
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError
-from unnormstat.io.ids import Written, numbered
 from unnormstat.io.matrices import Matrix
-from unnormstat.io.nodes import NodeTable
+from unnormstat.io.nodes import NodeTable, Written, numbered
 from unnormstat.io.sheets import Sheet
 from unnormstat.io.text import File
 from unnormstat.io.ties import HEAD, RELATION, TAIL, Rules, node_count

@@ -3,6 +3,7 @@
 import itertools
 import math
 import pickle
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
@@ -11,6 +12,7 @@ import pytest
 import statsmodels.api as sm
 from scipy.optimize import minimize
 from scipy.special import expit, logsumexp, softmax
+from scipy.stats import norm
 
 import unnormstat as us
 
@@ -245,6 +247,37 @@ def test_a_fit_is_saved_with_its_network(outcome, tmp_path):
     for copy in us.load(tmp_path / "fit"), pickle.loads(pickle.dumps(fit)):
         assert copy.summary().as_text() == fit.summary().as_text()
         pd.testing.assert_series_equal(copy.predict(), fit.predict())
+
+
+def test_a_stored_fit_opens():
+    """It is of ``small(True, has_gaps=True)``."""
+    stored = us.load(Path(__file__).parents[1] / "saved" / "alaam.v3.fit")
+    exact = Enumeration(stored.model.endog, ["density", "contagion", "x", "indirect_contagion"])
+    assert isinstance(stored.model, us.ALAAM)
+    assert stored.nobs == 9
+    np.testing.assert_allclose(stored.params, exact.mle(), atol=1e-4)
+    np.testing.assert_allclose(stored.predict(), exact.probabilities(stored.params), atol=1e-9)
+
+
+def test_the_posterior_mean_matches_a_sum_over_a_grid():
+    graph = small(False, has_gaps=True)[0]
+    model = us.ALAAM(graph, "y ~ contagion")
+    exact = Enumeration(graph, model.param_names)
+    grid = np.array(list(itertools.product(np.linspace(-4, 4, 33), repeat=2)))
+    mean = softmax([exact.log_likelihood(x) - x @ x / 2 for x in grid]) @ grid
+    draws = model.posterior(prior=norm(), draws=1000, seed=1).draws
+    assert (abs(draws.mean() - mean) < 0.2 * draws.std()).all()
+
+
+def test_gof_averages_over_unobserved_outcomes():
+    _, model, exact = small(False, has_gaps=True)
+    fit = model.fit()
+    found, completions = fit.gof(400, seed=1), exact.statistics[exact.matches.all(axis=1)]
+    title = next(title for title in found.observed if "contagion" in found.observed[title].index)
+    wanted = softmax(completions @ fit.params) @ completions
+    assert (abs(found.observed[title] - wanted) < np.ptp(completions, axis=0) / 2).all()
+    spread = found.simulated[title].std()
+    assert (abs(found.simulated[title].mean() - wanted) < 0.2 * spread).all()
 
 
 def test_a_study_gives_its_data_back_as_graphs():

@@ -1,8 +1,12 @@
-"""Neural energies on the seven 32-bit planar sets, as Markdown rows for docs/neural.md.
+"""Neural energies on the seven 32-bit planar sets, as Markdown rows.
 
     python benchmarks/neural.py [SET ...] [--methods METHOD ...]
 
-Every method trains the default energy for the same steps, on the same rows and one thread.
+Every method trains the default energy for the same steps, on the same rows and one thread. A point
+is a sign and a 15-bit Gray code for each coordinate. The score is the held-out negative
+log-likelihood, in nats, and its excess over the entropy, which is found from fifth neighbours with
+no model. An excess has a standard error of about 0.004, without the variation between training
+seeds. Published tables scale the coordinates otherwise, which moves a score by about 0.03.
 """
 
 import argparse

@@ -5,8 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import approx_fprime
 
-from unnormstat.core.parameter_blocks import Curved, Identity, Linear
-from unnormstat.core.parameters import Parameters
+from unnormstat.core.parameters import Curved, Identity, Linear, Parameters
 
 MATRIX = np.array([[1.0, 0.0], [1.0, 2.0], [0.0, -1.0]])
 COUNTS = np.arange(1.0, 4.0)

@@ -19,8 +19,7 @@ import numpy as np
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import DataError, FormulaError, listing, quoted, warn
 from unnormstat.core.frames import as_pandas, named_values
-from unnormstat.core.parameter_blocks import Curved, Identity, ParameterBlock
-from unnormstat.core.parameters import Parameters
+from unnormstat.core.parameters import Curved, Identity, ParameterBlock, Parameters
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.language.arguments import as_list, call, check_width, read_formula, value_of
 from unnormstat.ergm.language.scope import Scope

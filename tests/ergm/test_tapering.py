@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import combinations, compress, product
+from pathlib import Path
 
 import networkx as nx
 import numpy as np
@@ -205,3 +206,35 @@ def test_methods_that_simulate_the_model_see_the_taper(method):
     fit = kite_space().model.fit(method, seed=1, **options)
     assert (abs(fit.params - theta) < 0.15 * se).all()
     np.testing.assert_allclose(fit.bse, se, rtol=0.25)
+
+
+def test_held_out_networks_keep_the_fitted_centre():
+    waves = [nx.path_graph(4), nx.Graph([(0, 1), (0, 2), (1, 2), (2, 3)]), nx.star_graph(3)]
+    fit, last = us.TERGM(waves, FORMULA, taper=1.5).fit(seed=1), nx.complete_graph(4)
+    step = Tapered(fit.model, list(graphs_on(4)), counts, key, centre=(3.5, 0.5))
+    chances = dict(zip(map(key, step.outcomes), step.probabilities(fit.params), strict=True))
+    assert fit.logpdf([waves[-1], last]).sum() == pytest.approx(np.log(chances[key(last)]), abs=0.3)
+    both = chances[key(last)] + chances[key(last) - {frozenset((0, 1))}]
+    (predicted,) = fit.predict([waves[-1], last])
+    assert predicted.loc[0, 1] == pytest.approx(chances[key(last)] / both)
+
+
+def test_a_taper_on_time_does_not_carry_over_and_its_remedy_does():
+    waves = [nx.gnm_random_graph(7, 10, seed=k) for k in range(4)]
+    formula, params = "edges + triangle + timecov", [0, 0.1, 0]
+    with pytest.raises(ValueError, match="taper_terms='dependent'"):
+        us.TERGM(waves, formula, taper=2).simulate(params, time_slices=2, seed=1)
+    model = us.TERGM(waves, formula, taper=2, taper_terms="dependent")
+    assert len(model.simulate(params, time_slices=2, seed=1)[0]) == 2
+
+
+def test_offsets_are_not_tapered():
+    model = us.ERGM(KITE, "offset(edges) + triangle", offset_coef=[0.3], taper=1.5)
+    space = Tapered(model, list(graphs_on(5)), counts, key, which=(0, 1))
+    assert_sampled(space, [0.3, 0.5])
+
+
+def test_a_stored_fit_opens_with_its_taper():
+    fit = us.load(Path(__file__).parents[1] / "saved/tapered.v3.fit")
+    assert fit.model.spec.tapered_statistics == pytest.approx({"triangle": 1 / (1.5**2 * 2)})
+    assert "taper=1.5" in str(fit.summary())

@@ -1,4 +1,4 @@
-"""Fits to series of networks, to lists of them and to target statistics, beside ergmx.
+"""Fits to series of networks, to lists and to target statistics, and the bootstrap, beside ergmx.
 
 ``many_networks.json`` has the models, their reference estimates (exact, or from a long chain) and
 the synthetic networks. The households of Goeyvaerts et al. (2018) are read from ergmx's copy.
@@ -72,3 +72,51 @@ def fits():
         ratios.append(seconds[1] / seconds[0])
         print_row(case["id"], *seconds, ratios[-1])
     print_row("Geometric mean", "", "", statistics.geometric_mean(ratios))
+
+
+def changing_series(n, length, seed=0):
+    """Directed ties that last and are answered, among nodes of which a tenth are away each time."""
+    rng, ties, waves = np.random.default_rng(seed), np.zeros((n, n), bool), []
+    groups, ages = rng.integers(3, size=n), rng.normal(size=n)
+    for _ in range(length + 5):
+        odds = np.log(2 / n) + 3.5 * ties + 1.0 * ties.T + 0.6 * (groups[:, None] == groups)
+        ties = (rng.logistic(size=(n, n)) < odds - 0.5) & ~np.eye(n, dtype=bool)
+        graph = nx.from_numpy_array(ties, create_using=nx.DiGraph, edge_attr=None)
+        for node, data in graph.nodes(data=True):
+            data.update(group="abc"[groups[node]], age=float(ages[node]))
+        graph.remove_nodes_from(np.flatnonzero(rng.random(n) < 0.1).tolist())
+        waves.append(graph)
+    return waves[5:]
+
+
+BTERGM = {
+    "counts": "edges + mutual + ttriple + nodematch('group') + memory(type='stability') + delrecip",
+    "continuous": "edges + mutual + gwesp(0.5, fixed=TRUE) + absdiff('age') "
+    "+ timecov(transform='t') + memory(type='autoregression', lag=2)",
+}
+
+
+def our_bootstrap(waves, formula, seed):
+    fit = us.TERGM(waves, formula).fit("mple", cov_type="none", n_jobs=1, progress=False)
+    draws = fit.bootstrap(1000, kind="rows", seed=seed).draws
+    return fit.params.to_numpy(), draws.std().to_numpy()
+
+
+def their_bootstrap(waves, formula, seed):
+    fit = ergmx.btergm(waves, formula, R=1000, seed=seed)
+    return np.array(list(fit.coef.values())), np.std(fit.boot, axis=0, ddof=1)
+
+
+def bootstrap():
+    """The fit and 1,000 replicates over time steps, where nodes join and leave."""
+    print_head("Nodes", "Waves", "Terms", "unnormstat (s)", "ergmx (s)", "× ergmx")
+    for n, length in (30, 10), (60, 15):
+        waves = changing_series(n, length)
+        for name, formula in BTERGM.items():
+            us.TERGM(waves, formula).fit("mple", cov_type="none")
+            ours, found = timed_runs(partial(our_bootstrap, waves, formula))
+            theirs, expected = timed_runs(partial(their_bootstrap, waves, formula))
+            (params, errors), (their_params, their_errors) = np.mean([found, expected], axis=1)
+            require_same(f"Estimates of {name}", params, their_params, within=1e-6)
+            require_same(f"Errors of {name}", errors, their_errors, within=0.1 * their_errors)
+            print_row(n, length, name, ours, theirs, theirs / ours)

@@ -16,6 +16,7 @@ PARTS = {
     "ergm-samplers": ("networks", "samplers"),
     "ergm-estimators": ("estimators", "beside_the_release"),
     "many-networks": ("many_networks", "fits"),
+    "btergm": ("many_networks", "bootstrap"),
     "ising-samplers": ("spins", "samplers"),
     "items": ("spins", "items"),
     "items-mle": ("items_mle", "fits"),

@@ -48,6 +48,19 @@ def test_reweighting_equals_copying(model, ridge):
         assert row == pytest.approx(refit.params[fit.record.free], abs=1e-6)
 
 
+def test_replicates_that_are_solved_together_agree_with_the_solver(monkeypatch):
+    """With few small rooms, some replicates are separated and some lack a level."""
+    rooms = [classroom(k, 4 + k % 2) for k in range(6)]
+    formula = "edges + nodecov('x') + N(~edges, subset=1:2, label='first')"
+    fit = us.ERGM(rooms, formula + " + triangle").fit("mple", cov_type="none")
+    with pytest.warns(UserWarning, match="replicates failed"):
+        together = fit.bootstrap(150, kind="rows", seed=1).draws
+    monkeypatch.setattr("unnormstat.postfit.bootstrap._MAX_TOGETHER", 0)
+    with pytest.warns(UserWarning, match="replicates failed"):
+        alone = fit.bootstrap(150, kind="rows", seed=1).draws
+    pd.testing.assert_frame_equal(together, alone, atol=1e-6)
+
+
 def test_transitions_keep_their_earlier_networks():
     fit = us.TERGM(WAVES, "Form(~edges) + Persist(~edges)").fit()
     cells = np.zeros((7, 2, 2))

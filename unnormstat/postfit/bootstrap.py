@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.design import Design, SparseDesign
+from unnormstat.core.design import SparseDesign
 from unnormstat.core.errors import EstimationError, check_choice, warn
 from unnormstat.core.objectives import Logistic
 from unnormstat.core.problem import Problem
@@ -32,6 +32,12 @@ from unnormstat.postfit.refits import (
 from unnormstat.postfit.report import Report
 from unnormstat.postfit.wald import check_alpha
 from unnormstat.spec import Spec
+
+# For replicates that are solved together: the most parameters, and cells of their designs.
+_MAX_TOGETHER, _CELLS_AT_ONCE = 40, 250_000
+# After a step that changes no log-odds by more than this, the error is about its square.
+_STEPS, _LAST_STEP = 8, 1e-4
+_COLLINEAR = 1e-7
 
 
 class Bootstrap(Report):
@@ -125,33 +131,72 @@ def _regression_by_part(spec: Spec, record: Record) -> Logistic | None:
 class _Reweighted:
     """Refits a regression with each network's rows counted as often as it was drawn.
 
-    The change statistics are computed once, and equal rows are merged.
+    The change statistics are computed once. Replicates start near their maximum, so a few plain
+    Newton steps on many at once find it. One that they do not settle goes to the solver.
     """
 
-    def __init__(self, spec: Spec, record: Record, regression: Logistic) -> None:
-        self.start = record.params[record.free]
+    def __init__(self, spec: Spec, record: Record, regression: Logistic, counts: Array) -> None:
+        """``counts`` has a row for each replicate, and a column for each network."""
+        self.regression, self.counts, self.start = regression, counts, record.params[record.free]
         parameters = spec.parameters.fixing(~record.free, record.params)
         self.problem = Problem(spec.family, parameters, Run(0), ridge=record.settings["ridge"])
-        self.rows, self.outcomes = regression.rows, regression.signs > 0
-        kinds = np.arange(len(self.outcomes))
-        if not isinstance(self.rows, SparseDesign):
-            table = pd.DataFrame(np.column_stack([self.rows.dense(), self.outcomes]))
-            kinds = table.groupby(list(table), sort=False).ngroup().to_numpy()
-            merged = table.to_numpy()[np.unique(kinds, return_index=True)[1]]
-            self.rows, self.outcomes = Design(np.ascontiguousarray(merged[:, :-1])), merged[:, -1]
+        self.settled = np.full((len(counts), len(self.start)), np.nan)
+        self.n_tried = len(counts)
+        if isinstance(regression.rows, SparseDesign) or len(self.start) > _MAX_TOGETHER:
+            return
+        table = pd.DataFrame(regression.rows.dense() * regression.signs[:, None])
+        kinds = table.groupby(list(table), sort=False).ngroup().to_numpy()
+        distinct = table.to_numpy()[np.unique(kinds, return_index=True)[1]]
+        #: Each kind of dyad's log-odds of its own value at the start, and their slopes in θ.
+        self.margins = distinct @ parameters.natural(self.start)
+        self.slopes = np.ascontiguousarray(parameters.vjp(self.start, distinct).T)
         #: How many dyads of each kind, in a column for each network.
         self.weights = sparse.csc_array((regression.weights, kinds, regression.starts)).tocsr()
+        self.n_tried = 0
 
-    def __call__(self, counts: Array, _: int) -> Array:
-        problem, weights = self.problem, self.weights @ counts
-        regression = Logistic(self.rows, self.outcomes, weights, np.array([0, len(weights)]))
-        factor(problem.target(regression).information(self.start), problem.parameters)
-        return problem.parameters.full(solve(problem, regression, self.start, "likelihood"))
+    def __call__(self, k: int, _: int) -> Array:
+        problem = self.problem
+        if k >= self.n_tried:
+            self.n_tried = k + max(1, _CELLS_AT_ONCE // self.slopes.size)
+            self.settled[k : self.n_tried] = self._together(self.counts[k : self.n_tried])
+        if np.isnan(theta := self.settled[k]).any():
+            regression = self.regression.weighted(self.counts[k])
+            factor(problem.target(regression).information(self.start), problem.parameters)
+            theta = solve(problem, regression, self.start, "likelihood")
+        return problem.parameters.full(theta)
+
+    def _together(self, counts: Array) -> Array:
+        """θ for each row of counts, or NaN."""
+        weights, penalty = np.ascontiguousarray((self.weights @ counts.T).T), self.problem.penalty
+        slopes, moved = self.slopes, np.zeros((len(counts), len(self.start)))
+        reach = np.abs(slopes).max(axis=1)
+        for _ in range(_STEPS):
+            misses = 1.0 / (1.0 + np.exp(self.margins + moved @ slopes))
+            gradients = (weights * misses) @ slopes.T - penalty * (self.start + moved)
+            spreads = weights * misses * (1.0 - misses)
+            curvatures = (spreads[:, None] * slopes) @ slopes.T + np.diag(penalty)
+            scales = np.sqrt(np.einsum("kpp->kp", curvatures)) + 1e-100
+            sizes, axes = np.linalg.eigh(
+                np.nan_to_num(curvatures / scales[:, None] / scales[:, :, None])
+            )
+            is_sound = sizes[:, 0] > _COLLINEAR
+            along = np.einsum("kpq,kp->kq", axes, gradients / scales) / sizes.clip(_COLLINEAR)
+            steps = np.einsum("kpq,kq->kp", axes, along) / scales * is_sound[:, None]
+            moved += steps
+            # On the way to infinity, each step changes some log-odds by about 1.
+            if (is_there := np.abs(steps) @ reach < _LAST_STEP).all():
+                break
+        return np.where((is_there & is_sound)[:, None], self.start + moved, np.nan)
+
+
+def _number(k: int, _: int) -> int:
+    return k
 
 
 def run_bootstrap(
     spec: Spec, record: Record, kind: str, replicates: int, run: Run, n_jobs: int | None
 ) -> Bootstrap:
+    regression: Logistic | None = None
     scheme: Callable[[int, int], Any]
     statistic: Callable[[Any, int], Array]
     statistic = partial(refitted_params, record.refit_plan(REFIT_MC_TOL), record.free)
@@ -162,8 +207,7 @@ def run_bootstrap(
             resampler.check()
         else:
             # A replicate takes less time than handing it to another process would.
-            scheme, n_jobs = resampler.counts, n_jobs or 1
-            statistic = _Reweighted(spec, record, regression)
+            scheme, n_jobs = _number, 1
     elif record.has_dependent_rows:
         raise ValueError(
             "The parametric bootstrap draws independent rows, so it cannot stand in for 'hac' or "
@@ -171,7 +215,11 @@ def run_bootstrap(
         )
     else:
         scheme, title = DataSets(spec, record.params, run), "Parametric bootstrap"
-    rows = refit_many(cast(Any, scheme), statistic, seeds_for(run, replicates), n_jobs)
+    seeds = seeds_for(run, replicates)
+    if regression is not None:
+        counts = np.array([resampler.counts(k, own) for k, (own, _) in enumerate(seeds)])
+        statistic = _Reweighted(spec, record, regression, counts)
+    rows = refit_many(cast(Any, scheme), statistic, seeds, n_jobs)
     outcomes = [row if isinstance(row, Failure) else row[record.free] for row in rows]
     params = pd.Series(record.params, index=spec.parameters.names)[record.free]
     return Bootstrap(params, outcomes, title)

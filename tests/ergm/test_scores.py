@@ -41,7 +41,7 @@ def scores_of_data(model, params, visits_all, count):
     family.scanner._visits_all = visits_all
     chain = family.chain(params, family.data[0], Streams(1).new())
     out, scores = np.zeros((count, len(params))), np.zeros((count, 1 + len(params), len(params)))
-    scored_toggles(chain.system, chain._scan, chain.stream, 0, out, scores)
+    scored_toggles(chain.system, chain._scan, chain.stream, 0, 0, out, scores)
     return scores[:, 0]
 
 

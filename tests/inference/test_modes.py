@@ -126,16 +126,14 @@ def test_a_fit_that_misses_the_data_says_so(method):
 
 
 @pytest.mark.parametrize("method", ["mcmcmle", "nce"])
-def test_a_network_with_an_unseen_dense_mode_has_no_likelihood(method):
+def test_an_estimate_beside_a_heavier_mode_is_refused(method):
     model = us.ERGM(nx.gnm_random_graph(80, 160, seed=0), "edges + triangle")
-    with pytest.warns(UserWarning, match="another mode, of far denser networks"):
-        result = model.fit(method, seed=1, mc_tol=0.1)
-    assert result.params @ (model.statistics() - model.statistics(nx.complete_graph(80))) < -1000
-    with pytest.warns(UserWarning, match="cannot be estimated"):
-        assert np.isnan([result.llf, result.aic, result.bic]).all()
-    assert "another mode" in str(result.summary())
+    with pytest.raises(us.DegeneracyError, match="far denser networks.*triangle.*taper=2") as error:
+        model.fit(method, seed=1, mc_tol=0.1)
+    last = error.value.history[model.param_names].iloc[-1]
+    assert last @ (model.statistics() - model.statistics(nx.complete_graph(80))) < -1000
     with pytest.raises(us.DegeneracyError, match="another mode"):
-        result.simulate(5, seed=1)
+        model.simulate(last, 5, seed=1)
 
 
 @pytest.mark.parametrize(

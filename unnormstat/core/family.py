@@ -63,6 +63,8 @@ class Taper:
     #: τ, with zero for a statistic that is left free.
     strengths: Array
     centre: Array
+    #: If given, the penalty is on these combinations of the statistics, a row for each.
+    axes: Array | None = None
 
     @classmethod
     def around(cls, centre: Array, r: float, which: Array) -> "Taper":
@@ -75,7 +77,8 @@ class Taper:
         return Taper(self.strengths * sizes[0] / sizes[1], centre)
 
     def penalty(self, summaries: Array) -> Array:
-        return (summaries - self.centre) ** 2 @ self.strengths
+        values = summaries if self.axes is None else summaries @ self.axes.T
+        return (values - self.centre) ** 2 @ self.strengths
 
 
 class Chain(ABC):
@@ -130,9 +133,7 @@ class Unmixed(DegeneracyError):
 
 @dataclass(frozen=True)
 class Modes:
-    """What a search found. A *mode* is a region that a chain does not leave."""
-
-    """What lies beyond the mode that a chain is in. By default, nothing."""
+    """What lies beyond the *mode* of a chain, the region that it does not leave."""
 
     count: int = 1
     #: What another mode holds, if one has at least about as much probability.

@@ -28,6 +28,8 @@ class Problem:
     #: The user's starting value of θ, if any.
     start: Array | None = None
     mc_tol: float = 0.03
+    #: Whether ``mc_tol`` is only the default, which a fit may relax where it is dear to meet.
+    may_relax: bool = False
     cov_type: str = "auto"
     #: For cluster errors, each replicate's cluster; for HAC errors, its place in the series.
     groups: Array | None = None
@@ -92,9 +94,13 @@ class Problem:
         except Singular:
             return None
 
-    def record(self, stage: str, theta: Array, done: float = 0.0, **details: Any) -> None:
+    def record(
+        self, stage: str, theta: Array, done: float = 0.0, away: float = 0.0, **details: Any
+    ) -> None:
+        """Keep an iterate, which is thought to be ``away`` standard errors from the answer."""
         self.history.append((self.parameters.full(theta), {"stage": stage, **details}))
-        self.run.report(stage, done)
+        shown = f"{away:.0f}" if away >= 10 else f"{away:.2g}"
+        self.run.report(f"{stage}, about {shown} standard errors away" if away else stage, done)
 
 
 class Freedom(NamedTuple):

@@ -34,11 +34,7 @@ from unnormstat.ergm.samplers.moves import (
 )
 from unnormstat.ergm.samplers.operators import Operations
 from unnormstat.ergm.samplers.scores import Scan, scored_toggles
-from unnormstat.ergm.samplers.system import (
-    GraphSystem,
-    Odds,
-    Penalty,
-)
+from unnormstat.ergm.samplers.system import GraphSystem, Odds, penalty_of
 from unnormstat.ergm.samplers.term_table import TermTable, term_table
 from unnormstat.ergm.samplers.toggles import PLANS_SHAPE, local_shares, metropolis_hastings, odds_of
 from unnormstat.ergm.samplers.walk import take_walk
@@ -56,13 +52,6 @@ _TARGET_ROUNDS, _TARGET_SWEEPS = 6, 10
 _ACROSS_GAPS = moves.shares_of(
     {TOGGLE: 0.5, EXCURSION: 0.15, PIVOT: 0.05, STAR: 0.23, HANDOVER: 0.05, CHAIN: 0.02}
 )
-
-
-def _penalty_of(taper: Taper | None) -> Penalty:
-    strengths, centre = (
-        np.zeros((2, 0)) if taper is None else np.array([taper.strengths, taper.centre])
-    )
-    return Penalty(strengths, centre, np.zeros(len(centre)))
 
 
 def _capacity_for(ties: Array) -> int:
@@ -236,7 +225,9 @@ class GraphFamily(DyadSums):
         if odds is None or odds[0] != eta.tobytes():
             dyadic = dyads.odds(eta, np.flatnonzero(~self.dependent), self._shift(eta))
             shares = local_shares(self.dependents, dyads.is_directed, self.space.is_two_mode)
-            odds = self._odds = eta.tobytes(), odds_of(dyadic, eta[self.dependent], shares)
+            mean_degree = 2 * len(self.data[0]) / dyads.n
+            found = odds_of(dyadic, eta[self.dependent], shares, mean_degree)
+            odds = self._odds = eta.tobytes(), found
         most_ties = min(capacity or _capacity_for(self.data[0]), dyads.n * (self._span + 1))
         ties = no_ties(
             dyads.n,
@@ -255,7 +246,7 @@ class GraphFamily(DyadSums):
             terms=self._terms,
             operators=self._operations.new(most_ties),
             odds=odds[1],
-            penalty=_penalty_of(self.taper),
+            penalty=penalty_of(self.taper),
             dependent_columns=np.flatnonzero(self.dependent),
             change=np.zeros(self.dependent.sum()),
             plans=np.empty(PLANS_SHAPE),
@@ -465,11 +456,11 @@ class GraphChain(Chain):
             scores[:] = 0.0
             system, scan = self.system, self._scan
             if self.sweeps is None:
-                scored_toggles(system, scan, stream, thin * self.family.sweep_size, out, scores)
+                scored_toggles(system, scan, stream, thin, self.family.sweep_size, out, scores)
                 return
             for row, score in zip(out[:, None], scores[:, None], strict=True):
                 self.sweeps(system, stream, row, thin)
-                scored_toggles(system, scan, stream, 0, row, score)
+                scored_toggles(system, scan, stream, 0, 0, row, score)
 
         self._attempt(out, work)
 

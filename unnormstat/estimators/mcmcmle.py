@@ -21,6 +21,7 @@ from unnormstat.estimators.solvers import fisher_scoring as fisher_scoring
 from unnormstat.estimators.solvers.batches import (
     MIN_EFFECTIVE,
     Batch,
+    Sampler,
     pooled_likelihood,
     score_noise,
 )
@@ -41,6 +42,11 @@ _MAX_GROWTH, _GROWTH_FROM_AFAR, _GROWTH_AFTER_FAILURE = 12.0, 3.0, 2.0
 _FARTHEST, _CLOSE = 4.0, 0.25
 # With fewer independent draws of the slowest statistic, the Monte Carlo error is itself unsure.
 _MIN_SLOW = 80
+# Where sweeps are dear, both that and ``MIN_EFFECTIVE`` fall with a tolerance above the usual one,
+# to no less than this share.
+_USUAL_TOLERANCE, _LEAST_SHARE = 0.03, 0.3
+# The default tolerance is relaxed, as far as this, if it would take more updates than this.
+_LOOSEST, _MANY_UPDATES = 0.1, 100_000_000
 # A batch has at least this many draws, or twice as many if those take this few updates.
 _MIN_SIZE, _FEW_UPDATES = 128, 2_000_000
 # What the control variate is taken to gain, until that has been measured.
@@ -122,13 +128,13 @@ def _fit(
 
 
 def _refine(problem: Problem, trust_region: TrustRegion, batches: list[Batch]) -> Estimate:
-    theta, failures = batches[-1].theta, 0
+    theta, failures, tolerance = batches[-1].theta, 0, problem.mc_tol
     sizes = _effective_sweeps(problem, batches, theta)
     while True:
         total = sum(size_in_sweeps for size_in_sweeps, _ in sizes)
         pool = [(size_in_sweeps / total, batch) for size_in_sweeps, batch in sizes]
         likelihood = pooled_likelihood(problem, pool)
-        effective = sum(batch.effective_size for _, batch in pool)
+        effective = trust_region.sampler.effective_size([batch for _, batch in pool])
         try:
             theta = solve(problem, likelihood, theta, "likelihood", rough=True)
             target = problem.target(likelihood)
@@ -152,8 +158,10 @@ def _refine(problem: Problem, trust_region: TrustRegion, batches: list[Batch]) -
             precision = problem.n_obs / max(
                 effort_needed(mcse, np.diag(inverse) ** 0.5, 1.0), 1e-12
             )
-            growth = _growth(problem, precision, effective)
-            problem.record("mcmcmle", theta, 1 / growth, distance=moved**0.5, draws=effective)
+            tolerance = _tolerance(problem, trust_region.sampler, precision)
+            growth = _growth(problem, trust_region.sampler, tolerance, precision, effective)
+            away = (problem.n_obs / precision) ** 0.5
+            problem.record("mcmcmle", theta, 1 / growth, away, distance=moved**0.5, draws=effective)
             if (
                 growth <= 1.0
                 and moved < _CLOSE
@@ -173,7 +181,7 @@ def _refine(problem: Problem, trust_region: TrustRegion, batches: list[Batch]) -
             del inverse, noise  # large, when there are thousands of parameters
 
         extra = np.clip(1.05 * growth - 1.0, 0.1, _MAX_GROWTH) * total
-        lacking = _MIN_SLOW - effective
+        lacking = _MIN_SLOW * _share(trust_region.sampler, tolerance) - effective
         batches.append(_more_draws(trust_region, batches[-1], theta, extra, lacking))
         sizes = _effective_sweeps(problem, batches, theta)
         batches = [batch for _, batch in sizes]
@@ -200,14 +208,31 @@ def _rival(
     return failure
 
 
-def _growth(problem: Problem, precision: float, effective: float) -> float:
+def _tolerance(problem: Problem, sampler: Sampler, precision: float) -> float:
+    """The rule counts updates and never seconds, so that a seed gives one result."""
+    if not (problem.may_relax and sampler.is_thrifty):
+        return problem.mc_tol
+    affordable = precision * _MANY_UPDATES / (sampler.sweeps * problem.family.sweep_size)
+    return max(problem.mc_tol, min((problem.n_obs / affordable) ** 0.5, _LOOSEST))
+
+
+def _share(sampler: Sampler, tolerance: float) -> float:
+    """Of the usual least numbers of draws."""
+    return (
+        float(np.clip(_USUAL_TOLERANCE / tolerance, _LEAST_SHARE, 1)) if sampler.is_thrifty else 1
+    )
+
+
+def _growth(
+    problem: Problem, sampler: Sampler, tolerance: float, precision: float, effective: float
+) -> float:
     """By what factor the draws' worth must grow, for the estimate and for its standard errors."""
-    for_estimate = problem.n_obs / problem.mc_tol**2 / precision
-    growth = max(for_estimate, MIN_EFFECTIVE / max(precision, effective))
-    if effective >= _MIN_SLOW:
+    for_estimate, share = problem.n_obs / tolerance**2 / precision, _share(sampler, tolerance)
+    growth = max(for_estimate, share * MIN_EFFECTIVE / max(precision, effective))
+    if effective >= share * _MIN_SLOW:
         return growth
     # From so few draws that forecast is too noisy to follow far.
-    return float(np.clip(growth, 1.01, MIN_EFFECTIVE / effective))
+    return float(np.clip(growth, 1.01, share * MIN_EFFECTIVE / effective))
 
 
 def _more_draws(
@@ -217,11 +242,13 @@ def _more_draws(
     sampler = trust_region.sampler
     is_first_scored = sampler.is_scoring and last.variance_reduction == 1.0
     sweeps = size_in_sweeps / (_USUAL_REDUCTION if is_first_scored else last.variance_reduction)
-    sweeps = max(sweeps, 1.5 * effective * last.autocorrelation_time * last.thin)
-    cheap = _FEW_UPDATES / trust_region.problem.family.sweep_size
+    margin = 1.2 if sampler.is_thrifty else 1.5
+    sweeps = max(sweeps, margin * effective * last.autocorrelation_time * last.thin)
+    cheap = 0 if sampler.is_thrifty else _FEW_UPDATES / trust_region.problem.family.sweep_size
     sweeps = max(sweeps, min(cheap, 2 * _MIN_SIZE * sampler.spacing))
-    size = max(_MIN_SIZE, sweeps / max(sampler.thin, sampler.spacing))
-    batch = sampler.draw(theta, size)
+    least = _MIN_SIZE // 2 if sampler.is_thrifty else _MIN_SIZE
+    batch = sampler.draw(theta, max(least, sweeps / max(sampler.thin, sampler.spacing)))
+    trust_region.watch(batch)
     if sampler.is_scoring_a_loss(batch):
         sampler.stop_scoring()
     sampler.adapt(batch)

@@ -105,7 +105,8 @@ class Chains:
         seen, sites = self._latest, None if self._sites is None else self._sites[0]
         if sites is None:
             family.require_normalizable(eta)
-        if self.is_jumping or len(self.bias) or seen.shape[1] < _REFERENCE_DRAWS // 4:
+        fewest = _REFERENCE_DRAWS // (8 if family.has_free_summaries else 4)
+        if self.is_jumping or len(self.bias) or seen.shape[1] < fewest:
             chain = family.chain(eta, states[0], self.run.stream(), sites=sites)
             seen = draws_from(family, chain, 16 + _REFERENCE_DRAWS // 2, self.run)[None, 16:]
             states = [chain.state(), *states[1:]]
@@ -117,14 +118,13 @@ class Chains:
         self.modes = found
         if self.is_jumping:
             self.states = [found.starts[k % len(found.starts)] for k in range(len(self))]
-        elif self._unreached and not family.may_keep_to_mode:
-            raise Unmixed(f"{self._unreached} {family.remedy}")
+        elif self.unreached and not family.may_keep_to_mode:
+            raise Unmixed(f"{self.unreached} {family.remedy}")
         return self.is_jumping
 
     @property
-    def _unreached(self) -> str:
-        """A sentence if ``find_modes`` found a mode that the chains cannot reach, and else "
-        "nothing."""
+    def unreached(self) -> str:
+        """A sentence if ``find_modes`` found a mode that the chains cannot reach, or nothing."""
         if self.modes.rival is None or self.is_jumping:
             return ""
         return (
@@ -136,14 +136,14 @@ class Chains:
     def warnings(self) -> list[str]:
         """What to tell the user of a fit that keeps to one mode."""
         scope = "Estimates and their checks describe the chains' own mode only."
-        return [f"{self._unreached} {scope} {self.family.remedy}"] if self._unreached else []
+        return [f"{self.unreached} {scope} {self.family.remedy}"] if self.unreached else []
 
     def require_every_mode(self) -> None:
         """Raise ``Unmixed`` unless the draws can be handed over as a sample from the model."""
-        if self._unreached:
+        if self.unreached:
             remedy = self.family.remedy if self.modes.jumps is None else "Use sampler='auto'."
             raise Unmixed(
-                f"{self._unreached} {remedy} For draws from the chains' own mode only, give "
+                f"{self.unreached} {remedy} For draws from the chains' own mode only, give "
                 "simulate both burnin and thin."
             )
 

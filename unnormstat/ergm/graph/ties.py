@@ -20,6 +20,7 @@ from unnormstat.ergm.graph.adjacency import (
     append,
     empty_adjacency,
     has_short_rows,
+    has_tie,
     in_stack,
     is_surveyed,
     n_triangles,
@@ -35,8 +36,8 @@ COUNT, OVERFLOWED, N_NOTED, JOURNAL = range(4)
 _JOURNAL_SIZE = 600
 #: The last column of ``Ties.records``.
 _N_SHARED = 2
-# A hub's list is not read if it is this many times as long as the other end's.
-_LOPSIDED = 32
+# A hub's list is not read if it has this many entries for each node that is looked for in it.
+_LOPSIDED = 12
 
 
 class Ties(NamedTuple):
@@ -189,8 +190,14 @@ def _find_triangles(ties: Ties, tail: int, head: int) -> None:
         few, many = head, tail
     short, n_few = start_of(net, few), np.uint64(net.degrees[np.uint64(few)])
     long, n_many = start_of(net, many), np.uint64(net.degrees[np.uint64(many)])
-    if _LOPSIDED * n_few < n_many:
-        for entry in range(short, short + n_few):
+    # The candidates are the partners of the end of lower degree, sifted if that is quick.
+    for entry in range(short, short + n_few):
+        spare[FOUND, count] = entry
+        count += np.uint64(not net.bits.shape[1] or has_tie(net, many, np.int64(net.lists[entry])))
+    candidates, count = count, np.uint64(0)
+    if _LOPSIDED * candidates < n_many:
+        for k in range(candidates):
+            entry = np.uint64(spare[FOUND, k])
             place = _place_of(ties, np.int64(net.lists[entry]), many)
             spare[FOUND, count], spare[PLACE + 1, count] = entry, place
             count += np.uint64(place >= 0)
@@ -200,7 +207,8 @@ def _find_triangles(ties: Ties, tail: int, head: int) -> None:
         spare[HEADER, STAMP] = stamp + np.int64(n_many)
         for position in range(n_many):
             marks[np.uint32(net.lists[long + position])] = stamp + np.int64(position)
-        for entry in range(short, short + n_few):
+        for k in range(candidates):
+            entry = np.uint64(spare[FOUND, k])
             spare[FOUND, count] = entry
             count += np.uint64(marks[np.uint32(net.lists[entry])] >= stamp)
         for k in range(count):

@@ -19,7 +19,8 @@ from unnormstat.ergm.graph.adjacency import Adjacency, count_shared, has_tie, pa
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.graph.ties import OVERFLOWED
 from unnormstat.ergm.samplers.system import GraphSystem, ordered
-from unnormstat.mcmc.discrete.primitives import advance, copy_into, log_odds
+from unnormstat.ergm.samplers.toggles import make_sweeps
+from unnormstat.mcmc.discrete.primitives import copy_into, log_odds
 
 
 @by_reference
@@ -125,11 +126,11 @@ def _add_score(system: GraphSystem, scan: Scan, stream: Array, out: Array) -> No
 
 @kernel
 def scored_toggles(
-    system: GraphSystem, scan: Scan, stream: Array, steps: int, out: Array, scores: Array
+    system: GraphSystem, scan: Scan, stream: Array, thin: int, size: int, out: Array, scores: Array
 ) -> None:
-    """After every ``steps`` of the sampler in ``toggles.py``, write the summary and the score."""
+    """After every ``thin`` sweeps of ``size`` toggles, write the summary and the score."""
     for draw in range(len(out)):
-        advance(system, steps, stream)
+        make_sweeps(system, thin, size, stream)
         if system.ties.status[OVERFLOWED]:
             return
         copy_into(system.summary, out[draw])

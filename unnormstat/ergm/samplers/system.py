@@ -3,10 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array, identity
 
 from unnormstat._jit.decorators import call_at, implements, inlined, kernel, subroutine
 from unnormstat._jit.references import by_reference
 from unnormstat.core.arrays import Array
+from unnormstat.core.family import Taper
 from unnormstat.ergm.effects.classes import free_pair_at, pair_at
 from unnormstat.ergm.effects.steps import DyadOdds, Effects, add_dyad, draw_dyad, dyad_log_odds
 from unnormstat.ergm.graph.adjacency import (
@@ -57,18 +59,39 @@ class Odds(NamedTuple):
     anywhere_share: float
     #: The shares of proposals that close a triad, and that return a tie.
     local_shares: tuple[float, float]
+    #: Whether each sweep ends with proposals that isolate or rejoin a node.
+    rejoins: bool
 
 
 class Penalty(NamedTuple):
-    """Σ τ (T − centre)², which comes off the log weight of a graph. The arrays may be empty.
+    """A ``Taper``, which comes off the log weight of a graph. The arrays may be empty.
 
     It reads T from the summary, so it is right only where that is up to date, as in a chain.
     """
 
     strengths: Array
     centre: Array
-    #: A buffer for one dyad's change in T.
+    #: The axes, as a sparse matrix by rows.
+    starts: Array
+    columns: Array
+    weights: Array
+    #: A buffer as long as T.
     change: Array
+
+
+def penalty_of(taper: Taper | None) -> Penalty:
+    if taper is None:
+        real, whole = np.zeros(0), np.zeros(0, np.uint64)
+        return Penalty(real, real, whole, whole, real, real)
+    axes = csr_array(identity(len(taper.centre)) if taper.axes is None else taper.axes)
+    return Penalty(
+        strengths=np.array(taper.strengths, float),
+        centre=np.array(taper.centre, float),
+        starts=axes.indptr.astype(np.uint64),
+        columns=axes.indices.astype(np.uint64),
+        weights=axes.data.astype(float),
+        change=np.zeros(axes.shape[1]),
+    )
 
 
 @by_reference
@@ -132,15 +155,26 @@ def add_to_summary(system: GraphSystem, tail: int, head: int, pair: int, sign: f
         system.summary[np.uint64(system.dependent_columns[k])] += sign * system.change[k]
 
 
+@inlined
+def _along(penalty: Penalty, axis: int, one: Array, other: Array) -> tuple[float, float]:
+    first, second = 0.0, 0.0
+    for entry in range(penalty.starts[axis], penalty.starts[axis + 1]):
+        first += penalty.weights[entry] * one[penalty.columns[entry]]
+        second += penalty.weights[entry] * other[penalty.columns[entry]]
+    return first, second
+
+
 @subroutine
 def _penalty_change(system: GraphSystem, tail: int, head: int, pair: int, is_tie: bool) -> float:
     penalty, change, total = system.penalty, system.penalty.change, 0.0
     add_dyad(system.effects, tail, head, pair, 1.0, change)
     for k in range(len(system.dependent_columns)):
         change[np.uint64(system.dependent_columns[k])] = system.change[k]
+    for k in range(len(penalty.strengths)):
+        level, step = _along(penalty, k, system.summary, change)
+        halfway = level + (0.5 - is_tie) * step
+        total += 2.0 * penalty.strengths[k] * step * (halfway - penalty.centre[k])
     for k in range(len(change)):
-        halfway = system.summary[k] + (0.5 - is_tie) * change[k]
-        total += 2.0 * penalty.strengths[k] * change[k] * (halfway - penalty.centre[k])
         change[k] = 0.0
     return total
 
@@ -158,8 +192,8 @@ def penalty_between(penalty: Penalty, before: Array, after: Array) -> float:
     """What the penalty gains from one summary to another."""
     total = 0.0
     for k in range(len(penalty.strengths)):
-        gaps = before[k] + after[k] - 2.0 * penalty.centre[k]
-        total += penalty.strengths[k] * (after[k] - before[k]) * gaps
+        old, new = _along(penalty, k, before, after)
+        total += penalty.strengths[k] * (new - old) * (old + new - 2.0 * penalty.centre[k])
     return total
 
 

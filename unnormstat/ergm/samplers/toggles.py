@@ -9,6 +9,9 @@ Each step proposes either to remove a uniform tie, or to add one by any of three
 The acceptance ratio sums over all the routes to a dyad. So a tie that triads hold in place is
 about as easy to remove as any other, and most proposals are accepted.
 
+Where triads are strong, a node with a single tie is far less likely than one with none, or with
+two in a triad. So a sweep can end by proposing to pass directly between those, node by node.
+
 The random numbers of several proposals, their *plans*, are drawn before any is carried out.
 """
 
@@ -54,6 +57,8 @@ REMOVAL_SHARE = 0.45
 MOVE, _END, _ONWARD, _TAIL, _HEAD, _PAIR = range(6)
 PLANS_SHAPE = 32, 6
 _TIES_IN_CACHE = 8000
+# With a lower mean degree than this, nodes are isolated and rejoin often enough by single toggles.
+_DEGREE_TO_REJOIN = 4.0
 
 
 def local_shares(
@@ -65,12 +70,15 @@ def local_shares(
     return 0.35 - return_share if reach >= 2 and not is_two_mode else 0.0, return_share
 
 
-def odds_of(dyadic: DyadOdds, dependent_eta: Array, shares: tuple[float, float]) -> Odds:
+def odds_of(
+    dyadic: DyadOdds, dependent_eta: Array, shares: tuple[float, float], mean_degree: float
+) -> Odds:
     return Odds(
         dependent=dependent_eta,
         dyadic=dyadic,
         anywhere_share=1 - REMOVAL_SHARE - sum(shares),
         local_shares=shares,
+        rejoins=bool(shares[0] and mean_degree >= _DEGREE_TO_REJOIN),
     )
 
 
@@ -245,12 +253,77 @@ def _advance(system: GraphSystem, steps: int, stream: Array) -> None:
     _steps(system, steps, stream)
 
 
+@subroutine
+def _toggled(system: GraphSystem, node: int, side: int, other: int) -> float:
+    """Toggle a free dyad, whatever its odds, and return what that adds to the log weight."""
+    ties = system.ties
+    tail, head = (node, other) if side == OUT else (other, node)
+    tail, head = ordered(ties.net, tail, head)
+    pair, is_tie = free_pair_at(system.effects.pairs, tail, head), has_tie(ties.net, tail, head)
+    place = hide(ties, tail, head) if is_tie else 0
+    odds = evaluate_absent(system, tail, head) + dyadic_log_odds(system, tail, head, pair)
+    odds -= taper_change(system, tail, head, pair, is_tie)
+    add_to_summary(system, tail, head, pair, 1.0 - 2 * is_tie)
+    if is_tie:
+        drop(ties, place)
+        return -odds
+    add(ties, tail, head)
+    return odds
+
+
+@inlined
+def _is_free(system: GraphSystem, node: int, side: int, other: int) -> bool:
+    tail, head = (node, other) if side == OUT else (other, node)
+    return free_pair_at(system.effects.pairs, tail, head) >= 0
+
+
+@inlined
+def _nth_partner(net: Adjacency, node: int, position: int) -> tuple[int, int]:
+    """Its side and its number, counting those on the side ``OUT`` first."""
+    n_out = np.int64(degree(net, node, OUT))
+    side = np.int64(position >= n_out)
+    return int(side), partner_at(net, node, int(side), position - int(side * n_out))
+
+
+@subroutine
+def _isolate_or_rejoin(system: GraphSystem, stream: Array) -> None:
+    """Tie each isolate to both ends of a uniform tie, or undo that, by Metropolis–Hastings."""
+    ties, net = system.ties, system.ties.net
+    n_sides = 2 if net.inward else 1
+    for node in range(net.n):
+        own = degree(net, node, OUT) + (degree(net, node, IN) if net.inward else 0)
+        others = ties.status[COUNT] - own
+        if (own != 0 and own != 2) or others == 0:
+            continue
+        if own:
+            (a_side, a), (b_side, b) = _nth_partner(net, node, 0), _nth_partner(net, node, 1)
+        else:
+            a, b = nodes_of(ties.sites[below(stream, others)])
+            a_side, b_side = below(stream, n_sides), below(stream, n_sides)
+        routes = np.int64(has_tie(net, a, b)) + np.int64(net.inward > 0 and has_tie(net, b, a))
+        if routes and _is_free(system, node, a_side, a) and _is_free(system, node, b_side, b):
+            joining = routes / (others * n_sides**2)
+            gain = _toggled(system, node, a_side, a) + _toggled(system, node, b_side, b)
+            if uniform(stream) >= np.exp(gain) * (joining if own else 1.0 / joining):
+                _toggled(system, node, b_side, b)
+                _toggled(system, node, a_side, a)
+            if ties.status[OVERFLOWED]:
+                return
+
+
+@subroutine
+def make_sweeps(system: GraphSystem, count: int, sweep_size: int, stream: Array) -> None:
+    """One at a time, so that the draws do not depend on how a run is cut into calls."""
+    for _ in range(count):
+        _steps(system, sweep_size, stream)
+        if system.odds.rejoins and not system.ties.status[OVERFLOWED]:
+            _isolate_or_rejoin(system, stream)
+
+
 @kernel
 def metropolis_hastings(
     system: GraphSystem, stream: Array, out: Array, thin: int, sweep_size: int
 ) -> None:
     for draw in range(len(out)):
-        # A sweep at a time, so that the draws do not depend on how a run is cut into calls.
-        for _ in range(thin):
-            _steps(system, sweep_size, stream)
+        make_sweeps(system, thin, sweep_size, stream)
         copy_into(system.summary, out[draw])

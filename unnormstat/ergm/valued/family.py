@@ -1,5 +1,6 @@
 """A valued ERGM as an exponential family. A state has the value of each free dyad."""
 
+import copy
 from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property, partial
 
@@ -11,7 +12,7 @@ from unnormstat._jit.intrinsics import checkpoint
 from unnormstat.core.arrays import Array
 from unnormstat.core.design import Design, equal_groups
 from unnormstat.core.errors import RunawayError
-from unnormstat.core.family import Chain, Exact, Modes, States
+from unnormstat.core.family import Chain, Exact, Modes, States, Taper
 from unnormstat.core.objectives import (
     LogSumExp,
     Multinomial,
@@ -23,6 +24,7 @@ from unnormstat.core.run import Run
 from unnormstat.ergm.by_network import ByNetwork, grouped
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.likelihoods import InParts
+from unnormstat.ergm.samplers.system import penalty_of
 from unnormstat.ergm.terms.forms import places_in
 from unnormstat.ergm.valued.design import CountDesign
 from unnormstat.ergm.valued.modes import BlockSearch, DyadPeaks
@@ -51,7 +53,7 @@ class ValuedFamily(DiscreteFamily):
         "Use transform='sqrt' in nodecovar and form='min' in mutual, and add nonzero for extra "
         "zeros. A positive coefficient of CMP or sum(pow=2) needs a bounded reference."
     )
-    may_keep_to_mode = False
+    may_keep_to_mode, can_taper = False, True
 
     def __init__(self, design: CountDesign, data: States, unobserved: dict[int, Array]) -> None:
         self.design, self.data, self.unobserved = design, np.array(data, np.int64), unobserved
@@ -65,6 +67,12 @@ class ValuedFamily(DiscreteFamily):
 
     def with_data(self, data: States, unobserved: dict[int, Array]) -> "ValuedFamily":
         return ValuedFamily(self.design, data, unobserved)
+
+    def with_taper(self, taper: Taper | None) -> "ValuedFamily":
+        """For a restraint only: nothing heeds it but the default sampler of the whole network."""
+        family = copy.copy(self)
+        family.taper = taper
+        return family
 
     def sample_space(self) -> Hashable:
         design = self.design
@@ -116,7 +124,7 @@ class ValuedFamily(DiscreteFamily):
         sweeps: Callable[..., None] = SWEEPS["gibbs" if sampler == "auto" else sampler]
         if sampler != "gibbs" and sites is None:
             sweeps = partial(_sweeps, self.sweep_size)
-        if reach := self.least_reach(eta):
+        if self.taper is None and (reach := self.least_reach(eta)):
             if reach * self.n_sites > _CELLS_AT_ONCE:
                 raise RunawayError(
                     f"A dyad's count has a second mode, near {reach:,}, which is too far out to "
@@ -124,6 +132,7 @@ class ValuedFamily(DiscreteFamily):
                 )
             sweeps = partial(_with_gibbs, sweeps, self.n_levels or reach)
         system = self.loaded_system(eta, state, self.all_sites() if sites is None else sites)
+        system = system._replace(penalty=penalty_of(self.taper))
         seen = max(1 - len(self.unobserved.get(0, NO_SITES)) / self.n_sites, 1e-9)
         most = (20 * self.data[0].sum() + 1000) / seen if stop_on_runaway else np.inf
         return _WatchedChain(system, sweeps, stream, most)
@@ -340,6 +349,9 @@ class _WatchedChain(SystemChain):
     ) -> None:
         super().__init__(system, sweeps, stream)
         self._most = most
+
+    def recentre(self, centre: Array) -> None:
+        self.system.penalty.centre[:] = centre
 
     def run(self, out: Array, thin: int) -> None:
         super().run(out, thin)

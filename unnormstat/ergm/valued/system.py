@@ -15,6 +15,7 @@ from unnormstat.core.random import below, uniform
 from unnormstat.ergm.graph.adjacency import IN, OUT, degree, spend
 from unnormstat.ergm.graph.sites import nodes_of
 from unnormstat.ergm.graph.ties import COUNT, Ties, add, drop, hide, layer, show
+from unnormstat.ergm.samplers.system import Penalty, penalty_between, penalty_of
 from unnormstat.ergm.samplers.term_table import TermTable
 from unnormstat.ergm.terms.base import Settings
 from unnormstat.ergm.terms.counts import Counts, count_at
@@ -91,6 +92,8 @@ class ValuedSystem(NamedTuple):
     slopes: Array
     #: The dependent statistics' change, as last evaluated.
     change: Array
+    #: Only ``advance`` heeds it.
+    penalty: Penalty = penalty_of(None)
 
 
 @inlined
@@ -246,6 +249,17 @@ def _chance_of_site(n_sites: int, n_ties: int, is_tie: bool) -> float:
 
 
 @subroutine
+def _penalty_change(system: ValuedSystem, site: int, value: int) -> float:
+    """What the penalty would gain from this value, which was the last to be evaluated."""
+    before = system.penalty.change
+    copy_into(system.summary, before)
+    _count_evaluated(system, site, value)
+    gain = penalty_between(system.penalty, before, system.summary)
+    copy_into(before, system.summary)
+    return gain
+
+
+@subroutine
 def _steps(system: ValuedSystem, steps: int, stream: Array) -> None:
     """Metropolis–Hastings steps, half at any dyad and half at one whose count is not zero.
 
@@ -265,7 +279,10 @@ def _steps(system: ValuedSystem, steps: int, stream: Array) -> None:
         was_tie, is_tie = system.lowest + system.x[site] > 0, system.lowest + value > 0
         forth = _chance_of_site(n_sites, n_ties, was_tie)
         back = _chance_of_site(n_sites, n_ties + int(is_tie) - int(was_tie), is_tie)
-        if uniform(stream) * forth < back * np.exp(_gain(system, site, value) + log_ratio):
+        log_ratio += _gain(system, site, value)
+        if len(system.penalty.strengths):
+            log_ratio -= _penalty_change(system, site, value)
+        if uniform(stream) * forth < back * np.exp(log_ratio):
             _count_evaluated(system, site, value)
             put_value(system, site, value)
 

@@ -18,6 +18,8 @@ _LONGEST_THIN = 1024
 _MAX_RECORDS, _NARROW = 8, 256
 # A score may cost at most this many sweeps.
 _DEAREST_SCORE = 8.0
+# A network's sweep of more updates than this is dear, and its batches are kept short.
+_SHORT_SWEEP = 150
 
 
 @dataclass(frozen=True)
@@ -67,6 +69,7 @@ class Sampler:
         self.problem, self.thin, self.sweeps = problem, 1, 0.0
         self.chains = Chains(family, run, stop_on_runaway=True)
         self.completing = Chains.completing(family, list(family.unobserved), run)
+        self.is_thrifty = family.can_taper and family.sweep_size > _SHORT_SWEEP
         #: Whether the next θ should be near the last one, and near the data.
         self.use_control_variate = False
         keeps_unthinned = (
@@ -77,7 +80,10 @@ class Sampler:
 
     @property
     def is_scoring(self) -> bool:
-        return self.use_control_variate and self._score_cost <= _DEAREST_SCORE
+        dearest = _DEAREST_SCORE
+        if self.is_thrifty:  # to a loose tolerance, the shortest plain batches may already do
+            dearest = min(dearest, self.thin * (self.problem.mc_tol**-2 / 50 - 1))
+        return self.use_control_variate and self._score_cost <= dearest
 
     def stop_scoring(self) -> None:
         self._score_cost = np.inf
@@ -90,11 +96,8 @@ class Sampler:
         return max(1, least, self.thin // self._most_records)
 
     def draw(self, theta: Array, size: float) -> Batch:
-        problem, thin, burnin = (
-            self.problem,
-            self.thin,
-            self.thin * (8 if self.use_control_variate else 16),
-        )
+        problem, thin = self.problem, self.thin
+        burnin = thin * (8 if self.use_control_variate else 16) // (4 if self.is_thrifty else 1)
         self.sweeps, spacing = self.sweeps + size * thin, self.spacing
         stored = size * max(1.0, thin / spacing)
         self.chains.resize(size, thin)
@@ -129,6 +132,12 @@ class Sampler:
         else:
             draws = chains.draw(eta, n, self.spacing, burnin)
         return Draws(problem, eta, draws, chains.log_weights(draws), is_pooled=is_pooled)
+
+    def effective_size(self, batches: list[Batch]) -> float:
+        """Short batches understate their autocorrelation times, so the longest sets a limit."""
+        longest = max(batches, key=lambda batch: batch.sweeps)
+        most = longest.effective_size / longest.sweeps if self.is_thrifty else np.inf
+        return sum(min(batch.effective_size, most * batch.sweeps) for batch in batches)
 
     def is_scoring_a_loss(self, batch: Batch) -> bool:
         return (

@@ -6,6 +6,7 @@ Distances are in standard deviations of one observation's T.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -29,9 +30,14 @@ _PATIENT_SWEEPS = 1_000_000
 _MIXED = 8.0
 # A batch this far from the data, or this slow to mix, is no guide to a further step.
 _STRAYED, _FROZEN = 2.0, 30.0
-# With sweeps this long a restrained chain goes first. With sweeps this short it is never needed,
-# as free chains pass between the modes. In between it serves if the first visit is this far out.
-_LONG_SWEEP, _SHORT_SWEEP, _FAR = 1500, 150, 4.0
+# With sweeps this long a restrained chain goes first. Otherwise it serves if the first visit is
+# this far out.
+_LONG_SWEEP, _FAR = 1500, 4.0
+# Chains that take this many sweeps to forget may be on their way to another mode. A search for it
+# has at least this many sweeps each way, and is made again when the fit has grown by this factor.
+_SLOW, _MIN_DRAG, _GROWTH_TO_DRAG = 24.0, 256, 4.0
+# Chains this slow are given up; and far sooner if even a restrained one found no balance.
+_TOO_SLOW, _TOO_SLOW_UNSETTLED = 2048.0, 128.0
 # Chains may leave the data this many times after a restraint has led there.
 _MAX_ESCAPES = 2
 
@@ -75,18 +81,17 @@ class TrustRegion:
         # The initial estimate's curvature keeps steps finite when a frozen chain's covariance is
         # zero.
         self._floor = initial.curvature / (2 * problem.n_obs)
-        self._size = max(256, 10 * len(initial.theta))
+        self._size = max(128 if self.sampler.is_thrifty else 256, 10 * len(initial.theta))
         self._path: list[_Point] = []
         self._radius, self._steps, self._retreats = _FIRST_RADIUS, 0, 0
         self._culprits = ""
         self._restraint: Restraint | None = None
-        self._escapes = 0
+        self._escapes, self._sweeps_to_drag = 0, 0.0
         self._patience = _PATIENT_SWEEPS * problem.n_obs
 
     @property
     def has_estimate(self) -> bool:
-        """Whether the MLE is known to exist, as it does when the initial estimate's maximum "
-        "does."""
+        """Whether the MLE is known to exist, as it does when the initial estimate's does."""
         return self._initial.is_maximum and not self.problem.family.unobserved
 
     def solve(self, finish: Callable[[list[Batch]], Estimate], within: float = 1.0) -> Estimate:
@@ -99,19 +104,24 @@ class TrustRegion:
                 continue
             chains = self.sampler.chains
             if not chains.find_modes(self.problem.parameters.natural(estimate.theta)):
-                return replace(estimate, warnings=[*estimate.warnings, *chains.warnings])
+                if chains.unreached:
+                    raise DegeneracyError(
+                        f"The model is degenerate. {chains.unreached} So the parameters that "
+                        f"match the data do not maximise the likelihood. {self._advice}"
+                    )
+                return estimate
             self._path, self._initial = [], replace(self._initial, theta=estimate.theta)
 
     def _walk(self, within: float) -> list[Batch]:
         """Return well-mixed batches, of which the last is ``within`` reach of the data."""
         if not self._path:
             self._start()
+        # Dear batches are pooled sooner, rather than thrown away.
+        mixed = 2 * _MIXED if self.sampler.is_thrifty and self._keeps_unthinned else _MIXED
         while True:
             here = self._path[-1]
-            if here.distance < within and here.batch.autocorrelation_time < _MIXED:
-                return [
-                    point.batch for point in self._path if point.batch.autocorrelation_time < _MIXED
-                ]
+            if here.distance < within and here.batch.autocorrelation_time < mixed:
+                return [x.batch for x in self._path if x.batch.autocorrelation_time < mixed]
             self._step_from(here)
 
     def _retreat(self) -> None:
@@ -139,35 +149,67 @@ class TrustRegion:
         return self.sampler.sweeps < self._patience / 5
 
     def short_step(self, batch: Batch) -> Array:
-        """A θ uphill from the batch's, within its reach. Raises ``LeftTrustRegion`` if it is no "
-        "guide."""
+        """A θ uphill from the batch's, within its reach; or else raise ``LeftTrustRegion``."""
         point = self._point(batch)
         if point.distance > _STRAYED or batch.autocorrelation_time > _FROZEN:
             raise LeftTrustRegion
         return batch.theta + self._trusted_step(point, 1.0)[0]
 
     def degeneracy(self) -> DegeneracyError:
+        return DegeneracyError(
+            "The model is degenerate: no parameters were found whose simulations stay near the "
+            f"data. {self._culprits}{self._advice}"
+        )
+
+    @property
+    def _advice(self) -> str:
         problem, parameters = self.problem, self.problem.parameters
         dependent = parameters.touching(problem.family.dependent)[parameters.free]
         terms = listing(np.array(parameters.free_names)[dependent])
         remedy = problem.family.remedy
         if parameters.is_curved:
             remedy += " An estimated decay can also drift off; try fixed=TRUE."
-        return DegeneracyError(
-            "The model is degenerate: no parameters were found whose simulations stay near the "
-            f"data. {self._culprits}The dependence comes from {terms or 'the offsets'}. "
-            f"{remedy}"
-        )
+        if self._restraint and not self._restraint.is_settled:
+            remedy += (
+                " Even with the statistics held at the data, the coefficient of "
+                f"{self._restraint.least_steady} did not settle, so a tapered model may have to do "
+                "without that term."
+            )
+        return f"The dependence comes from {terms or 'the offsets'}. {remedy}"
+
+    def watch(self, batch: Batch) -> None:
+        """Raise ``DegeneracyError`` if these chains are slow because the data lie between modes."""
+        sweeps, restraint, problem = self.sampler.sweeps, self._restraint, self.problem
+        time = batch.autocorrelation_time * batch.thin
+        if restraint is None or time < _SLOW:
+            return
+        if time > (_TOO_SLOW if restraint.is_settled else _TOO_SLOW_UNSETTLED):
+            self._culprits = f"The chains take over {time:,.0f} sweeps to forget where they were. "
+            raise self.degeneracy()
+        if sweeps < self._sweeps_to_drag or problem.family.taper:
+            return
+        length = max(_MIN_DRAG, int(sweeps / _GROWTH_TO_DRAG))
+        self._sweeps_to_drag = _GROWTH_TO_DRAG * 2 * length
+        if ridge := restraint.ridge(np.diag(self._point(batch).information), length):
+            raise DegeneracyError(
+                "The model is degenerate: the data lie between two of its modes. At the "
+                f"parameters that balance them, networks with {ridge.name} near "
+                f"{ridge.elsewhere:,.0f} far outweigh those near the observed "
+                f"{ridge.observed:,.0f}. {self._advice}"
+            )
 
     def _start(self) -> None:
-        sweep = self.problem.family.sweep_size
-        may_restrain = sweep > _SHORT_SWEEP and can_restrain(self.problem, self._initial)
-        point = None if may_restrain and sweep > _LONG_SWEEP else self._visit(self._initial.theta)
+        may_restrain = self.sampler.is_thrifty and can_restrain(self.problem, self._initial)
+        is_long = self.problem.family.sweep_size > _LONG_SWEEP
+        point = None if may_restrain and is_long else self._visit(self._initial.theta)
         if may_restrain and (point is None or point.distance > _FAR):
-            self._restraint = Restraint(self.problem, self._initial)
-            self._restraint.approach()
-            self._release(self._restraint)
-            return
+            restraint = Restraint(self.problem, self._initial)
+            # With counts, it can stray to parameters that give no distribution.
+            with suppress(RunawayError):
+                restraint.approach()
+                self._restraint = restraint
+                self._release(restraint)
+                return
         if point is not None and self._finds_modes(point):
             point = self._visit(self._initial.theta)
         if point is None or point.distance > _HOPELESS:
@@ -179,7 +221,7 @@ class TrustRegion:
         """Begin the walk where the restrained chain is in balance."""
         chains = self.sampler.chains
         chains.states, self._radius = [restraint.state] * len(chains), _FIRST_RADIUS
-        self.sampler.use_control_variate = self._keeps_unthinned
+        self.sampler.use_control_variate, self.sampler.thin = self._keeps_unthinned, 1
         if (point := self._visit(restraint.theta)) is None or point.distance > _HOPELESS:
             self._escape(restraint)
         else:
@@ -188,7 +230,7 @@ class TrustRegion:
     def _escape(self, restraint: Restraint) -> None:
         """The chains have left the data. The balance may only have been found too roughly."""
         self._escapes += 1
-        if self._escapes > _MAX_ESCAPES:
+        if self._escapes > (_MAX_ESCAPES if restraint.is_settled else 0):
             raise self.degeneracy()
         restraint.lengthen()
         self._release(restraint)
@@ -259,9 +301,9 @@ class TrustRegion:
         self.sampler.use_control_variate = self._keeps_unthinned and point.distance < _FIRST_RADIUS
         if point.distance < _STRAYED and batch.autocorrelation_time < _MIXED:
             problem.remember(problem.n_obs * point.information)
-        problem.record(
-            "approach", theta, distance=point.distance, draws=self._size, thin=batch.thin
-        )
+        facts = {"distance": point.distance, "draws": self._size, "thin": batch.thin}
+        problem.record("approach", theta, 0.0, point.distance * problem.n_obs**0.5, **facts)
+        self.watch(batch)
 
         misses = np.abs(point.gradient) > 3 * np.sqrt(np.diag(point.information))
         if misses.any():

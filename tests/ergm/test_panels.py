@@ -182,7 +182,7 @@ def test_simulations_start_from_the_hidden_dyads_given_both_neighbours(large):
     parts = fit.gof_by_network(200, terms="edges", seed=2)
     assert parts.observed.iloc[0].item() == pytest.approx(middle[is_dyad].sum(), abs=5)
     assert parts.mean.iloc[1].item() == pytest.approx(expected, abs=3.5)
-    table = fit.gof(100, terms="edges", seed=3).table
+    table = fit.gof(100, terms="Persist(~mutual)", seed=3).table
     assert table.loc["Model statistics", "p"].min() > 0.5
     assert len(fit.simulate(7, output="statistics", seed=4)) == 7
 
@@ -257,6 +257,33 @@ def test_what_needs_chains_or_replicates_is_refused(call):
     fit = us.TERGM(waves, SEPARABLE, missing_dyads=[[], [(0, 1)], *[[]] * 5]).fit()
     with pytest.raises(ValueError, match=r"unobserved|not observed"):
         call(fit)
+
+
+def test_two_modes_with_a_covariate_for_each_wave():
+    """The pairs within a mode are no dyads, which here is the same as fixing them."""
+    waves = series(8, 4, 10, directed=False, form=0.3)
+    for wave in waves:
+        nx.set_node_attributes(wave, {i: i // 4 for i in wave}, "mode")
+        wave.remove_edges_from([(i, j) for i, j in wave.edges if i // 4 == j // 4])
+    gaps = [[], [(0, 4), (0, 5), (1, 6)], [(0, 4), (2, 7)], []]
+    near = {"near": series(8, 4, 11, directed=False)}
+    formula, options = f"{SEPARABLE} + edgecov(near)", {"missing_dyads": gaps, "covariates": near}
+    two = us.TERGM(waves, formula, bipartite="mode", **options).fit()
+    one = us.TERGM(waves, formula, constraints="Dyads(fix=~nodematch('mode'))", **options).fit()
+    assert two.params.to_numpy() == pytest.approx(one.params.to_numpy(), abs=1e-6)
+    assert (two.llf, two.nobs) == pytest.approx((one.llf, 3 * 16 - 5))
+
+
+def test_what_would_take_an_unobserved_dyad_for_a_non_tie_is_refused():
+    waves, gaps = series(8, 3, 12), [(0, 1)]
+    with pytest.raises(ValueError, match="tapered|taper is"):
+        us.TERGM(waves, SEPARABLE, missing_dyads=[gaps, [], []], taper=2)
+    never = us.TERGM(waves, SEPARABLE, missing_dyads=[gaps] * 3)
+    with pytest.raises(us.DataError, match="never observed"):
+        never.simulate([0, 0], time_slices=1)
+    lagless = us.TERGM(waves, "edges", missing_dyads=[[], gaps, []]).fit()
+    with pytest.raises(us.DataError, match="look back"):
+        lagless.gof(5, terms="Persist(~edges)")
 
 
 def test_a_wave_that_nobody_answered():

@@ -1,5 +1,6 @@
 """Rewrites the tables at the end of docs/terms.md from the terms themselves."""
 
+import re
 from pathlib import Path
 
 from unnormstat.ergm.terms import (
@@ -31,6 +32,8 @@ FAMILIES = (
     over_time,
 )
 IN_R = {"None": "NULL", "True": "TRUE", "False": "FALSE", "inf": "Inf"}
+# What tells a term for one direction or mode from its plain form.
+SIDE = re.compile(r"mode-[12] |\b(in|out)-|receiving |sending ")
 
 
 def usage(term):
@@ -42,10 +45,23 @@ def usage(term):
     return f"{term.name}({', '.join(arguments)})" if arguments else term.name
 
 
-def row(term):
+def rows(terms):
+    """Terms that differ only by direction or mode share a row, with the plain one first."""
+    alike = {}
+    for term in terms:
+        key = SIDE.sub("", term.description), usage(term).partition("(")[2]
+        alike.setdefault(key, []).append(term)
+    groups = [
+        sorted(x, key=lambda term: bool(SIDE.search(term.description))) for x in alike.values()
+    ]
+    return "".join(row(*group) for group in sorted(groups, key=lambda group: group[0].name))
+
+
+def row(term, *others):
     aliases = [f"`{name}`" for name, other in TERMS.items() if other is term and name != term.name]
     also = f" Also called {', '.join(aliases)}." if aliases else ""
-    return f"| `{usage(term)}` | {term.on.value} | {term.description.replace('``', '`')}{also} |\n"
+    names = ", ".join(f"`{name}`" for name in [usage(term), *(other.name for other in others)])
+    return f"| {names} | {term.on.value} | {term.description.replace('``', '`')}{also} |\n"
 
 
 def current_page():
@@ -55,7 +71,7 @@ def current_page():
     for family in FAMILIES:
         page += f"\n## {family.__doc__.rstrip('.')}\n\n"
         page += "| Term | Networks | Statistics |\n|---|---|---|\n"
-        page += "".join(row(term) for term in terms if term.family == family.__name__)
+        page += rows(term for term in terms if term.family == family.__name__)
     return page
 
 

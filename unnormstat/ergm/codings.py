@@ -12,13 +12,13 @@ from unnormstat.core.errors import DataError, FormulaError, NoEstimateError, lis
 from unnormstat.core.family import Sample, States, Unsupported
 from unnormstat.core.parameters import Parameters
 from unnormstat.ergm.by_network import ByNetwork
-from unnormstat.ergm.constraints.degrees import check_degrees
+from unnormstat.ergm.constraints.rules import check_degrees
 from unnormstat.ergm.effects.strata import census
 from unnormstat.ergm.family import GraphFamily
 from unnormstat.ergm.graph.encoding import encode
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of
-from unnormstat.ergm.post.features import count_features, features
+from unnormstat.ergm.post.gof import count_features, features
 from unnormstat.ergm.post.prediction import expected_values, labelled, tie_probabilities
 from unnormstat.ergm.spec import (
     NOTHING_OBSERVED,

@@ -11,9 +11,9 @@ from unnormstat.core.errors import check_count
 from unnormstat.core.run import Run
 from unnormstat.ergm.codings import CountCoding
 from unnormstat.ergm.family import GraphFamily
+from unnormstat.ergm.post.gof import NetworkResiduals
 from unnormstat.ergm.post.margins import tie_margins
-from unnormstat.ergm.post.residuals import NetworkResiduals
-from unnormstat.ergm.post.roc import ROC
+from unnormstat.ergm.post.prediction import ROC
 from unnormstat.ergm.spec import NetworkCoding, require_observed
 from unnormstat.postfit.margins import MarginalEffects
 from unnormstat.postfit.wald import wald_of

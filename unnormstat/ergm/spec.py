@@ -16,7 +16,7 @@ from unnormstat.core.parameters import Parameters
 from unnormstat.core.run import Run
 from unnormstat.ergm.by_network import ByNetwork
 from unnormstat.ergm.constraints.family import bounded_rows, family_on
-from unnormstat.ergm.constraints.parse import read_constraints
+from unnormstat.ergm.constraints.rules import read_constraints
 from unnormstat.ergm.effects.classes import Classes, Pairing
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.family import GraphFamily
@@ -33,7 +33,7 @@ from unnormstat.ergm.graph.encoding import other_networks
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.language.arguments import read_variables
 from unnormstat.ergm.language.scope import Basis, BindingLog, Scope
-from unnormstat.ergm.post.features import beyond_defaults
+from unnormstat.ergm.post.gof import beyond_defaults
 from unnormstat.ergm.tapering import carried_over, check_request, taper_note, tapered
 from unnormstat.ergm.terms.base import Dyadic
 from unnormstat.ergm.terms.bound import BoundTerm

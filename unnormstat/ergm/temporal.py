@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import networkx as nx
 import numpy as np
@@ -73,19 +73,16 @@ class SeriesCoding(TieCoding):
         return over_gaps(transferred(spec, coding), max(self.lags, default=0))
 
     def shares(
-        self, spec: Spec[Any], params: Array, n: int, run: Run
+        self, spec: Spec[Any, Any], params: Array, n: int, run: Run
     ) -> Iterator[tuple[Spec[Any, Any], int]]:
         if not isinstance(spec.family, PanelFamily):
             return super().shares(spec, params, n, run)
         counts = map(len, np.array_split(np.arange(n), min(n, _COMPLETIONS)))
-        filled = completions(self._own(spec), spec.natural(params), run.generator())
+        filled = completions(spec, spec.natural(params), run.generator())
         return ((own, count) for count, own in zip(counts, filled, strict=False))
 
-    def _own(self, spec: Spec[Any]) -> Spec[Any, Self]:
-        return cast(Spec[Any, Self], spec)
-
-    def nobs(self, spec: Spec[Any]) -> int:
-        return super().nobs(plain(self._own(spec)))
+    def nobs(self, spec: Spec[Any, Any]) -> int:
+        return super().nobs(plain(spec))
 
     def check_offsets(self, spec: Spec[Any]) -> None:
         if not isinstance(spec.family, PanelFamily):

@@ -13,9 +13,13 @@ from unnormstat.core.family import Family, States, Taper, Unsupported
 from unnormstat.core.objectives import Logistic, SumOverObservations
 from unnormstat.core.parameters import Parameters
 from unnormstat.core.random import Streams
-from unnormstat.ergm.constraints.counting import log_sum_by_network, log_sum_by_row, tilt
-from unnormstat.ergm.constraints.degrees import row_degrees
-from unnormstat.ergm.constraints.sequential import log_sum_with_degrees
+from unnormstat.ergm.constraints.counting import (
+    log_sum_by_network,
+    log_sum_by_row,
+    log_sum_with_degrees,
+    tilt,
+)
+from unnormstat.ergm.constraints.rules import row_degrees
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.family import GraphFamily
 from unnormstat.ergm.graph.adjacency import IN, OUT, Adjacency, degree

@@ -24,13 +24,13 @@ from unnormstat.ergm.language.arguments import (
     shown,
 )
 from unnormstat.ergm.language.expressions import (
+    FACTORS,
     SIZE,
     attributes_in,
     evaluate,
     has_summary,
     with_attributes,
 )
-from unnormstat.ergm.language.functions import FACTORS
 from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.syntax import Node, r_text
 from unnormstat.ergm.language.vectors import collation

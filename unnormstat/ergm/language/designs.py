@@ -17,12 +17,12 @@ from unnormstat.ergm.graph.checks import is_given
 from unnormstat.ergm.language.arguments import check_width
 from unnormstat.ergm.language.attributes import UnsuitableValues, check_levels
 from unnormstat.ergm.language.expressions import (
+    FACTORS,
     attributes_in,
     evaluate,
     has_summary,
     with_attributes,
 )
-from unnormstat.ergm.language.functions import FACTORS
 from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.syntax import Node, r_text
 from unnormstat.ergm.language.vectors import are_flags, are_numbers, collation

@@ -9,7 +9,7 @@ import numpy as np
 
 from unnormstat.core.arrays import Array
 from unnormstat.ergm.language.attributes import ALL_BUT_FIRST
-from unnormstat.ergm.language.functions import SUMMARIES
+from unnormstat.ergm.language.expressions import SUMMARIES
 from unnormstat.ergm.language.scope import Dialect
 from unnormstat.ergm.language.syntax import Node
 

@@ -27,8 +27,7 @@ from unnormstat.ergm.language.arguments import (
 )
 from unnormstat.ergm.language.attributes import attribute_names, categorical, select
 from unnormstat.ergm.language.designs import design_for, for_networks, numbers_for_networks
-from unnormstat.ergm.language.expressions import attributes_in, with_attributes
-from unnormstat.ergm.language.functions import FUNCTIONS
+from unnormstat.ergm.language.expressions import FUNCTIONS, attributes_in, with_attributes
 from unnormstat.ergm.language.scope import Scope
 from unnormstat.ergm.language.vectors import are_flags, are_numbers
 from unnormstat.ergm.terms.base import (

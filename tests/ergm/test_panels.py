@@ -276,7 +276,7 @@ def test_two_modes_with_a_covariate_for_each_wave():
 
 def test_what_would_take_an_unobserved_dyad_for_a_non_tie_is_refused():
     waves, gaps = series(8, 3, 12), [(0, 1)]
-    with pytest.raises(ValueError, match="tapered|taper is"):
+    with pytest.raises(ValueError, match=r"tapered|taper is"):
         us.TERGM(waves, SEPARABLE, missing_dyads=[gaps, [], []], taper=2)
     never = us.TERGM(waves, SEPARABLE, missing_dyads=[gaps] * 3)
     with pytest.raises(us.DataError, match="never observed"):

@@ -274,6 +274,15 @@ def test_two_modes_with_a_covariate_for_each_wave():
     assert (two.llf, two.nobs) == pytest.approx((one.llf, 3 * 16 - 5))
 
 
+def test_a_coefficient_for_each_node_of_each_transition():
+    """With no weight on the past, the series is a list."""
+    waves, gaps = series(12, 3, 13, form=0.45, persist=0.55), absent([0], 12)
+    formula = "receiver(nodes=TRUE) + offset(memory)"
+    fit = us.TERGM(waves, formula, missing_dyads=[[], gaps, []], offset_coef=[0.0]).fit()
+    plain = us.ERGM(waves[1:], "receiver(nodes=TRUE)", missing_dyads=[gaps, []]).fit()
+    assert fit.params.to_numpy()[:-1] == pytest.approx(plain.params.to_numpy(), abs=1e-6)
+
+
 def test_what_would_take_an_unobserved_dyad_for_a_non_tie_is_refused():
     waves, gaps = series(8, 3, 12), [(0, 1)]
     with pytest.raises(ValueError, match=r"tapered|taper is"):

@@ -49,7 +49,7 @@ def rows(terms):
     """Terms that differ only by direction or mode share a row, with the plain one first."""
     alike = {}
     for term in terms:
-        key = SIDE.sub("", term.description), usage(term).partition("(")[2]
+        key = term.name[-3:], SIDE.sub("", term.description), usage(term).partition("(")[2]
         alike.setdefault(key, []).append(term)
     groups = [
         sorted(x, key=lambda term: bool(SIDE.search(term.description))) for x in alike.values()

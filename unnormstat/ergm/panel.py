@@ -21,20 +21,20 @@ from scipy import sparse
 from scipy.special import log_softmax, logsumexp
 
 from unnormstat.core.arrays import Array
-from unnormstat.core.errors import DataError, quoted
+from unnormstat.core.errors import DataError, quoted, silenced
 from unnormstat.core.family import Exact, Family, States, Unsupported
 from unnormstat.core.objectives import Objective
 from unnormstat.core.run import Run
 from unnormstat.ergm.family import GraphFamily
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of, site_of
-from unnormstat.ergm.spec import NetworkCoding, transferred
+from unnormstat.ergm.spec import NetworkCoding, assemble, transferred
 from unnormstat.mcmc.discrete.family import NO_SITES, Deferred
 from unnormstat.spec import Spec
 
 C = TypeVar("C", bound=NetworkCoding[Any])
 
-MAX_DYADS, MAX_CELLS = 10_000_000, 2**26
+MAX_DYADS, MAX_CELLS = 4_000_000, 2**26
 # Stands in for log 0, and unlike -inf can be subtracted from itself.
 _NEVER = -1e30
 # Half of what stands in for one step of a statistic whose coefficient is infinite.
@@ -192,7 +192,12 @@ class Panel:
 
 
 def _on(spec: Spec[Any, C], network: Network) -> Spec[Any, C]:
-    return transferred(spec, replace(spec.coding, network=network))
+    """The model on the same nodes, with other ties."""
+    coding = replace(spec.coding, network=network)
+    if coding.log.basis.is_for_new_data:
+        return transferred(spec, coding)
+    with silenced():
+        return assemble(coding)
 
 
 def over_gaps(spec: Spec[Any, C], depth: int) -> Spec[Any, C]:
@@ -215,10 +220,9 @@ def over_gaps(spec: Spec[Any, C], depth: int) -> Spec[Any, C]:
     except Unsupported as reason:
         pairs = quoted(next(own for own in network.pairs_by_network(network.hidden) if own)[:3])
         raise DataError(
-            f"A network that a later one is modelled given has {len(network.hidden):,} unobserved "
-            f"dyads, such as {pairs}. They cannot be summed over, because {reason}. Fill them in, "
-            "or remove the nodes that were not observed from that network. Or keep to terms "
-            "within a pair of nodes, such as edges, mutual, attribute terms, memory and delrecip."
+            f"Networks before the last have {len(network.hidden):,} unobserved dyads, such as "
+            f"{pairs}. They cannot be summed over, because {reason}. Fill them in, or remove the "
+            "nodes that were not observed from those networks."
         ) from None
     if len(panel.left_out):
         spec = _on(spec, network.leaving_out(panel.left_out))
@@ -255,7 +259,10 @@ def _read_panel(
     """``family_after`` gives the model had other dyads been tied before each transition."""
     earlier, hidden = network.earlier[1], network.hidden
     if family.is_constrained or not all(block.is_reciprocal for block in family.dependents):
-        raise Unsupported("ties depend on other pairs of nodes")
+        raise Unsupported(
+            "ties depend on other pairs of nodes, as they do not with only dyad-independent terms "
+            "and mutual"
+        )
     if family.n_sites > MAX_DYADS:
         raise Unsupported(f"there are over {MAX_DYADS:,} dyads")
     names = pd.factorize(np.fromiter(network.own_labels, object))[0]

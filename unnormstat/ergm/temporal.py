@@ -1,6 +1,7 @@
 """The ``TERGM`` model."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise
 from typing import Any, Self
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array, Seed
-from unnormstat.core.errors import DataError, check_count, listing, quoted, warn
+from unnormstat.core.errors import DataError, check_count, listing, quoted, silenced, warn
 from unnormstat.core.family import States
 from unnormstat.core.limits import check_amount
 from unnormstat.core.run import Run
@@ -33,6 +34,7 @@ from unnormstat.ergm.spec import Definition, assemble, transferred
 from unnormstat.ergm.terms.over_time import lags_of
 from unnormstat.mcmc.chains import Chains
 from unnormstat.model import keeps_remarks
+from unnormstat.postfit.bootstrap import Bootstrap
 from unnormstat.postfit.gof import GoodnessOfFit, run_gof
 from unnormstat.spec import Feature, Spec
 
@@ -244,16 +246,27 @@ class SeriesResults(ERGMResults):
             )
         check_amount("n", n, least=2, bytes_each=spec.coding.draw_bytes(spec))
         parts: list[GoodnessOfFit] = []
-        with Run(seed, n_jobs, max_time, progress) as run:
-            try:
-                for own, count in spec.coding.shares(spec, params, n, run):
-                    monitor = None if terms is None else own.coding.gof_monitor(own, terms)
-                    parts.append(run_gof(own, params, count, run, monitor))
-            except TimeoutError:
-                if len(parts) < 2:
-                    raise
-                warn("gof() ran out of time, and reports the data sets that it had.")
+        with Run(seed, n_jobs, max_time, progress) as run, silenced(), suppress(TimeoutError):
+            for own, count in spec.coding.shares(spec, params, n, run):
+                monitor = None if terms is None else own.coding.gof_monitor(own, terms)
+                parts.append(run_gof(own, params, count, run, monitor))
+        if (done := sum(len(next(iter(part.simulated.values()))) for part in parts)) < 2:
+            raise TimeoutError("gof() ran out of time before it had two data sets.")
+        if done < n:
+            warn(f"gof() ran out of time after {done} of {n} data sets, and reports those.")
         return _pooled(parts)
+
+    def bootstrap(
+        self,
+        replicates: int = 200,
+        *,
+        kind: str = "parametric",
+        seed: Seed = None,
+        n_jobs: int | None = None,
+    ) -> Bootstrap:
+        if isinstance(self.spec.family, PanelFamily):
+            refuse("The bootstrap")
+        return super().bootstrap(replicates, kind=kind, seed=seed, n_jobs=n_jobs)
 
 
 def _pooled(parts: list[GoodnessOfFit]) -> GoodnessOfFit:

@@ -21,7 +21,7 @@ from unnormstat.ergm.effects.steps import DyadOdds, Effects, Untabled, alias_tab
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.terms.base import Dyadic
-from unnormstat.ergm.terms.forms import (
+from unnormstat.ergm.terms.forms import distinct, (
     AtEnds,
     ByClass,
     ByNode,
@@ -102,7 +102,7 @@ class Dyads:
 
     def _dyads_among(self, sites: Array) -> Array:
         """The distinct sites that are dyads, each only once even if undirected."""
-        tails, heads = nodes_of(sites := np.unique(sites))
+        tails, heads = nodes_of(sites := distinct(sites))
         return sites[(self.classes.pair_of(sites) >= 0) & (self.is_directed | (tails < heads))]
 
     def _tabulate(self, sums: Sequence[Sequence[Part]], fixing: Sequence[Dyadic]) -> Array:

@@ -166,7 +166,7 @@ class DyadForm:
     listed: Array = field(default_factory=lambda: np.zeros(0, np.int64))
 
     def __add__(self, other: "DyadForm") -> "DyadForm":
-        listed = np.union1d(self.listed, other.listed)
+        listed = distinct(self.listed, other.listed)
         return DyadForm(self.width, [*self.parts, *other.parts], listed)
 
     def __matmul__(self, matrix: sparse.csr_array) -> "DyadForm":
@@ -175,7 +175,7 @@ class DyadForm:
     def __mul__(self, other: "DyadForm") -> "DyadForm":
         """Each statistic times each of the other's, in the order of ``row_products``."""
         parts = [part for a in self.parts for b in other.parts for part in _products(a, b)]
-        return DyadForm(self.width * other.width, parts, np.union1d(self.listed, other.listed))
+        return DyadForm(self.width * other.width, parts, distinct(self.listed, other.listed))
 
     @property
     def by_node(self) -> list[ByNode]:
@@ -222,3 +222,9 @@ def placing(columns: Array, width: int) -> sparse.csr_array:
     """The matrix that moves each statistic to its place in ``columns``."""
     count = len(columns)
     return sparse.csr_array((np.ones(count), columns, np.arange(count + 1)), (count, width))
+
+
+def distinct(*sites: Array) -> Array:
+    """Their union, in order. On millions of sites, sorting is far quicker than ``np.unique``."""
+    ordered = np.sort(np.concatenate(sites))
+    return ordered[np.diff(ordered, prepend=-1) > 0]

@@ -202,7 +202,7 @@ def compare_groups(
             for fit, own in zip(fits, items, strict=True)
         ]
     )
-    measure = partial(_centralities, network, centrality or "strength", groups)
+    measure = partial(_centralities, network.grouped(groups), centrality or "strength")
     if centrality and np.isnan(measure(observed)).any():
         raise ValueError("Edges between nominal items have no sign. Test their strength instead.")
     shuffled = _Pool(fits, items, paired).shuffled(permutations or _PERMUTATIONS, run, n_jobs)
@@ -222,9 +222,9 @@ def _in_coding(fit: ItemResults, coding: str) -> ItemResults:
     )
 
 
-def _centralities(network: ItemNetwork, name: str, groups: Any, weights: Array) -> Array:
+def _centralities(network: ItemNetwork, name: str, weights: Array) -> Array:
     """From each group's edges, a row for each."""
-    return np.array([replace(network, weights=row).measure(name, groups) for row in weights])
+    return np.array([replace(network, weights=row).measure(name) for row in weights])
 
 
 def _side_by_side(names: Any, values: Array) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """A fit as a network of items: how central each item is in it, and its picture."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -28,21 +29,37 @@ class ItemNetwork:
     weights: Array
     #: False for an edge that has a strength but no direction, as between unordered categories.
     is_signed: Array | bool = True
+    #: A number for each item's group, if there are bridge centralities.
+    groups: Array | None = None
 
     def matrix(self) -> pd.DataFrame:
         matrix = np.zeros((len(self.items),) * 2)
         matrix[self.first, self.second] = self.weights
         return pd.DataFrame(matrix + matrix.T, index=self.items, columns=self.items)
 
-    def centrality(self, groups: Any = None) -> pd.DataFrame:
-        """With ``groups``, also by the edges to other groups alone."""
-        measures = MEASURES if groups is None else MEASURES + BRIDGE_MEASURES
-        return pd.DataFrame({name: self.measure(name, groups) for name in measures}, self.items)
+    def grouped(self, groups: Any) -> "ItemNetwork":
+        """From a user's ``groups``, which may be None."""
+        if groups is None:
+            return self
+        items = self.items.tolist()
+        group_of = _group_of_each(groups, items)
+        if absent := [item for item in items if item not in group_of]:
+            raise ValueError(f"Bridge centrality needs groups= to place {quoted(absent, 5)} too.")
+        codes = pd.factorize(pd.Series([group_of[item] for item in items], dtype=object))[0]
+        return replace(self, groups=codes)
 
-    def measure(self, name: str, groups: Any = None) -> Array:
+    @property
+    def measures(self) -> tuple[str, ...]:
+        return MEASURES if self.groups is None else MEASURES + BRIDGE_MEASURES
+
+    def centrality(self) -> pd.DataFrame:
+        return pd.DataFrame({name: self.measure(name) for name in self.measures}, self.items)
+
+    def measure(self, name: str) -> Array:
         """Those of Opsahl et al. (2010), where an edge's length is one over its size."""
-        if name in BRIDGE_MEASURES:
-            return self._between(groups).measure(name.removeprefix("bridge_"))
+        if self.groups is not None and name in BRIDGE_MEASURES:
+            bridges = self.weights * (self.groups[self.first] != self.groups[self.second])
+            return replace(self, weights=bridges).measure(name.removeprefix("bridge_"))
         matrix = self.matrix().to_numpy()
         if name == "strength":
             return np.asarray(np.abs(matrix).sum(axis=1))
@@ -59,15 +76,6 @@ class ItemNetwork:
         if name == "closeness":
             return np.array(list(nx.closeness_centrality(graph, distance="weight").values()))
         return np.array(list(nx.betweenness_centrality(graph, weight="weight").values()))
-
-    def _between(self, groups: Any) -> "ItemNetwork":
-        """Just the edges that join two groups."""
-        items = self.items.tolist()
-        group_of = _group_of_each(groups, items)
-        if absent := [item for item in items if item not in group_of]:
-            raise ValueError(f"Bridge centrality needs groups= to place {quoted(absent, 5)} too.")
-        codes = pd.factorize(pd.Series([group_of[item] for item in items], dtype=object))[0]
-        return replace(self, weights=self.weights * (codes[self.first] != codes[self.second]))
 
 
 class Centrality(pd.DataFrame):
@@ -99,7 +107,8 @@ def plot_centrality(values: pd.DataFrame, ranges: tuple[pd.DataFrame, ...] = ())
         if ranges:
             axis.hlines(places, *(end[measure].to_numpy()[order] for end in ranges), color="0.6")
         axis.plot(values[measure].to_numpy()[order], places, "o", markersize=4)
-        axis.set_title(literal(measure).replace("_", " ").capitalize(), fontsize="medium")
+        title = literal(measure).replace("_", " ").capitalize()
+        axis.set_title(textwrap.fill(title, 18), fontsize="medium")
         axis.grid(axis="y", color="0.92")
         axis.set_axisbelow(True)
         axis.locator_params(axis="x", nbins=4)

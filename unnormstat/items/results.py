@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from statsmodels.iolib.summary import Summary
 
-from unnormstat.core.arrays import Seed
-from unnormstat.core.errors import check_choice, check_positive
+from unnormstat.core.arrays import Array, Seed
+from unnormstat.core.errors import EstimationError, check_choice, check_positive
 from unnormstat.core.limits import check_amount
 from unnormstat.core.run import Run
 from unnormstat.items.coding import ItemSpec
@@ -40,8 +40,14 @@ class ItemResults(Results):
     spec: ItemSpec
 
     @property
+    def _estimates(self) -> Array:
+        if np.isnan(self.record.params[self.spec.family.dependent]).any():
+            raise EstimationError(" ".join(["The fit has no network.", *self.record.warnings]))
+        return self.record.params
+
+    @property
     def _network(self) -> ItemNetwork:
-        return self.spec.coding.network(self.spec, self.record.params)
+        return self.spec.coding.network(self.spec, self._estimates)
 
     def couplings(self) -> pd.DataFrame:
         """Arrange the couplings J as a symmetric matrix.
@@ -97,7 +103,7 @@ class ItemResults(Results):
         >>> us.PairwiseIsing(us.datasets.lsat()).fit().centrality()["strength"].round(1).to_dict()
         {'Q1': 1.5, 'Q2': 1.6, 'Q3': 1.8, 'Q4': 1.5, 'Q5': 1.3}
         """
-        return Centrality(self._network.centrality(groups))
+        return Centrality(self._network.grouped(groups).centrality())
 
     def predictability(self, *, seed: Seed = None) -> pd.DataFrame:
         """Measure how well each item is predicted by the others, and by any covariates.
@@ -129,7 +135,7 @@ class ItemResults(Results):
         ['accuracy', 'baseline', 'normalized']
         """
         plain, coding = self.spec.family.plain, self.spec.coding
-        likeliest = coding.chances(self.spec, self.record.params, seed).argmax(axis=2)
+        likeliest = coding.chances(self.spec, self._estimates, seed).argmax(axis=2)
         counts = np.tensordot(plain.weights, plain.indicators, 1)
         accuracy = plain.weights @ ((likeliest == plain.data) & plain.is_seen) / counts.sum(axis=1)
         baseline = counts.max(axis=1) / counts.sum(axis=1)
@@ -189,6 +195,7 @@ class ItemResults(Results):
         replicates: int = 200,
         *,
         kind: str = "parametric",
+        groups: Any = None,
         seed: Seed = None,
         n_jobs: int | None = None,
     ) -> Any:
@@ -201,6 +208,8 @@ class ItemResults(Results):
         kind : {"parametric", "rows", "case"}, default "parametric"
             Simulate from the fit; resample the rows with replacement; or drop from 5% to 75% of
             them. A fit with cluster errors has whole clusters resampled or dropped.
+        groups : mapping, Series or list, optional
+            The items' groups, as for ``centrality``, to follow the bridge centralities too.
         seed : int or numpy.random.Generator, optional
             Makes the bootstrap reproducible.
         n_jobs : int, optional
@@ -228,13 +237,14 @@ class ItemResults(Results):
         (20, 15)
         """
         check_choice("kind", kind, ("parametric", "rows", "case"))
+        network = self._network.grouped(groups)
         if kind == "case":
             check_amount(
                 "replicates", replicates, least=2, bytes_each=3 * self.record.params.nbytes
             )
-            return run_case_dropping(self.spec, self.record, replicates, Run(seed), n_jobs)
+            return run_case_dropping(self.spec, self.record, network, replicates, Run(seed), n_jobs)
         found = super().bootstrap(replicates, kind=kind, seed=seed, n_jobs=n_jobs)
-        return NetworkBootstrap(found, self.spec, self.record)
+        return NetworkBootstrap(found, self.spec, self.record, network)
 
     def to_networkx(self) -> nx.Graph:
         """Convert the network of couplings to a graph.
@@ -392,6 +402,7 @@ class SparseResults(ItemResults):
         replicates: int = 200,
         *,
         kind: str = "rows",
+        groups: Any = None,
         seed: Seed = None,
         n_jobs: int | None = None,
     ) -> Any:
@@ -405,6 +416,8 @@ class SparseResults(ItemResults):
             The number of samples, in all. Use 1,000 or more for a paper.
         kind : {"rows", "case"}, default "rows"
             Resample the rows with replacement, or drop from 5% to 75% of them.
+        groups : mapping, Series or list, optional
+            The items' groups, as for ``centrality``, to follow the bridge centralities too.
         seed : int or numpy.random.Generator, optional
             Makes the bootstrap reproducible.
         n_jobs : int, optional
@@ -431,9 +444,10 @@ class SparseResults(ItemResults):
         """
         check_choice("kind", kind, ("rows", "case"))
         if kind == "case":
-            return super().bootstrap(replicates, kind=kind, seed=seed, n_jobs=n_jobs)
+            return super().bootstrap(replicates, kind=kind, groups=groups, seed=seed, n_jobs=n_jobs)
         check_amount("replicates", replicates, least=2, bytes_each=3 * self.record.params.nbytes)
-        return run_reselection(self.spec, self.record, replicates, Run(seed), n_jobs)
+        network = self._network.grouped(groups)
+        return run_reselection(self.spec, self.record, network, replicates, Run(seed), n_jobs)
 
     def _refuse_inference(self, *_: Any, **__: Any) -> NoReturn:
         """Not available: the eLasso maximises no likelihood."""

@@ -17,7 +17,7 @@ from unnormstat.core.run import Run
 from unnormstat.fitting import Plan, Record
 from unnormstat.items.coding import ItemSpec
 from unnormstat.items.elasso import ELasso
-from unnormstat.items.network import MEASURES, ItemNetwork, plot_centrality
+from unnormstat.items.network import BRIDGE_MEASURES, ItemNetwork, plot_centrality
 from unnormstat.postfit.bootstrap import Bootstrap
 from unnormstat.postfit.refits import (
     REFIT_MC_TOL,
@@ -150,8 +150,10 @@ def refitted_network(plan: Plan, spec: ItemSpec, seed: int) -> ItemNetwork:
     return spec.coding.network(spec, _refitted_params(plan, spec, seed))
 
 
-def _correlations(plan: Plan, full: list[Array], spec: Any, seed: int) -> list[float]:
-    found = _measures(refitted_network(plan, spec, seed))
+def _correlations(
+    plan: Plan, groups: Array | None, full: list[Array], spec: Any, seed: int
+) -> list[float]:
+    found = _measures(replace(refitted_network(plan, spec, seed), groups=groups))
     return [
         np.corrcoef(a, b)[0, 1] if _varies(a) and _varies(b) else np.nan
         for a, b in zip(full, found, strict=True)
@@ -159,17 +161,22 @@ def _correlations(plan: Plan, full: list[Array], spec: Any, seed: int) -> list[f
 
 
 def run_case_dropping(
-    spec: ItemSpec, record: Record, replicates: int, run: Run, n_jobs: int | None
+    spec: ItemSpec,
+    record: Record,
+    network: ItemNetwork,
+    replicates: int,
+    run: Run,
+    n_jobs: int | None,
 ) -> CaseStability:
     """The replicates are shared equally among the levels."""
-    resampler, full = Resampler(spec, record), _measures(spec.coding.network(spec, record.params))
+    resampler, full = Resampler(spec, record), _measures(network)
     levels = np.linspace(_MIN_DROPPED, _MAX_DROPPED, min(_LEVELS, replicates))
     sizes = np.clip(
         np.round((1 - np.resize(levels, replicates)) * resampler.size), 1, resampler.size - 1
     )
     outcomes = refit_many(
         lambda k, seed: resampler.subsample(int(sizes[k]), seed),
-        partial(_correlations, network_plan(record, REFIT_MC_TOL), full),
+        partial(_correlations, network_plan(record, REFIT_MC_TOL), network.groups, full),
         seeds_for(run, replicates),
         n_jobs,
     )
@@ -184,7 +191,7 @@ def run_case_dropping(
         warn(notes[-1])
     rows = [[np.nan] * len(full) if isinstance(row, Failure) else row for row in outcomes]
     dropped = pd.Index(np.round(1 - sizes / resampler.size, 3), name="dropped")
-    draws = pd.DataFrame(rows, dropped, ["couplings", *MEASURES])
+    draws = pd.DataFrame(rows, dropped, ["couplings", *network.measures])
     return CaseStability(draws, np.array([_varies(values) for values in full]), notes)
 
 
@@ -302,7 +309,7 @@ class NetworkSpread(Report):
             "97.5%": high,
         }
         index = pd.MultiIndex.from_product(
-            [MEASURES, estimates.index.to_flat_index()], names=["measure", "item"]
+            [estimates.columns, estimates.index.to_flat_index()], names=["measure", "item"]
         )
         return pd.DataFrame({name: values.T.ravel() for name, values in columns.items()}, index)
 
@@ -313,7 +320,7 @@ class NetworkSpread(Report):
         ----------
         of : str, default "couplings"
             What to compare: ``"couplings"``, or the items' ``"strength"``,
-            ``"expected_influence"``, ``"closeness"`` or ``"betweenness"``.
+            or any other column of ``centrality()``.
         alpha : float, default 0.05
             A pair differs if the central 1 − ``alpha`` range of its replicates excludes 0.
 
@@ -335,7 +342,9 @@ class NetworkSpread(Report):
         >>> list(resampled.differences("strength").table.columns)
         ['difference', '2.5%', '97.5%', 'differs']
         """
-        check_choice("of", of, ("couplings", *MEASURES))
+        if of in BRIDGE_MEASURES and self._network.groups is None:
+            raise ValueError(f"For {of!r}, pass the items' groups= to bootstrap().")
+        check_choice("of", of, ("couplings", *self._network.measures))
         check_alpha(alpha)
         if len(self._weights) * alpha < 2:
             raise ValueError(
@@ -351,7 +360,7 @@ class NetworkSpread(Report):
         else:
             estimates, draws = (
                 network.centrality()[of],
-                self._centralities[:, :, MEASURES.index(of)],
+                self._centralities[:, :, network.measures.index(of)],
             )
         if not 2 <= len(estimates) <= MAX_COMPARED:
             raise ValueError(
@@ -385,7 +394,7 @@ class NetworkSpread(Report):
         estimates = self._network.centrality()
         ends = np.quantile(self._centralities, [0.025, 0.975], axis=0)
         return plot_centrality(
-            estimates, tuple(pd.DataFrame(end, columns=MEASURES) for end in ends)
+            estimates, tuple(pd.DataFrame(end, columns=estimates.columns) for end in ends)
         )
 
     def _plot_edges(self) -> Any:
@@ -429,10 +438,11 @@ class NetworkBootstrap(Bootstrap, NetworkSpread):
         The number that could not.
     """
 
-    def __init__(self, bootstrap: Bootstrap, spec: ItemSpec, record: Record) -> None:
+    def __init__(
+        self, bootstrap: Bootstrap, spec: ItemSpec, record: Record, network: ItemNetwork
+    ) -> None:
         vars(self).update(vars(bootstrap))
-        self._spec, self.record = spec, record
-        self._network = spec.coding.network(spec, record.params)
+        self._spec, self.record, self._network = spec, record, network
 
     @cached_property
     def _weights(self) -> Array:  # type: ignore[override]
@@ -476,7 +486,12 @@ class EdgeStability(NetworkSpread):
 
 
 def run_reselection(
-    spec: ItemSpec, record: Record, replicates: int, run: Run, n_jobs: int | None
+    spec: ItemSpec,
+    record: Record,
+    network: ItemNetwork,
+    replicates: int,
+    run: Run,
+    n_jobs: int | None,
 ) -> EdgeStability:
     statistic: Any = partial(_refitted_params, network_plan(record))
     outcomes: list[Any] = refit_many(
@@ -496,4 +511,4 @@ def run_reselection(
     for mishap in mishaps:
         warn(mishap)
     weights = np.array([spec.coding.network(spec, params).weights for params in fits])
-    return EdgeStability(spec.coding.network(spec, record.params), weights, mishaps)
+    return EdgeStability(network, weights, mishaps)

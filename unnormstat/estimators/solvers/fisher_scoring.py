@@ -8,6 +8,7 @@ Those steps use the pseudo-likelihood's score, whose mean is zero, as a control 
 import copy
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import linalg
@@ -25,7 +26,7 @@ from unnormstat.estimators.solvers.batches import (
     pooled_likelihood,
     score_noise,
 )
-from unnormstat.estimators.solvers.draws import block_starts, enough_for_covariance
+from unnormstat.estimators.solvers.draws import Draws, block_starts, enough_for_covariance
 from unnormstat.inference.checks import missed_statistics
 from unnormstat.inference.covariance import likelihood_uncertainty
 from unnormstat.inference.initial import InitialEstimate, independent_fit, solve_from_zero
@@ -36,6 +37,9 @@ _MAX_ROUNDS, _MAX_RESTARTS = 300, 6
 _MAX_SITES_A_ROUND = 40_000_000
 # Steps are damped, and not averaged, while their RMS is above this many standard errors.
 _FAR = 0.3
+# A long table's errors are so small that only the control variate can get as near. So a step of
+# up to this many of them is near too, if it changes the draws' log weights by less than ``_FAR``.
+_FAR_IF_LONG = 2.0
 # The standard deviation of the change in the draws' log weights that a step may bring.
 _LONGEST_STEP = 2.0
 # The information is worked out again once a coupling has moved this far.
@@ -43,6 +47,12 @@ _STALE = 0.2
 _DRAWS_FOR_CONTROL, _MIN_DRAWS = 20_000, 8000
 # Most statistics mix far sooner than the slowest, so thinning for that one would be a waste.
 _DRAWS_PER_TIME = 16
+# The fewest sweeps between draws. Under a flat histogram all their weights follow K, which is slow.
+_THIN, _BIASED_THIN = 2, 4
+# The information takes enough draws to show the rarest statistic this many times.
+_SIGHTINGS = 50
+# Rounds count by their draws, unless other shares divide the variance by this much.
+_UNEQUAL = 1.25
 # The Monte Carlo error along a collective direction may be this many times ``mc_tol``.
 _COLLECTIVE_SLACK = 4.0
 # Sweeps in half an autocorrelation time.
@@ -151,11 +161,18 @@ class _Mean:
         errors = np.sqrt((self.noise**2).sum(axis=0) + (noise**2).sum(axis=0))
         return bool((np.abs(step) <= (2.5 + np.sqrt(2 * np.log(len(step)))) * errors + slack).all())
 
-    def add(self, noise: Array, draws: int) -> float:
+    def add(self, noise: Array, draws: int, se: Array) -> float:
         """Returns the new round's share of the mean."""
         share = draws / (self.draws + draws)
-        self.noise = np.vstack([(1 - share) * self.noise, share * noise]) if self.rounds else noise
-        self.draws, self.rounds = self.draws + draws, self.rounds + 1
+        if self.rounds:
+            # Old rounds are worth less than their draws if they took long, uncertain steps.
+            old, new = ((rows**2).sum(axis=0) / se**2 for rows in (self.noise, noise))
+            shares = np.linspace(share, 1.0, 20)[:, None]
+            worst = ((1 - shares) ** 2 * old + shares**2 * new).max(axis=1)
+            if _UNEQUAL * worst.min() < worst[0]:
+                share = shares[worst.argmin()].item()
+            noise = np.vstack([(1 - share) * self.noise, share * noise])
+        self.noise, self.draws, self.rounds = noise, round(draws / share), self.rounds + 1
         return share
 
     def effort_needed(self, control: Control, mc_tol: float) -> float:
@@ -167,7 +184,7 @@ class _Mean:
 class FisherScoring:
     def __init__(self, problem: Problem, start: Array) -> None:
         self.problem, self.sampler = problem, Sampler(problem)
-        self.theta = start
+        self.theta, self._most = start, _MAX_SITES_A_ROUND / problem.family.sweep_size
         #: How many times the usual number of draws the information takes.
         self._boost = 1
         self.flat = Multicanonical(self.sampler.chains, np.asarray(problem.family.data))
@@ -188,8 +205,7 @@ class FisherScoring:
             self._approach()
 
     def _has_good_start(self) -> bool:
-        """Whether chains at the initial estimate resemble the data. If it is wild, go to "
-        "independence."""
+        """Whether chains at the start resemble the data. If it is wild, go to independence."""
         problem, chains = self.problem, self.sampler.chains
         try:
             thin = chains.warm_up(self._eta, apart=0.5, strict=True)
@@ -209,10 +225,9 @@ class FisherScoring:
                 "No parameters were found whose simulations stay near the data. "
                 f"{problem.family.remedy}"
             )
-        batch = self.sampler.draw(
-            self.theta, min(size, _MAX_SITES_A_ROUND / problem.family.sweep_size)
-        )
-        self.sampler.thin = max(2, round(batch.autocorrelation_time * batch.thin / _DRAWS_PER_TIME))
+        batch = self.sampler.draw(self.theta, min(size, self._most))
+        thin = round(batch.autocorrelation_time * batch.thin / _DRAWS_PER_TIME)
+        self.sampler.thin = max(thin, _BIASED_THIN if len(self.sampler.chains.bias) else _THIN)
         return batch
 
     def _gradient(self, batch: Batch) -> Array:
@@ -224,6 +239,33 @@ class FisherScoring:
         batch = replace(batch, model=copy.copy(batch.model))
         likelihood = pooled_likelihood(self.problem, [(1.0, batch)])
         return self.problem.target(likelihood).information(self.theta)
+
+    def _information_of_all(self, batch: Batch) -> Array:
+        """``_information`` thins the draws. This is its mean over as many parts as it takes."""
+        model, usual = batch.model, enough_for_covariance(len(self.theta))
+        count = int(min(len(model.rows), self._enough_for_rarest) // usual)
+        if count < 2:
+            return self._information(batch)
+        eta, total = self.problem.parameters.natural(batch.theta), np.zeros(())
+        for k in range(count):
+            draws = model.draws[:, k::count]
+            part = Draws(self.problem, eta, draws, self.sampler.chains.log_weights(draws))
+            total = total + self._information(replace(batch, model=part))
+        return total / count
+
+    @property
+    def _enough(self) -> float:
+        """The draws that the information takes."""
+        usual = enough_for_covariance(len(self.theta))
+        return min(self._boost * max(usual, self._enough_for_rarest), self._most)
+
+    @cached_property
+    def _enough_for_rarest(self) -> float:
+        problem, family = self.problem, self.problem.family
+        # In the ±1 coding a rare pair hides in a difference of statistics, so count the answers.
+        is_unusual = np.asarray(family.data) != np.median(family.data, axis=0).round()
+        rarest = (is_unusual.T * family.weights @ is_unusual).min() + problem.ridge
+        return float(_SIGHTINGS * problem.n_obs / max(rarest, 1.0))
 
     def _information_of_data(self) -> Array:
         family, n = self.problem.family, self.problem.n_obs
@@ -251,9 +293,10 @@ class FisherScoring:
             se = np.sqrt(np.diag(inverse))
             del information, inverse  # large, when there are thousands of parameters
             distance, error = _rms(step / se), _rms(np.linalg.norm(noise, axis=0) / se)
+            spread = np.sqrt(abs(step @ gradient) / problem.n_obs)
             self.theta = self.theta + self._length(batch, step, gradient) * step
             problem.record("approach", self.theta, distance=distance, draws=len(batch.model.rows))
-            if distance < _FAR:
+            if distance < _FAR or (distance < _FAR_IF_LONG and spread < _FAR and self._boost == 1):
                 return
             size = max(least, len(batch.model.rows) * min(4.0, (2.5 * error / distance) ** 2))
 
@@ -277,6 +320,7 @@ class FisherScoring:
     def _average(self) -> Estimate | None:
         """Average rounds until ``mc_tol`` is met. None if they show that θ is still far off."""
         problem, chains = self.problem, self.sampler.chains
+        # While θ still moves, a rough information will do.
         enough = self._boost * enough_for_covariance(len(self.theta))
         if len(chains.bias):
             self.flat.adapt(self._eta)
@@ -294,13 +338,15 @@ class FisherScoring:
                 mean, restarts = _Mean(), restarts + 1
             if restarts > _MAX_RESTARTS or _rms(step / control.se) > 10 * _FAR:
                 return None
-            self.theta = self.theta + mean.add(noise, len(batch.model.rows)) * step
+            self.theta = self.theta + mean.add(noise, len(batch.model.rows), control.se) * step
             growth = mean.effort_needed(control, problem.mc_tol)
             problem.record("mcmcmle", self.theta, 1 / growth, draws=mean.draws)
             size = max(_MIN_DRAWS, mean.draws * float(np.clip(1.1 * growth - 1.0, 0.25, 6.0)))
-            if _is_stale(problem, self.theta - source.theta):
+            is_rough = 1.5 * len(source.model.rows) < self._enough
+            if is_rough or _is_stale(problem, self.theta - source.theta):
                 del control  # large, when there are thousands of parameters
-                batch = self._draw(max(size, enough))
+                enough = min(3 * len(source.model.rows), self._enough)
+                batch = self._draw(enough if is_rough else max(size, enough))
                 control, source = self._control(batch), batch
             elif growth > 1.0 or mean.rounds < 2:
                 batch = self._draw(size)
@@ -321,7 +367,7 @@ class FisherScoring:
         """
         parameters, n = self.problem.parameters, self.problem.n_obs
         eta = parameters.natural(batch.theta)
-        draws = batch.model.thinned(enough_for_covariance(len(eta)))
+        draws = batch.model.thinned(max(enough_for_covariance(len(eta)), self._enough_for_rarest))
         rows, shares = draws.rows, draws.shares(eta)
         before = rows.dot(self._eta - eta)
         changes = rows.dot(parameters.natural(self.theta + step) - self._eta)
@@ -338,8 +384,9 @@ class FisherScoring:
         return parameters.vjp(batch.theta, bend), parameters.vjp(batch.theta, parts)
 
     def _control(self, batch: Batch) -> Control:
-        problem, few = self.problem, batch.model.thinned(_DRAWS_FOR_CONTROL)
-        information = self._information(batch)
+        problem = self.problem
+        few = batch.model.thinned(max(_DRAWS_FOR_CONTROL, self._enough_for_rarest / 20))
+        information = self._information_of_all(batch)
         problem.remember(information)
         objective = problem.family.pseudo_likelihood(few.rows.summaries)
         objective = objective.weighted(problem.n_obs * few.shares(self._eta))
@@ -405,7 +452,7 @@ class RowScoring:
                 mean = _Mean()
             # An error in the information spoils a share of the step, which must be lost in noise.
             if mean.rounds or distance < max(_SHORT * problem.mc_tol, 1.5 * error):
-                self.theta = self.theta + mean.add(noise, tables) * step
+                self.theta = self.theta + mean.add(noise, tables, control.se) * step
                 growth = mean.effort_needed(control, problem.mc_tol)
                 problem.record("mcmcmle", self.theta, 1 / growth, draws=mean.draws * n)
                 size = max(least, mean.draws * float(np.clip(1.1 * growth - 1.0, 0.25, 6.0)))

@@ -7,7 +7,7 @@ those is drawn beforehand, in a loop with no branches.
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -17,7 +17,7 @@ from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.design import SparseDesign, equal_groups
 from unnormstat.core.family import Chain, Exact, States, Unsupported
 from unnormstat.core.objectives import ChangeStatistics, SumOverObservations
-from unnormstat.core.random import draw_logistic, next_bits
+from unnormstat.core.random import below, coin, draw_logistic, next_bits
 from unnormstat.inputs.binary_values import split_unobserved
 from unnormstat.items.existence import refuse_constant_items, refuse_empty_cells
 from unnormstat.items.family import ItemFamily, TableFamily, leading_axes
@@ -25,6 +25,7 @@ from unnormstat.items.kernels.binary import BinaryLayout
 from unnormstat.items.kernels.binary_objectives import PairEnumeration, PairPseudoLikelihood
 from unnormstat.mcmc.discrete.conditionals import IsingFamily, site_probabilities
 from unnormstat.mcmc.discrete.family import MAX_ENUMERATED_SITES, NO_SITES
+from unnormstat.mcmc.discrete.jumps import Jumps
 from unnormstat.mcmc.discrete.primitives import copy_into, count_flip, log_odds, toggle
 
 # Every variate is smaller than the first. Up to the second, parameters are rounded by under 1e-6.
@@ -33,6 +34,8 @@ _LANES = 16
 _BATCH = 1024
 # With fewer cells, keeping a table's T up to date costs less than working it out for each draw.
 _LARGE_TABLE = 500
+# A flat histogram already crosses most modes, and a round of jumps costs several sweeps.
+_SWEEPS_PER_JUMP = 4
 
 
 class FixedPoint(NamedTuple):
@@ -71,6 +74,20 @@ class PairChain(Chain):
 
     def state(self) -> Array:
         return self.x.copy()
+
+
+class BiasedChain(PairChain):
+    """The same on p(x)·exp(bias[K]), where K items are on, with jumps between modes."""
+
+    def __init__(
+        self, model: FixedPoint, state: Array, stream: Array, jumps: Jumps, bias: Array
+    ) -> None:
+        super().__init__(model, state, np.arange(len(state)), stream)
+        self.jumps, self.bias = jumps, np.rint(bias * float(model.scale)).astype(np.int64)
+
+    def run(self, out: Array, thin: int) -> None:
+        state = self.x, self.log_odds, self._variates
+        _biased_sweeps(self.model, self.jumps, self.bias, *state, self.stream, out, thin)
 
 
 class TableChain(Chain):
@@ -127,6 +144,57 @@ def _sweeps(
             used += len(sites)
             for k in range(len(sites)):
                 _update(model, np.uint64(sites[k]), batch[k], x, log_odds)
+        copy_into(x, out[draw])
+
+
+@inlined
+def _flip_all(model: FixedPoint, swaps: Array, x: Array, log_odds: Array) -> tuple[int, int]:
+    """Returns the change in η·T, in fixed point, and in the number of items that are on."""
+    gain, more_on = 0, 0
+    for row in range(len(swaps)):
+        site = np.uint64(swaps[row, 0])
+        sign = 1 - 2 * np.int64(x[site])
+        gain, more_on = gain + sign * log_odds[site], more_on + sign
+        _update(model, site, log_odds[site] - sign, x, log_odds)
+    return gain, more_on
+
+
+@kernel
+def _biased_sweeps(
+    model: FixedPoint,
+    jumps: Jumps,
+    bias: Array,
+    x: Array,
+    log_odds: Array,
+    variates: Array,
+    stream: Array,
+    out: Array,
+    thin: int,
+) -> None:
+    used, n_on = len(variates), 0
+    for site in range(len(x)):
+        n_on += np.int64(x[site])
+    for draw in range(len(out)):
+        for _ in range(thin):
+            for _try in range(jumps.tries if below(stream, _SWEEPS_PER_JUMP) == 0 else 0):
+                k = below(stream, len(jumps.starts) - 1)
+                swaps = jumps.swaps[jumps.starts[k] : jumps.starts[k + 1]]
+                gain, more_on = _flip_all(model, swaps, x, log_odds)
+                if coin(stream, (gain + bias[n_on + more_on] - bias[n_on]) / model.scale):
+                    n_on += more_on
+                else:
+                    _flip_all(model, swaps, x, log_odds)
+            if used + len(x) > len(variates):
+                draw_logistic(variates, model.scale, next_bits(stream))
+                used = 0
+            batch = variates[used:]
+            used += len(x)
+            for site in range(len(x)):
+                others = np.uint64(n_on - np.int64(x[site]))
+                variate = batch[site] + bias[others] - bias[others + np.uint64(1)]
+                if (log_odds[site] > variate) != (x[site] == 1):
+                    n_on += 1 - 2 * np.int64(x[site])
+                    _update(model, np.uint64(site), variate, x, log_odds)
         copy_into(x, out[draw])
 
 
@@ -215,6 +283,13 @@ class BinaryItems(ItemFamily, IsingFamily):
         if sampler == "metropolis" or model is None:
             return super().chain(eta, state, stream, sampler=sampler, sites=sites)
         return PairChain(model, state, self.all_sites() if sites is None else sites, stream)
+
+    def jumping_chain(
+        self, eta: Array, state: Array, stream: Array, sites: Array | None, jumps: Any, bias: Array
+    ) -> Chain:
+        if not len(bias) or sites is not None or (model := self._binary(eta)[2]) is None:
+            return super().jumping_chain(eta, state, stream, sites, jumps, bias)
+        return BiasedChain(model, state, stream, jumps or Jumps.of([], self.n_sites), bias)
 
     def far_states(self, eta: Array, rng: np.random.Generator) -> list[Array]:
         """Also each way of taking sides along the couplings' leading axes."""

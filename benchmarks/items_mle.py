@@ -67,8 +67,13 @@ def spikes():
     require_same("Firing rates, in standard errors", misses, 0.0, within=1.5)
 
 
-def covariates(n_items=25, n_rows=2800):
+def covariates():
     """What one covariate, with another value in every row, adds to the time of a fit."""
+    for n_rows in (2800, 20_000):
+        _with_covariate(25, n_rows)
+
+
+def _with_covariate(n_items, n_rows):
     data, truth = binary_items(n_items, n_rows)
     exog = {"age": np.random.default_rng(1).normal(size=n_rows)}
     effects = np.resize([0.3, 0.0, -0.3], n_items)

@@ -2,6 +2,7 @@
 
 from itertools import product
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -40,3 +41,14 @@ def test_rare_pairs_of_a_long_table_get_the_exact_estimates_and_errors(monkeypat
     assert fit.converged
     assert (abs(fit.params - exact.params) < 4 * fit.mcse).all()
     assert_allclose(fit.bse, exact.bse, rtol=0.12)
+
+
+def test_sparse_rows_have_the_products_of_their_dense_form():
+    rng = np.random.default_rng(1)
+    family = us.PairwiseIsing(np.eye(7), graph=nx.wheel_graph(7)).spec.family
+    states = (rng.random((1500, 7)) < 0.12).astype(np.uint8)
+    states[0] = 1
+    rows, eta, weights = family.rows(states), rng.normal(size=19), rng.normal(size=1500)
+    assert_allclose(rows.dot(eta), rows.dense() @ eta)
+    wanted = np.add.reduceat(rows.dense() * weights[:, None], [0, 700])
+    assert_allclose(rows.sums(weights, np.array([0, 700, 1500])), wanted)

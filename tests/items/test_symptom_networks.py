@@ -8,6 +8,7 @@ import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 from scipy import linalg, optimize, special, stats
+from statsmodels.tools.sm_exceptions import ConvergenceWarning
 
 import unnormstat as us
 
@@ -193,7 +194,7 @@ def test_elasso_takes_counts_of_rows_with_covariates_and_is_saved(tmp_path):
 
 
 def test_elasso_that_runs_out_of_time_has_no_estimates():
-    with pytest.warns(us.ConvergenceWarning, match="ran out of time"):
+    with pytest.warns(ConvergenceWarning, match="ran out of time"):
         fit = us.PairwiseIsing(drawn(200, 11)).fit_regularized(max_time=1e-9)
     assert not fit.converged
     assert fit.params.isna().all()

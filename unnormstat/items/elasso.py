@@ -39,6 +39,8 @@ from unnormstat.items.lasso import LogisticPaths, MultinomialPath
 _ITEMS_PER_BLOCK = 25
 # Copies of each incomplete row, the Gibbs sweeps in each round of EM, and the most rounds.
 _IMPUTATIONS, _SWEEPS, _MAX_ROUNDS = 20, 3, 25
+# Beyond this many incomplete rows, equal ones share their copies.
+_MAX_APART = 20_000
 # The dense model's ridge on its couplings, and the slight one that keeps the rest finite.
 _RIDGE, _SLIGHT_RIDGE = 1.0, 0.01
 
@@ -174,7 +176,8 @@ class _Rows:
 
     @classmethod
     def of(cls, plain: ItemFamily, covariates: Array, run: Run) -> "_Rows":
-        rows = cls(plain.data, plain.is_seen, covariates, plain.freq_weights * 1.0).merged()
+        is_seen = plain.is_seen
+        rows = cls(plain.data * is_seen, is_seen, covariates, plain.freq_weights * 1.0).merged()
         return _imputed(plain, rows, run) if plain.unobserved else rows
 
     def at(self, places: Array) -> Self:
@@ -200,8 +203,15 @@ def _imputed(plain: ItemFamily, rows: _Rows, run: Run) -> _Rows:
             "missing='drop', or allow fewer pairs with graph=."
         )
     missed = 1 - (rows.counts @ rows.is_seen).min() / rows.counts.sum()
-    copies = np.where(rows.is_seen.all(axis=1), 1, _IMPUTATIONS)
+    # Equal rows are imputed apart, so that the noise of it falls with the data's own.
+    is_complete = rows.is_seen.all(axis=1)
+    apart = np.ceil(rows.counts * min(1.0, _MAX_APART / rows.counts[~is_complete].sum()))
+    copies = np.where(is_complete, 1, _IMPUTATIONS * apart.astype(int))
     rows = replace(rows, counts=rows.counts / copies).at(np.arange(len(copies)).repeat(copies))
+    for item, counts in enumerate(np.tensordot(plain.weights, plain.indicators, 1)):
+        counts = counts[: layout.levels[item]] + 1e-9  # a resample may have no answer to it
+        gaps = np.flatnonzero(~rows.is_seen[:, item])
+        rows.states[gaps, item] = rng.choice(len(counts), len(gaps), p=counts / counts.sum())
     is_coupling = np.pad(plain.dependent, (0, n_effects))
     parameters = Parameters.plain([""] * len(is_coupling), is_coupling)
     sizes = np.abs(rows.covariates).mean(axis=0).repeat(layout.n_features)
@@ -230,7 +240,8 @@ def _draw_missing(
         places = np.flatnonzero(~rows.is_seen[:, item])
         logs = layout.log_weights(eta, layout.features(rows.states[places]))[:, item]
         logs += layout.shifted_levels(layout.shifts(eta, rows.covariates[places]))[:, item]
-        variates = (rng.random((len(places) // _IMPUTATIONS, 1)) + spacing) % 1
+        offsets = rng.random((len(places) // _IMPUTATIONS, 1)) / _IMPUTATIONS
+        variates = rng.permuted(offsets + spacing, axis=1)
         bounds = softmax(logs[:, : layout.levels[item]], axis=1).cumsum(axis=1)[:, :-1]
         rows.states[places, item] = (variates.reshape(-1, 1) >= bounds).sum(axis=1)
 

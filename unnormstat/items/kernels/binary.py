@@ -18,6 +18,8 @@ from unnormstat.items.layout import ItemLayout
 # Small enough that a block of 100 items stays in the cache.
 _BLOCK_ROWS = 512
 _WORTH_PACKING = 1024
+# The largest share of ones at which visiting them is faster than a product of matrices.
+_SPARSE = 0.2
 
 
 @dataclass(frozen=True)
@@ -112,9 +114,18 @@ class BinaryDesign(Design):
         _expand(values, self.layout.first, self.layout.second, out)
         return out
 
+    @cached_property
+    def _is_sparse(self) -> bool:
+        if self.layout.off or len(self) < _WORTH_PACKING:
+            return False
+        return bool(self.summaries[:: len(self) // 256].mean() < _SPARSE)
+
     def dot(self, eta: Array) -> Array:
         fields, couplings = self.layout.split(eta)
         out, halves = np.empty(len(self)), couplings / 2
+        if self._is_sparse:
+            _sparse_dot(np.ascontiguousarray(self.summaries), couplings + np.diag(fields), out)
+            return out
         for first in range(0, len(self), _BLOCK_ROWS):
             values = self.layout.features(self.summaries[first : first + _BLOCK_ROWS])
             quadratic = np.einsum("ij,ij->i", values @ halves, values)
@@ -134,6 +145,9 @@ class BinaryDesign(Design):
 
     def sums(self, weights: Array, starts: Array) -> Array:
         layout, out = self.layout, np.zeros((len(starts) - 1, self.width))
+        if self._is_sparse:
+            _sparse_sums(np.ascontiguousarray(self.summaries), layout.index, weights, starts, out)
+            return out
         if (starts[-1] - starts[0]) * layout.n_items**2 < 20_000 * len(out):
             _add_states(
                 self.summaries, layout.off, layout.first, layout.second, weights, starts, out
@@ -163,6 +177,40 @@ def _expand(values: Array, first: Array, second: Array, out: Array) -> None:
             out[row, item] = values[row, item]
         for k in range(len(first)):
             out[row, n_items + k] = values[row, first[k]] * values[row, second[k]]
+
+
+@inlined
+def _list_ones(x: Array, ones: Array) -> int:
+    """Without a branch, which would often be mispredicted. Returns their number."""
+    count = np.uint64(0)
+    for item in range(len(x)):
+        ones[count] = item
+        count += np.uint64(x[item])
+    return np.int64(count)  # type: ignore[return-value]
+
+
+@kernel
+def _sparse_dot(states: Array, matrix: Array, out: Array) -> None:
+    """``matrix`` holds the couplings, and the fields on its diagonal."""
+    ones = np.empty(states.shape[1], np.uint64)
+    for row in range(len(states)):
+        total = 0.0
+        for a in range(_list_ones(states[row], ones)):
+            for b in range(a + 1):
+                total += matrix[ones[a], ones[b]]
+        out[row] = total
+
+
+@kernel
+def _sparse_sums(states: Array, index: Array, weights: Array, starts: Array, out: Array) -> None:
+    ones = np.empty(states.shape[1], np.uint64)
+    for group in range(len(out)):
+        for row in range(starts[group], starts[group + 1]):
+            for a in range(_list_ones(states[row], ones)):
+                for b in range(a + 1):
+                    place = index[ones[a], ones[b]]
+                    if place >= 0:
+                        out[group, place] += weights[row]
 
 
 @kernel

@@ -75,12 +75,22 @@ class PairPseudoLikelihood(SumOverObservations):
         effects = np.arange(self.layout.width, len(eta)).reshape(-1, self.layout.n_items)
         information = np.zeros((len(eta),) * 2)
         for item, statistics in enumerate(np.hstack([self.layout.index, effects.T])):
-            design = columns * spreads[:, [item]]
-            design[:, item] = spreads[:, item]
+            gram = _gram(columns, spreads[:, item].copy(), item)
             used = np.flatnonzero(statistics >= 0)
             block = np.ix_(statistics[used], statistics[used])
-            information[block] += (design.T @ design)[np.ix_(used, used)]
+            information[block] += gram[np.ix_(used, used)]
         return information
+
+
+def _gram(columns: Array, spreads: Array, own: int) -> Array:
+    """Of the rows times their spreads, with ones for the ``own`` column. Blocks stay in the cache."""
+    total, size = np.zeros((columns.shape[1],) * 2), max(512, 4 * columns.shape[1])
+    for first in range(0, len(columns), size):
+        some = spreads[first : first + size]
+        design = columns[first : first + size] * some[:, None]
+        design[:, own] = some
+        total += design.T @ design
+    return total
 
 
 class PairEnumeration(Normalizer):

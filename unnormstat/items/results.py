@@ -374,19 +374,20 @@ class SparseResults(ItemResults):
         >>> import unnormstat as us
         >>> text = us.PairwiseIsing(us.datasets.lsat()).fit_regularized().summary().as_text()
         """
-        if not self.converged:
-            return super().summary(alpha=alpha)
         settings, family = self.record.settings, self.spec.family
         shown = self.params[~family.dependent | (self.record.params != 0)]
         facts = [
             [f"{label}:", str(fact), "", ""]
             for label, fact in self.spec.coding.describe(self.spec).items()
         ]
+        title = f"{self.spec.coding.kind}: {self.record.title}"
+        warnings = [f"Warning: {warning}" for warning in self.record.warnings]
+        if np.isnan(couplings := self.record.params[family.dependent]).any():
+            return FitSummary(title, facts, [["", "coef"], ["all", number(np.nan)]], warnings)
         rows = [["", "coef"], *([name, number(value)] for name, value in shown.items())]
-        couplings = self.record.params[family.dependent]
         which = "both are" if settings["rule"] == "and" else "either is"
         notes = [
-            *(f"Warning: {warning}" for warning in self.record.warnings),
+            *warnings,
             f"{np.count_nonzero(couplings)} of {len(couplings)} couplings are nonzero, by "
             f"the extended BIC with gamma={settings['gamma']:g}. A coupling is the mean of two "
             f"slopes, kept if {which} nonzero (the {settings['rule'].upper()} rule). There are no "
@@ -395,7 +396,7 @@ class SparseResults(ItemResults):
             _THRESHOLDS[self.record.details.get("Thresholds", "nodewise")],
             *(self.record.described(self.spec).notes or []),
         ]
-        return FitSummary(f"{self.spec.coding.kind}: {self.record.title}", facts, rows, notes)
+        return FitSummary(title, facts, rows, notes)
 
     def bootstrap(
         self,

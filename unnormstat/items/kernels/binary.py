@@ -124,7 +124,8 @@ class BinaryDesign(Design):
         fields, couplings = self.layout.split(eta)
         out, halves = np.empty(len(self)), couplings / 2
         if self._is_sparse:
-            _sparse_dot(np.ascontiguousarray(self.summaries), couplings + np.diag(fields), out)
+            states, ones = np.ascontiguousarray(self.summaries), np.empty(len(fields), np.uint64)
+            _sparse_dot(states, couplings + np.diag(fields), ones, out)
             return out
         for first in range(0, len(self), _BLOCK_ROWS):
             values = self.layout.features(self.summaries[first : first + _BLOCK_ROWS])
@@ -146,7 +147,8 @@ class BinaryDesign(Design):
     def sums(self, weights: Array, starts: Array) -> Array:
         layout, out = self.layout, np.zeros((len(starts) - 1, self.width))
         if self._is_sparse:
-            _sparse_sums(np.ascontiguousarray(self.summaries), layout.index, weights, starts, out)
+            states, ones = np.ascontiguousarray(self.summaries), np.empty(layout.n_items, np.uint64)
+            _sparse_sums(states, layout.index, weights, starts, ones, out)
             return out
         if (starts[-1] - starts[0]) * layout.n_items**2 < 20_000 * len(out):
             _add_states(
@@ -190,9 +192,8 @@ def _list_ones(x: Array, ones: Array) -> int:
 
 
 @kernel
-def _sparse_dot(states: Array, matrix: Array, out: Array) -> None:
-    """``matrix`` holds the couplings, and the fields on its diagonal."""
-    ones = np.empty(states.shape[1], np.uint64)
+def _sparse_dot(states: Array, matrix: Array, ones: Array, out: Array) -> None:
+    """``matrix`` has the fields on its diagonal, and ``ones`` is working space."""
     for row in range(len(states)):
         total = 0.0
         for a in range(_list_ones(states[row], ones)):
@@ -202,8 +203,9 @@ def _sparse_dot(states: Array, matrix: Array, out: Array) -> None:
 
 
 @kernel
-def _sparse_sums(states: Array, index: Array, weights: Array, starts: Array, out: Array) -> None:
-    ones = np.empty(states.shape[1], np.uint64)
+def _sparse_sums(
+    states: Array, index: Array, weights: Array, starts: Array, ones: Array, out: Array
+) -> None:
     for group in range(len(out)):
         for row in range(starts[group], starts[group + 1]):
             for a in range(_list_ones(states[row], ones)):

@@ -83,7 +83,7 @@ class PairPseudoLikelihood(SumOverObservations):
 
 
 def _gram(columns: Array, spreads: Array, own: int) -> Array:
-    """Of the rows times their spreads, with ones for the ``own`` column. Blocks stay in the cache."""
+    """Of the rows times their spreads, with ones in the ``own`` column, by blocks for the cache."""
     total, size = np.zeros((columns.shape[1],) * 2), max(512, 4 * columns.shape[1])
     for first in range(0, len(columns), size):
         some = spreads[first : first + size]

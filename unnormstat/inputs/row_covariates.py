@@ -49,8 +49,10 @@ def lacks_covariates(values: Mapping[Any, Any], rows: RowLabels) -> Array:
     is_lacking = np.zeros(len(rows.index), bool)
     for name, given in values.items():
         column = rows.matched(given, f"Covariate {name!r}")
-        is_blank = column.astype(object).map(lambda x: isinstance(x, str) and not x.strip())
-        is_lacking[rows.is_kept] |= column.isna().to_numpy() | is_blank.to_numpy(bool)
+        is_lacking[rows.is_kept] |= column.isna().to_numpy()
+        if column.dtype.kind not in "biuf":
+            is_blank = column.astype(object).map(lambda x: isinstance(x, str) and not x.strip())
+            is_lacking[rows.is_kept] |= is_blank.to_numpy(bool)
     return is_lacking
 
 

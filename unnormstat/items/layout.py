@@ -117,6 +117,18 @@ class CovariateDesign(Design):
     def sums(self, weights: Array, starts: Array) -> Array:
         return np.hstack([self._plain.sums(weights, starts), self._effects.sums(weights, starts)])
 
+    def within_group_covariance(self, shares: Array, starts: Array, group_weights: Array) -> Array:
+        """A group is a few draws of one row, so many groups are taken at once, within the cache."""
+        count = max(1, max(1024, 2 * self.width) // int(np.diff(starts).max()))
+        total = np.zeros((self.width,) * 2)
+        for first in range(0, len(group_weights), count):
+            bounds = starts[first : first + count + 1]
+            rows = slice(bounds[0], bounds[-1])
+            total += Design(self.dense(rows)).within_group_covariance(
+                shares[rows], bounds - bounds[0], group_weights[first : first + count]
+            )
+        return total
+
 
 def _products(covariates: Array, features: Array) -> Array:
     return (covariates[:, :, None] * features[:, None]).reshape(len(features), -1)

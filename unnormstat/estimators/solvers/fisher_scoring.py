@@ -60,6 +60,8 @@ _SLOW = 8
 # With covariates: the fewest tables in a round, the RMS of a step that is averaged as a multiple
 # of ``mc_tol``, and the standard deviation of the change in a row's log weight that one may bring.
 _MIN_TABLES, _SHORT, _LONGEST_ROW_STEP = 12, 4.0, 0.5
+# A long table needs fewer, once they hold this many rows.
+_AMPLE_ROWS = 80_000
 _MAX_ROW_ROUNDS = 60
 
 _DIRECTIONS, _POWER_STEPS = 24, 4
@@ -435,7 +437,8 @@ class RowScoring:
 
     def _average(self) -> Estimate | None:
         problem, (n, width) = self.problem, self.family.shape
-        least, most = max(_MIN_DRAWS / n, _MIN_TABLES), _MAX_SITES_A_ROUND / (n * width)
+        least = max(_MIN_DRAWS / n, min(_MIN_TABLES, _AMPLE_ROWS / n))
+        most = _MAX_SITES_A_ROUND / (n * width)
         mean, size, source, control = _Mean(), least, self.theta, None
         for _ in range(_MAX_ROW_ROUNDS):
             if control is None:

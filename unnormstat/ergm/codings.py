@@ -12,13 +12,13 @@ from unnormstat.core.errors import DataError, FormulaError, NoEstimateError, lis
 from unnormstat.core.family import Sample, States, Unsupported
 from unnormstat.core.parameters import Parameters
 from unnormstat.ergm.by_network import ByNetwork
-from unnormstat.ergm.constraints.degrees import check_degrees
+from unnormstat.ergm.constraints.rules import check_degrees
 from unnormstat.ergm.effects.strata import census
 from unnormstat.ergm.family import GraphFamily
 from unnormstat.ergm.graph.encoding import encode
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of
-from unnormstat.ergm.post.features import count_features, features
+from unnormstat.ergm.post.gof import count_features, features
 from unnormstat.ergm.post.prediction import expected_values, labelled, tie_probabilities
 from unnormstat.ergm.spec import (
     NOTHING_OBSERVED,
@@ -172,8 +172,10 @@ class TieCoding(NetworkCoding[GraphFamily]):
     def predicted(self, spec: Spec[GraphFamily], params: Array, seed: Seed) -> Any:
         chances, family = self.chances(spec, params, seed), spec.family
         fixed = family.data[0][~family.dyads.are_free(family.data[0])]
-        sites = np.r_[family.all_sites(), fixed]
-        return labelled(self.network, sites, np.r_[chances, np.ones(len(fixed))])
+        left_out = self.network.left_out
+        fixed = np.setdiff1d(fixed, left_out)
+        values = np.r_[chances, np.ones(len(fixed)), np.full(len(left_out), np.nan)]
+        return labelled(self.network, np.r_[family.all_sites(), fixed, left_out], values)
 
 
 @dataclass(frozen=True, eq=False)

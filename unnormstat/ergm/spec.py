@@ -1,7 +1,7 @@
 """From a network and what the user wrote about it to a ``Spec``. ``assemble`` is the one way."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -16,7 +16,7 @@ from unnormstat.core.parameters import Parameters
 from unnormstat.core.run import Run
 from unnormstat.ergm.by_network import ByNetwork
 from unnormstat.ergm.constraints.family import bounded_rows, family_on
-from unnormstat.ergm.constraints.parse import read_constraints
+from unnormstat.ergm.constraints.rules import read_constraints
 from unnormstat.ergm.effects.classes import Classes, Pairing
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.family import GraphFamily
@@ -33,7 +33,7 @@ from unnormstat.ergm.graph.encoding import other_networks
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.language.arguments import read_variables
 from unnormstat.ergm.language.scope import Basis, BindingLog, Scope
-from unnormstat.ergm.post.features import beyond_defaults
+from unnormstat.ergm.post.gof import beyond_defaults
 from unnormstat.ergm.tapering import carried_over, check_request, taper_note, tapered
 from unnormstat.ergm.terms.base import Dyadic
 from unnormstat.ergm.terms.bound import BoundTerm
@@ -104,6 +104,12 @@ class NetworkCoding(Coding[F]):
         """``encode``, for data that have to meet the constraints."""
         return self.encode(spec, data)
 
+    def shares(
+        self, spec: Spec[F], params: Array, n: int, run: Run
+    ) -> Iterator[tuple[Spec[Any, Any], int]]:
+        """The models that ``n`` simulations come from, and how many come from each."""
+        yield spec, n
+
     def read(self, graphs: Any, covariates: Any, missing_dyads: Any = None) -> Network:
         """Other graphs, read as the model's own were."""
         return Network(graphs, covariates, self.network.bipartite or False, missing_dyads)
@@ -116,7 +122,8 @@ class NetworkCoding(Coding[F]):
             return transferred(spec, replace(self, network=self.read(*found)))
 
     def bind(self, spec: Spec[F], data: Any) -> Spec[F, Any]:
-        if (other := self.elsewhere(spec, data)) is None:
+        other: Spec[F, Any] | None = self.elsewhere(spec, data)
+        if other is None:
             other = spec.with_sample(self.allowed(spec, data))
         else:
             other.coding.check_offsets(other)

@@ -18,6 +18,8 @@ from unnormstat.items.layout import ItemLayout
 # Small enough that a block of 100 items stays in the cache.
 _BLOCK_ROWS = 512
 _WORTH_PACKING = 1024
+# The largest share of ones at which visiting them is faster than a product of matrices.
+_SPARSE = 0.2
 
 
 @dataclass(frozen=True)
@@ -112,9 +114,19 @@ class BinaryDesign(Design):
         _expand(values, self.layout.first, self.layout.second, out)
         return out
 
+    @cached_property
+    def _is_sparse(self) -> bool:
+        if self.layout.off or len(self) < _WORTH_PACKING:
+            return False
+        return bool(self.summaries[:: len(self) // 256].mean() < _SPARSE)
+
     def dot(self, eta: Array) -> Array:
         fields, couplings = self.layout.split(eta)
         out, halves = np.empty(len(self)), couplings / 2
+        if self._is_sparse:
+            states, ones = np.ascontiguousarray(self.summaries), np.empty(len(fields), np.uint64)
+            _sparse_dot(states, couplings + np.diag(fields), ones, out)
+            return out
         for first in range(0, len(self), _BLOCK_ROWS):
             values = self.layout.features(self.summaries[first : first + _BLOCK_ROWS])
             quadratic = np.einsum("ij,ij->i", values @ halves, values)
@@ -134,6 +146,10 @@ class BinaryDesign(Design):
 
     def sums(self, weights: Array, starts: Array) -> Array:
         layout, out = self.layout, np.zeros((len(starts) - 1, self.width))
+        if self._is_sparse:
+            states, ones = np.ascontiguousarray(self.summaries), np.empty(layout.n_items, np.uint64)
+            _sparse_sums(states, layout.index, weights, starts, ones, out)
+            return out
         if (starts[-1] - starts[0]) * layout.n_items**2 < 20_000 * len(out):
             _add_states(
                 self.summaries, layout.off, layout.first, layout.second, weights, starts, out
@@ -163,6 +179,40 @@ def _expand(values: Array, first: Array, second: Array, out: Array) -> None:
             out[row, item] = values[row, item]
         for k in range(len(first)):
             out[row, n_items + k] = values[row, first[k]] * values[row, second[k]]
+
+
+@inlined
+def _list_ones(x: Array, ones: Array) -> int:
+    """Without a branch, which would often be mispredicted. Returns their number."""
+    count = np.uint64(0)
+    for item in range(len(x)):
+        ones[count] = item
+        count += np.uint64(x[item])
+    return np.int64(count)  # type: ignore[return-value]
+
+
+@kernel
+def _sparse_dot(states: Array, matrix: Array, ones: Array, out: Array) -> None:
+    """``matrix`` has the fields on its diagonal, and ``ones`` is working space."""
+    for row in range(len(states)):
+        total = 0.0
+        for a in range(_list_ones(states[row], ones)):
+            for b in range(a + 1):
+                total += matrix[ones[a], ones[b]]
+        out[row] = total
+
+
+@kernel
+def _sparse_sums(
+    states: Array, index: Array, weights: Array, starts: Array, ones: Array, out: Array
+) -> None:
+    for group in range(len(out)):
+        for row in range(starts[group], starts[group + 1]):
+            for a in range(_list_ones(states[row], ones)):
+                for b in range(a + 1):
+                    place = index[ones[a], ones[b]]
+                    if place >= 0:
+                        out[group, place] += weights[row]
 
 
 @kernel

@@ -21,12 +21,13 @@ from unnormstat.ergm.effects.steps import DyadOdds, Effects, Untabled, alias_tab
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of, site_of
 from unnormstat.ergm.terms.base import Dyadic
-from unnormstat.ergm.terms.forms import distinct, (
+from unnormstat.ergm.terms.forms import (
     AtEnds,
     ByClass,
     ByNode,
     Difference,
     Part,
+    distinct,
     places_in,
     placing,
     smallest_sizes,

@@ -276,7 +276,7 @@ def test_two_modes_with_a_covariate_for_each_wave():
 
 def test_a_coefficient_for_each_node_of_each_transition():
     """With no weight on the past, the series is a list."""
-    waves, gaps = series(12, 3, 13, form=0.45, persist=0.55), absent([0], 12)
+    waves, gaps = series(12, 3, 15, form=0.45, persist=0.55), absent([0], 12)
     formula = "receiver(nodes=TRUE) + offset(memory)"
     fit = us.TERGM(waves, formula, missing_dyads=[[], gaps, []], offset_coef=[0.0]).fit()
     plain = us.ERGM(waves[1:], "receiver(nodes=TRUE)", missing_dyads=[gaps, []]).fit()

@@ -5,10 +5,12 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from scipy.special import logit
 
 import unnormstat as us
 from tests.support.classrooms import COUNTS, NEAR, ROOMS, WAVES, classroom
+from unnormstat import terms
 from unnormstat.core.run import Run
 from unnormstat.postfit.refits import Resampler, seeds_for
 
@@ -126,6 +128,24 @@ def test_sandwich_over_valued_networks(method):
     expected = np.sqrt(((totals - totals.mean()) ** 2).sum()) / totals.sum()
     assert fit.cov_type == "sandwich"
     assert fit.bse.item() == pytest.approx(expected, rel=1e-5)
+
+
+def test_valued_objects_offsets_labels_and_sandwich_equal_a_poisson_regression():
+    rooms, rows = [classroom(k, 8) for k in range(10)], []
+    for k, room in enumerate(rooms):
+        for (i, a), (j, b) in combinations(room.nodes(data=True), 2):
+            count = room.get_edge_data(i, j, {"w": 0})["w"]
+            rows.append((k, count, a["x"] + b["x"], 1, a["group"] == b["group"]))
+    room, counts, x, *design = np.array(rows, float).T
+    glm = sm.GLM(counts, np.transpose(design), sm.families.Poisson(), offset=0.2 * x)
+    expected = glm.fit(cov_type="cluster", cov_kwds={"groups": room, "use_correction": False})
+    formula = terms.Label(terms.sum(), "rate", "replace") + terms.nodematch("group")
+    formula += terms.Offset(terms.nodecov("x"), 0.2)
+    fit = us.ERGM(rooms, formula, **COUNTS).fit(cov_type="sandwich")
+    assert fit.params.index[0] == "rate"
+    assert fit.params.to_numpy() == pytest.approx([*expected.params, 0.2], abs=1e-6)
+    assert fit.bse.to_numpy()[:2] == pytest.approx(expected.bse, rel=1e-5)
+    assert fit.llf == pytest.approx(expected.llf)
 
 
 def test_sandwich_over_dependent_valued_networks():

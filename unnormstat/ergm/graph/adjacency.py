@@ -116,7 +116,7 @@ def start_of(net: Adjacency, row: int) -> np.uint64:
 
 
 @inlined
-def _move(net: Adjacency, beside: Array, row: int, capacity: int) -> None:
+def _move(net: Adjacency, beside: Array, row: int | np.int64, capacity: int) -> None:
     old, new = np.int64(net.extents[row, START]), net.spare[HEADER, _END]
     for k in range(net.degrees[row]):
         net.lists[new + k] = net.lists[old + k]
@@ -127,7 +127,7 @@ def _move(net: Adjacency, beside: Array, row: int, capacity: int) -> None:
 
 
 @subroutine
-def _lengthen(net: Adjacency, beside: Array, row: int) -> None:
+def _lengthen(net: Adjacency, beside: Array, row: int | np.int64) -> None:
     half, end, capacity = len(net.lists) // 2, net.spare[HEADER, _END], 2 * net.degrees[row]
     if end + capacity <= (half if end <= half else 2 * half):
         _move(net, beside, row, capacity)

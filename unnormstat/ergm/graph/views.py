@@ -144,6 +144,7 @@ def toggle_in(net: Adjacency, tail: int, head: int) -> None:
     """Toggle a dyad of a view, which has capacity for whatever its parent can hold."""
     is_tie = has_tie(net, tail, head)
     flip_bits(net, tail, head)
+    row: Any
     for row, partner in ((np.int64(tail), head), (np.int64(head + net.inward), tail)):
         if is_tie:
             net.degrees[row] -= 1

@@ -301,10 +301,13 @@ class _Given:
         rows, covariates = self.rows.keeping(~np.asarray(is_dropped)), self.covariates
         if (is_lacking := lacks_covariates(covariates, rows.labels)).any():
             if missing != "drop":
+                names = [
+                    k for k, x in covariates.items() if lacks_covariates({k: x}, rows.labels).any()
+                ]
                 raise DataError(
-                    "A covariate has no value for the rows "
-                    f"{quoted(self.table.index[is_lacking], 5)}. Fill them in, or pass "
-                    "missing='drop' to use complete rows only."
+                    f"A covariate ({quoted(names)}) has no value for the rows "
+                    f"{quoted(self.table.index[is_lacking], 5)}. Fill them in, leave those rows "
+                    "out, or pass missing='drop', which also drops rows with missing answers."
                 )
             has_all = ~is_lacking[rows.labels.is_kept]
             covariates = {

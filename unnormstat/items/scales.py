@@ -98,7 +98,8 @@ def ordinal_positions(scales: dict[str, Scale]) -> list[Array]:
     ]:
         raise DataError(
             f"The order of the levels of {quoted(unordered)} is not known: they are words, such as "
-            f"{quoted(scales[unordered[0]].levels, 5)}. Make each {_STATE_LEVELS}. If they have no "
+            f"{quoted(scales[unordered[0]].levels, 5)}. Number them with read_table's "
+            f"values=, or make each {_STATE_LEVELS}. If they have no "
             "order, pass interaction='nominal'."
         )
     return [

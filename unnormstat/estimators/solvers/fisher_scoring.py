@@ -323,7 +323,7 @@ class FisherScoring:
         """Average rounds until ``mc_tol`` is met. None if they show that θ is still far off."""
         problem, chains = self.problem, self.sampler.chains
         # While θ still moves, a rough information will do.
-        enough = self._boost * enough_for_covariance(len(self.theta))
+        enough = float(self._boost * enough_for_covariance(len(self.theta)))
         if len(chains.bias):
             self.flat.adapt(self._eta)
         batch, mean, restarts = self._draw(enough), _Mean(), 0

@@ -153,7 +153,7 @@ def _flip_all(model: FixedPoint, swaps: Array, x: Array, log_odds: Array) -> tup
     gain, more_on = 0, 0
     for row in range(len(swaps)):
         site = np.uint64(swaps[row, 0])
-        sign = 1 - 2 * np.int64(x[site])
+        sign = 1 - 2 * int(x[site])
         gain, more_on = gain + sign * log_odds[site], more_on + sign
         _update(model, site, log_odds[site] - sign, x, log_odds)
     return gain, more_on
@@ -173,7 +173,7 @@ def _biased_sweeps(
 ) -> None:
     used, n_on = len(variates), 0
     for site in range(len(x)):
-        n_on += np.int64(x[site])
+        n_on += int(x[site])
     for draw in range(len(out)):
         for _ in range(thin):
             for _try in range(jumps.tries if below(stream, _SWEEPS_PER_JUMP) == 0 else 0):
@@ -190,10 +190,10 @@ def _biased_sweeps(
             batch = variates[used:]
             used += len(x)
             for site in range(len(x)):
-                others = np.uint64(n_on - np.int64(x[site]))
+                others = np.uint64(n_on - int(x[site]))
                 variate = batch[site] + bias[others] - bias[others + np.uint64(1)]
                 if (log_odds[site] > variate) != (x[site] == 1):
-                    n_on += 1 - 2 * np.int64(x[site])
+                    n_on += 1 - 2 * int(x[site])
                     _update(model, np.uint64(site), variate, x, log_odds)
         copy_into(x, out[draw])
 

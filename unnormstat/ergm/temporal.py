@@ -1,16 +1,17 @@
 """The ``TERGM`` model."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import islice, pairwise
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
 from unnormstat.core.arrays import Array, Seed
-from unnormstat.core.errors import DataError, check_count, listing, quoted, warn
+from unnormstat.core.errors import DataError, check_count, listing, quoted, silenced, warn
 from unnormstat.core.family import States
 from unnormstat.core.limits import check_amount
 from unnormstat.core.run import Run
@@ -33,6 +34,7 @@ from unnormstat.ergm.spec import Definition, assemble, transferred
 from unnormstat.ergm.terms.over_time import lags_of
 from unnormstat.mcmc.chains import Chains
 from unnormstat.model import keeps_remarks
+from unnormstat.postfit.bootstrap import Bootstrap
 from unnormstat.postfit.gof import GoodnessOfFit, run_gof
 from unnormstat.spec import Feature, Spec
 
@@ -73,19 +75,16 @@ class SeriesCoding(TieCoding):
         return over_gaps(transferred(spec, coding), max(self.lags, default=0))
 
     def shares(
-        self, spec: Spec[Any], params: Array, n: int, run: Run
+        self, spec: Spec[Any, Any], params: Array, n: int, run: Run
     ) -> Iterator[tuple[Spec[Any, Any], int]]:
         if not isinstance(spec.family, PanelFamily):
             return super().shares(spec, params, n, run)
         counts = map(len, np.array_split(np.arange(n), min(n, _COMPLETIONS)))
-        filled = completions(self._own(spec), spec.natural(params), run.generator())
+        filled = completions(spec, spec.natural(params), run.generator())
         return ((own, count) for count, own in zip(counts, filled, strict=False))
 
-    def _own(self, spec: Spec[Any]) -> Spec[Any, Self]:
-        return cast(Spec[Any, Self], spec)
-
-    def nobs(self, spec: Spec[Any]) -> int:
-        return super().nobs(plain(self._own(spec)))
+    def nobs(self, spec: Spec[Any, Any]) -> int:
+        return super().nobs(plain(spec))
 
     def check_offsets(self, spec: Spec[Any]) -> None:
         if not isinstance(spec.family, PanelFamily):
@@ -247,16 +246,27 @@ class SeriesResults(ERGMResults):
             )
         check_amount("n", n, least=2, bytes_each=spec.coding.draw_bytes(spec))
         parts: list[GoodnessOfFit] = []
-        with Run(seed, n_jobs, max_time, progress) as run:
-            try:
-                for own, count in spec.coding.shares(spec, params, n, run):
-                    monitor = None if terms is None else own.coding.gof_monitor(own, terms)
-                    parts.append(run_gof(own, params, count, run, monitor))
-            except TimeoutError:
-                if len(parts) < 2:
-                    raise
-                warn("gof() ran out of time, and reports the data sets that it had.")
+        with Run(seed, n_jobs, max_time, progress) as run, silenced(), suppress(TimeoutError):
+            for own, count in spec.coding.shares(spec, params, n, run):
+                monitor = None if terms is None else own.coding.gof_monitor(own, terms)
+                parts.append(run_gof(own, params, count, run, monitor))
+        if (done := sum(len(next(iter(part.simulated.values()))) for part in parts)) < 2:
+            raise TimeoutError("gof() ran out of time before it had two data sets.")
+        if done < n:
+            warn(f"gof() ran out of time after {done} of {n} data sets, and reports those.")
         return _pooled(parts)
+
+    def bootstrap(
+        self,
+        replicates: int = 200,
+        *,
+        kind: str = "parametric",
+        seed: Seed = None,
+        n_jobs: int | None = None,
+    ) -> Bootstrap:
+        if isinstance(self.spec.family, PanelFamily):
+            refuse("The bootstrap")
+        return super().bootstrap(replicates, kind=kind, seed=seed, n_jobs=n_jobs)
 
 
 def _pooled(parts: list[GoodnessOfFit]) -> GoodnessOfFit:

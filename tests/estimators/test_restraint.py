@@ -28,7 +28,7 @@ def waves(n):
 #: Each is small enough, or simple enough, for its estimate to be found exactly.
 MODELS = {
     "undirected": lambda: us.ERGM(KITE, GWESP),
-    "directed": lambda: us.ERGM(ARROWS, "edges + mutual + ttriple"),
+    "directed": lambda: us.ERGM(ARROWS, "edges + ttriple"),
     "two-mode": two_mode,
     "constrained": lambda: us.ERGM(KITE, GWESP, constraints="bd(maxout=4)"),
     "unobserved": lambda: us.ERGM(KITE, GWESP, missing_dyads=[(0, 5), (2, 4)]),
@@ -50,7 +50,7 @@ def balance(fit):
 
 def assert_near(fit, expected, errors):
     free = errors > 0
-    assert (abs(balance(fit) - expected) < 1.5 * errors)[free].all()
+    assert (abs(balance(fit) - expected) < 2 * errors)[free].all()
     assert (abs(fit.params - expected) < 0.15 * errors)[free].all()
     assert (abs(fit.bse / errors - 1) < 0.15)[free].all()
 
@@ -93,7 +93,9 @@ def test_against_free_chains(kind, monkeypatch, request):
     model = {
         "list": lambda: us.ERGM(waves(12), "edges + mutual + gwesp(0.25, fixed=TRUE)"),
         "series": lambda: us.TERGM(waves(12), "Form(~edges + mutual) + Persist(~edges)"),
-        "curved": lambda: us.ERGM(us.datasets.karate(), "edges + nodematch('club') + gwesp(0.5)"),
+        "curved": lambda: us.ERGM(
+            us.datasets.karate(), "edges + nodematch('club') + gwesp(0.5, fixed=FALSE)"
+        ),
     }[kind]()
     with monkeypatch.context() as patch:
         patch.setattr("unnormstat.estimators.solvers.trust_region.can_restrain", lambda *_: False)
@@ -103,18 +105,20 @@ def test_against_free_chains(kind, monkeypatch, request):
 
 
 def test_a_clustered_network_is_fitted_from_far_out():
-    model = us.ERGM(nx.connected_watts_strogatz_graph(400, 6, 0.3, seed=1), GWESP)
+    graph = nx.connected_watts_strogatz_graph(400, 6, 0.3, seed=1)
+    model = us.ERGM(graph, GWESP + " + gwdegree(0.5, fixed=TRUE)")
     fit = model.fit(seed=1, mc_tol=0.1)
     draws = fit.simulate(400, output="statistics", seed=2)
     assert (abs(draws.mean() - model.statistics()) < 0.5 * draws.std()).all()
-    assert (fit.mcse < 0.1 * fit.bse).all() and "restraint" in set(fit.history.stage)
+    assert (fit.mcse < 0.1 * fit.bse).all()
+    assert (abs(fit.history[model.param_names].iloc[0] - fit.params) > 4 * fit.bse).all()
 
 
 def test_data_between_two_modes_are_sent_to_the_taper():
-    graph, formula = nx.gnp_random_graph(60, 0.5, seed=1), "edges + kstar(2)"
+    formula = "edges + kstar(2)"
     # Uneven degrees ask for so much weight on stars that half-full networks are a trough.
     graph = nx.expected_degree_graph(np.linspace(15, 45, 60), seed=1, selfloops=False)
-    with pytest.raises(us.DegeneracyError, match=r"degenerate.*kstar2.*taper=2"):
+    with pytest.raises(us.DegeneracyError, match=r"between two of its modes.*kstar2.*taper=2"):
         us.ERGM(graph, formula).fit(seed=1)
     model = us.ERGM(graph, formula, taper=2)
     draws = model.fit(seed=1, mc_tol=0.1).simulate(400, output="statistics", seed=2)

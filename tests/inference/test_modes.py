@@ -128,7 +128,9 @@ def test_a_fit_that_misses_the_data_says_so(method):
 @pytest.mark.parametrize("method", ["mcmcmle", "nce"])
 def test_an_estimate_beside_a_heavier_mode_is_refused(method):
     model = us.ERGM(nx.gnm_random_graph(80, 160, seed=0), "edges + triangle")
-    with pytest.raises(us.DegeneracyError, match="far denser networks.*triangle.*taper=2") as error:
+    with pytest.raises(
+        us.DegeneracyError, match=r"far denser networks.*triangle.*taper=2"
+    ) as error:
         model.fit(method, seed=1, mc_tol=0.1)
     last = error.value.history[model.param_names].iloc[-1]
     assert last @ (model.statistics() - model.statistics(nx.complete_graph(80))) < -1000

@@ -25,7 +25,7 @@ from unnormstat.ergm.by_network import ByNetwork
 from unnormstat.ergm.effects.classes import PAIRS_AT_ONCE, classes_of
 from unnormstat.ergm.effects.dyads import Dyads
 from unnormstat.ergm.graph.sites import nodes_of, site_of
-from unnormstat.ergm.graph.ties import OVERFLOWED
+from unnormstat.ergm.graph.ties import COUNT, OVERFLOWED
 from unnormstat.ergm.graph.views import BETWEEN, FILTER, INTERSECTION, SUBGRAPH, View
 from unnormstat.ergm.samplers.system import GraphSystem
 from unnormstat.ergm.sums import DyadSums
@@ -43,6 +43,7 @@ _MAX_DYADS = 2**18
 # Dyads times configurations counted at each, which is what a sweep of a full block costs.
 _MAX_WORK = 3e9
 _SWEEPS_TO_STAY, _SWEEPS_IF_CLOSE, _SWEEPS_IF_SEEN = 8, 64, 2048
+_STAGES_TO_REFILL = 128
 # In log mass. A sweep overstates a mode by this much with chance below exp(−12).
 _MARGIN = 12.0
 # Modes matter if leaving them out would cost log Z more than this.
@@ -233,6 +234,10 @@ def entropy_bound(n_ties: Any, n_dyads: Any) -> Any:
     return n_dyads * (entr(share) + entr(1 - share))
 
 
+def _are_apart(ties: Array, own_ties: Array) -> Array:
+    return np.abs(ties - own_ties) > 4 * np.sqrt(own_ties + 1) + own_ties / 4
+
+
 class _Blocks(NamedTuple):
     """Dyads, and the number of the block that each is in."""
 
@@ -263,6 +268,11 @@ class _Sweeper:
             )
         self.energies += out[:, 0]
         return self.energies - out[:, 1], out[:, 2]
+
+    @property
+    def state(self) -> Array:
+        ties = self.system.ties
+        return np.sort(ties.sites[: ties.status[COUNT]])
 
     @property
     def has_overflowed(self) -> bool:
@@ -374,7 +384,7 @@ class ModeSearch:
         multiplicity = np.log(is_apart.sum())
         for done in count(1):
             (far_mass, far_ties), (own_mass, own_ties) = far.sweep(blocks), own.sweep(blocks)
-            is_apart &= np.abs(far_ties - own_ties) > 4 * np.sqrt(own_ties + 1) + own_ties / 4
+            is_apart &= _are_apart(far_ties, own_ties)
             if far.has_overflowed or own.has_overflowed or not is_apart.any():
                 return None
             gains.append(far_mass - own_mass)
@@ -387,6 +397,8 @@ class ModeSearch:
                     _SWEEPS_IF_SEEN if was_seen else _SWEEPS_IF_CLOSE * (1 + multiplicity)
                 )
                 matters = np.logaddexp(0.0, gain).sum() > _MIN_LOSS
+                if is_over and matters and not is_filled:
+                    matters = not self._refills(far.state, blocks, own_ties, is_apart)
                 if (far_mass > most)[is_apart].any() or (is_over and matters):
                     is_denser = (far_ties > own_ties)[is_apart][gain.argmax()]
                     return Modes(
@@ -396,6 +408,20 @@ class ModeSearch:
                     return None
             blocks = blocks.only(is_apart)
         return None
+
+    def _refills(self, state: Array, blocks: _Blocks, own_ties: Array, is_apart: Array) -> bool:
+        """Whether the emptied blocks come back under the model's own chain.
+
+        That starts a triad far sooner than Gibbs sweeps, which also underweigh a broad mode.
+        """
+        chain = self.family.chain(self.eta, state, self.run.stream())
+        for _ in range(_STAGES_TO_REFILL):
+            draws_from(self.family, chain, _SWEEPS_TO_STAY, self.run)
+            is_tie = np.isin(blocks.sites, chain.state())
+            ties = np.bincount(blocks.owners, is_tie, len(own_ties))
+            if not (is_apart := is_apart & _are_apart(ties, own_ties)).any():
+                return True
+        return False
 
     def _was_seen(self, summary: Array) -> bool:
         return bool(((self.seen.min(axis=0) <= summary) & (summary <= self.seen.max(axis=0))).all())

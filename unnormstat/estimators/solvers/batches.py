@@ -11,11 +11,12 @@ from unnormstat.core.objectives import Likelihood, Normalizer
 from unnormstat.core.problem import Problem
 from unnormstat.estimators.solvers.draws import Draws, ScoredDraws
 from unnormstat.mcmc.chains import Chains, slowest_autocorrelation_time
+from unnormstat.mcmc.diagnostics import autocorrelation_times
 
 #: Fewer effective draws than this would leave the standard errors themselves too noisy.
 MIN_EFFECTIVE = 400
 _LONGEST_THIN = 1024
-_MAX_RECORDS, _NARROW = 8, 256
+_MAX_RECORDS, _NARROW, _MAX_WHITENED = 8, 256, 64
 # A score may cost at most this many sweeps.
 _DEAREST_SCORE = 8.0
 # A network's sweep of more updates than this is dear, and its batches are kept short.
@@ -34,6 +35,14 @@ class Batch:
     thin: int
     #: The sweeps from one stored draw to the next.
     spacing: int
+    #: Whether its chains may be only a few autocorrelation times long.
+    is_short: bool = False
+
+    @property
+    def noise_factor(self) -> float:
+        """By how much blocks of a quarter of a chain understate its noise, if that is AR(1)."""
+        ratio = self.model.length / (2 * self.draw_time)
+        return float(1 + np.expm1(-ratio) / ratio) ** -0.5 if self.is_short else 1.0
 
     @property
     def draw_time(self) -> float:
@@ -112,13 +121,11 @@ class Sampler:
             completions = self._draws(self.completing, theta, each, burnin)
         is_curved = problem.parameters.is_curved
         draws = problem.parameters.vjp(theta, model.draws) if is_curved else model.draws
+        time = slowest_autocorrelation_time(draws)
+        if self.is_thrifty:
+            time = max(time, _slowest_estimate(draws))
         return Batch(
-            theta,
-            model,
-            completions,
-            slowest_autocorrelation_time(draws) * spacing / thin,
-            thin,
-            spacing,
+            theta, model, completions, time * spacing / thin, thin, spacing, self.is_thrifty
         )
 
     def _draws(self, chains: Chains, theta: Array, n: int, burnin: int) -> Draws:
@@ -155,6 +162,18 @@ class Sampler:
             self.thin = max(1, self.thin // 2)
 
 
+def _slowest_estimate(draws: Array) -> float:
+    """The longest autocorrelation time of Σ⁻¹T, which can be far longer than that of any of T."""
+    pooled = np.concatenate(draws)
+    spread = pooled.std(axis=0)
+    varies = spread > 1e-9 * np.abs(pooled).max(axis=0)
+    if not 1 < varies.sum() <= _MAX_WHITENED:
+        return 1.0
+    scaled = (draws[:, :, varies] - pooled.mean(axis=0)[varies]) / spread[varies]
+    inverse = np.linalg.pinv(np.corrcoef(pooled[:, varies], rowvar=False), 1e-9, hermitian=True)
+    return float(autocorrelation_times(scaled[:, -4096:] @ inverse).max())
+
+
 def pooled_likelihood(problem: Problem, pool: Sequence[tuple[float, Batch]]) -> Likelihood:
     """The average of the batches' approximations, with weights that sum to one."""
     parts: list[tuple[float, Normalizer]] = [(w * problem.n_obs, b.model) for w, b in pool]
@@ -166,6 +185,7 @@ def score_noise(problem: Problem, pool: Sequence[tuple[float, Batch]], theta: Ar
     """Rows R such that R'R is the Monte Carlo variance of the pooled likelihood's gradient."""
     eta, parts = problem.parameters.natural(theta), []
     for weight, batch in pool:
+        weight *= batch.noise_factor
         parts.append(weight * problem.n_obs * batch.model.mean_noise(eta, batch.draw_time))
         if batch.completions:
             parts.append(weight * batch.completions.mean_noise(eta, batch.draw_time))

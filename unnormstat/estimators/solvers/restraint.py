@@ -30,8 +30,13 @@ _SLACK, _MIN_SLACK = 0.045, 8.0
 _GAIN, _MAX_PULL = 0.5, 0.5
 # The sweeps of the first round and of the longest. Each is twice as long as the one before.
 _FIRST_ROUND, _LAST_ROUND = 16, 512
+# The longest is repeated this often before they are given up, if that takes few updates.
+_EXTRA_ROUNDS, _CHEAP_UPDATES = 2, 50_000_000
 # Two rounds agree if they are within this many standard deviations of the noise in both.
 _AGREEMENT, _BLOCKS = 2.0, 4
+# A Newton step needs this many draws, and is at most this many standard deviations long. This share
+# of the initial curvature is added to their covariance, in case they froze.
+_DRAWS_PER_PARAMETER, _MAX_NEWTON, _FLOOR = 6, 4.0, 0.02
 # The weights are linear in a decay only over a step about this long.
 _MAX_SHAPE_STEP = 0.25
 # Each parameter and each statistic costs time at every update.
@@ -65,7 +70,7 @@ class Restraint:
     def __init__(self, problem: Problem, initial: InitialEstimate) -> None:
         family, parameters = problem.family, problem.parameters
         self.problem, self.theta, self.state = problem, initial.theta, family.data[0]
-        self._sweeps = _FIRST_ROUND
+        self._sweeps, self._curvature = _FIRST_ROUND, initial.curvature
         self._strengths = 1 / np.maximum(
             _SLACK * np.diag(initial.curvature), _MIN_SLACK * parameters.free_units**2
         )
@@ -89,6 +94,10 @@ class Restraint:
         self.lengthen()
         while not self.is_settled and self._sweeps < _LAST_ROUND:
             self.lengthen()
+        affordable = _CHEAP_UPDATES // (_LAST_ROUND * self.problem.family.sweep_size)
+        for _ in range(min(_EXTRA_ROUNDS, affordable)):
+            if not self.is_settled:
+                self.lengthen()
 
     def _melt(self) -> None:
         """One sweep without dependence, since the data's largest hubs can grow without end."""
@@ -126,13 +135,17 @@ class Restraint:
         observed = axes @ self._observed(parameters.natural(self.theta))
         self._target = centre = observed - problem.penalty * self.theta
         chain = self._chain(Taper(strengths, centre, axes), self.theta)
-        pulls, most = np.empty((self._sweeps, len(centre))), _MAX_PULL / (2 * strengths)
+        (pulls, misses), most = (
+            np.empty((2, self._sweeps, len(centre))),
+            _MAX_PULL / (2 * strengths),
+        )
         for k in range(self._sweeps):
             values = self._sweep(chain, axes)
-            pulls[k] = 2 * strengths * (centre - values)
-            centre = centre - np.clip(_GAIN * (values - self._target), -most, most)
+            pulls[k], misses[k] = 2 * strengths * (centre - values), self._target - values
+            centre = centre + np.clip(_GAIN * misses[k], -most, most)
             chain.recentre(centre)
-        blocks = pulls[self._sweeps // 4 :].reshape(_BLOCKS, -1, len(centre)).mean(axis=1)
+        pulls, misses = pulls[self._sweeps // 4 :], misses[self._sweeps // 4 :]
+        blocks = (pulls + self._newton(misses)).reshape(_BLOCKS, -1, len(centre)).mean(axis=1)
         # Differences pass over a drift. The round before was half as long, and twice as noisy.
         noise = 3 * np.diff(blocks, axis=0).var(axis=0, ddof=1) / (2 * _BLOCKS)
         step = blocks.mean(axis=0)
@@ -144,6 +157,14 @@ class Restraint:
         self.least_steady = parameters.free_names[int(unsteadiness.argmax())]
         facts = {"distance": distance, "draws": self._sweeps}
         problem.record("restraint", self.theta, 0.0, distance, **facts)
+
+    def _newton(self, misses: Array) -> Array:
+        """A step for each miss. Where T hardly varies, the multipliers alone are very slow."""
+        if len(misses) < _DRAWS_PER_PARAMETER * len(self.theta):
+            return np.zeros_like(misses)
+        covariance = np.cov(misses, rowvar=False) + _FLOOR * self._curvature
+        steps = damped_cholesky(covariance).solve(misses)
+        return steps / max(1.0, np.sqrt(steps.mean(axis=0) @ misses.mean(axis=0)) / _MAX_NEWTON)
 
     def ridge(self, variances: Array, sweeps: int) -> Ridge | None:
         """Drag the chain for up to so many sweeps each way, and see if the data lie between modes.

@@ -177,13 +177,19 @@ class TrustRegion:
             )
         return f"The dependence comes from {terms or 'the offsets'}. {remedy}"
 
+    @property
+    def _is_unpromising(self) -> bool:
+        """A tapered model is the last resort, and so is given every chance."""
+        restraint = self._restraint
+        return not (restraint is None or restraint.is_settled or self.problem.family.taper)
+
     def watch(self, batch: Batch) -> None:
         """Raise ``DegeneracyError`` if these chains are slow because the data lie between modes."""
         sweeps, restraint, problem = self.sampler.sweeps, self._restraint, self.problem
         time = batch.autocorrelation_time * batch.thin
         if restraint is None or time < _SLOW:
             return
-        if time > (_TOO_SLOW if restraint.is_settled else _TOO_SLOW_UNSETTLED):
+        if time > (_TOO_SLOW_UNSETTLED if self._is_unpromising else _TOO_SLOW):
             self._culprits = f"The chains take over {time:,.0f} sweeps to forget where they were. "
             raise self.degeneracy()
         if sweeps < self._sweeps_to_drag or problem.family.taper:
@@ -230,7 +236,7 @@ class TrustRegion:
     def _escape(self, restraint: Restraint) -> None:
         """The chains have left the data. The balance may only have been found too roughly."""
         self._escapes += 1
-        if self._escapes > (_MAX_ESCAPES if restraint.is_settled else 0):
+        if self._escapes > (0 if self._is_unpromising else _MAX_ESCAPES):
             raise self.degeneracy()
         restraint.lengthen()
         self._release(restraint)

@@ -12,8 +12,11 @@ _TITLES = "MLE", "Seconds", "Peak GB"
 
 
 def _fit(model, seed):
-    """The seconds of making the model and fitting it, with the estimates and their errors."""
-    seconds, result = timed(lambda: model().fit(seed=seed, n_jobs=1, progress=False))
+    """The seconds of making the model and fitting it, with the estimates and their errors.
+
+    The tolerance is given, since the default is relaxed on large networks.
+    """
+    seconds, result = timed(lambda: model().fit(seed=seed, mc_tol=0.03, n_jobs=1, progress=False))
     assert result.converged
     return seconds, result.params.to_numpy(), result.bse.to_numpy()
 
@@ -50,10 +53,15 @@ def networks(sizes=(10_000, 100_000), beside_release=(10_000, 100_000)):
         beside = "", ""
         if n in beside_release:
             (old, params, bse), _ = in_new_process(_fit_network, graph, FORMULA, released=True)
+            require_same(f"{n:,} nodes, standard errors", found[0][2], bse, within=0.15 * bse)
             require_same(f"{n:,} nodes", found[0][1], params, within=0.2 * bse)
             beside = old, old / seconds
         print_row(f"{n:,} nodes", seconds, gigabytes, seconds / before if before else "", *beside)
         before = seconds
+
+
+def networks_alone():
+    networks(beside_release=())
 
 
 def million():

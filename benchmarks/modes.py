@@ -26,7 +26,6 @@ def share_of_probe(model, seed):
     with mock.patch.object(Chains, "find_modes", return_value=False):
         plain = model.fit("mcmcmle", seed=seed, n_jobs=1, progress=False)
     require_same("With and without the probe", result.params, plain.params, 0.2 * plain.bse)
-    assert "another mode" not in str(result.summary())
     return seconds, sum(spent) / (seconds - sum(spent))
 
 

@@ -5,16 +5,18 @@ from a long chain in R's ergm 4.12. The faux.* networks are read from ergmx's co
 """
 
 import json
+import re
 import shutil
 import statistics
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 import ergmx
 import networkx as nx
 import numpy as np
-from timing import SEEDS, print_head, print_row, require_same, timed
+from timing import OPTIONS, SEEDS, print_head, print_row, require_same, timed
 
 import unnormstat as us
 from unnormstat.mcmc.diagnostics import autocorrelation_times
@@ -40,6 +42,62 @@ CHAINS = {
 }
 
 
+OUT_OF_TIME = "out of time"
+# Monte Carlo errors, in standard errors: of a reference, of ours by default, and of a peer's.
+REFERENCE_ERROR, OUR_ERROR, PEER_ERROR = 0.02, 0.03, 0.06
+# The seconds that R may take to start.
+R_START = 5
+
+
+class Fit(NamedTuple):
+    seconds: float
+    coef: np.ndarray
+    se: np.ndarray
+    #: The Monte Carlo error of the estimates, in standard errors.
+    error: np.ndarray | float = PEER_ERROR
+
+
+def our_fit(model, seed, method="mle", **options):
+    """None if it did not converge."""
+    seconds, result = timed(model.fit, method, seed=seed, n_jobs=1, progress=False, **options)
+    coef, se, mcse = (x.fillna(0).to_numpy() for x in (result.params, result.bse, result.mcse))
+    return Fit(seconds, coef, se, mcse / (se + 1e-300)) if result.converged else None
+
+
+def ergmx_fit(graph, formula, seed, **options):
+    seconds, fit = timed(ergmx.ergm, graph, formula, seed=seed, eval_loglik=False, **options)
+    coef, se = (np.array(list(x.values()), float) for x in (fit.coef, fit.stderr))
+    return Fit(seconds, coef, np.nan_to_num(se)) if fit.converged else None
+
+
+def fits_in_r(graph, spec, seeds):
+    """A fit for each seed, or words for why there is none."""
+    if not shutil.which("Rscript"):
+        return "no Rscript on PATH"
+    nodes = [data for _, data in graph.nodes(data=True)]
+    job = spec | {"directed": graph.is_directed(), "edges": list(graph.edges), "seeds": seeds}
+    job |= {"n": len(graph), "nodes": nodes if any(nodes) else None}
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder) / "job.json").write_text(json.dumps(job, default=float))
+        command, limit = ["Rscript", HERE / "ergm.R", path], R_START + OPTIONS.limit * len(seeds)
+        try:
+            run = subprocess.run(command, capture_output=True, text=True, timeout=limit)
+        except subprocess.TimeoutExpired:
+            return OUT_OF_TIME
+    if run.returncode:
+        return "failed"
+    rows = np.nan_to_num(np.genfromtxt(run.stdout.splitlines(), ndmin=2))
+    return [Fit(row[0], *row[1:].reshape(2, -1)) for row in rows]
+
+
+def require_near(what, fits, reference, se_within):
+    """Their mean must be within four Monte Carlo errors, and their standard errors this share."""
+    _, coef, se, error = (np.mean(part, axis=0) for part in zip(*fits, strict=True))
+    allowed = 4 * np.hypot(error / len(fits) ** 0.5, reference.error) * reference.se + 1e-4
+    require_same(what, coef, reference.coef, within=allowed)
+    require_same(f"{what}, standard errors", se, reference.se, within=se_within * reference.se)
+
+
 class Case:
     def __init__(self, name):
         self.spec = spec = CASES[name]
@@ -49,6 +107,8 @@ class Case:
         self.options = {key: spec[key] for key in ("constraints", "offset_coef") if key in spec}
         if spec["network"] == "davis":
             self.options["bipartite"] = "bipartite"
+        coef, se = np.array(spec["coef"]), np.array(spec["se"])
+        self.reference = Fit(0.0, coef, se, spec.get("error", REFERENCE_ERROR))
         silent = spec.get("non_respondents", [])
         self.missing = [(i, j) for i in silent for j in self.graph if j != i]
 
@@ -56,42 +116,27 @@ class Case:
         missing = self.missing or None
         return us.ERGM(self.graph, self.spec["formula"], missing_dyads=missing, **self.options)
 
-    def ours(self, seed, method="mcmcmle"):
-        result = self.model().fit(method, seed=seed, n_jobs=1, progress=False)
-        assert result.converged, f"{method} did not converge on {self.spec['id']}."
-        return result.params.to_numpy()
+    def ours(self, seed):
+        seconds, model = timed(self.model)
+        fit = our_fit(model, seed, "mcmcmle")
+        return fit and fit._replace(seconds=seconds + fit.seconds)
 
     def ergmx(self, seed):
         graph = self.graph.copy()
         graph.add_edges_from(self.missing, na=True)
-        fit = ergmx.ergm(graph, self.spec["formula"], seed=seed, eval_loglik=False, **self.options)
-        return np.array(list(fit.coef.values()) if hasattr(fit.coef, "values") else fit.coef)
+        return ergmx_fit(graph, self.spec["formula"], seed, **self.options)
 
-    def r(self):
-        """For each seed, R's seconds and estimates; None if R is absent or fails."""
-        if self.spec.get("r_fails") or not shutil.which("Rscript"):
-            return None
-        nodes = dict(self.graph.nodes(data=True))
-        job = self.spec | {
-            "directed": self.graph.is_directed(),
-            "nodes": list(nodes.values()),
-            "edges": list(self.graph.edges),
-            "seeds": SEEDS,
-        }
-        with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder) / "job.json").write_text(json.dumps(job, default=float))
-            run = subprocess.run(["Rscript", HERE / "ergm.R", path], capture_output=True, text=True)
-        if run.returncode:
-            print(f"R skipped for {self.spec['id']}: {run.stderr.strip().splitlines()[-2:]}")
-            return None
-        rows = np.loadtxt(run.stdout.splitlines(), ndmin=2)
-        return [(row[0], row[1:]) for row in rows]
+    def fits_by(self, who):
+        """A fit for each seed, or words for why there is none."""
+        if who == "R":
+            return "fails" if self.spec.get("r_fails") else fits_in_r(self.graph, self.spec, SEEDS)
+        found = [(self.ergmx if who == "ergmx" else self.ours)(seed) for seed in SEEDS]
+        return "not converged" if None in found else found
 
     def require_mle(self, who, estimates):
-        """Over the seeds, the mean estimate must be near the reference."""
-        coef, se = np.array(self.spec["coef"]), np.array(self.spec["se"])
-        what = f"{who} on {self.spec['id']}"
-        require_same(what, np.mean(estimates, axis=0), coef, within=0.5 * se + 1e-4)
+        """For estimates that were made at our default tolerance."""
+        found = [Fit(0.0, coef, self.reference.se, OUR_ERROR) for coef in estimates]
+        require_near(f"{who} on {self.spec['id']}", found, self.reference, 1e-9)
 
     def errors(self, runs):
         """Each estimate's distance from the reference, in standard errors."""
@@ -100,30 +145,29 @@ class Case:
 
 
 def fits():
-    if not shutil.which("Rscript"):
-        print("R is skipped: Rscript is not on PATH.")
-    print_head("Model", "unnormstat (s)", "ergmx (s)", "R (s)", "× ergmx", "× R")
-    ratios, errors = {"ergmx": [], "R": []}, {"unnormstat": [], "ergmx": [], "R": []}
-    for name in [name for name in CASES if name != "dixon_gwesp"]:
+    sides, ratios = ["unnormstat", *OPTIONS.peers], {peer: [] for peer in OPTIONS.peers}
+    print_head("Model", *(f"{who} (s)" for who in sides), *(f"× {peer}" for peer in ratios))
+    misses, se_misses = {who: [] for who in sides}, {who: [] for who in sides}
+    for name in [name for name in CASES if name != "dixon_gwesp" and re.search(OPTIONS.only, name)]:
         case = Case(name)
         case.model().fit("mcmcmle", seed=0, mc_tol=0.5, progress=False)
-        runs = {
-            "unnormstat": [timed(case.ours, seed) for seed in SEEDS],
-            "ergmx": [timed(case.ergmx, seed) for seed in SEEDS],
-            "R": case.r(),
-        }
-        seconds = {who: statistics.median(t for t, _ in run) for who, run in runs.items() if run}
-        for who in seconds:
-            case.require_mle(who, [found for _, found in runs[who]])
-            errors[who] += case.errors(runs[who])
+        runs, seconds, se = {who: case.fits_by(who) for who in sides}, {}, case.reference.se
+        for who in [who for who in sides if not isinstance(runs[who], str)]:
+            se_within = 0.1 if who == "unnormstat" else 0.25
+            require_near(f"{who} on {name}", runs[who], case.reference, se_within)
+            seconds[who] = statistics.median(fit.seconds for fit in runs[who])
+            misses[who] += case.errors((fit.seconds, fit.coef) for fit in runs[who])
+            se_misses[who] += [x for fit in runs[who] for x in fit.se[se > 0] / se[se > 0] - 1]
         found = {peer: seconds[peer] / seconds["unnormstat"] for peer in ratios if peer in seconds}
         for peer, ratio in found.items():
             ratios[peer].append(ratio)
-        print_row(name, *(seconds.get(w, "–") for w in runs), *(found.get(p, "–") for p in ratios))
+        times = [seconds.get(who, runs[who]) for who in sides]
+        print_row(name, *times, *(found.get(peer, "–") for peer in ratios))
     means = [statistics.geometric_mean(found) if found else "–" for found in ratios.values()]
-    print_row("Geometric mean", "", "", "", *means)
-    rms = [float(np.sqrt(np.mean(np.square(z)))) if z else "–" for z in errors.values()]
-    print_row("RMS error, in standard errors", *rms, "", "")
+    print_row("Geometric mean", *[""] * len(sides), *means)
+    for title, errors in (("estimates, in SE", misses), ("standard errors, relative", se_misses)):
+        rms = [float(np.sqrt(np.mean(np.square(z)))) if z else "–" for z in errors.values()]
+        print_row(f"RMS error of {title}", *rms, *[""] * len(ratios))
 
 
 def mean_and_error(runs):

@@ -5,8 +5,11 @@ import platform
 import statistics
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
-SEEDS = (1, 2, 3)
+SEEDS = [1, 2, 3]
+#: The command line of ``run.py``.
+OPTIONS = SimpleNamespace(only="", peers=["ergmx", "R"], limit=120.0, own_limit=None, folder=None)
 
 
 def use_one_thread():

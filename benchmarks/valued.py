@@ -2,10 +2,10 @@
 
 import statistics
 
-import ergmx
 import networkx as nx
 import numpy as np
-from timing import print_head, print_row, require_same, timed_runs
+from networks import REFERENCE_ERROR, Fit, ergmx_fit, our_fit, require_near
+from timing import SEEDS, print_head, print_row, timed
 
 import unnormstat as us
 
@@ -53,31 +53,31 @@ def nominations():
     return nx.convert_node_labels_to_integers(graph)
 
 
-def _seconds(who, fit, answer):
+def _seconds(who, fit, answer, se_within):
     fit(0)
-    seconds, estimates = timed_runs(fit)
-    require_same(who, np.mean(estimates, axis=0), answer[0], within=0.5 * np.array(answer[1]))
-    return seconds
+    found = [fit(seed) for seed in SEEDS]
+    assert None not in found, f"{who} did not converge."
+    require_near(who, found, Fit(0.0, *np.array(answer), REFERENCE_ERROR), se_within)
+    return statistics.median(fit.seconds for fit in found)
 
 
 def _row(name, graph, formula, answer, peer_finishes, **options):
     def ours(method):
         def fit(seed):
-            result = us.ERGM(graph, formula, **options).fit(method, seed=seed, n_jobs=1)
-            assert result.converged, f"{name} did not converge."
-            return result.params.to_numpy()
+            seconds, model = timed(us.ERGM, graph, formula, **options)
+            found = our_fit(model, seed, method)
+            return found and found._replace(seconds=seconds + found.seconds)
 
-        return _seconds(f"unnormstat on {name}", fit, answer)
+        return _seconds(f"unnormstat on {name}", fit, answer, 0.1)
 
     def theirs(seed):
-        fit = ergmx.ergm(graph, formula, seed=seed, eval_loglik=False, **options)
-        return np.array(list(fit.coef.values()) if hasattr(fit.coef, "values") else fit.coef)
+        return ergmx_fit(graph, formula, seed, **options)
 
     default, sampled = ours("mle"), ours("mcmcmle")
     if not peer_finishes:
         print_row(name, default, sampled, "not run", "", "")
         return None
-    peer = _seconds(f"ergmx on {name}", theirs, answer)
+    peer = _seconds(f"ergmx on {name}", theirs, answer, 0.25)
     print_row(name, default, sampled, peer, peer / default, peer / sampled)
     return peer / default
 

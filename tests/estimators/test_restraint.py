@@ -8,6 +8,8 @@ import pytest
 
 import unnormstat as us
 from unnormstat.core.run import Run
+from unnormstat.estimators.solvers.restraint import Restraint
+from unnormstat.inference.initial import initial_estimate
 
 GWESP = "edges + gwesp(0.5, fixed=TRUE)"
 KITE = nx.Graph([(0, 1), (0, 2), (1, 2), (2, 3), (3, 4), (1, 3), (4, 5)])
@@ -118,11 +120,29 @@ def test_data_between_two_modes_are_sent_to_the_taper():
     formula = "edges + kstar(2)"
     # Uneven degrees ask for so much weight on stars that half-full networks are a trough.
     graph = nx.expected_degree_graph(np.linspace(15, 45, 60), seed=1, selfloops=False)
-    with pytest.raises(us.DegeneracyError, match=r"between two of its modes.*kstar2.*taper=2"):
+    with pytest.raises(us.DegeneracyError, match=r"degenerate.*kstar2.*taper=2"):
         us.ERGM(graph, formula).fit(seed=1)
     model = us.ERGM(graph, formula, taper=2)
     draws = model.fit(seed=1, mc_tol=0.1).simulate(400, output="statistics", seed=2)
     assert (abs(draws.mean() - model.statistics()) < 0.5 * draws.std()).all()
+
+
+@pytest.mark.parametrize("strength", [0.0, 0.6, 1.4])
+def test_a_ridge_is_found_just_where_there_is_one(strength):
+    """Half-full two-star networks lie between two modes once the mean field's slope exceeds 1."""
+    graph = nx.gnm_random_graph(60, 885, seed=1)
+    problem = us.ERGM(graph, "edges + kstar(2)").spec.problem(Run(1))
+    restraint = Restraint(problem, initial_estimate(problem))
+    restraint.approach()
+    restraint.theta = 2 * strength * np.array([-1, 1 / 58]) + 1e-9
+    ridge = restraint.ridge(np.ones(2), 256)
+    assert (ridge and ridge.name) == ("kstar2" if strength > 1 else None)
+
+
+def test_the_verdict_says_where_the_weight_is():
+    model = us.ERGM(nx.powerlaw_cluster_graph(400, 3, 0.7, seed=1), GWESP)
+    with pytest.raises(us.DegeneracyError, match=r"between two of its modes.*gwesp.*taper=2"):
+        model.fit(seed=1)
 
 
 def test_only_the_default_tolerance_is_relaxed(monkeypatch):

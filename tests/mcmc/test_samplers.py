@@ -49,8 +49,8 @@ def assert_summaries_drawn_from(family, params, statistics, energies):
     assert_drawn_from([tuple(row) for row in draws.round(5) + 0.0], expected)
 
 
-def is_within_blocks(graph):
-    return all(graph.nodes[a]["group"] == graph.nodes[b]["group"] for a, b in graph.edges)
+def is_between_groups(graph):
+    return all(graph.nodes[a]["group"] != graph.nodes[b]["group"] for a, b in graph.edges)
 
 
 @pytest.mark.parametrize("kind", ["undirected", "kept", "directed", "fixed", "restrained"])
@@ -62,7 +62,7 @@ def test_isolating_and_rejoining(kind, monkeypatch):
     params = np.array([-2.0, 0.7, 0.6, 0.8] if kind == "directed" else [-2.0, 0.9, 0.9, -0.4])
     if kind == "fixed":
         space = graph_space(
-            5, False, UNDIRECTED, is_within_blocks, constraints="blockdiag('group')"
+            5, False, UNDIRECTED, is_between_groups, constraints="Dyads(fix=~nodematch('group'))"
         )
     else:
         space = (

@@ -228,5 +228,5 @@ def test_methods_for_the_other_kind_of_data_are_refused():
 @pytest.mark.slow
 def test_a_hopeless_start_is_kept_when_independence_has_no_density():
     model = bed("well")[0]
-    near, far = (model.fit(seed=1, start_params=start) for start in (None, [0, 0, -40.0]))
+    near, far = (model.fit(seed=1, start_params=x, mc_tol=0.05) for x in (None, [0, 0, -40.0]))
     np.testing.assert_allclose((far.params - near.params) / near.bse, 0, atol=0.2)

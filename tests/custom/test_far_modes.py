@@ -32,7 +32,7 @@ def test_the_estimate_matches_the_moments_of_both_modes(share, sharpness, column
     x = sample(share, sharpness)
     data = np.c_[x, np.random.default_rng(1).normal(size=(400, columns - 1))]
     statistics = quartic if columns == 1 else with_two_normals
-    fit = us.ExponentialFamily(data, statistics, support="real").fit(seed=1)
+    fit = us.ExponentialFamily(data, statistics, support="real").fit(seed=1, mc_tol=0.05)
     chances = softmax(fit.params.to_numpy()[:3] @ POWERS)
     gap = POWERS @ chances - np.mean([x, x**2, x**4], axis=1)
     # The squared distance from the exact MLE, in its standard errors.

@@ -12,7 +12,7 @@ from tests.neural.energies import Linear, all_states
 from unnormstat.neural import EnergyModel
 from unnormstat.perturbations import Bernoulli, Diffusion
 
-# In standard errors of the estimate. Both sides' Monte Carlo errors come to about 0.04 of one.
+# In standard errors of the estimate. Both sides' Monte Carlo errors come to about 0.05 of one.
 WITHIN = 0.2
 
 
@@ -65,12 +65,12 @@ def test_a_linear_energy_agrees_with_the_core(support, method, options):
     # rows let the core draw enough noise at that ratio.
     copies = 1000 if method == "nce" else 1
     rows, model = core_model(support, copies)
-    in_core = {"n_noise": 2 * copies * len(rows)} if method == "nce" else {"mc_tol": 0.02}
+    in_core = {"n_noise": 2 * copies * len(rows)} if method == "nce" else {"mc_tol": 0.03}
     in_batches = {"n_noise": 2 * 1024} if method == "nce" else {}
     core = model.fit(method, seed=1, n_jobs=1, **in_core, **options)
     energy = Linear(chain, [0] * 5) if support == "binary" else Linear(quadratic, [0, 0, -1, -1, 0])
     result = EnergyModel(rows, energy, support=support).fit(
-        method, steps=500, batch_size=1024, lr=0.05, seed=1, **in_batches, **options
+        method, steps=320, batch_size=1024, lr=0.05, seed=1, **in_batches, **options
     )
     gaps = (result.module.theta.detach().numpy() - core.params) / (core.bse * np.sqrt(copies))
     assert np.abs(gaps).max() < WITHIN

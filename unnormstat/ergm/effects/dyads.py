@@ -27,6 +27,7 @@ from unnormstat.ergm.terms.forms import (
     ByNode,
     Difference,
     Part,
+    distinct,
     places_in,
     placing,
     smallest_sizes,
@@ -102,7 +103,7 @@ class Dyads:
 
     def _dyads_among(self, sites: Array) -> Array:
         """The distinct sites that are dyads, each only once even if undirected."""
-        tails, heads = nodes_of(sites := np.unique(sites))
+        tails, heads = nodes_of(sites := distinct(sites))
         return sites[(self.classes.pair_of(sites) >= 0) & (self.is_directed | (tails < heads))]
 
     def _tabulate(self, sums: Sequence[Sequence[Part]], fixing: Sequence[Dyadic]) -> Array:

@@ -85,14 +85,18 @@ class Plan:
         errors = covariance_options(spec.family, spec.rows, self.cov_type, self.cov_kwds)
         if start is not None:
             start = parameters.aligned(start, "start_params")[parameters.free]
+        family, groups = spec.family, errors.groups
+        if not self.estimator.is_own:  # which need not expect weights that its user never gave
+            family, groups = family.merged(groups)
         problem = replace(
             spec.problem(Run(self.seed, self.n_jobs, self.max_time, self.progress)),
+            family=family,
             start=start,
             mc_tol=self.mc_tol,
             ridge=self.ridge,
             cov_type=errors.cov_type,
             cov_kwds=errors.cov_kwds,
-            groups=errors.groups,
+            groups=groups,
         )
         try:
             estimator = self.estimator.chosen_for(problem)

@@ -218,8 +218,9 @@ class Spec(Generic[F, C]):
     @property
     def tapered_statistics(self) -> dict[str, float]:
         """The strength of the taper on each. Likelihoods compare only where these are equal."""
-        strengths = [] if self.family.taper is None else self.family.taper.strengths
-        return {self.statistic_names[k]: strengths[k] for k in np.flatnonzero(strengths)}
+        if (taper := self.family.taper) is None:
+            return {}
+        return {k: x for k, x in zip(self.statistic_names, taper.strengths, strict=True) if x}
 
     def describe(self) -> str:
         facts = "; ".join(
@@ -247,7 +248,7 @@ class Spec(Generic[F, C]):
         return replace(self, family=family, given_rows=self.given_rows if has_parts else None)
 
     def problem(self, run: Run) -> Problem:
-        return Problem(self.family, self.parameters, run, as_model=self.as_model)
+        return Problem(self.family.merged()[0], self.parameters, run, as_model=self.as_model)
 
     def log_partition(self, params: Any, tol: float, seed: Seed) -> LogPartition:
         with Run(seed, progress=None) as run:

@@ -104,3 +104,26 @@ def test_merged_rows_count_the_rows_of_each_group(rows):
     again = written.to_numpy(float).repeat(family.freq_weights, axis=0)
     assert sorted(map(str, again)) == sorted(map(str, table.to_numpy()))
     assert len(spec.family.merged()[0].data) <= 1.5 * len(table[[0, 1, 2]].drop_duplicates())
+
+
+def test_only_the_distinct_rows_are_worked_on(monkeypatch):
+    monkeypatch.setattr("unnormstat.custom.model.MAX_CELLS", 12 * 3 * 3)
+    model = us.ExponentialFamily(table_of("binary", 5000)[0], pairs)
+    sizes, real = [], type(model.spec.family).pseudo_likelihood
+
+    def counting(family, states, unobserved=None):
+        sizes.append(len(states))
+        return real(family, states, unobserved)
+
+    monkeypatch.setattr(type(model.spec.family), "pseudo_likelihood", counting)
+    model.fit("mple")
+    assert 0 < max(sizes) <= 12
+
+
+def test_an_estimator_of_ones_own_sees_every_row():
+    class Unweighted(us.estimators.MEstimator):
+        def objective(self, family, sample):
+            return family.pseudo_likelihood(sample.states)
+
+    model = us.ExponentialFamily(table_of("binary")[0], pairs)
+    np.testing.assert_allclose(model.fit(Unweighted()).params, model.fit("mple").params)

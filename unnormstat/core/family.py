@@ -254,6 +254,10 @@ class Family(ABC):
         family.has_sampling_weights = are_sampling and weights is not None
         return family
 
+    def merged(self, groups: Array | None = None) -> tuple[Self, Array | None]:
+        """The data for a fit, and their groups. Equal rows of a group may become one, counted."""
+        return self, groups
+
     @cached_property
     def weights(self) -> Array:
         """Each observation's multiplier in an objective. They add up to ``n_obs``."""

@@ -16,7 +16,7 @@ from unnormstat.mcmc.statistics import Statistics
 from unnormstat.model import Model, keeps_remarks
 from unnormstat.spec import Spec
 
-#: Rows × columns × statistics, which is what pseudo-likelihood and score matching store.
+#: Distinct rows × columns × statistics, which is what pseudo-likelihood and score matching store.
 MAX_CELLS = 200_000_000
 _EXAMPLES = 16
 _DISCRETE = ("binary", "count")
@@ -115,11 +115,12 @@ class ExponentialFamily(Model):
             name: UserFunction(function, name, examples, takes_site=name == "change")
             for name, function in functions.items()
         }
-        _check_shapes(checked, np.size(sample.states))
+        _check_shapes(checked)
         labels = _names(names, checked["statistics"].size)
         whole = Statistics(checked["statistics"], checked.get(BASE))
         family, units = coding.family(whole, checked, sample)
         family = rows.weigh(family)
+        _check_size(family.merged()[0].data.size * len(labels))
         family.observed_total()  # T must be finite at every row
         parameters = Parameters.plain(labels, _are_penalized(labels, unpenalized))
         if log_base is not None:
@@ -142,7 +143,7 @@ def _are_penalized(names: list[str], unpenalized: Sequence[str] | None) -> Array
     return np.array([name not in spared for name in names])
 
 
-def _check_shapes(functions: dict[str, UserFunction], n_values: int) -> None:
+def _check_shapes(functions: dict[str, UserFunction]) -> None:
     main = functions["statistics"]
     if len(main.shape) > 1 or main.size == 0:
         raise DataError(
@@ -152,9 +153,12 @@ def _check_shapes(functions: dict[str, UserFunction], n_values: int) -> None:
     for name, size in {"change": main.size, "log_base": 1}.items():
         if name in functions and (functions[name].size != size or len(functions[name].shape) > 1):
             raise DataError(f"{name} must return {size} numbers, not {functions[name].shape}.")
-    if n_values * main.size > MAX_CELLS:
+
+
+def _check_size(cells: int) -> None:
+    if cells > MAX_CELLS:
         raise DataError(
-            f"Rows × columns × statistics is {n_values * main.size:,}, and the limit is "
+            f"Distinct rows × columns × statistics is {cells:,}, and the limit is "
             f"{MAX_CELLS:,}. Use fewer rows or statistics, or PairwiseIsing for a pairwise model."
         )
 

@@ -145,10 +145,10 @@ def test_degrees_are_no_plane_coordinates(names):
         us.Ising.from_formula("y ~ x", grid, coords=names, radius=1)
 
 
-@pytest.mark.parametrize(
-    ("name", "formula"), [("Intercept", "x + Intercept"), ("e:x", "e:x + `e:x`")]
-)
-def test_no_covariate_is_lost_to_another_of_its_name(name, formula):
-    table = sites(**{name: np.arange(36.0)})
-    with pytest.raises(us.DataError, match=f"would be called '{name}'"):
-        us.Ising.from_formula(f"y ~ {formula}", table, coords=["e", "n"], radius=1)
+def test_no_covariate_is_lost_to_another_of_its_name():
+    table = sites(**{"Intercept": np.arange(36.0), "e:x": np.arange(36.0)})
+    model = us.Ising.from_formula("y ~ x + Intercept", table, coords=["e", "n"], radius=1)
+    assert model.statistics()["Intercept"] == table["y"] @ table["Intercept"]
+    assert model.statistics()["alpha"] == table["y"].sum()
+    with pytest.raises(us.DataError, match="would be called 'e:x'"):
+        us.Ising.from_formula("y ~ e:x + `e:x`", table, coords=["e", "n"], radius=1)

@@ -309,6 +309,12 @@ def test_covariates_enter_the_pseudo_likelihood_and_predictions(kind, tmp_path):
     wanted = np.exp(log_chances(result.params)[:, 2])
     np.testing.assert_allclose(predicted[np.arange(250), table["c"].astype(int)], wanted)
 
+    # Without the first answer, the last is predicted from the second and the covariate.
+    outcomes, new = np.array(level_space(kind).outcomes), table.astype(float).assign(a=np.nan)
+    weights = np.exp(row_energies(kind, result.params, age)) * ~differs[:, :, 1]
+    wanted = weights @ (outcomes[:, [2]] == range(4)) / weights.sum(axis=1, keepdims=True)
+    np.testing.assert_allclose(result.predict(new)["c"], wanted, atol=1e-10)
+
 
 def test_a_saved_fit_with_covariates_opens():
     stored = us.load(Path(__file__).parents[1] / "saved" / "levels-exog.v1.fit")

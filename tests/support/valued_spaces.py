@@ -86,6 +86,7 @@ EITHER = {
 COVARIANCES = {"": (False, 1), "TRUE": (True, 1), "FALSE, 'sqrt'": (False, 0.5)}
 COVARIANCES["TRUE, 'sqrt'"] = True, 0.5
 UNDIRECTED = {f"nodecovar({text})": covariance(False, *x) for text, x in COVARIANCES.items()} | {
+    "B(~isolates, ~atleast(2))": lambda y, d: (y.max(axis=0) < 2).sum(),
     "B(~isolates, ~atleast(3))": lambda y, d: (y.max(axis=0) < 3).sum(),
     "B(~triangle, 'nonzero')": lambda y, d: np.trace(np.linalg.matrix_power(1 * (y > 0), 3)) / 6,
 }
@@ -168,6 +169,20 @@ CASES = [
                 4,
                 False,
                 COUNTS,
+                "Binomial(2)",
+                FIXED,
+                lambda y: (y == FIXED)[2].all(),
+                constraints="blocks('group', levels2=2)",
+            ),
+            [-0.5, -0.6, 0.5],
+            {},
+        ),
+        (
+            "fixed-layers",
+            lambda: valued_space(
+                4,
+                False,
+                ["sum", "B(~isolates, ~atleast(2))", "transitiveties(1)"],
                 "Binomial(2)",
                 FIXED,
                 lambda y: (y == FIXED)[2].all(),

@@ -69,7 +69,7 @@ class ItemCoding(Coding[Any]):
         family = spec.family.plain.with_answers(answers).with_covariates(covariates)
         return replace(spec, family=family, given_rows=None)
 
-    def encode(self, spec: Any, data: Any) -> Sample:
+    def encode(self, spec: "Spec[Items, Any]", data: Any) -> Sample:
         family, (answers, covariates, _) = spec.family, self._read(spec, data)
         if not isinstance(family, TableFamily):
             return Sample(*family.split(answers))
@@ -79,13 +79,13 @@ class ItemCoding(Coding[Any]):
             raise DataError("With covariates, one observation is a table of the model's own rows.")
         return self.with_rows(spec, answers, family.row_covariates).family.sample
 
-    def decode(self, spec: Any, states: States) -> Any:
+    def decode(self, spec: "Spec[Items, Any]", states: States) -> Any:
         if not isinstance(family := spec.family, TableFamily):
             return self.table.decode(np.asarray(states))
         index, tables = _rows(spec).kept.repeat(family.plain.freq_weights), np.asarray(states)
         return [self.table.decode(x.reshape(family.shape)).set_axis(index) for x in tables]
 
-    def bind(self, spec: Any, data: Any) -> ItemSpec:
+    def bind(self, spec: "Spec[Items, Any]", data: Any) -> ItemSpec:
         names = list(self.exog.columns)
         if self.drops_incomplete and isinstance(data, pd.DataFrame) and set(names) <= set(data):
             rows = RowLabels(data.index, np.ones(len(data), bool))
@@ -97,11 +97,11 @@ class ItemCoding(Coding[Any]):
         bound = self.with_rows(spec, answers[is_kept], covariates[is_kept])
         return replace(bound, given_rows=RowLabels(index, is_kept, has_labels(data)))
 
-    def statistics(self, spec: Any, data: Any) -> pd.Series:
+    def statistics(self, spec: "Spec[Items, Any]", data: Any) -> pd.Series:
         other = spec if data is None else self.with_rows(spec, *self._read(spec, data)[:2])
         return other.statistics
 
-    def resampled(self, spec: Any, counts: Array) -> ItemSpec:
+    def resampled(self, spec: "Spec[Items, Any]", counts: Array) -> ItemSpec:
         plain = spec.family.plain
         other = super().resampled(replace(spec, family=plain, given_rows=None), counts)
         is_counted = plain.given_weights is not None and not plain.has_sampling_weights
@@ -110,7 +110,7 @@ class ItemCoding(Coding[Any]):
             spec, family=other.family.with_covariates(spec.family.covariates[rows]), given_rows=None
         )
 
-    def has_same_data(self, spec: Any, other: Any) -> bool:
+    def has_same_data(self, spec: "Spec[Items, Any]", other: "Spec[Any, Any]") -> bool:
         # With covariates or without, the likelihood is that of the answers.
         if not isinstance(other.coding, ItemCoding):
             return False
@@ -129,7 +129,9 @@ class ItemCoding(Coding[Any]):
         once = plain.with_data(plain.data, plain.unobserved).with_covariates(family.covariates)
         return once.chances(spec.natural(params), seed)
 
-    def predict(self, spec: Any, params: Array, data: Any, seed: Seed) -> pd.DataFrame:
+    def predict(
+        self, spec: "Spec[Items, Any]", params: Array, data: Any, seed: Seed
+    ) -> pd.DataFrame:
         index = _rows(spec).kept
         if data is not None:
             answers, covariates, index = self._read(spec, data)
@@ -143,7 +145,12 @@ class ItemCoding(Coding[Any]):
         return pd.DataFrame(chances[:, exists], index, labels)
 
     def log_densities(
-        self, spec: Any, other: Any, params: Array, llf: Callable[[], float], seed: int
+        self,
+        spec: "Spec[Items, Any]",
+        other: "Spec[Any, Any]",
+        params: Array,
+        llf: Callable[[], float],
+        seed: int,
     ) -> pd.Series:
         if not isinstance(other.family, TableFamily):
             return super().log_densities(spec, other, params, llf, seed)
@@ -152,7 +159,7 @@ class ItemCoding(Coding[Any]):
         except Unsupported as reason:
             raise ValueError(f"logpdf cannot be found: {reason}.") from None
 
-    def features(self, spec: Any, states: States) -> dict[str, Feature]:
+    def features(self, spec: "Spec[Items, Any]", states: States) -> dict[str, Feature]:
         plain, layout = spec.family.plain, spec.family.layout
         rows = np.reshape(states, (-1, plain.n_sites))
         if isinstance(layout, BinaryLayout):
@@ -162,7 +169,7 @@ class ItemCoding(Coding[Any]):
                 found["Triplets all on"] = _triplet_counts(rows, plain.items, plain.triplets)
             return found
         by_row = {"Commonest answers": (rows == plain.commonest).sum(axis=1)}
-        if layout.is_ordinal:
+        if isinstance(layout, LevelLayout) and layout.is_ordinal:
             by_row = {
                 "Total score": rows.sum(axis=1, dtype=np.int64),
                 "Answers at either end": ((rows == 0) | (rows == layout.levels - 1)).sum(axis=1),
@@ -201,10 +208,10 @@ class ItemCoding(Coding[Any]):
 
     # The model in words, and as its constructor's arguments.
 
-    def nobs(self, spec: Any) -> int:
+    def nobs(self, spec: "Spec[Items, Any]") -> int:
         return int(spec.family.plain.n_obs)
 
-    def arguments(self, spec: Any) -> dict[str, Any]:
+    def arguments(self, spec: "Spec[Items, Any]") -> dict[str, Any]:
         plain, layout, rows = spec.family.plain, spec.family.layout, _rows(spec)
         columns, (first, second) = self.table.columns, layout.pairs
         # A dropped row becomes an empty one, which is dropped again.
@@ -226,7 +233,7 @@ class ItemCoding(Coding[Any]):
             found["exog"] = covariate_table(spec.family.covariates, self.exog, rows.kept)
         return found | weight_arguments(plain, rows)
 
-    def describe(self, spec: Any) -> dict[str, Any]:
+    def describe(self, spec: "Spec[Items, Any]") -> dict[str, Any]:
         plain, layout = spec.family.plain, spec.family.layout
         facts: dict[str, Any] = {"Items": plain.n_sites, "Rows": plain.n_obs}
         if isinstance(layout, BinaryLayout):
@@ -242,7 +249,7 @@ class ItemCoding(Coding[Any]):
         }
         return facts | weight_facts(plain) | {name: n for name, n in counts.items() if n}
 
-    def notes(self, spec: Any) -> list[str]:
+    def notes(self, spec: "Spec[Items, Any]") -> list[str]:
         notes = []
         if isinstance(self.table, ScaleCoding):
             alike = defaultdict(list)

@@ -12,6 +12,8 @@ from math import comb
 from typing import ClassVar, Self, TypeAlias, cast
 
 import numpy as np
+import pandas as pd
+from scipy.special import softmax
 
 from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.design import Design, equal_groups
@@ -233,9 +235,22 @@ class TableFamily(RowsFamily, CrossingFamily):
         table.has_sampling_weights = plain.has_sampling_weights
         return table
 
-    @abstractmethod
     def chances(self, eta: Array, seed: Seed) -> Array:
-        """As ``ItemFamily.chances``."""
+        """As ``ItemFamily.chances``. Given its covariates, a row is one of the plain model."""
+        layout, table, rng = self.layout, self.data.reshape(self.shape), np.random.default_rng(seed)
+        plain, shifts = eta[: layout.width], layout.shifts(eta, self.row_covariates)
+        logs = layout.log_weights(plain, layout.features(table)) + layout.shifted_levels(shifts)
+        chances = softmax(logs, axis=2)
+        # A feature is linear in its item's statistics, so its shift is a shift of the thresholds.
+        thresholds = np.eye(layout.n_thresholds, layout.width)
+        slopes = layout.features_in(thresholds) - layout.features_in(0 * thresholds)
+        incomplete = np.flatnonzero(~self._is_seen.all(axis=1))
+        kinds, kind_of = np.unique(shifts[incomplete], axis=0, return_inverse=True)
+        for k, rows in pd.Series(incomplete).groupby(kind_of.ravel()):
+            own = plain + np.pad(slopes @ kinds[k], (0, len(layout.first)))
+            alike = self._like.with_data(table[rows], _by_row(self._is_seen[rows]))
+            chances[rows] = alike.chances(own, rng)
+        return chances
 
     @cached_property
     def plain(self) -> ItemFamily:

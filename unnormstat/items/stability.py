@@ -151,7 +151,7 @@ def refitted_network(plan: Plan, spec: ItemSpec, seed: int) -> ItemNetwork:
 
 
 def _correlations(
-    plan: Plan, groups: Array | None, full: list[Array], spec: Any, seed: int
+    plan: Plan, groups: Array | None, full: list[Array], spec: ItemSpec, seed: int
 ) -> list[float]:
     found = _measures(replace(refitted_network(plan, spec, seed), groups=groups))
     return [

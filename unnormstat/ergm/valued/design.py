@@ -1,5 +1,6 @@
 """All of a valued model that does not depend on the free dyads' counts."""
 
+import copy
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -116,7 +117,8 @@ class CountDesign:
     def system(self, eta: Array, free: Array, scale: float) -> ValuedSystem:
         """A new system with every site off."""
         empty = self._empty
-        layers = layers_of(layer(empty.layers, 0), len(empty.layers.sites))
+        # Fixed dyads, and a lowest count above zero, are ties even then.
+        layers = copy.deepcopy(empty.layers)
         counts = empty.counts._replace(
             net=layer(layers, 0).net,
             values=empty.counts.values.copy(),

@@ -24,7 +24,7 @@ from unnormstat.items.family import ItemFamily, TableFamily, leading_axes
 from unnormstat.items.kernels.binary import BinaryLayout
 from unnormstat.items.kernels.binary_objectives import PairEnumeration, PairPseudoLikelihood
 from unnormstat.mcmc.discrete.conditionals import IsingFamily, site_probabilities
-from unnormstat.mcmc.discrete.family import MAX_ENUMERATED_SITES, NO_SITES
+from unnormstat.mcmc.discrete.family import MAX_ENUMERATED_SITES, NO_SITES, BinaryFamily
 from unnormstat.mcmc.discrete.jumps import Jumps
 from unnormstat.mcmc.discrete.primitives import copy_into, count_flip, log_odds, toggle
 
@@ -392,7 +392,7 @@ def _count_cell_flip(system: TableSystem, site: int) -> None:
         system.summary[system.width + k * d + item] += step * system.covariates[row, k]
 
 
-class BinaryTable(TableFamily, IsingFamily):
+class BinaryTable(TableFamily, BinaryFamily):
     layout: BinaryLayout
     _latest: tuple[bytes, Array, Array, FixedPoint | None] | None = None
 
@@ -434,13 +434,6 @@ class BinaryTable(TableFamily, IsingFamily):
         if not is_plain or (model := self._binary(eta)[2]) is None:
             return super().chain(eta, state, stream, sampler=sampler, sites=sites)
         return TableChain(model, state.reshape(self.shape), self.total, stream)
-
-    def site_log_odds(self, eta: Array, states: Array) -> Array:
-        fields, couplings, _ = self._binary(eta)
-        return (states.reshape(-1, *self.shape) @ couplings + fields).reshape(len(states), -1)
-
-    def chances(self, eta: Array, seed: Seed) -> Array:
-        return _by_level(site_probabilities(self, eta, seed).reshape(self.shape))
 
     def total(self, table: Array) -> Array:
         values = self.layout.features(table)

@@ -272,7 +272,7 @@ def _cell_count_value(system: LevelTableSystem, site: int, value: int) -> None:
         _count_level(system, site, value, 1.0)
 
 
-class LevelTable(TableFamily, PottsLikeFamily):
+class LevelTable(TableFamily):
     layout: LevelLayout
 
     def levels_at(self, sites: Array) -> Array:
@@ -298,13 +298,3 @@ class LevelTable(TableFamily, PottsLikeFamily):
             width=layout.width,
             is_ordinal=layout.is_ordinal,
         )
-
-    def site_log_weights(self, eta: Array, states: Array) -> Array:
-        layout = self.layout
-        shifts = np.tile(layout.shifts(eta, self.row_covariates), (len(states), 1))
-        features = layout.features(np.ascontiguousarray(states).reshape(-1, self.shape[1]))
-        logs = layout.log_weights(eta, features) + layout.shifted_levels(shifts)
-        return logs.reshape(len(states), self.n_sites, -1)
-
-    def chances(self, eta: Array, seed: Seed) -> Array:
-        return level_probabilities(self, eta, seed).reshape(*self.shape, -1)

@@ -1,11 +1,14 @@
 # Fits one model with R's ergm at its defaults. For each seed, prints CPU seconds, estimates and
-# standard errors.
+# standard errors. The argument is a folder that networks.py has filled.
 suppressMessages(library(ergm))
-job <- jsonlite::fromJSON(commandArgs(TRUE)[1])
-first_mode <- if (is.null(job$nodes$bipartite)) FALSE else sum(job$nodes$bipartite == 0)
-net <- network.initialize(job$n, directed = job$directed, bipartite = first_mode)
-net <- add.edges(net, job$edges[, 1] + 1, job$edges[, 2] + 1)
-for (name in setdiff(names(job$nodes), "bipartite")) net %v% name <- job$nodes[[name]]
+setwd(commandArgs(TRUE)[1])
+job <- dget("job.R")
+nodes <- read.csv("nodes.csv", check.names = FALSE)
+edges <- read.csv("edges.csv") + 1
+first_mode <- if (is.null(nodes$bipartite)) FALSE else sum(nodes$bipartite == 0)
+net <- network.initialize(nrow(nodes), directed = job$directed == 1, bipartite = first_mode)
+net <- add.edges(net, edges[[1]], edges[[2]])
+for (name in setdiff(names(nodes)[-1], "bipartite")) net %v% name <- nodes[[name]]
 for (node in job$non_respondents) net[node + 1, -(node + 1)] <- NA
 
 model <- as.formula(paste("net ~", job$formula))

@@ -16,6 +16,7 @@ from typing import NamedTuple
 import ergmx
 import networkx as nx
 import numpy as np
+import pandas as pd
 from timing import OPTIONS, SEEDS, print_head, print_row, require_same, timed
 
 import unnormstat as us
@@ -74,12 +75,14 @@ def fits_in_r(graph, spec, seeds):
     """A fit for each seed, or words for why there is none."""
     if not shutil.which("Rscript"):
         return "no Rscript on PATH"
-    nodes = [data for _, data in graph.nodes(data=True)]
-    job = spec | {"directed": graph.is_directed(), "edges": list(graph.edges), "seeds": seeds}
-    job |= {"n": len(graph), "nodes": nodes if any(nodes) else None}
+    job = spec | {"directed": int(graph.is_directed()), "seeds": seeds}
+    # JSON's strings and numbers are also R's.
+    entries = [f"{key} = c({json.dumps(value).strip('[]')})" for key, value in job.items()]
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder) / "job.json").write_text(json.dumps(job, default=float))
-        command, limit = ["Rscript", HERE / "ergm.R", path], R_START + OPTIONS.limit * len(seeds)
+        Path(folder, "job.R").write_text(f"list({', '.join(entries)})\n")
+        pd.DataFrame([data for _, data in graph.nodes(data=True)]).to_csv(f"{folder}/nodes.csv")
+        pd.DataFrame(list(graph.edges)).to_csv(f"{folder}/edges.csv", index=False)
+        command, limit = ["Rscript", HERE / "ergm.R", folder], R_START + OPTIONS.limit * len(seeds)
         try:
             run = subprocess.run(command, capture_output=True, text=True, timeout=limit)
         except subprocess.TimeoutExpired:

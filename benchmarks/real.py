@@ -53,7 +53,8 @@ def _ergmx(graph, formula):
 
 def in_ergmx(graph, formula):
     # Leaving the block ends the worker, which cannot otherwise be stopped.
-    with multiprocessing.get_context("fork").Pool(1) as pool:
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        pool.apply(described, ("", None))  # so that its imports do not count
         try:
             return pool.apply_async(_ergmx, (graph, formula)).get(OPTIONS.limit)
         except multiprocessing.TimeoutError:

@@ -40,11 +40,14 @@ from unnormstat.inference.unobserved import (
 _MAX_GROWTH, _GROWTH_FROM_AFAR, _GROWTH_AFTER_FAILURE = 12.0, 3.0, 2.0
 # The largest variance of the log importance weights at which a maximum is believed.
 _FARTHEST, _CLOSE = 4.0, 0.25
+# Noise alone seldom makes that variance more than this over the number of independent draws.
+_NOISE_IN_DISTANCE = 16
 # With fewer independent draws of the slowest statistic, the Monte Carlo error is itself unsure.
 _MIN_SLOW = 80
-# Where sweeps are dear, both that and ``MIN_EFFECTIVE`` fall with a tolerance above the usual one,
-# to no less than this share.
+# Where sweeps are dear and the tolerance is above the usual one, ``MIN_EFFECTIVE`` falls to no less
+# than this share. ``_MIN_SLOW`` falls into this range, in inverse proportion to the updates made.
 _USUAL_TOLERANCE, _LEAST_SHARE = 0.03, 0.3
+_RELAXED_SLOW, _UPDATES_BY_SLOW = (10, 48), 300_000_000
 # The default tolerance is relaxed, as far as this, if it would take more updates than this.
 _LOOSEST, _MANY_UPDATES = 0.1, 100_000_000
 # A batch has at least this many draws, or twice as many if those take this few updates.
@@ -128,7 +131,7 @@ def _fit(
 
 
 def _refine(problem: Problem, trust_region: TrustRegion, batches: list[Batch]) -> Estimate:
-    theta, failures, tolerance = batches[-1].theta, 0, problem.mc_tol
+    theta, failures = batches[-1].theta, 0
     sizes = _effective_sweeps(problem, batches, theta)
     while True:
         total = sum(size_in_sweeps for size_in_sweeps, _ in sizes)
@@ -151,6 +154,7 @@ def _refine(problem: Problem, trust_region: TrustRegion, batches: list[Batch]) -
                 failure.args = (f"{failure} {_ONLY_SIMULATED}",)
                 raise
             theta, growth = trust_region.short_step(batches[-1]), _GROWTH_AFTER_FAILURE
+            lacking = 0 if trust_region.sampler.is_thrifty else _MIN_SLOW - effective
         else:
             noise = score_noise(problem, pool, theta) @ inverse
             mcse = np.linalg.norm(noise, axis=0)
@@ -158,30 +162,27 @@ def _refine(problem: Problem, trust_region: TrustRegion, batches: list[Batch]) -
             precision = problem.n_obs / max(
                 effort_needed(mcse, np.diag(inverse) ** 0.5, 1.0), 1e-12
             )
-            tolerance = _tolerance(problem, trust_region.sampler, precision)
-            growth = _growth(problem, trust_region.sampler, tolerance, precision, effective)
+            growth, lacking = _demands(problem, trust_region.sampler, precision, effective)
             away = (problem.n_obs / precision) ** 0.5
             problem.record("mcmcmle", theta, 1 / growth, away, distance=moved**0.5, draws=effective)
-            if (
-                growth <= 1.0
-                and moved < _CLOSE
-                and (rival := _rival(problem, pool, theta, inverse))
-            ):
+            is_close = moved < _CLOSE or (
+                trust_region.sampler.is_thrifty and moved < min(1.0, _NOISE_IN_DISTANCE / effective)
+            )
+            if growth <= 1.0 and is_close and (rival := _rival(problem, pool, theta, inverse)):
                 growth = 1.2 * _FOR_FINE_DIFFERENCES / effective
                 if effective >= _FOR_FINE_DIFFERENCES or not trust_region.is_young:
                     raise rival
-            elif growth <= 1.0 and moved < _CLOSE:
+            elif growth <= 1.0 and is_close:
                 estimate = likelihood_uncertainty(problem, theta, inverse).estimate(
                     theta, noise.T @ noise
                 )
                 estimate.details["Effective draws"] = round(precision)
                 return estimate
-            if moved >= _CLOSE:  # reweighting from this far makes the forecast noisy
+            if not is_close:  # reweighting from this far makes the forecast noisy
                 growth = min(growth, _GROWTH_FROM_AFAR)
             del inverse, noise  # large, when there are thousands of parameters
 
         extra = np.clip(1.05 * growth - 1.0, 0.1, _MAX_GROWTH) * total
-        lacking = _MIN_SLOW * _share(trust_region.sampler, tolerance) - effective
         batches.append(_more_draws(trust_region, batches[-1], theta, extra, lacking))
         sizes = _effective_sweeps(problem, batches, theta)
         batches = [batch for _, batch in sizes]
@@ -212,27 +213,29 @@ def _tolerance(problem: Problem, sampler: Sampler, precision: float) -> float:
     """The rule counts updates and never seconds, so that a seed gives one result."""
     if not (problem.may_relax and sampler.is_thrifty):
         return problem.mc_tol
-    affordable = precision * _MANY_UPDATES / (sampler.sweeps * problem.family.sweep_size)
+    affordable = precision * _MANY_UPDATES / sampler.updates
     return max(problem.mc_tol, min((problem.n_obs / affordable) ** 0.5, _LOOSEST))
 
 
-def _share(sampler: Sampler, tolerance: float) -> float:
-    """Of the usual least numbers of draws."""
-    return (
-        float(np.clip(_USUAL_TOLERANCE / tolerance, _LEAST_SHARE, 1)) if sampler.is_thrifty else 1
-    )
-
-
-def _growth(
-    problem: Problem, sampler: Sampler, tolerance: float, precision: float, effective: float
-) -> float:
-    """By what factor the draws' worth must grow, for the estimate and for its standard errors."""
-    for_estimate, share = problem.n_obs / tolerance**2 / precision, _share(sampler, tolerance)
-    growth = max(for_estimate, share * MIN_EFFECTIVE / max(precision, effective))
-    if effective >= share * _MIN_SLOW:
-        return growth
-    # From so few draws that forecast is too noisy to follow far.
-    return float(np.clip(growth, 1.01, share * MIN_EFFECTIVE / effective))
+def _demands(
+    problem: Problem, sampler: Sampler, precision: float, effective: float
+) -> tuple[float, float]:
+    """By what factor the draws' worth must grow, for the estimate and for its standard errors; and
+    how many more independent draws there must be of the slowest statistic.
+    """
+    tolerance = _tolerance(problem, sampler, precision)
+    for_estimate = problem.n_obs / tolerance**2 / precision
+    least, least_slow = float(MIN_EFFECTIVE), float(_MIN_SLOW)
+    if sampler.is_thrifty and tolerance > _USUAL_TOLERANCE:
+        share = _USUAL_TOLERANCE / tolerance
+        least *= max(share, _LEAST_SHARE)
+        affordable = np.clip(_UPDATES_BY_SLOW / sampler.updates, *_RELAXED_SLOW)
+        least_slow = max(share**2 * least_slow, affordable)
+    growth = max(for_estimate, least / max(precision, effective))
+    if effective < least_slow:
+        # From so few draws that forecast is too noisy to follow far.
+        growth = float(np.clip(growth, 1.01, least / effective))
+    return growth, least_slow - effective
 
 
 def _more_draws(
@@ -242,11 +245,11 @@ def _more_draws(
     sampler = trust_region.sampler
     is_first_scored = sampler.is_scoring and last.variance_reduction == 1.0
     sweeps = size_in_sweeps / (_USUAL_REDUCTION if is_first_scored else last.variance_reduction)
-    margin = 1.2 if sampler.is_thrifty else 1.5
+    margin = 1.1 if sampler.is_thrifty else 1.5
     sweeps = max(sweeps, margin * effective * last.autocorrelation_time * last.thin)
     cheap = 0 if sampler.is_thrifty else _FEW_UPDATES / trust_region.problem.family.sweep_size
     sweeps = max(sweeps, min(cheap, 2 * _MIN_SIZE * sampler.spacing))
-    least = _MIN_SIZE // 2 if sampler.is_thrifty else _MIN_SIZE
+    least = _MIN_SIZE // (2 if sampler.thin < 4 else 4) if sampler.is_thrifty else _MIN_SIZE
     batch = sampler.draw(theta, max(least, sweeps / max(sampler.thin, sampler.spacing)))
     trust_region.watch(batch)
     if sampler.is_scoring_a_loss(batch):

@@ -94,6 +94,10 @@ class Sampler:
             dearest = min(dearest, self.thin * (self.problem.mc_tol**-2 / 50 - 1))
         return self.use_control_variate and self._score_cost <= dearest
 
+    @property
+    def updates(self) -> float:
+        return self.sweeps * self.problem.family.sweep_size
+
     def stop_scoring(self) -> None:
         self._score_cost = np.inf
 
@@ -106,7 +110,9 @@ class Sampler:
 
     def draw(self, theta: Array, size: float) -> Batch:
         problem, thin = self.problem, self.thin
-        burnin = thin * (8 if self.use_control_variate else 16) // (4 if self.is_thrifty else 1)
+        burnin = thin * (8 if self.use_control_variate else 16)
+        if self.is_thrifty:
+            burnin = min(burnin // 4, int(thin * size) // 32)
         self.sweeps, spacing = self.sweeps + size * thin, self.spacing
         stored = size * max(1.0, thin / spacing)
         self.chains.resize(size, thin)

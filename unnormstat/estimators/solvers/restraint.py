@@ -28,6 +28,8 @@ from unnormstat.mcmc.chains import Chains
 _SLACK, _MIN_SLACK = 0.045, 8.0
 # The share of a sweep's miss by which the centre moves, and the most that this may add to θ.
 _GAIN, _MAX_PULL = 0.5, 0.5
+# A hub keeps about a third of its ties through each sweep of melting.
+_MELTING = 3
 # The sweeps of the first round and of the longest. Each is twice as long as the one before.
 _FIRST_ROUND, _LAST_ROUND = 16, 512
 # The longest is repeated this often before they are given up, if that takes few updates.
@@ -70,7 +72,7 @@ class Restraint:
     def __init__(self, problem: Problem, initial: InitialEstimate) -> None:
         family, parameters = problem.family, problem.parameters
         self.problem, self.theta, self.state = problem, initial.theta, family.data[0]
-        self._sweeps, self._curvature = _FIRST_ROUND, initial.curvature
+        self.sweeps, self._curvature = _FIRST_ROUND, initial.curvature
         self._strengths = 1 / np.maximum(
             _SLACK * np.diag(initial.curvature), _MIN_SLACK * parameters.free_units**2
         )
@@ -92,7 +94,7 @@ class Restraint:
             self._melt()
         self._round()
         self.lengthen()
-        while not self.is_settled and self._sweeps < _LAST_ROUND:
+        while not self.is_settled and self.sweeps < _LAST_ROUND:
             self.lengthen()
         affordable = _CHEAP_UPDATES // (_LAST_ROUND * self.problem.family.sweep_size)
         for _ in range(min(_EXTRA_ROUNDS, affordable)):
@@ -100,24 +102,25 @@ class Restraint:
                 self.lengthen()
 
     def _melt(self) -> None:
-        """One sweep without dependence, since the data's largest hubs can grow without end."""
+        """Sweep without dependence, since the data's largest hubs can grow without end."""
         problem, parameters = self.problem, self.problem.parameters
         axes, theta = parameters.jacobian(self.theta).T, self.theta * ~self._is_dependent
         strengths = self._strengths * ~(self._is_dependent | self._is_shape)
         chain = self._chain(Taper(strengths, axes @ problem.family.observed[0], axes), theta)
-        self._sweep(chain, axes)
+        for _ in range(_MELTING):
+            self._sweep(chain, axes)
         self.state = chain.state()
 
-    def lengthen(self) -> None:
+    def lengthen(self, least: int = 0) -> None:
         """Make a longer round."""
-        self._sweeps = min(2 * self._sweeps, _LAST_ROUND)
+        self.sweeps = min(max(2 * self.sweeps, least), _LAST_ROUND)
         self._round()
 
     def _observed(self, eta: Array) -> Array:
         """The statistics, or their mean over completions of what was unobserved."""
         if not self.problem.family.unobserved:
             return self.problem.total
-        return self._completing.draw(eta, self._sweeps // 2, 1, self._sweeps // 4)[0].mean(axis=0)
+        return self._completing.draw(eta, self.sweeps // 2, 1, self.sweeps // 4)[0].mean(axis=0)
 
     def _chain(self, taper: Taper, theta: Array) -> Chain:
         problem = self.problem
@@ -136,15 +139,15 @@ class Restraint:
         self._target = centre = observed - problem.penalty * self.theta
         chain = self._chain(Taper(strengths, centre, axes), self.theta)
         (pulls, misses), most = (
-            np.empty((2, self._sweeps, len(centre))),
+            np.empty((2, self.sweeps, len(centre))),
             _MAX_PULL / (2 * strengths),
         )
-        for k in range(self._sweeps):
+        for k in range(self.sweeps):
             values = self._sweep(chain, axes)
             pulls[k], misses[k] = 2 * strengths * (centre - values), self._target - values
             centre = centre + np.clip(_GAIN * misses[k], -most, most)
             chain.recentre(centre)
-        pulls, misses = pulls[self._sweeps // 4 :], misses[self._sweeps // 4 :]
+        pulls, misses = pulls[self.sweeps // 4 :], misses[self.sweeps // 4 :]
         blocks = (pulls + self._newton(misses)).reshape(_BLOCKS, -1, len(centre)).mean(axis=1)
         # Differences pass over a drift. The round before was half as long, and twice as noisy.
         noise = 3 * np.diff(blocks, axis=0).var(axis=0, ddof=1) / (2 * _BLOCKS)
@@ -155,7 +158,7 @@ class Restraint:
         self.is_settled = distance < _AGREEMENT
         unsteadiness = pulls.var(axis=0) / strengths * self._is_dependent
         self.least_steady = parameters.free_names[int(unsteadiness.argmax())]
-        facts = {"distance": distance, "draws": self._sweeps}
+        facts = {"distance": distance, "draws": self.sweeps}
         problem.record("restraint", self.theta, 0.0, distance, **facts)
 
     def _newton(self, misses: Array) -> Array:

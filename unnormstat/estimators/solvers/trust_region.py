@@ -36,6 +36,8 @@ _LONG_SWEEP, _FAR = 1500, 4.0
 # Chains that take this many sweeps to forget may be on their way to another mode. A search for it
 # has at least this many sweeps each way, and is made again when the fit has grown by this factor.
 _SLOW, _MIN_DRAG, _GROWTH_TO_DRAG = 24.0, 256, 4.0
+# Such chains need a start from a restrained round of this many sweeps.
+_FINE_ROUND = 256
 # Chains this slow are given up; and far sooner if even a restrained one found no balance.
 _TOO_SLOW, _TOO_SLOW_UNSETTLED = 2048.0, 128.0
 # Chains may leave the data this many times after a restraint has led there.
@@ -117,12 +119,19 @@ class TrustRegion:
         if not self._path:
             self._start()
         # Dear batches are pooled sooner, rather than thrown away.
-        mixed = 2 * _MIXED if self.sampler.is_thrifty and self._keeps_unthinned else _MIXED
+        is_eager = self.sampler.is_thrifty and self._keeps_unthinned
+        within, mixed = (1.5 * within, _FROZEN) if is_eager else (within, _MIXED)
         while True:
             here = self._path[-1]
             if here.distance < within and here.batch.autocorrelation_time < mixed:
                 return [x.batch for x in self._path if x.batch.autocorrelation_time < mixed]
-            self._step_from(here)
+            # Chains that lag far behind θ are a poor guide. A restrained one hardly lags.
+            lags = here.distance > within and here.batch.autocorrelation_time > _MIXED
+            if lags and self._restraint and self._restraint.sweeps < _FINE_ROUND:
+                self._restraint.lengthen(_FINE_ROUND)
+                self._release(self._restraint)
+            else:
+                self._step_from(here)
 
     def _retreat(self) -> None:
         """Give up the latest point, where the chains only seemed to behave."""
@@ -213,7 +222,7 @@ class TrustRegion:
             # With counts, it can stray to parameters that give no distribution.
             with suppress(RunawayError):
                 restraint.approach()
-                self._restraint = restraint
+                self._restraint, self.sampler.thin = restraint, 1
                 self._release(restraint)
                 return
         if point is not None and self._finds_modes(point):
@@ -227,7 +236,7 @@ class TrustRegion:
         """Begin the walk where the restrained chain is in balance."""
         chains = self.sampler.chains
         chains.states, self._radius = [restraint.state] * len(chains), _FIRST_RADIUS
-        self.sampler.use_control_variate, self.sampler.thin = self._keeps_unthinned, 1
+        self.sampler.use_control_variate = self._keeps_unthinned
         if (point := self._visit(restraint.theta)) is None or point.distance > _HOPELESS:
             self._escape(restraint)
         else:
@@ -239,6 +248,7 @@ class TrustRegion:
         if self._escapes > (0 if self._is_unpromising else _MAX_ESCAPES):
             raise self.degeneracy()
         restraint.lengthen()
+        self.sampler.thin = 1
         self._release(restraint)
 
     def _finds_modes(self, point: _Point) -> bool:

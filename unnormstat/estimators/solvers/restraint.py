@@ -82,7 +82,8 @@ class Restraint:
         self._is_dependent = (
             parameters.touching(family.dependent)[parameters.free] & ~self._is_shape
         )
-        #: Whether the last two rounds agreed, and the parameter whose pull varied most.
+        #: Whether two rounds have agreed, and no longest one has differed since; and the parameter
+        #: whose pull varied most.
         self.is_settled, self.least_steady = False, ""
         self._completing = Chains.completing(family, list(family.unobserved), problem.run)
         #: What the balance is to match, for each parameter.
@@ -155,7 +156,7 @@ class Restraint:
         distance = float(np.max(np.abs(step) / np.sqrt(self._se**2 + noise)))
         step /= max(1.0, np.abs(step[self._is_shape]).max(initial=0.0) / _MAX_SHAPE_STEP)
         self.theta, self.state = self.theta + step, chain.state()
-        self.is_settled = distance < _AGREEMENT
+        self.is_settled = distance < _AGREEMENT or (self.is_settled and self.sweeps < _LAST_ROUND)
         unsteadiness = pulls.var(axis=0) / strengths * self._is_dependent
         self.least_steady = parameters.free_names[int(unsteadiness.argmax())]
         facts = {"distance": distance, "draws": self.sweeps}

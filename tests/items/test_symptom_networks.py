@@ -239,3 +239,13 @@ def test_change_statistics_with_covariates_and_weights_give_the_pseudo_likelihoo
 
     model = us.PairwiseIsing(with_age(150, 13), exog="age", weights=np.arange(150) % 3 + 1)
     assert_allclose(model.fit(logistic).params, model.fit("mple").params, atol=1e-5)
+
+
+def test_elasso_with_gaps_does_not_depend_on_a_covariates_origin():
+    table = with_age(300, 4)
+    items = table[list("abcd")].mask(np.random.default_rng(0).random((300, 4)) < 0.3)
+    centred, years = (
+        us.PairwiseIsing(items, exog={"age": table["age"] + origin}).fit_regularized().params
+        for origin in (0, 1990)
+    )
+    assert_allclose(years.iloc[4:], centred.iloc[4:], atol=0.06)

@@ -202,21 +202,23 @@ def _imputed(plain: ItemFamily, rows: _Rows, run: Run) -> _Rows:
             f"parameters, and the limit is {MAX_PARAMETERS:,}. Build the model with "
             "missing='drop', or allow fewer pairs with graph=."
         )
+    # The slight ridge is slight only on standardised covariates, and not on, say, a year.
+    covariates = _standardized(rows.covariates, rows.counts)[0]
     missed = 1 - (rows.counts @ rows.is_seen).min() / rows.counts.sum()
     # Equal rows are imputed apart, so that the noise of it falls with the data's own.
     is_complete = rows.is_seen.all(axis=1)
     apart = np.ceil(rows.counts * min(1.0, _MAX_APART / rows.counts[~is_complete].sum()))
     copies = np.where(is_complete, 1, _IMPUTATIONS * apart.astype(int))
-    rows = replace(rows, counts=rows.counts / copies).at(np.arange(len(copies)).repeat(copies))
+    places = np.arange(len(copies)).repeat(copies)
+    given = rows.covariates[places]
+    rows = replace(rows, covariates=covariates, counts=rows.counts / copies).at(places)
     for item, counts in enumerate(np.tensordot(plain.weights, plain.indicators, 1)):
         counts = counts[: layout.levels[item]] + 1e-9  # a resample may have no answer to it
         gaps = np.flatnonzero(~rows.is_seen[:, item])
         rows.states[gaps, item] = rng.choice(len(counts), len(gaps), p=counts / counts.sum())
     is_coupling = np.pad(plain.dependent, (0, n_effects))
     parameters = Parameters.plain([""] * len(is_coupling), is_coupling)
-    sizes = np.abs(rows.covariates).mean(axis=0).repeat(layout.n_features)
-    units = np.r_[np.ones(layout.width), np.where(sizes > 0, sizes, 1.0)]
-    penalty, eta = np.where(is_coupling, _RIDGE, _SLIGHT_RIDGE) * units**2, np.zeros(len(units))
+    penalty, eta = np.where(is_coupling, _RIDGE, _SLIGHT_RIDGE), np.zeros(len(is_coupling))
     # Each round leaves roughly the root of the missing share of the error, and 1% will do.
     rounds = int(np.clip(np.ceil(2 * np.log(0.01) / np.log(min(missed, 0.99))), 3, _MAX_ROUNDS))
     for done in range(rounds):
@@ -227,7 +229,15 @@ def _imputed(plain: ItemFamily, rows: _Rows, run: Run) -> _Rows:
         eta = maximize(target, eta, lambda _: run.check(), rough=True)
         for _ in range(_SWEEPS):
             _draw_missing(plain, eta, rows, rng, run)
-    return rows.merged()
+    return replace(rows, covariates=given).merged()
+
+
+def _standardized(columns: Array, counts: Array) -> tuple[Array, Array, Array]:
+    """With the means and the spreads that were taken out."""
+    means = counts @ columns / counts.sum()
+    spreads = np.sqrt(counts @ (columns - means) ** 2 / counts.sum())
+    spreads[spreads < 1e-12 * np.abs(means) + 1e-300] = 1.0
+    return (columns - means) / spreads, means, spreads
 
 
 def _draw_missing(
@@ -252,10 +262,7 @@ def _nodewise(
     """All the parameters; for binary items, in the 0/1 coding."""
     layout, owner, n_features = plain.layout, plain.layout.owner, plain.layout.n_features
     columns = np.hstack([layout.features(rows.states), rows.covariates])
-    means = np.average(columns, axis=0, weights=rows.counts)
-    spreads = np.sqrt(np.average((columns - means) ** 2, axis=0, weights=rows.counts))
-    spreads[spreads < 1e-12 * np.abs(means) + 1e-300] = 1.0
-    design = (columns - means) / spreads
+    design, means, spreads = _standardized(columns, rows.counts)
 
     together = (rows.is_seen.T * rows.counts @ rows.is_seen)[np.ix_(owner, owner)]
     is_candidate = (layout.product >= 0) & np.outer(~is_rare, ~is_rare) & (together > 0)

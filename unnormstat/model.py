@@ -426,7 +426,7 @@ class Model:
         family = self.spec.family
         try:
             if family.has_targets or (family.unobserved and family.dependent.any()):
-                raise Unsupported("they depend on values that were not observed")
+                raise Unsupported("they depend on unobserved values")
             changes = family.change_statistics(family.sample)
         except Unsupported as reason:
             raise ValueError(f"This model has no change statistics: {reason}.") from None

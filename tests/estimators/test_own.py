@@ -197,6 +197,29 @@ def test_what_cannot_reach_an_estimator_is_refused():
         us.ERGM(us.datasets.florentine(), "triangle", constraints="edges").change_statistics()
 
 
+def test_a_covariance_follows_the_labels_of_the_estimates():
+    model = MODELS["network"]()
+    params, covariance = logistic(model, None)
+    for returned in (
+        (params[::-1], covariance.to_numpy()[::-1, ::-1]),
+        (params, covariance[::-1]),
+        (params.to_numpy(), covariance.iloc[::-1, ::-1]),
+    ):
+        fit = model.fit(lambda model, rng, returned=returned: returned)
+        assert np.allclose(fit.params, params)
+        assert np.allclose(fit.cov_params(), covariance)
+
+
+def test_a_function_gets_the_data_with_their_gaps():
+    def by_means(model, rng):
+        means = model.endog.mean()
+        return [*np.log(means / (1 - means)), 0, 0, 0]
+
+    table = ITEMS.mask(np.eye(300, 3, dtype=bool))
+    fit = us.PairwiseIsing(table).fit(by_means)
+    assert np.allclose(1 / (1 + np.exp(-fit.params.iloc[:3])), table.mean())
+
+
 def test_change_statistics_of_a_network_by_toggling():
     graph = us.datasets.florentine()
     counts = pd.Series(

@@ -11,6 +11,7 @@ import pandas as pd
 from unnormstat.core.arrays import Array
 from unnormstat.core.errors import is_silenced
 from unnormstat.core.family import Family, Sample, States, Unsupported
+from unnormstat.core.frames import named_values
 from unnormstat.core.objectives import SumOverObservations
 from unnormstat.core.problem import Estimate, Problem
 from unnormstat.inference.checks import collinearity_warnings, with_moments_checked
@@ -193,6 +194,9 @@ class Function(Estimator):
 
     function: Callable[[Any, np.random.Generator], Any]
 
+    # It is handed the model with its gaps, and whatever it calls there refuses them if it must.
+    takes_missing = True
+
     def __post_init__(self) -> None:
         name = getattr(self.function, "__name__", "function").strip("<>")
         vars(self).update(name=name, title=name)
@@ -227,17 +231,20 @@ class Function(Estimator):
         problem.history.append((params, {"stage": self.name}))
         if covariance is None or problem.cov_type == "none":
             return Estimate(theta, None, "none", parameters=parameters)
-        covariance = self._matrix(covariance, asked.names)[np.ix_(free, free)]
+        order = list(named_values(given, self.name) or asked.names)
+        covariance = self._matrix(covariance, order).loc[asked.names, asked.names].to_numpy()
+        covariance = covariance[np.ix_(free, free)]
         if (np.diag(covariance) < 0).any():
             raise ValueError(f"The covariance that {self.name!r} returned has a negative variance.")
         return Estimate(theta, covariance, "own", parameters=parameters)
 
-    def _matrix(self, covariance: Any, names: list[str]) -> Array:
-        if isinstance(covariance, pd.DataFrame) and set(covariance.columns) == set(names):
-            covariance = covariance.set_axis(covariance.columns).loc[names, names]
+    def _matrix(self, covariance: Any, names: list[str]) -> pd.DataFrame:
+        """An unlabelled axis follows the other, or else the ``names`` of the estimates."""
         if np.shape(covariance) != (len(names),) * 2:
             raise ValueError(
                 f"The covariance that {self.name!r} returned has the shape {np.shape(covariance)}, "
                 f"but the model has {len(names)} parameters."
             )
-        return np.array(covariance, float)
+        axes = covariance.axes if isinstance(covariance, pd.DataFrame) else []
+        axes = [axis for axis in axes if set(axis) == set(names)] or [names]
+        return pd.DataFrame(np.array(covariance, float), axes[0], axes[-1])

@@ -211,7 +211,7 @@ def table(
         raise TypeError(f"Each fit must be what a model's fit() returns, not {odd[0]}.")
     check_flag("intervals", intervals)
     check_flag("likelihood", likelihood)
-    rows, n_omitted = _arranged(results, labels or {}, _listed(order), _listed(omit))
+    rows, n_omitted = _arranged(results, labels, _listed(order), _listed(omit))
     facts = pd.DataFrame([_facts(fit, likelihood) for fit in results], dtype=object).fillna("")
     footer = [
         (name, [Cell(text, is_number=name not in ("Method", "Errors")) for text in column])
@@ -232,11 +232,12 @@ def _listed(names: Sequence[str] | None) -> list[str]:
 
 
 def _arranged(
-    results: list[Results], labels: Mapping[str, str], order: list[str], omit: list[str]
+    results: list[Results], labels: Any, order: list[str], omit: list[str]
 ) -> tuple[dict[str, dict[int, str]], int]:
     """By row, the parameter of each fit that has one there; and how many were left out."""
-    if not isinstance(labels, Mapping):
+    if not isinstance(labels, Mapping | pd.Series | None):
         raise TypeError("labels must be a mapping from a parameter's name to its label.")
+    labels = {} if labels is None else dict(labels)
     label_of = {name: str(labels.get(name, name)) for fit in results for name in fit.params.index}
     either = {label: label for label in label_of.values()} | label_of
     for option, names, known in (

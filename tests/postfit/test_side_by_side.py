@@ -4,6 +4,7 @@ import re
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
 
 import unnormstat as us
@@ -65,6 +66,7 @@ def test_rows_are_renamed_ordered_and_omitted():
     fits = [us.ERGM(graph, f"{base} + nodematch('club')").fit() for base in ("edges", "density")]
     labels = {"nodematch.club": "Same <club>", "edges": "Baseline", "density": "Baseline"}
     table = us.table(fits, labels=labels, order=["nodematch.club"], intervals=True)
+    assert str(us.table(fits, labels=pd.Series(labels))) == str(us.table(fits, labels=labels))
     lines = table.as_text().splitlines()
     assert [line.split()[0] for line in lines[3:7:2]] == ["Same", "Baseline"]
     assert lines[4].split() == ["[1.45,", "2.77]"] * 2  # 2.1114 ± 1.96 × 0.3381

@@ -142,3 +142,11 @@ def test_held_out_rows_of_items():
     observed = fit.gof(5, data=answers[1:200:2], seed=1).observed["Model statistics"]
     expected = fit.model.statistics(answers[1:200:2])
     pd.testing.assert_series_equal(observed, expected, check_names=False, check_index_type=False)
+
+
+def test_density_and_mean_degree_are_each_networks_own():
+    fit = us.ERGM(us.datasets.karate(), "meandeg").fit()
+    small, large = nx.path_graph(5), nx.cycle_graph(8)
+    assert us.ERGM(large, "density + meandeg").statistics(small).tolist() == [0.4, 1.6]
+    found = [table.iloc[0, 1] for table in fit.predict([small, large])]
+    assert found == pytest.approx(expit(fit.params.iloc[0] * 2 / np.array([5, 8])))

@@ -112,3 +112,15 @@ def test_valued_terms_take_offsets_and_labels():
     assert_allclose(fit.params, [np.log(counted().size("w") / exposure), 0.01], atol=1e-6)
     partly = valued("offset(sum(1:2), which=2)", offset_coef=[-0.1])
     assert partly.param_names == ["sum", "offset(sum2)"]
+
+
+def test_values_by_position_are_refused_where_nodes_have_several_orders():
+    graph, variables = nx.Graph(["wa", "wb"]), {"v": [1, 10, 100]}
+    assert us.ERGM(graph, "nodecov(~v)", variables=variables).statistics().tolist() == [112]
+    nx.set_node_attributes(graph, {"w": 1, "a": 0, "b": 0}, "mode")
+    options = {"variables": variables, "bipartite": "mode"}
+    assert us.ERGM(graph, "nodecov(~v[mode + 1])", **options).statistics().tolist() == [22]
+    with pytest.raises(us.FormulaError, match="no labels"):
+        us.ERGM(graph, "nodecov(~v)", **options)
+    with pytest.raises(us.FormulaError, match="no labels"):
+        us.TERGM([graph, graph], "nodecov(~v)", variables=variables)

@@ -2,6 +2,7 @@
 
 from itertools import combinations
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -178,3 +179,22 @@ def test_intervals_are_percentiles_of_the_pooled_density():
     ends = fit.bootstrap(200, kind="rows", seed=7).conf_int(method="percentile").loc["edges"]
     expected = np.quantile(logit(counts @ ties / (counts @ DYADS)), [0.025, 0.975])
     assert ends.to_numpy() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("options", [{}, {"response": "weight", "reference": "Poisson"}])
+def test_a_studys_data_keep_their_unobserved_dyads(options):
+    graph, formula = nx.karate_club_graph(), "sum" if options else "edges"
+    gaps = list(combinations(range(20), 2))
+    model = us.ERGM(graph, formula, missing_dyads=gaps, **options)
+    study = model.study([0.0], ["mle"], replicates=2, seed=1, n_jobs=1)
+    again = us.ERGM(study.data(1), formula, **options).fit()
+    assert again.nobs == 561 - len(gaps)
+    assert again.params.iloc[0] == pytest.approx(study.estimates["coef"].iloc[1])
+
+
+def test_a_series_gives_its_data_with_their_gaps():
+    waves = [us.datasets.sampson(k) for k in (1, 2, 3)]
+    model = us.TERGM(waves, "edges + memory", missing_dyads=[[], [], list(waves[2].edges)[:9]])
+    assert np.allclose(us.TERGM(model.endog, "edges + memory").fit().params, model.fit().params)
+    study = model.study([-1.0, 1.0], ["mle"], replicates=2, seed=1, n_jobs=1)
+    assert len(study.data(0)[1].graph["missing_dyads"]) == 9

@@ -189,6 +189,9 @@ class NetworkCoding(Coding[F]):
             "bipartite": network.bipartite,
         }
 
+    def endog(self, spec: Spec[F]) -> Any:
+        return self.network.with_gaps(super().endog(spec), self.unobserved(spec))
+
     def _graphs(self, spec: Spec[F]) -> Any:
         return self.decode(spec, spec.family.data)[0]
 

@@ -220,8 +220,8 @@ class SeriesCoding(TieCoding):
     def endog(self, spec: Spec[GraphFamily]) -> Any:
         """Simulated transitions do not join up into a series, so they come as a draw."""
         if np.array_equal(spec.family.data[0], self.network.ties):
-            return super().endog(spec)
-        return self.decode(spec, spec.family.data)[0]
+            return self.waves.with_gaps(self.arguments(spec)["networks"], self.waves.unobserved)
+        return self.network.with_gaps(self._graphs(spec), self.unobserved(spec))
 
 
 class SeriesResults(ERGMResults):

@@ -294,6 +294,16 @@ class Network(NodeSet):
             graph.graph.update(unused | self._remarks_by_graph[k])
         return graphs
 
+    def with_gaps(self, graphs: Any, unobserved: Array) -> Any:
+        """Mark these dyads as unobserved on the graphs from ``graph``, as a reader would."""
+        gaps = self.pairs_by_network(unobserved)
+        for graph, pairs in zip(self.each(graphs, "The graphs"), gaps, strict=True):
+            if pairs:
+                graph.remove_edges_from(pairs)
+                as_read = {x: own.get(marks.LABEL_AS_READ, x) for x, own in graph.nodes.items()}
+                graph.graph[marks.MISSING] = [(as_read[a], as_read[b]) for a, b in pairs]
+        return graphs
+
     def covariate(self, name: str) -> list[Any]:
         """For each network, a covariate from ``covariates`` or else from the graph's attributes."""
         if name not in self.given_covariates:

@@ -158,10 +158,25 @@ def _evaluated(scope: Scope, tree: Node, pool: Array) -> list[tuple[Array, Any]]
     return [(pool[places], evaluate(tree, partial(look_up, places))) for places in parts]
 
 
+def _unlabelled(tree: Node, count: int) -> list[str]:
+    """The variables that would give each of so many nodes a value, by its place alone."""
+    if tree.kind == "variable":
+        return [tree.value] if isinstance(tree.given, list) and len(tree.given) == count else []
+    if tree.value in ("[", "%in%"):
+        return []
+    return [name for part in tree.parts for name in _unlabelled(part, count)]
+
+
 def _computed(scope: Scope, tree: Node, nodes: Array) -> list[_Column]:
     name = tree.value if tree.kind in ("name", "variable") else tree.compact
     tree = with_attributes(scope.dialect.expression(tree), attribute_names(scope))
     pool = scope.dialect.pool(tree, nodes, _pool(scope, tree, nodes))
+    has_one_order = not (scope.root.is_list or scope.root.n_first or scope.basis.is_for_new_data)
+    if not has_one_order and (unlabelled := _unlabelled(tree, len(pool))):
+        raise FormulaError(
+            f"{unlabelled[0]} has a value for each node, but no labels to match them by. Store it "
+            "as an attribute, with nx.set_node_attributes."
+        )
     if SIZE in tree.compact:
         scope.note_sizes(SIZE)
     pools, results = zip(*_evaluated(scope, tree, pool), strict=True)

@@ -49,7 +49,8 @@ def _sizes(scope: Scope, among: Array | None = None) -> Array:
     """For each node, how many nodes (``among`` these) its network has. As in statnet, a bare term
     takes the networks of a list for one.
     """
-    if scope.is_each_apart:
+    # A model of one network gives any other its own size.
+    if scope.is_each_apart or not scope.basis.as_fitted("is list", scope.root.is_list):
         return network_sizes(scope, among)
     if len(scope.numbers) > 1:
         scope.notes.append(

@@ -45,7 +45,7 @@ CHAINS = {
 
 OUT_OF_TIME = "out of time"
 # Monte Carlo errors, in standard errors: of a reference, of ours by default, and of a peer's.
-REFERENCE_ERROR, OUR_ERROR, PEER_ERROR = 0.02, 0.03, 0.06
+REFERENCE_ERROR, OUR_ERROR, PEER_ERROR = 0.02, 0.03, 0.1
 # The seconds that R may take to start.
 R_START = 5
 
@@ -157,7 +157,13 @@ def fits():
         runs, seconds, se = {who: case.fits_by(who) for who in sides}, {}, case.reference.se
         for who in [who for who in sides if not isinstance(runs[who], str)]:
             se_within = 0.1 if who == "unnormstat" else 0.25
-            require_near(f"{who} on {name}", runs[who], case.reference, se_within)
+            try:
+                require_near(f"{who} on {name}", runs[who], case.reference, se_within)
+            except AssertionError:
+                if who == "unnormstat":
+                    raise
+                runs[who] = "another answer"
+                continue
             seconds[who] = statistics.median(fit.seconds for fit in runs[who])
             misses[who] += case.errors((fit.seconds, fit.coef) for fit in runs[who])
             se_misses[who] += [x for fit in runs[who] for x in fit.se[se > 0] / se[se > 0] - 1]

@@ -326,7 +326,8 @@ class ModeSearch:
             is_small = lengths <= _SMALL_BLOCK
             yield blocks.only((shared >= np.where(is_small, 0.5, 2.0)) | (n <= min(size, 64)))
 
-            may_grow = (size < 64) | (odds > last_odds + 0.3) | (n * np.exp(2 * odds) >= 2.0)
+            most_shared = np.minimum(n, _LARGEST_BLOCK) * np.exp(2 * odds)
+            may_grow = (size < 64) | (odds > last_odds + 0.3) | (most_shared >= 2.0)
             is_affordable = work * np.maximum(4, work / last_work) < _MAX_WORK
             kept = np.flatnonzero((size < np.minimum(n, _LARGEST_BLOCK)) & may_grow & is_affordable)
             size *= 2

@@ -35,14 +35,16 @@ class Batch:
     thin: int
     #: The sweeps from one stored draw to the next.
     spacing: int
-    #: Whether its chains may be only a few autocorrelation times long.
-    is_short: bool = False
+    #: Where chains may be short, the longest autocorrelation time of an estimate, in stored draws.
+    estimate_time: float = 0.0
 
     @property
     def noise_factor(self) -> float:
         """By how much blocks of a quarter of a chain understate its noise, if that is AR(1)."""
-        ratio = self.model.length / (2 * self.draw_time)
-        return float(1 + np.expm1(-ratio) / ratio) ** -0.5 if self.is_short else 1.0
+        if not self.estimate_time:
+            return 1.0
+        ratio = self.model.length / (2 * self.estimate_time)
+        return float(1 + np.expm1(-ratio) / ratio) ** -0.5
 
     @property
     def draw_time(self) -> float:
@@ -128,11 +130,8 @@ class Sampler:
         is_curved = problem.parameters.is_curved
         draws = problem.parameters.vjp(theta, model.draws) if is_curved else model.draws
         time = slowest_autocorrelation_time(draws)
-        if self.is_thrifty:
-            time = max(time, _slowest_estimate(draws))
-        return Batch(
-            theta, model, completions, time * spacing / thin, thin, spacing, self.is_thrifty
-        )
+        own = (_slowest_estimate(draws) or time) if self.is_thrifty else 0.0
+        return Batch(theta, model, completions, max(time, own) * spacing / thin, thin, spacing, own)
 
     def _draws(self, chains: Chains, theta: Array, n: int, burnin: int) -> Draws:
         problem, is_pooled = self.problem, chains is self.chains
@@ -168,13 +167,13 @@ class Sampler:
             self.thin = max(1, self.thin // 2)
 
 
-def _slowest_estimate(draws: Array) -> float:
+def _slowest_estimate(draws: Array) -> float | None:
     """The longest autocorrelation time of Σ⁻¹T, which can be far longer than that of any of T."""
     pooled = np.concatenate(draws)
     spread = pooled.std(axis=0)
     varies = spread > 1e-9 * np.abs(pooled).max(axis=0)
     if not 1 < varies.sum() <= _MAX_WHITENED:
-        return 1.0
+        return None
     scaled = (draws[:, :, varies] - pooled.mean(axis=0)[varies]) / spread[varies]
     inverse = np.linalg.pinv(np.corrcoef(pooled[:, varies], rowvar=False), 1e-9, hermitian=True)
     return float(autocorrelation_times(scaled[:, -4096:] @ inverse).max())

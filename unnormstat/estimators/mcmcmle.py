@@ -3,7 +3,8 @@
 With draws x_j from the model at ψ, maximise θ·ΣT(x) − N log mean_j exp((θ − ψ)·T(x_j)).
 Unobserved sites add a like term, over draws of those sites alone. Every batch drawn near the
 answer stays in use, and batches are added until ``mc_tol`` is met. A network's draws carry the
-control variate of ``solvers/draws.py``. Tables of items take ``solvers/fisher_scoring.py``.
+control variate of ``solvers/draws.py``, and its fit may begin with ``solvers/restraint.py``.
+Tables of items take ``solvers/fisher_scoring.py``.
 """
 
 from collections.abc import Callable

@@ -193,13 +193,14 @@ def _find_triangles(ties: Ties, tail: int, head: int) -> None:
     # The candidates are the partners of the end of lower degree, sifted if that is quick.
     for entry in range(short, short + n_few):
         spare[FOUND, count] = entry
-        count += np.uint64(not net.bits.shape[1] or has_tie(net, many, np.int64(net.lists[entry])))
+        third = int(np.int64(net.lists[entry]))
+        count += np.uint64(not net.bits.shape[1] or has_tie(net, many, third))
     candidates, count = count, np.uint64(0)
     if _LOPSIDED * candidates < n_many:
         for k in range(candidates):
-            entry = np.uint64(spare[FOUND, k])
-            place = _place_of(ties, np.int64(net.lists[entry]), many)
-            spare[FOUND, count], spare[PLACE + 1, count] = entry, place
+            at = np.uint64(spare[FOUND, k])
+            place = _place_of(ties, int(np.int64(net.lists[at])), many)
+            spare[FOUND, count], spare[PLACE + 1, count] = at, place
             count += np.uint64(place >= 0)
     else:
         # A mark is the stamp plus a position in the longer list. Older marks are below the stamp.
@@ -208,16 +209,16 @@ def _find_triangles(ties: Ties, tail: int, head: int) -> None:
         for position in range(n_many):
             marks[np.uint32(net.lists[long + position])] = stamp + np.int64(position)
         for k in range(candidates):
-            entry = np.uint64(spare[FOUND, k])
-            spare[FOUND, count] = entry
-            count += np.uint64(marks[np.uint32(net.lists[entry])] >= stamp)
+            at = np.uint64(spare[FOUND, k])
+            spare[FOUND, count] = at
+            count += np.uint64(marks[np.uint32(net.lists[at])] >= stamp)
         for k in range(count):
             mark = marks[np.uint32(net.lists[np.uint64(spare[FOUND, k])])]
             spare[PLACE + 1, k] = ties.places[long + np.uint64(mark - stamp)]
     hidden = spare[HEADER, IS_HIDDEN]
     for k in range(count):
-        entry = np.uint64(spare[FOUND, k])
-        spare[THIRD, k], spare[PLACE, k] = net.lists[entry], ties.places[entry]
+        at = np.uint64(spare[FOUND, k])
+        spare[THIRD, k], spare[PLACE, k] = net.lists[at], ties.places[at]
         for side in range(2):
             shared = ties.records[np.uint64(spare[PLACE + side, k]), _N_SHARED]
             spare[SHARED + side, k] = shared - hidden
@@ -232,7 +233,7 @@ def survey(ties: Ties, tail: int, head: int) -> None:
     lasts until the graph changes, so a proposal, its terms and its update share one search.
     """
     if len(ties.marks) and not is_surveyed(ties.net, tail, head):
-        _find_triangles(ties, np.int64(tail), np.int64(head))
+        _find_triangles(ties, int(np.int64(tail)), int(np.int64(head)))
 
 
 @inlined

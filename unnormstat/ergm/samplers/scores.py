@@ -77,7 +77,7 @@ def _gather(net: Adjacency, scan: Scan, tail: int, centre: int, count: int) -> i
             scan.heads[count] = head
             count += scan.seen_from[head] != tail
             scan.seen_from[head] = tail
-            prefetch(net.lists, np.int64(start_of(net, head)))
+            prefetch(net.lists, int(np.int64(start_of(net, head))))
             prefetch(net.degrees, head)
     return count
 

@@ -184,7 +184,8 @@ def taper_change(system: GraphSystem, tail: int, head: int, pair: int, is_tie: b
     """The penalty with this tie, which was the last to be evaluated, less that without it."""
     if not len(system.penalty.strengths):
         return 0.0
-    return _penalty_change(system, np.int64(tail), np.int64(head), np.int64(pair), bool(is_tie))
+    first, second = int(np.int64(tail)), int(np.int64(head))
+    return _penalty_change(system, first, second, int(np.int64(pair)), bool(is_tie))
 
 
 @inlined

@@ -162,8 +162,8 @@ def propose(system: GraphSystem, plan: Array, stream: Array) -> tuple[int, int, 
 @inlined
 def _fetch_node(system: GraphSystem, node: int, side: int) -> None:
     ties, row = system.ties, node + side * system.ties.net.inward
-    prefetch(ties.net.lists, np.int64(start_of(ties.net, row)))
-    prefetch(ties.places, np.int64(start_of(ties.net, row)))
+    prefetch(ties.net.lists, int(np.int64(start_of(ties.net, row))))
+    prefetch(ties.places, int(np.int64(start_of(ties.net, row))))
     prefetch(ties.net.degrees, row)
     prefetch(system.effects.pairs.node_class, node)
 

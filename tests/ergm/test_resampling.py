@@ -198,3 +198,7 @@ def test_a_series_gives_its_data_with_their_gaps():
     assert np.allclose(us.TERGM(model.endog, "edges + memory").fit().params, model.fit().params)
     study = model.study([-1.0, 1.0], ["mle"], replicates=2, seed=1, n_jobs=1)
     assert len(study.data(0)[1].graph["missing_dyads"]) == 9
+    draw = study.data(0)
+    assert model.statistics(draw)["edges"] == sum(graph.number_of_edges() for graph in draw)
+    with pytest.raises(us.DataError, match="do not follow each other"):
+        us.TERGM(draw, "edges + memory")

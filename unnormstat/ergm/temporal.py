@@ -140,9 +140,7 @@ class SeriesCoding(TieCoding):
 
     def _is_draw(self, data: Any) -> bool:
         """Whether the data come from ``simulate``, and so follow the model's own networks."""
-        marks = [getattr(x, "graph", None) for x in data] if isinstance(data, list | tuple) else []
-        drawn = [own.get(_DRAWN) if isinstance(own, dict) else None for own in marks]
-        return drawn == list(range(len(self.network.numbers)))
+        return _is_marked_as_draw(data) and len(data) == len(self.network.numbers)
 
     def decode(self, spec: Spec[GraphFamily], states: States) -> list[Any]:
         draws = super().decode(spec, states)
@@ -221,7 +219,13 @@ class SeriesCoding(TieCoding):
         """Simulated transitions do not join up into a series, so they come as a draw."""
         if np.array_equal(spec.family.data[0], self.network.ties):
             return self.waves.with_gaps(self.arguments(spec)["networks"], self.waves.unobserved)
-        return self.network.with_gaps(self._graphs(spec), self.unobserved(spec))
+        draw = self.decode(spec, spec.family.data)[0]
+        return self.network.with_gaps(draw, self.unobserved(spec))
+
+
+def _is_marked_as_draw(data: Any) -> bool:
+    marks = [getattr(x, "graph", None) for x in data] if isinstance(data, list | tuple) else [None]
+    return all(isinstance(own, dict) and own.get(_DRAWN) == k for k, own in enumerate(marks))
 
 
 class SeriesResults(ERGMResults):
@@ -358,6 +362,12 @@ class TERGM(ERGM):
         taper: float | None = None,
         taper_terms: Any = None,
     ) -> None:
+        if _is_marked_as_draw(networks) and len(networks) > 1:
+            raise DataError(
+                "These networks are a draw of each transition, given the observed network before "
+                "it, so they do not follow each other. Pass them to that model's statistics or "
+                "logpdf. For a series, use simulate(time_slices=)."
+            )
         lags = lags_of(formula, variables)
         series = read_series(networks, covariates, bipartite, missing_dyads, lags or {1})
         definition = Definition(

@@ -9,7 +9,7 @@ import networkx as nx
 import pandas as pd
 
 from unnormstat.comparison import Comparison, run_comparison
-from unnormstat.core.arrays import Seed
+from unnormstat.core.arrays import Array, Seed
 from unnormstat.core.errors import check_positive, heard
 from unnormstat.core.family import LogPartition, Unsupported
 from unnormstat.core.limits import check_cells
@@ -83,6 +83,18 @@ class Model:
     def endog(self) -> Any:
         """The data, in the form that the model takes. An estimator of your own can read them."""
         return self.spec.coding.endog(self.spec)
+
+    @property
+    def exog(self) -> Any:
+        """The covariates of ``endog``'s rows or sites, if they came as ``exog=``; or None."""
+        exog = self.spec.coding.arguments(self.spec).get("exog", {})
+        return exog if len(exog) else None
+
+    @property
+    def weights(self) -> Array | None:
+        """The weight of each row of ``endog``, or None. A resample has weights of its own."""
+        weights: Array | None = self.spec.coding.arguments(self.spec).get("weights")
+        return weights
 
     @property
     def endog_names(self) -> str:

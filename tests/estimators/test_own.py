@@ -210,6 +210,18 @@ def test_a_covariance_follows_the_labels_of_the_estimates():
         assert np.allclose(fit.cov_params(), covariance)
 
 
+def test_a_function_can_read_the_weights_and_covariates_of_a_resample():
+    def rebuilt(model, rng):
+        return us.PairwiseIsing(model.endog, exog=model.exog, weights=model.weights).fit().params
+
+    model = us.PairwiseIsing(ITEMS, exog={"age": AGE}, weights=COUNTS - 1)
+    own, exact = (
+        model.fit(method).bootstrap(3, kind="rows", seed=1, n_jobs=1) for method in (rebuilt, "mle")
+    )
+    assert np.allclose(own.draws, exact.draws, atol=1e-5)
+    assert all(MODELS[name]().weights is None for name in ("items", "field", "own", "network"))
+
+
 def test_a_function_gets_the_data_with_their_gaps():
     def by_means(model, rng):
         means = model.endog.mean()

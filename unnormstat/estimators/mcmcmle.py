@@ -49,6 +49,8 @@ _MIN_SLOW = 80
 # than this share. ``_MIN_SLOW`` falls into this range, in inverse proportion to the updates made.
 _USUAL_TOLERANCE, _LEAST_SHARE = 0.03, 0.3
 _RELAXED_SLOW, _UPDATES_BY_SLOW = (10, 48), 300_000_000
+# At any tolerance, ``_MIN_SLOW`` falls towards that share once the updates are more than this.
+_AMPLE_UPDATES = 30_000_000
 # The default tolerance is relaxed, as far as this, if it would take more updates than this.
 _LOOSEST, _MANY_UPDATES = 0.1, 100_000_000
 # A batch has at least this many draws, or twice as many if those take this few updates.
@@ -227,6 +229,8 @@ def _demands(
     tolerance = _tolerance(problem, sampler, precision)
     for_estimate = problem.n_obs / tolerance**2 / precision
     least, least_slow = float(MIN_EFFECTIVE), float(_MIN_SLOW)
+    if sampler.is_thrifty:
+        least_slow *= np.clip(_AMPLE_UPDATES / sampler.updates, _LEAST_SHARE, 1.0)
     if sampler.is_thrifty and tolerance > _USUAL_TOLERANCE:
         share = _USUAL_TOLERANCE / tolerance
         least *= max(share, _LEAST_SHARE)

@@ -56,7 +56,7 @@ class Plan:
     estimator: Estimator
     seed: Seed = None
     start_params: Any = None
-    mc_tol: float = 0.03
+    mc_tol: float | None = None
     cov_type: str = "auto"
     cov_kwds: Mapping[str, Any] | None = None
     use_t: bool | None = None
@@ -66,7 +66,8 @@ class Plan:
     progress: bool | None = None
 
     def __post_init__(self) -> None:
-        check_positive("mc_tol", self.mc_tol)
+        if self.mc_tol is not None:
+            check_positive("mc_tol", self.mc_tol)
         check_positive("ridge", self.ridge, or_zero=True)
         if self.use_t is not None:
             check_flag("use_t", self.use_t)
@@ -92,7 +93,8 @@ class Plan:
             spec.problem(Run(self.seed, self.n_jobs, self.max_time, self.progress)),
             family=family,
             start=start,
-            mc_tol=self.mc_tol,
+            mc_tol=self.mc_tol or Problem.mc_tol,
+            may_relax=self.mc_tol is None,
             ridge=self.ridge,
             cov_type=errors.cov_type,
             cov_kwds=errors.cov_kwds,
@@ -236,7 +238,7 @@ class Record:
                 f"{self.method!r} is your own estimator, and code is not saved. To refit by it, "
                 "pass it again: load(path, method=...)."
             )
-        mc_tol = max(self.settings.get("mc_tol", Plan.mc_tol), mc_tol)
+        mc_tol = max(self.settings.get("mc_tol", Problem.mc_tol), mc_tol)
         return Plan(self.estimator, mc_tol=mc_tol, cov_type="none", ridge=self.settings["ridge"])
 
     def described(self, spec: Spec) -> "Record":

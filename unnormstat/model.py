@@ -107,7 +107,7 @@ class Model:
         *,
         seed: Seed = None,
         start_params: Any = None,
-        mc_tol: float = 0.03,
+        mc_tol: float | None = None,
         cov_type: str = "auto",
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool | None = None,
@@ -144,9 +144,10 @@ class Model:
             One seed gives one result, whatever ``n_jobs`` is.
         start_params : array_like or mapping, optional
             Where to start, such as an earlier result's ``params``.
-        mc_tol : float, default 0.03
+        mc_tol : float, optional
             Sampling goes on until each Monte Carlo error is at most this share of its standard
-            error. Halving it takes about four times the draws.
+            error. Halving it takes about four times the draws. The default is 0.03, or up to 0.1
+            for the MLE of a network on which that would take over 10⁸ updates.
         cov_type : {"auto", "simulated", "sandwich", "cluster", "hac", "none"}, default "auto"
             ``"simulated"`` errors assume that the model is right; for the MLE they are those of
             the information. The next three do not, but need replicates (rows, fields or networks)

@@ -88,7 +88,9 @@ class Strata:
 
 
 def _strata(dyads: Dyads, classes: Classes, singles: list[Array], omitted: Array) -> Strata:
-    near = np.unique(np.concatenate([*singles, dyads.forms.listed, omitted]))
+    # On millions of sites, np.unique hashes them far more slowly than this sorts them.
+    near = np.sort(np.concatenate([*singles, dyads.forms.listed, omitted]))
+    near = near[np.diff(near, prepend=-1) > 0]
     return Strata(dyads, classes, near[dyads.are_free(near)], omitted)
 
 

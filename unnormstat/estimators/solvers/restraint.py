@@ -91,6 +91,7 @@ class Restraint:
 
     def approach(self) -> None:
         """Make rounds until two agree."""
+        start = self.theta
         if self.problem.family.taper is None:
             self._melt()
         self._round()
@@ -101,6 +102,9 @@ class Restraint:
         for _ in range(min(_EXTRA_ROUNDS, affordable)):
             if not self.is_settled:
                 self.lengthen()
+        # Short rounds are noisier than an initial estimate that they cannot tell from their own.
+        if self.is_settled and (np.abs(self.theta - start) < _AGREEMENT * self._se).all():
+            self.theta = start
 
     def _melt(self) -> None:
         """Sweep without dependence, since the data's largest hubs can grow without end."""

@@ -18,6 +18,7 @@ from unnormstat.ergm.family import GraphFamily
 from unnormstat.ergm.graph.encoding import encode
 from unnormstat.ergm.graph.network import Network
 from unnormstat.ergm.graph.sites import nodes_of
+from unnormstat.ergm.modes import LARGEST_BLOCK
 from unnormstat.ergm.post.gof import count_features, features
 from unnormstat.ergm.post.prediction import expected_values, labelled, tie_probabilities
 from unnormstat.ergm.spec import (
@@ -109,6 +110,13 @@ class TieCoding(NetworkCoding[GraphFamily]):
             notes.append(
                 "Fitted to target statistics, so there is no likelihood. The standard errors are "
                 "those of one whole network with these statistics, not of a survey's sample."
+            )
+        is_large = np.bincount(self.network.network_of).max() > LARGEST_BLOCK
+        if is_large and spec.family.dependents and spec.family.taper is None:
+            notes.append(
+                f"The search for other modes covers blocks of up to {LARGEST_BLOCK:,} nodes. If "
+                "the model has a larger one, the estimates and likelihood describe only networks "
+                "like the data."
             )
         return notes
 

@@ -34,7 +34,7 @@ from unnormstat.ergm.terms.plan import Plan
 from unnormstat.mcmc.discrete.jumps import weighed_blocks
 from unnormstat.mcmc.modes import draws_from
 
-_FIRST_BLOCK, _SMALL_BLOCK, _LARGEST_BLOCK = 8, 128, 2048
+_FIRST_BLOCK, _SMALL_BLOCK, LARGEST_BLOCK = 8, 128, 2048
 # The dyads at which a block's log-odds are sampled, and the most over all blocks.
 _SAMPLED_DYADS, _MAX_SAMPLED = 48, 50_000
 _DYADS_PER_CALL = 2**14
@@ -326,10 +326,10 @@ class ModeSearch:
             is_small = lengths <= _SMALL_BLOCK
             yield blocks.only((shared >= np.where(is_small, 0.5, 2.0)) | (n <= min(size, 64)))
 
-            most_shared = np.minimum(n, _LARGEST_BLOCK) * np.exp(2 * odds)
+            most_shared = np.minimum(n, LARGEST_BLOCK) * np.exp(2 * odds)
             may_grow = (size < 64) | (odds > last_odds + 0.3) | (most_shared >= 2.0)
             is_affordable = work * np.maximum(4, work / last_work) < _MAX_WORK
-            kept = np.flatnonzero((size < np.minimum(n, _LARGEST_BLOCK)) & may_grow & is_affordable)
+            kept = np.flatnonzero((size < np.minimum(n, LARGEST_BLOCK)) & may_grow & is_affordable)
             size *= 2
             kept = _affordable(kept, promise[kept], np.minimum(size, n[kept]) ** 2 / 2)
             groups, last_odds, last_work = (
@@ -462,7 +462,7 @@ class ModeSearch:
         """The regions filled with cliques, as large as the bounds on degree allow."""
         family, n_ties = self.family, self._by_network(free)
         # A two-mode or partly fixed clique has fewer ties than this allows for, so leave slack.
-        size = int(min(family.space.upper.min() + 1, 3 * np.sqrt(n_ties.max()) + 8, _LARGEST_BLOCK))
+        size = int(min(family.space.upper.min() + 1, 3 * np.sqrt(n_ties.max()) + 8, LARGEST_BLOCK))
         size = max(size, 2)
         groups = np.repeat(np.arange(len(regions.sizes)), -(-regions.sizes // size))
         skipped = size * ranks_within(groups)

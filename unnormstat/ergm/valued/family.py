@@ -23,8 +23,8 @@ from unnormstat.core.objectives import (
 from unnormstat.core.run import Run
 from unnormstat.ergm.by_network import ByNetwork, grouped
 from unnormstat.ergm.graph.sites import nodes_of, site_of
-from unnormstat.ergm.likelihoods import InParts
 from unnormstat.ergm.samplers.system import penalty_of
+from unnormstat.ergm.sums import InParts
 from unnormstat.ergm.terms.forms import places_in
 from unnormstat.ergm.valued.design import CountDesign
 from unnormstat.ergm.valued.modes import BlockSearch, DyadPeaks

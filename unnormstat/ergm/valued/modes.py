@@ -14,8 +14,8 @@ from unnormstat.core.arrays import Array
 from unnormstat.core.family import Modes
 from unnormstat.core.run import Run
 from unnormstat.ergm.terms.transforms import BETWEEN
-from unnormstat.ergm.valued.blocks import cohesive_orders, has_triads, sites_among
 from unnormstat.ergm.valued.design import CountDesign
+from unnormstat.ergm.valued.tails import cohesive_orders, has_triads, sites_among
 from unnormstat.mcmc.discrete.family import DiscreteFamily
 from unnormstat.mcmc.modes import draws_from
 

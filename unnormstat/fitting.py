@@ -41,6 +41,13 @@ METHODS: dict[str, type[Estimator]] = {
 _SEED_STEPS = {"llf": 1, "profile": 2, "llnull": 3, "logpdf": 4}
 
 
+class _Unstated(float):
+    """A default that can be told from the same number given by the user."""
+
+
+DEFAULT_MC_TOL = _Unstated(Problem.mc_tol)
+
+
 def methods_of(spec: Spec) -> dict[str, type[Estimator]]:
     return METHODS | {kind.name: kind for kind in spec.coding.estimators}
 
@@ -56,7 +63,7 @@ class Plan:
     estimator: Estimator
     seed: Seed = None
     start_params: Any = None
-    mc_tol: float | None = None
+    mc_tol: float = DEFAULT_MC_TOL
     cov_type: str = "auto"
     cov_kwds: Mapping[str, Any] | None = None
     use_t: bool | None = None
@@ -66,8 +73,7 @@ class Plan:
     progress: bool | None = None
 
     def __post_init__(self) -> None:
-        if self.mc_tol is not None:
-            check_positive("mc_tol", self.mc_tol)
+        check_positive("mc_tol", self.mc_tol)
         check_positive("ridge", self.ridge, or_zero=True)
         if self.use_t is not None:
             check_flag("use_t", self.use_t)
@@ -93,8 +99,8 @@ class Plan:
             spec.problem(Run(self.seed, self.n_jobs, self.max_time, self.progress)),
             family=family,
             start=start,
-            mc_tol=self.mc_tol or Problem.mc_tol,
-            may_relax=self.mc_tol is None,
+            mc_tol=float(self.mc_tol),
+            may_relax=isinstance(self.mc_tol, _Unstated),
             ridge=self.ridge,
             cov_type=errors.cov_type,
             cov_kwds=errors.cov_kwds,

@@ -15,7 +15,7 @@ from unnormstat.core.family import LogPartition, Unsupported
 from unnormstat.core.limits import check_cells
 from unnormstat.core.run import Run
 from unnormstat.estimators.ed import ED, Loss, energy_discrepancy
-from unnormstat.fitting import Method, Methods, Plan, checked_plans, fit
+from unnormstat.fitting import DEFAULT_MC_TOL, Method, Methods, Plan, checked_plans, fit
 from unnormstat.postfit.posterior import Posterior, run_posterior
 from unnormstat.postfit.simulation import simulate
 from unnormstat.postfit.study import Simulator, Study, run_study
@@ -107,7 +107,7 @@ class Model:
         *,
         seed: Seed = None,
         start_params: Any = None,
-        mc_tol: float | None = None,
+        mc_tol: float = DEFAULT_MC_TOL,
         cov_type: str = "auto",
         cov_kwds: Mapping[str, Any] | None = None,
         use_t: bool | None = None,
@@ -144,10 +144,10 @@ class Model:
             One seed gives one result, whatever ``n_jobs`` is.
         start_params : array_like or mapping, optional
             Where to start, such as an earlier result's ``params``.
-        mc_tol : float, optional
+        mc_tol : float, default 0.03
             Sampling goes on until each Monte Carlo error is at most this share of its standard
-            error. Halving it takes about four times the draws. The default is 0.03, or up to 0.1
-            for the MLE of a network on which that would take over 10⁸ updates.
+            error. Halving it takes about four times the draws. If it is not given, it rises as far
+            as 0.1 for the MLE of a network on which 0.03 would take over 10⁸ updates.
         cov_type : {"auto", "simulated", "sandwich", "cluster", "hac", "none"}, default "auto"
             ``"simulated"`` errors assume that the model is right; for the MLE they are those of
             the information. The next three do not, but need replicates (rows, fields or networks)

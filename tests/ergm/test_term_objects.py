@@ -2,9 +2,11 @@
 
 import pickle
 import re
+from collections import namedtuple
 from pathlib import Path
 
 import networkx as nx
+import numba
 import numpy as np
 import pytest
 
@@ -122,3 +124,13 @@ def test_the_example_in_the_docs_runs():
     names = {}
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names)
     assert names["model"].statistics()["brokerage"] == names["count"](names["graph"]) > 0
+
+
+def test_a_term_of_ones_own_hides_no_field_of_other_named_tuples():
+    def change(net, i, j):
+        return net.degree(i) + net.degree(j)
+
+    own = us.ERGM(nx.path_graph(4), us.terms.Term("stars", change))
+    assert own.statistics().tolist() == [2]
+    pair = namedtuple("Pair", "value degree")(3, 4)
+    assert numba.njit(lambda pair: pair.value + pair.degree)(pair) == 7

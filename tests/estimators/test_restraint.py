@@ -1,7 +1,5 @@
 """The restrained approach, on every kind of network, and the verdicts that follow from it."""
 
-from dataclasses import replace
-
 import networkx as nx
 import numpy as np
 import pytest
@@ -147,13 +145,13 @@ def test_the_verdict_says_where_the_weight_is():
 
 def test_only_the_default_tolerance_is_relaxed(monkeypatch):
     monkeypatch.setattr("unnormstat.estimators.mcmcmle._MANY_UPDATES", 1)
-    spec = us.ERGM(nx.connected_watts_strogatz_graph(100, 4, 0.3, seed=1), GWESP).spec
+    model = us.ERGM(nx.connected_watts_strogatz_graph(100, 4, 0.3, seed=1), GWESP)
 
-    def worst_error(**settings):
-        found = us.estimators.MCMCMLE().estimate(replace(spec.problem(Run(1)), **settings))
-        return (found.mcse / np.sqrt(np.diag(found.covariance))).max()
+    def worst_error(**options):
+        fit = model.fit(seed=1, **options)
+        return (fit.mcse / fit.bse).max()
 
-    assert worst_error() <= 0.03 < worst_error(may_relax=True) <= 0.1
+    assert worst_error(mc_tol=0.03) <= 0.03 < worst_error() <= 0.1
 
 
 def test_progress_says_how_far_the_answer_is(capsys):

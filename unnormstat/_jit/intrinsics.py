@@ -8,7 +8,8 @@ from typing import Any, cast
 import numba
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic, overload, overload_method
+from numba.core.typing.templates import infer_getattr, make_overload_method_template
+from numba.extending import intrinsic, overload
 from numpy.typing import NDArray
 
 from unnormstat._jit.decorators import njit
@@ -67,10 +68,19 @@ def expose_methods(owner: type, methods: Mapping[str, Callable[..., Any]]) -> No
         # Only with reference counting on may a function return part of an array.
         options = {"forceinline": True, "_nrt": method.__annotations__["return"] == NDArray[Any]}
 
-        @overload_method(numba.types.BaseNamedTuple, name, jit_options=options, strict=False)
         @wraps(method)
-        def choose(instance: Any, *arguments: Any) -> Callable[..., Any] | None:
-            return method if instance.instance_class is owner else None
+        def choose(instance: Any, *arguments: Any) -> Callable[..., Any]:
+            return method
+
+        # ``overload_method`` would hide the field of this name in every other named tuple.
+        template = make_overload_method_template(numba.types.BaseNamedTuple, name, choose, "never")
+
+        def resolve(self: Any, kind: Any, attribute: str) -> Any:
+            is_own = kind.instance_class is owner
+            return template._resolve(self, kind, attribute) if is_own else None
+
+        infer_getattr(type(template.__name__, (template,), {"_resolve": resolve}))
+        overload(choose, jit_options=options, strict=False)(choose)
 
     for name, method in methods.items():
         expose(name, method)

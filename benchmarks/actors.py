@@ -36,6 +36,7 @@ def _measure(n):
 def alaam(sizes=(10_000, 100_000)):
     """Time, and the memory beyond that of a tiny model, may grow at most twice as fast as n."""
     print_head("ALAAM by MLE", "Building (s)", "Fitting (s)", "Peak GB", "× time", "× memory")
+    in_new_process(_measure, 500)  # compiling would count as the least memory
     least, before = in_new_process(_measure, 500)[1], None
     for n in sizes:
         seconds, gigabytes = in_new_process(_measure, n)

@@ -136,3 +136,4 @@ BEDS = {
 #: The methods of the beds that do not try them all.
 ONLY = dict.fromkeys(["tapered", "needless-taper", "clustered"], ("mle",))
 ONLY["near-critical"] = ("mle", "mple")
+ONLY["gamma"] = ("mle", "nce", "cd", "ed")

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from unnormstat._jit.decorators import implements, inlined, kernel
+from unnormstat._jit.decorators import implements, inlined, kernel, subroutine
 from unnormstat.core.arrays import Array
 from unnormstat.core.random import below, next_bits
 from unnormstat.fields.sites import SiteGraph, Tally
@@ -115,9 +115,9 @@ def _advance(system: FieldSystem, steps: int, stream: Array) -> None:
     system.summary[-1] += second_kind
 
 
-@inlined
+@subroutine
 def count_statistics(x: Array, design: Array, bonds: Array, tally: Tally, out: Array) -> None:
-    """T from its definition."""
+    """T from its definition. Inlined, it would halve the speed of the cluster sweep before it."""
     for column in range(design.shape[1]):
         total = 0.0
         for site in range(len(x)):

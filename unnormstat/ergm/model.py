@@ -57,8 +57,9 @@ class ERGM(Model):
         Fit to these values of the statistics that are not offsets, in order or by name. The
         network then gives only its nodes, and whatever the constraints keep of it.
     taper : float, optional
-        Fit the tapered model, which is not degenerate. It takes (T − t)² / (``taper``² max(1, |t|))
-        off the log weight for each statistic T, observed at t. 2 is usual, and less is firmer.
+        Fit the tapered model, which is not degenerate. For each statistic T, observed at t, it
+        takes ``(T - t)**2 / (taper**2 * max(1, abs(t)))`` off the log weight. 2 is usual, and less
+        is firmer.
     taper_terms : {"all", "dependent"} or formula, optional
         The statistics to taper. The default is all that are estimated.
 

@@ -240,6 +240,9 @@ def _demands(
     if effective < least_slow:
         # From so few draws that forecast is too noisy to follow far.
         growth = float(np.clip(growth, 1.01, least / effective))
+    if sampler.is_thrifty and sampler.updates > _AMPLE_UPDATES and tolerance <= _USUAL_TOLERANCE:
+        # The demand falls as the updates mount, so a dear batch at most doubles the draws.
+        least_slow = min(least_slow, 2 * effective)
     return growth, least_slow - effective
 
 

@@ -195,6 +195,19 @@ def _rival(
     problem: Problem, pool: list[tuple[float, Batch]], theta: Array, inverse: Array
 ) -> FlatDirection | None:
     """The error to raise if, as far as the draws can tell, the likelihood is as high far away."""
+    effective = sum(batch.effective_size for _, batch in pool)
+    if problem.family.unobserved and effective > 2 * _FOR_FINE_DIFFERENCES:
+        # Hundreds of passes over so many draws are worth making only if a part of them shows one.
+        stride = int(4 * effective / _FOR_FINE_DIFFERENCES)
+        part = [(weight, batch.every(stride)) for weight, batch in pool]
+        if _search_for_rival(problem, part, theta, inverse) is None:
+            return None
+    return _search_for_rival(problem, pool, theta, inverse)
+
+
+def _search_for_rival(
+    problem: Problem, pool: list[tuple[float, Batch]], theta: Array, inverse: Array
+) -> FlatDirection | None:
     batch = max(pool, key=lambda pair: pair[0])[1]
     parts = [draws for draws in (batch.model, batch.completions) if draws is not None]
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -65,6 +66,17 @@ class Batch:
 
     def thinned(self, size: float) -> "Batch":
         return replace(self, model=self.model.thinned(size))
+
+    def every(self, stride: int) -> "Batch":
+        """A share of the draws and of the completions."""
+        model, completions = (
+            draws and draws.thinned(len(draws.rows) / stride)
+            for draws in (self.model, self.completions)
+        )
+        time = max(self.autocorrelation_time / stride, self.spacing / self.thin)
+        return replace(
+            self, model=cast(Draws, model), completions=completions, autocorrelation_time=time
+        )
 
 
 class Sampler:
